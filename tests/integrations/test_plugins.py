@@ -34,6 +34,25 @@ def test_the_three_plug_ins_on_the_page_work_together(project, installed):
     assert [(each["case_id"], each["output"]) for each in project.answers()] == [("1001", "WHERE IS MY PARCEL? Li")]
 
 
+def test_the_retrying_provider_on_the_page_is_retried(project, installed):
+    [source] = re.findall(r"file=helpdesk.py\n(.*?)```", (DOCS / "extending.md").read_text("utf-8"), re.S)
+    flaky = """
+working, dropped = send, []
+
+async def send(desk, text):
+    if text != "ping" and not dropped:
+        dropped.append(text)
+        raise ConnectionError
+    return await working(desk, text)
+"""
+    project.write("helpdesk.py", source + flaky)
+    project.cases([{"id": "a", "input": "Hello?", "reference": "Sales has your question: Hello?"}])
+    project.suite(targets={"sales": {"provider": "helpdesk", "desk": "Sales", "limits": {"retries": 2}}})
+    out, error = installed({"gaugeline.providers": {"helpdesk": "helpdesk"}})("run", "suite.yaml")
+    answers = [(each["output"], each["attempts"]) for each in project.answers()]
+    assert answers == [("Sales has your question: Hello?", 2)], (out, error)
+
+
 def test_a_careless_plug_in_leaks_no_key_and_stores_no_half(project, installed, kept):
     source = """
         from pydantic import SecretStr

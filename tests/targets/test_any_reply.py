@@ -167,7 +167,7 @@ def read(name, raw, streamed, size):
     reader = FORMATS[name][0]()
     try:
         if streamed:
-            stream = EventStream(reader.wants_names)
+            stream = EventStream(reader.needs_event_names)
             for start in range(0, len(raw), size):
                 reader.read_events(stream.feed(raw[start : start + size]))
             reader.read_events(stream.rest())
@@ -194,7 +194,7 @@ def check(name, raw, streamed, size):
     assert answer.cost is None or 0 <= answer.cost < math.inf, "the cost is no amount"
     assert Answer.from_json(loads(dumps(answer.to_json()))).output == answer.output
     if name in WIRES:  # a conversation can go on from it
-        dumps(WIRES[name].said(answer, {"messages": [{"role": "tool"}]}))
+        dumps(WIRES[name].assistant_messages(answer, {"messages": [{"role": "tool"}]}))
         dumps(answer.tool_calls and WIRES[name].with_results(answer))
 
 

@@ -1,1 +1,1 @@
-"""Calls to the systems under test, and their limits."""
+"""Calls to the systems under test: providers, retries, rate limits, prices and budgets."""

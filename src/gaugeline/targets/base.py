@@ -1,4 +1,4 @@
-"""What every provider is: all that the runner knows of a system under test."""
+"""The provider interface, which is all that the runner knows about a system under test."""
 
 from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING
@@ -14,70 +14,74 @@ if TYPE_CHECKING:
 
 
 class Provider(Options):
-    """A provider's fields are a target's options. Making one reads no key and calls nothing."""
+    """Base class for a kind of target.
+
+    Its fields are the target's options. Creating one reads no key and calls nothing.
+    """
 
     def request(self, question: Question) -> Json:
-        """All that decides the answer, and nothing else: no key and no limit. It is stored, and `--reuse` matches it.
+        """Return everything that determines the answer, without keys or limits. It is stored, and `--reuse` matches it.
 
-        Raises InputError if this case cannot be asked.
+        Raises InputError if this case cannot be sent to this target.
         """
         raise NotImplementedError
 
     async def ask(self, request: Json, services: "Services", *, last_retry: bool = False) -> Answer:
-        """A failed call is an Answer with an `error`. Raises Stopped if no further call can succeed.
+        """Return the answer to a request, with an `error` if the call failed. Raises Stopped if no call can succeed.
 
-        One retry of a transient fault is held back (`retry_later`) for a call with `last_retry` at the run's end.
-        If the failed answer had `unfinished`, the next try's request has it under that key.
+        The last retry of a transient error is deferred (`retry_later`) to a call with `last_retry` at the end of the
+        run. If the failed answer had `unfinished`, the next request has it under that key.
         """
         raise NotImplementedError
 
     async def probe(self, services: "Services") -> None:
-        """Raises Stopped if the service does not answer. Each service gets one probe, however many targets use it."""
+        """Raise Stopped if the service does not answer. Each service is probed once, however many targets use it."""
 
     def window(self, services: "Services") -> int:
-        """How many asks the runner should keep under way now, in flight or waiting, for the service to stay full."""
+        """Return how many cases the runner should have in progress, in flight or waiting, to keep the service busy."""
         raise NotImplementedError
 
     def seeks_capacity(self, services: "Services") -> bool:
-        """True under `concurrency: auto`, whose tries of a higher load may slow some answers."""
+        """Return True under `concurrency: auto`, whose trials of a higher load may slow some answers."""
         return False
 
     def check_keys(self) -> None:
-        """Raises InputError if a key that the calls need is not in the environment."""
+        """Raise InputError if a key that the calls need is not in the environment."""
 
     def estimate(self, request: Json) -> Estimate:
+        """Return the expected usage and cost of a request."""
         return Estimate(calls=1)
 
     def identity(self) -> dict[str, str]:
-        """What tells this version of the target from another, for reports: model, address, parameters, source."""
+        """Return what distinguishes this version of the target in reports: model, address, parameters or source."""
         return {}
 
     def signature(self) -> dict[str, str]:
-        """The part of its identity that can change a verdict, when it is a judge."""
+        """Return the part of its identity that can change a score when it is used as a judge."""
         return self.identity()
 
     def looked_up_options(self) -> Json:
-        """Options that it filled in from data that may change, such as a list price. They are stored with the run."""
+        """Return the options that it filled in from changing data, such as a list price, to be stored with the run."""
         return {}
 
     def keep_defaults(self, identity: Mapping[str, str]) -> None:
-        """Go on with a stored run as it began, with this identity, even if a default has changed since."""
+        """Restore the defaults of a stored run with this identity, so that resuming ignores later changes to them."""
 
     def reprice(self, answer: Answer, currency: str | None) -> None:
-        """Put the cost of an answer that is reused from a run in `currency` into this target's currency."""
+        """Restate the cost of an answer that is reused from a run in `currency`, in this target's currency."""
         if currency and currency != self.currency:
             for part in (answer, *answer.turns):
                 part.cost = None
 
     def match_columns(self, columns: Collection[str]) -> None:
-        """Is told the dataset's columns before any request, so that it can find its own in another letter case."""
+        """Receive the dataset's column names before any request, to match its own columns in any letter case."""
 
     def columns(self) -> set[str] | None:
-        """The case's other columns that it reads to ask, besides the prompt's. None if it may read any."""
+        """Return the columns that it reads besides those in the prompt, or None if it may read any."""
         return set()
 
     def answer_columns(self) -> set[str]:
-        """The case's columns that hold its answers."""
+        """Return the columns that hold recorded answers."""
         return set()
 
     @property

@@ -1,4 +1,4 @@
-"""A cap on what one command spends, over all its targets and judges."""
+"""A cap on the cost or tokens of one command, over all of its targets and judges."""
 
 import asyncio
 from collections.abc import Mapping
@@ -8,10 +8,11 @@ from typing import Protocol
 from gaugeline.core.answer import Answer
 from gaugeline.core.errors import InputError, Stopped
 from gaugeline.core.jsonio import Json, dumps
+from gaugeline.core.messages import msg, option
 from gaugeline.targets.models import CallError, Estimate
 from gaugeline.targets.pricing import Price, estimate_tokens
 
-# The model was at work when these struck, so the call is probably billed.
+# The model was already generating when these errors occurred, so the call is probably billed.
 _BILLED_ERRORS = ("timeout", "first_token_timeout", "cut_stream", "too_large", "bad_reply", "invalid_output")
 _PRICE_HINT = "Give it `price: {input: …, output: …}` per million tokens; 0 if it is free."
 _ROUNDING = 1 - 1e-9  # ten calls at 0.1 spend a budget of 1
@@ -19,6 +20,8 @@ _ROUNDING = 1 - 1e-9  # ten calls at 0.1 spend a budget of 1
 
 @dataclass(slots=True)
 class Spending:
+    """An amount of money and tokens."""
+
     cost: float = 0.0
     tokens: int = 0
 
@@ -50,22 +53,22 @@ class BudgetExhausted(Stopped):
 
 
 class Budget:
-    """A call starts only while what is spent, plus what the calls in flight may take, is under the cap."""
+    """Lets a call start only while the amount spent, plus the amount reserved for calls in flight, is under the cap."""
 
     def __init__(self, max_cost: float | None = None, max_tokens: int | None = None) -> None:
-        for name, cap in (("cost", max_cost), ("tokens", max_tokens)):
+        for name, cap in (("max_cost", max_cost), ("max_tokens", max_tokens)):
             if cap is not None and not cap > 0:
-                raise InputError(f"the budget of {name} should be above 0, not {cap:g}")
+                raise InputError(f"{option(name)} should be above 0, not {cap:g}")
         self.max_cost = max_cost
         self.max_tokens = max_tokens
         self.spent = Spending()
         self._currency = ""
-        self._held = Spending()
+        self._reserved = Spending()
         self._in_flight = 0
-        self._settled = asyncio.Event()
+        self._charged = asyncio.Event()
 
     def check(self, providers: Mapping[str, PricedProvider]) -> None:
-        """Raises Unkeepable if the cap cannot be enforced on these, whose keys are their names for messages."""
+        """Raise UnenforceableBudget unless these providers, keyed by display name, have prices in one currency."""
         if self.max_cost is None:
             return
         currencies: dict[str, str] = {}
@@ -77,35 +80,40 @@ class Budget:
             if provider.currency and (price is None or price.input or price.output or reports_cost):
                 currencies.setdefault(provider.currency.upper(), name)
             elif reports_cost and any(each.looked_up_options() for each in providers.values()):
-                currencies.setdefault("a currency that it does not name", name)  # a list price is in dollars, unasked
+                currencies.setdefault(
+                    msg("a currency that it does not name"), name
+                )  # list prices are always in dollars
         if len(currencies) > 1:
-            each = ", ".join(f"{name} in {currency}" for currency, name in currencies.items())
+            prices = [msg("{name} in {currency}", name=name, currency=each) for each, name in currencies.items()]
             raise UnenforceableBudget(
-                f"a budget of cost cannot add up currencies: {each}", hint="Write all prices in one."
+                f"a budget of cost cannot add up currencies: {', '.join(prices)}", hint="Write all prices in one."
             )
         self._currency = next(iter(currencies), "")
 
-    async def reserve(self, likely: Spending) -> None:
-        """Raises Stopped once it is spent. Near the cap it waits to see what the calls in flight really take."""
-        while self._in_flight and self._reached(self.spent + self._held):
+    async def reserve(self, expected: Spending) -> None:
+        """Reserve an amount for a call, or raise BudgetExhausted. Near the cap, first wait for the calls in flight."""
+        while self._in_flight and self._reached(self.spent + self._reserved):
             self._raise_if_spent()
-            await self._settled.wait()
+            await self._charged.wait()
         self._raise_if_spent()
-        self._held += likely
+        self._reserved += expected
         self._in_flight += 1
 
-    def charge(self, held: Spending, used: Spending) -> None:
+    def charge(self, reserved: Spending, used: Spending) -> None:
+        """Release a call's reservation, and add what it really used."""
         self._in_flight -= 1
-        self._held -= held
+        self._reserved -= reserved
         self.spent += used
-        self._settled.set()
-        self._settled = asyncio.Event()  # a budget may outlive the event loop that this one is bound to
+        self._charged.set()
+        self._charged = asyncio.Event()  # a budget may outlive the event loop that this one is bound to
 
     def _reached(self, spending: Spending) -> str | None:
+        """Describe the cap that `spending` reaches, or return None if it is under both caps."""
         if self.max_cost is not None and spending.cost >= self.max_cost * _ROUNDING:
-            return f"{self.max_cost:g} {self._currency}".strip() + f" is spent ({spending.cost:.6g} used)"
+            cap = f"{self.max_cost:g} {self._currency}".strip()
+            return msg("{cap} is spent ({used:.6g} used)", cap=cap, used=spending.cost)
         if self.max_tokens is not None and spending.tokens >= self.max_tokens:
-            return f"{self.max_tokens:,} tokens is spent ({spending.tokens:,} used)"
+            return msg("{cap:,} tokens is spent ({used:,} used)", cap=self.max_tokens, used=spending.tokens)
         return None
 
     def _raise_if_spent(self) -> None:
@@ -114,56 +122,67 @@ class Budget:
 
 
 class Account:
-    """One target's or judge's calls against the budget."""
+    """Reserves and charges the calls of one target or judge against the budget."""
 
     def __init__(self, budget: Budget, price: Price | None) -> None:
         self._budget = budget
         self._price = price
-        self._dearest: Spending | None = None
+        self._largest: Spending | None = None
         self._first_call = asyncio.Lock()
-        self._uncountable = False
+        self._cost_unknown = False
 
     async def reserve(self, estimate: Estimate) -> Spending:
-        """An estimate may be far too low, so the first call goes alone and later ones hold as much as the dearest."""
-        if self._dearest is None:
+        """Reserve an amount for a call.
+
+        Estimates may be far too low, so the first call runs alone, and later ones reserve at least as much as the
+        largest so far.
+        """
+        if self._largest is None:
             await self._first_call.acquire()
-            if self._dearest is not None:
+            if self._largest is not None:
                 self._first_call.release()
         try:
-            if self._uncountable:
+            if self._cost_unknown:
                 raise Stopped("a budget of cost cannot be kept: answers have tokens but no cost", hint=_PRICE_HINT)
-            likely = self._priced(estimate.input_tokens, estimate.output_tokens).at_least(self._dearest or Spending())
-            await self._budget.reserve(likely)
+            expected = self._priced(estimate.input_tokens, estimate.output_tokens).at_least(self._largest or Spending())
+            await self._budget.reserve(expected)
         except BaseException:
-            self._let_next_go()
+            self._release_first_call()
             raise
-        return likely
+        return expected
 
-    def charge(self, held: Spending, estimate: Estimate, outcome: Answer | CallError | None) -> None:
-        self._let_next_go()
+    def charge(self, reserved: Spending, estimate: Estimate, outcome: Answer | CallError | None) -> None:
+        """Charge for a call by its answer or its error. `outcome` is None if it was not sent or was cancelled."""
+        self._release_first_call()
         used = Spending()
         if isinstance(outcome, Answer):
             used = self._used_by(outcome, estimate)
-            self._dearest = used.at_least(self._dearest or used)
+            self._largest = used.at_least(self._largest or used)
         elif outcome and outcome.code in _BILLED_ERRORS:
             used = self._priced(estimate.input_tokens, estimate.output_tokens)
-            self._dearest = self._dearest or used
-        self._budget.charge(held, used)
+            self._largest = self._largest or used
+        self._budget.charge(reserved, used)
 
-    def _let_next_go(self) -> None:
-        if self._dearest is None:
+    def _release_first_call(self) -> None:
+        if self._largest is None:
             self._first_call.release()
 
     def _used_by(self, answer: Answer, estimate: Estimate) -> Spending:
-        asked, said = answer.input_tokens, answer.output_tokens
-        if (asked or said) and answer.cost is None and self._price is None and self._budget.max_cost:
-            self._uncountable = True
-        if said is None:
+        """Return what an answer used, estimating any counts that the service did not report."""
+        input_tokens, output_tokens = answer.input_tokens, answer.output_tokens
+        if (input_tokens or output_tokens) and answer.cost is None and self._price is None and self._budget.max_cost:
+            self._cost_unknown = True
+        if output_tokens is None:
             calls = "".join(call.name + dumps(call.arguments) for call in answer.tool_calls)
-            said = estimate_tokens(answer.reasoning + answer.output + calls)
-        asked = estimate.input_tokens if asked is None else asked
-        used = self._priced(asked, said, answer.cached_tokens, answer.cache_write_tokens)
+            output_tokens = estimate_tokens(answer.reasoning + answer.output + calls)
+        input_tokens = estimate.input_tokens if input_tokens is None else input_tokens
+        used = self._priced(input_tokens, output_tokens, answer.cached_tokens, answer.cache_write_tokens)
         return used if answer.cost is None else Spending(answer.cost, used.tokens)
 
-    def _priced(self, asked: int, said: int, cached: int | None = None, written: int | None = None) -> Spending:
-        return Spending((self._price and self._price.of(asked, said, cached, written)) or 0.0, asked + said)
+    def _priced(
+        self, input_tokens: int, output_tokens: int, cached: int | None = None, written: int | None = None
+    ) -> Spending:
+        return Spending(
+            (self._price and self._price.of(input_tokens, output_tokens, cached, written)) or 0.0,
+            input_tokens + output_tokens,
+        )

@@ -1,4 +1,4 @@
-"""Answers that take several calls: follow-up turns, and rounds of tool calls within a turn.
+"""Answers that take several calls: follow-up turns, and rounds of scripted tool calls within a turn.
 
 Such a request has a `script`. Without it, it is the first call's request, and each later one is made from the one
 before. Every call waits for the limits and is retried by itself, so no answered call is made twice.
@@ -21,12 +21,12 @@ _SCRIPT_KEYS = ("result", "results")
 
 
 def tool_definitions(tools: list[Json]) -> list[Json]:
-    """As the model may see them."""
+    """Return the tools as the model may see them, without their scripted results."""
     return [{key: value for key, value in tool.items() if key not in _SCRIPT_KEYS} for tool in tools]
 
 
 def scripted_results(tools: list[Json]) -> dict[str, list[Json]]:
-    """For each tool, its `{when, result}` in the order they are tried. Empty if no tool has a result."""
+    """Return each tool's `{when, result}` entries in matching order, or nothing if no tool has a result."""
     results = {tool["name"]: _choices(tool) for tool in tools}
     return results if any(results.values()) else {}
 
@@ -46,12 +46,12 @@ def _is_choice(choice: Any) -> bool:
 
 
 def can_answer(calls: list[ToolCall], results: dict[str, list[Json]]) -> bool:
-    """A call of a tool that is offered without a result ends the turn."""
+    """Return whether all calls can be given a result. Calling a tool that has no scripted result ends the turn."""
     return bool(calls and results) and all(results.get(call.name) != [] for call in calls)
 
 
 def result_of(call: ToolCall, results: dict[str, list[Json]]) -> str:
-    """A wrong call gets an error, as from a real tool, and the model may try again."""
+    """Return the scripted result of a call. A wrong call gets an error, as from a real tool, so the model can retry."""
     if call.name not in results:
         return dumps({"error": f"there is no tool named {call.name}"})
     if not isinstance(call.arguments, dict):
@@ -70,7 +70,10 @@ def _matches(given: Any, wanted: Any) -> bool:
 def script(
     turns: Sequence[str], *, replayed: int = 0, results: dict[str, list[Json]] | None = None, rounds: int = 0
 ) -> Json:
-    """What to add to a request. `turns` are the user's, of which the first `replayed` only lead up to the question."""
+    """Return the `script` part of a request.
+
+    `turns` are the user's messages, of which the first `replayed` are history.
+    """
     if len(turns) == 1 and not results:
         return {}
     return {"script": {"turns": list(turns), "replayed": replayed, "results": results or {}, "rounds": rounds}}
@@ -78,6 +81,8 @@ def script(
 
 @dataclass(slots=True)
 class _Conversation:
+    """The progress of one scripted conversation."""
+
     script: Json
     pending: Json  # the next call's request
     turns: list[Answer] = field(default_factory=list)
@@ -92,7 +97,8 @@ class _Conversation:
         self.turns.append(turn)
         self.rounds = []
 
-    def whole(self) -> Answer:
+    def combined(self) -> Answer:
+        """Return one answer for the whole conversation."""
         replayed = self.script["replayed"]
         answer = _combine(self.turns + self.rounds)
         answer.asked = None
@@ -104,14 +110,14 @@ class _Conversation:
         return answer
 
     def failed(self, failure: Failure) -> Answer:
-        """Has no text to score, but keeps the answered turns and what they cost."""
+        """Return an error that has no text to score, but keeps the answered turns and their cost."""
         attempted = self.failure or Answer(attempts=0)
         if not (self.turns or self.rounds):
             return replace(attempted, error=failure)
         failure = replace(failure, message=f"in turn {len(self.turns) + 1}: {failure.message}")
-        whole = self.whole()
+        combined = self.combined()
         answer = replace(
-            whole, output="", reasoning="", finish_reason=None, truncated_earlier=whole.truncated, error=failure
+            combined, output="", reasoning="", finish_reason=None, truncated_earlier=combined.truncated, error=failure
         )
         if answer.attempts and attempted.attempts:
             answer.attempts -= 1  # the first attempt of a later call is no retry
@@ -122,22 +128,25 @@ class _Conversation:
 
 
 class MultiTurnProvider(RetryingProvider):
-    """A subclass adds `script(…)` to its request, and says how one call leads to the next."""
+    """A provider that can hold a conversation. A subclass adds `script(…)` to its request and builds each next call."""
 
     def after_turn(self, request: Json, answer: Answer, followup: str) -> Json:
-        """The request that goes on from `request` and its answer with the user's next words."""
+        """Return the request that follows `request` and its answer with the user's next message."""
         raise NotImplementedError
 
     def after_tools(self, request: Json, answer: Answer) -> Json:
-        """The same, with the results that the answer's tool calls now hold."""
+        """Return the request that sends back the results of the answer's tool calls."""
         raise NotImplementedError
 
     def likely_usage(self, request: Json) -> tuple[int, int] | None:
-        """Input and output tokens of the first call, if they can be told."""
+        """Return the expected input and output tokens of the first call, or None if they are unknown."""
         return None
 
     def estimate(self, request: Json) -> Estimate:
-        """Each call sends all that went before it. Scripted tools are taken to need one round."""
+        """Estimate all calls, each of which resends what came before it.
+
+        Scripted tools are assumed to need one round.
+        """
         later: list[str] = []
         if plan := request.get("script"):
             results = [str(choices[0]["result"]) for choices in plan["results"].values() if choices]
@@ -147,7 +156,7 @@ class MultiTurnProvider(RetryingProvider):
             return Estimate(1 + len(later))
         first, each_answer = usage
         sent = list(accumulate((each_answer + estimate_tokens(text) for text in later), initial=first))
-        cost = sum(self.price.of(asked, each_answer) or 0 for asked in sent) if self.price else None
+        cost = sum(self.price.of(tokens, each_answer) or 0 for tokens in sent) if self.price else None
         return Estimate(len(sent), sum(sent), len(sent) * each_answer, cost, self.price.source if self.price else None)
 
     def ask(self, request: Json, services: Services, *, last_retry: bool = False) -> Coroutine[Any, Any, Answer]:
@@ -157,29 +166,30 @@ class MultiTurnProvider(RetryingProvider):
 
     async def _converse(self, request: Json, services: Services, last_retry: bool) -> Answer:
         first = dict(request)
-        plan, so_far = first.pop("script"), first.pop("unfinished", None)
-        conversation = _Conversation(plan, so_far["pending"] if so_far else first)
-        if so_far:
-            conversation.turns = list(map(Answer.from_json, so_far["turns"]))
-            conversation.rounds = list(map(Answer.from_json, so_far["rounds"]))
-            failed = so_far.get("failure", {})  # 0.1.0 kept none, so its count is unknown
+        plan, saved = first.pop("script"), first.pop("unfinished", None)
+        conversation = _Conversation(plan, saved["pending"] if saved else first)
+        if saved:
+            conversation.turns = list(map(Answer.from_json, saved["turns"]))
+            conversation.rounds = list(map(Answer.from_json, saved["rounds"]))
+            failed = saved.get("failure", {})  # 0.1.0 kept none, so its count is unknown
             conversation.failure = None if failed is None else Answer.from_json(failed)
         try:
-            failure = await self._go_on(conversation, services, last_retry)
+            failure = await self._continue(conversation, services, last_retry)
         except Stopped as stop:
             if last_retry or not (conversation.turns or conversation.rounds):
                 raise
-            # What was paid for is stored first. The next ask raises again: at the latest, this one's last retry.
-            failure = Failure("stopped", stop.message, retry_later=True)
+            # What was paid for is stored first. A later call raises again, at the latest this one's last retry.
+            failure = Failure("stopped", str(stop.message), retry_later=True)
         if failure is None:
-            return conversation.whole()
+            return conversation.combined()
         answer = conversation.failed(failure)
-        if so_far and conversation.pending is so_far["pending"] and not (last_retry or failure.retry_later):
+        if saved and conversation.pending is saved["pending"] and not (last_retry or failure.retry_later):
             answer.unfinished = None  # the application may have forgotten it, so the next try starts anew
         return answer
 
-    async def _go_on(self, conversation: _Conversation, services: Services, at_runs_end: bool) -> Failure | None:
-        plan, last_retry = conversation.script, at_runs_end
+    async def _continue(self, conversation: _Conversation, services: Services, at_end_of_run: bool) -> Failure | None:
+        """Make the remaining calls. Return the failure that ended the conversation early, if any."""
+        plan, last_retry = conversation.script, at_end_of_run
         while True:
             request = conversation.pending
             answer = await super().ask(request, services, last_retry=last_retry)
@@ -187,9 +197,9 @@ class MultiTurnProvider(RetryingProvider):
                 answer.add_failures(conversation.failure)
             conversation.failure = answer if answer.error else None
             if answer.error:
-                if not (at_runs_end and answer.error.retry_later):
+                if not (at_end_of_run and answer.error.retry_later):
                     return answer.error
-                last_retry = True  # there is no later to hold it back for
+                last_retry = True  # the run is ending, so the retry cannot be deferred
                 continue
             last_retry = False
             conversation.rounds.append(answer)
@@ -207,23 +217,23 @@ class MultiTurnProvider(RetryingProvider):
 
 
 def _combine(parts: list[Answer]) -> Answer:
-    """What the last one said, and what all of them did and took."""
+    """Return the last answer, with the tool calls, usage and timings of all of them."""
 
-    def added(meter: str) -> Any:
+    def total(attribute: str) -> Any:
         # A prompt that the filter refused reports no usage, and has none.
-        readings = [reading for part in parts if (reading := getattr(part, meter)) is not None or not part.filtered]
-        return round(sum(readings), 12) if readings and None not in readings else None
+        values = [value for part in parts if (value := getattr(part, attribute)) is not None or not part.filtered]
+        return round(sum(values), 12) if values and None not in values else None
 
     retries = [part.attempts - 1 for part in parts if part.attempts]
     return replace(
         parts[-1],
         tool_calls=[call for part in parts for call in part.tool_calls],
-        input_tokens=added("input_tokens"),
-        output_tokens=added("output_tokens"),
-        cached_tokens=sum(part.cached_tokens or 0 for part in parts) or added("cached_tokens"),
+        input_tokens=total("input_tokens"),
+        output_tokens=total("output_tokens"),
+        cached_tokens=sum(part.cached_tokens or 0 for part in parts) or total("cached_tokens"),
         cache_write_tokens=sum(part.cache_write_tokens or 0 for part in parts) or None,
-        cost=added("cost"),
-        latency_ms=added("latency_ms"),
+        cost=total("cost"),
+        latency_ms=total("latency_ms"),
         first_token_ms=parts[0].first_token_ms,
         concurrency=max(part.concurrency or 0 for part in parts) or None,
         above_capacity=any(part.above_capacity for part in parts) and not any(retries),

@@ -1,4 +1,4 @@
-"""Turns a text into a vector, at an OpenAI-compatible endpoint."""
+"""Text embeddings, from an OpenAI-compatible endpoint or from a model on this machine."""
 
 import math
 import os
@@ -33,7 +33,7 @@ Vector = Sequence[float]
 
 
 class Embeddings(HttpProvider):
-    """Its answer's `output` is a vector, which `vector_in` reads."""
+    """Calls an embeddings endpoint. An answer's `output` is an encoded vector, which `decode_vector` reads."""
 
     base_url: Url
     model: Text = Field(min_length=1)
@@ -44,7 +44,7 @@ class Embeddings(HttpProvider):
 
     @staticmethod
     def at(service: OpenAI) -> "Embeddings":
-        """With the address, model, keys, limits and price of an entry in a suite."""
+        """Return a provider with the address, model, keys, limits and price of a chat model in a suite."""
         url = urlsplit(service.url)
         base_url = url._replace(path=url.path.removesuffix(service.wire.path)).geturl()
         shared = {name: getattr(service, name) for name in Embeddings.model_fields if name != "base_url"}
@@ -85,7 +85,7 @@ class Embeddings(HttpProvider):
 
 
 class _AzureEmbeddings(Embeddings):
-    usual_vendor: ClassVar[Vendor] = AZURE
+    default_vendor: ClassVar[Vendor] = AZURE
     key_header: ClassVar[str] = Azure.key_header
 
 
@@ -115,13 +115,14 @@ def decode_vector(answer: Answer) -> Vector:
 
 @lru_cache(maxsize=4096)
 def embed_locally(model: str, folder: Path | None, text: str) -> Sequence[float]:
+    """Return the embedding of a text by a local model."""
     [vector] = local_model(model, folder).embed([text])
     return array("f", vector)
 
 
 @cache
 def local_model(name: str, folder: Path | None) -> Any:
-    """One of fastembed's. Without a `folder`, it is downloaded on first use."""
+    """Load a fastembed model. Without a `folder`, it is downloaded on first use."""
     os.environ["ORT_DISABLE_TELEMETRY"] = os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
     try:
         from fastembed import TextEmbedding
@@ -133,10 +134,10 @@ def local_model(name: str, folder: Path | None) -> Any:
         hint = f"{suggest(name, names)} For a model at an endpoint, add `base_url`."
         raise InputError(f"fastembed has no model {name!r}", hint=hint)
     # Its own default is a temporary folder, which a restart empties.
-    kept = os.environ.get("FASTEMBED_CACHE_PATH") or Path.home() / ".cache" / "fastembed"
+    cache_dir = os.environ.get("FASTEMBED_CACHE_PATH") or Path.home() / ".cache" / "fastembed"
     try:
         with warnings.catch_warnings(action="ignore"):
-            return TextEmbedding(name, cache_dir=str(kept), specific_model_path=folder and str(folder))
+            return TextEmbedding(name, cache_dir=str(cache_dir), specific_model_path=folder and str(folder))
     except Exception as error:  # the hub's client, the tokenizer and the runtime each have their own
         hint = "Where Hugging Face is out of reach, set HF_ENDPOINT to a mirror, or give the model's files as `folder`."
         raise InputError(f"cannot load the model {name!r}: {error}", hint=hint) from None

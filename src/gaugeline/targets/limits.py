@@ -1,4 +1,4 @@
-"""How hard a service may be driven."""
+"""The `limits` options of a target, and the semaphore, token bucket and backpressure that enforce them."""
 
 import asyncio
 import sys
@@ -13,7 +13,7 @@ from pydantic import Field, PlainValidator
 from gaugeline.core.options import Options
 
 MAX_AUTO_CONCURRENCY = 512
-MAX_AUTO_IN_PROCESS = 8  # a function's own faults are not retried, so overloading what it calls would lose cases
+MAX_AUTO_IN_PROCESS = 8  # a function's own errors are not retried, so overloading what it calls would lose cases
 MAX_CONCURRENCY = 1000
 MAX_RETRIES = 20
 _REFUND_POLL_INTERVAL = 0.05  # seconds
@@ -31,7 +31,7 @@ Concurrency = Annotated[
 
 
 class Limits(Options):
-    """Targets on one service share `concurrency`, `rpm` and `tpm`, and the lowest of each holds."""
+    """Limits on calls. Targets on one service share `concurrency`, `rpm` and `tpm`, and the lowest of each applies."""
 
     concurrency: Concurrency = "auto"
     """Calls in flight at once. `auto` starts at 5 and follows the service's capacity."""
@@ -44,13 +44,16 @@ class Limits(Options):
     first_token_timeout: float | None = Field(default=None, gt=0)
     """Seconds until a stream's first token, reasoning included."""
     queue_timeout: float | None = Field(default=None, gt=0)
-    """Seconds that a call may wait for these limits. It is then put off until the end of the run."""
+    """Seconds that a call may wait for these limits. It is then deferred until the end of the run."""
     retries: int = Field(default=4, ge=0, le=MAX_RETRIES)
-    """For transport faults, rate limits and server errors. The last one waits for the run's end."""
+    """Retries after network errors, rate limits and server errors. The last one waits until the end of the run."""
 
 
 def max_connections() -> int:
-    """For `auto`. Each takes a file descriptor, and the store and other services need theirs."""
+    """Return the highest concurrency for `auto`.
+
+    Each connection needs a file descriptor, so half are left for others.
+    """
     if sys.platform == "win32":
         return MAX_AUTO_CONCURRENCY
     import resource
@@ -71,12 +74,12 @@ class Slots:
         if self.taken < self.size:
             self.taken += 1
             return
-        turn = asyncio.get_running_loop().create_future()
-        self._waiting.append(turn)
+        waiter = asyncio.get_running_loop().create_future()
+        self._waiting.append(waiter)
         try:
-            await turn
+            await waiter
         except asyncio.CancelledError:
-            if not turn.cancelled():
+            if not waiter.cancelled():
                 self.release()
             raise
 
@@ -87,14 +90,14 @@ class Slots:
     def resize(self, size: int) -> None:
         self.size = size
         while self._waiting and self.taken < size:
-            turn = self._waiting.popleft()
-            if not turn.cancelled():
+            waiter = self._waiting.popleft()
+            if not waiter.cancelled():
                 self.taken += 1
-                turn.set_result(None)
+                waiter.set_result(None)
 
 
 class TokenBucket:
-    """Holds one second's worth. A larger amount leaves a debt, which the next caller waits out."""
+    """A rate limiter that holds one second's worth. A larger amount leaves a debt, which the next caller waits for."""
 
     def __init__(self, per_minute: float) -> None:
         self.per_minute = per_minute
@@ -104,12 +107,12 @@ class TokenBucket:
 
     async def acquire(self, amount: float, pause: Callable[[float], Awaitable[None]]) -> None:
         async with self._queue:
-            while (lacking := min(amount, self._capacity) - self._fill()) > 0:
-                await pause(min(max(lacking * 60 / self.per_minute, 0.001), _REFUND_POLL_INTERVAL))
+            while (shortfall := min(amount, self._capacity) - self._fill()) > 0:
+                await pause(min(max(shortfall * 60 / self.per_minute, 0.001), _REFUND_POLL_INTERVAL))
             self._level -= amount
 
     def refund(self, amount: float) -> None:
-        """Negative if more was used than taken."""
+        """Return the unused part of what was acquired. The amount is negative if more was used."""
         self._level = self._fill() + amount
 
     def _fill(self) -> float:
@@ -120,6 +123,7 @@ class TokenBucket:
 
 
 def stricter_bucket(bucket: TokenBucket | None, per_minute: float | None) -> TokenBucket | None:
+    """Return `bucket`, or a new one if `per_minute` is a lower rate."""
     return TokenBucket(per_minute) if per_minute and (bucket is None or per_minute < bucket.per_minute) else bucket
 
 
@@ -127,7 +131,10 @@ STALL_SECONDS = 0.25  # a write that takes longer holds back new calls
 
 
 class PendingWrites:
-    """The writes that have begun and not ended. Any thread may use it."""
+    """Tracks the database writes in progress, from any thread.
+
+    Calls wait while a write is stalled, because an answer that is not stored may be paid for twice.
+    """
 
     def __init__(self) -> None:
         self._started: list[float] = []
@@ -141,5 +148,6 @@ class PendingWrites:
             self._started.remove(started)
 
     def stalled(self, seconds: float = STALL_SECONDS) -> bool:
+        """Return whether the oldest write in progress has taken longer than `seconds`."""
         oldest = self._started[:1]
         return bool(oldest) and monotonic() - oldest[0] > seconds

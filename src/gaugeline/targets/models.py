@@ -1,4 +1,4 @@
-"""Why one call failed, and what follows from that."""
+"""The types that providers exchange with the runner: what to send, what it may cost, and why a call failed."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -12,16 +12,30 @@ if TYPE_CHECKING:
 
 
 class OnError(Enum):
-    RETRY = auto()
-    FAIL = auto()  # this case only
-    STOP = auto()  # no further call can succeed
+    """What the runner does after a failed call."""
+
+    RETRY = auto()  # the error may be transient
+    FAIL = auto()  # fail this case only
+    STOP = auto()  # stop the run, because no further call can succeed
 
 
 class CallError(Exception):
-    """`code` is what reports count. `wait` is how many seconds the service asked for.
+    """One attempt to call a target failed.
 
-    `status` is the HTTP status of a server error.
-    `over_quota` means that the service blamed a quota of requests or tokens per minute or second.
+    Parameters
+    ----------
+    code
+        The kind of failure, by which reports group errors, such as "rate_limited" or "server_error".
+    message, hint
+        What went wrong, and what the user can do about it. Neither may contain a key.
+    action
+        Whether to retry the call, fail the case or stop the run.
+    wait
+        How many seconds the service asked us to wait before a retry.
+    status
+        The HTTP status of a server error.
+    over_quota
+        Whether the service blamed a quota of requests or tokens per minute or second.
     """
 
     def __init__(
@@ -47,7 +61,7 @@ class CallError(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Question:
-    """A case, and its prompt as rendered."""
+    """A case and its rendered prompt."""
 
     case: Case
     system: str | None = None
@@ -56,7 +70,7 @@ class Question:
 
 @dataclass(frozen=True, slots=True)
 class Estimate:
-    """For asking one case once."""
+    """The expected usage and cost of answering one case once."""
 
     calls: int
     input_tokens: int = 0
@@ -66,6 +80,7 @@ class Estimate:
 
 
 def check_document(item: Any) -> Any:
+    """Return a retrieved document unchanged. Raises ValueError unless it is text or `{id, text}`."""
     if isinstance(item, Mapping):
         if not isinstance(item.get("text"), str) and not ("id" in item and item.keys() <= {"id", "score"}):
             raise ValueError("should have its text under the key 'text'")

@@ -1,4 +1,7 @@
-"""Tells a service that refuses calls because it is full from one that refuses them at any load."""
+"""Overload detection: which refusals and slow answers were caused by sending too many calls at once.
+
+A load is a number of calls in flight.
+"""
 
 from collections import Counter, defaultdict
 from math import log
@@ -8,18 +11,18 @@ from gaugeline.targets.latency import NEGLIGIBLE, RISE, RunningStats
 
 REFUSAL_WEIGHT = 2  # a load is too high when more than one call in three is refused at it
 MAX_REFUSED_BELOW = 0.1  # of the calls at lighter loads; more than this means that load is not the cause
-MAX_BY_CHANCE = 0.03  # that so many calls at lighter loads were accepted, if load made no difference
+MAX_BY_CHANCE = 0.03  # the chance of so many accepted calls at lighter loads, if load made no difference
 
 
 class RefusalCounts:
-    """How many calls a service accepted and refused, by the number of our calls in flight."""
+    """Counts the calls that a service accepted and refused, by load."""
 
     def __init__(self) -> None:
         self.accepted: Counter[int] = Counter()
         self.refused: Counter[int] = Counter()
 
     def overload(self) -> int | None:
-        """The load from which the service refuses calls, provided that it accepts nearly all calls below it."""
+        """Return the load from which the service refuses calls, or None if it also refuses calls at lighter loads."""
         threshold, best, balance = None, 0, 0
         for load in sorted(self.accepted.keys() | self.refused.keys(), reverse=True):
             balance += REFUSAL_WEIGHT * self.refused[load] - self.accepted[load]
@@ -35,62 +38,68 @@ class RefusalCounts:
         return threshold if refused < MAX_REFUSED_BELOW * (accepted + refused) and by_chance < MAX_BY_CHANCE else None
 
 
-BATCH_SIZE = 500  # answers that are compared with each other; over a longer one the service itself may change
+BATCH_SIZE = 500  # answers that are compared with each other; over more, the service itself may change
 MIN_TIMED_ANSWERS = 10  # fewer would understate P95
-EVIDENCE = 9  # by which a rise must fit better than none, in variances: three standard errors
+EVIDENCE = 9  # how much better than flat latency a rise must fit, in variances: three standard errors
 
 AnswerKey = tuple[int, int]  # a slot and a repeat
 
 
 class _Timing(NamedTuple):
-    place: AnswerKey
+    key: AnswerKey
     load: int
     started: float
-    slowness: float  # the logarithm of its latency
+    log_latency: float
     marked: bool
 
 
 class OverloadDetector:
+    """Finds, after the fact, the answers that `concurrency: auto` requested above the service's capacity.
+
+    All answers at one load are treated alike, so that none is picked for being slow.
+    """
+
     def __init__(self) -> None:
         self._found: list[AnswerKey] = []
-        self._stretch: list[_Timing] = []
+        self._batch: list[_Timing] = []
 
-    def add(self, workspace: AnswerKey, load: int, seconds: float, marked: bool, now: float) -> None:
-        self._stretch.append(_Timing(workspace, load, now - seconds, log(max(seconds, NEGLIGIBLE)), marked))
-        if len(self._stretch) == BATCH_SIZE:
+    def add(self, key: AnswerKey, load: int, seconds: float, marked: bool, now: float) -> None:
+        """Record an answer's load and latency. `marked` means that it is already known to be above capacity."""
+        self._batch.append(_Timing(key, load, now - seconds, log(max(seconds, NEGLIGIBLE)), marked))
+        if len(self._batch) == BATCH_SIZE:
             self.overloaded()
 
     def overloaded(self) -> list[AnswerKey]:
-        """Those so far that were not marked, and should be."""
-        answers, self._stretch = self._stretch, []
+        """Return the answers so far that were above capacity, but were not marked as such."""
+        answers, self._batch = self._batch, []
         counted = sorted(each.load for each in answers if not each.marked)
         if len(counted) > MIN_TIMED_ANSWERS and (capacity := _fit_capacity(answers)):
-            most = max(capacity * RISE, counted[MIN_TIMED_ANSWERS - 1])
-            if most < counted[-1] and _recovered(answers, most):
-                self._found += [each.place for each in answers if each.load > most and not each.marked]
+            max_load = max(capacity * RISE, counted[MIN_TIMED_ANSWERS - 1])
+            if max_load < counted[-1] and _recovered(answers, max_load):
+                self._found += [each.key for each in answers if each.load > max_load and not each.marked]
         return self._found
 
 
 def _fit_capacity(answers: list[_Timing]) -> int | None:
-    """The load up to which latency is flat and beyond which it grows in proportion, if that clearly fits best."""
+    """Return the load up to which latency is flat and beyond which it grows in proportion, if there is one."""
     by_load: defaultdict[int, RunningStats] = defaultdict(RunningStats)
     for each in answers:
-        by_load[each.load].add(each.slowness)
+        by_load[each.load].add(each.log_latency)
     loads = sorted(by_load)
     lighter = [RunningStats()]
     for load in loads:
         lighter.append(lighter[-1] + by_load[load])
-    misfits, heavier = {}, RunningStats()  # the heavier are divided by their load
+    residuals, heavier = {}, RunningStats()  # latencies at heavier loads are divided by their load
     for load, below in zip(reversed(loads), reversed(lighter), strict=False):
-        misfits[load] = (below + heavier.shifted(log(load))).variance
+        residuals[load] = (below + heavier.shifted(log(load))).variance
         heavier += by_load[load].shifted(-log(load))
-    best = min(misfits, key=misfits.__getitem__)
-    gain = (misfits[loads[-1]] - misfits[best]) * (len(answers) - 1)
-    return best if gain > EVIDENCE * misfits[best] + 1e-9 else None
+    best = min(residuals, key=residuals.__getitem__)
+    gain = (residuals[loads[-1]] - residuals[best]) * (len(answers) - 1)
+    return best if gain > EVIDENCE * residuals[best] + 1e-9 else None
 
 
-def _recovered(answers: list[_Timing], most: float) -> bool:
-    """Whether calls got quicker when the load fell again. Else the service may have turned slow at any load."""
+def _recovered(answers: list[_Timing], max_load: float) -> bool:
+    """Return whether calls got faster when the load fell again. If not, the service may be slow at any load."""
     peak = max(each.load for each in answers)
-    since = min(each.started for each in answers if each.load > max(peak / 2, most))
+    since = min(each.started for each in answers if each.load > max(peak / 2, max_load))
     return _fit_capacity([each for each in answers if each.started >= since]) is not None

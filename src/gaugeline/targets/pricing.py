@@ -1,4 +1,4 @@
-"""What a call costs, and how many tokens it is likely to take."""
+"""Token usage and prices: what a call used, what it costs, and the list prices of vendors."""
 
 from collections.abc import Mapping
 from datetime import UTC, datetime
@@ -65,12 +65,13 @@ class Price(Rates):
 
 
 def estimate_tokens(text: str) -> int:
-    """About four Latin letters to a token, and one Chinese character, which has two more bytes."""
+    """Estimate a text's tokens: one for about four Latin letters, and one for each Chinese character."""
     wide = 0 if text.isascii() else (len(text.encode(errors="replace")) - len(text)) // 2
     return wide + (max(len(text) - wide, 0) + 3) // 4
 
 
-# Each vendor's own host, with its id in genai-prices. Azure is absent, because a deployment's name is not its model.
+# List prices come from the data that ships with genai-prices; nothing is downloaded.
+# These are the vendors' own hosts with their ids there. Azure is absent: a deployment's name is not its model.
 HOSTS = {
     "api.anthropic.com": "anthropic",
     "api.cerebras.ai": "cerebras",
@@ -111,12 +112,12 @@ def list_price(base_url: str, model: str, params: Mapping[str, Any]) -> Price | 
     prices = max((listed.get_prices(hour, context) for hour in hours), key=lambda each: _rate(each.input_mtok) or 0)
     if prices.input_mtok is None:
         return None
-    kept_an_hour = isinstance(cache := params.get("cache_control"), dict) and cache.get("ttl") == "1h"
+    cached_for_an_hour = isinstance(cache := params.get("cache_control"), dict) and cache.get("ttl") == "1h"
     rates = {
         "input": prices.input_mtok,
         "output": prices.output_mtok or 0,  # a model for embeddings has none
         "cached_input": prices.cache_read_mtok,
-        "cache_write": (kept_an_hour and prices.cache_write_1h_mtok) or prices.cache_write_mtok,
+        "cache_write": (cached_for_an_hour and prices.cache_write_1h_mtok) or prices.cache_write_mtok,
     }
 
     def above(tokens: int) -> dict[str, Any]:
@@ -131,13 +132,14 @@ def list_price(base_url: str, model: str, params: Mapping[str, Any]) -> Price | 
 
 
 def _rate(listed: Any, above: int = -1) -> float | None:
-    """A listed rate is either a number, or a base rate with tiers for longer prompts."""
+    """Return the rate for a prompt above this many tokens. A listed rate is a number, or a base rate with tiers."""
     if hasattr(listed, "tiers"):
         listed = next((tier.price for tier in reversed(listed.tiers) if tier.start <= above), listed.base)
     return None if listed is None else float(listed)
 
 
 def token_count(value: Any) -> int | None:
+    """Return a reported token count as an int, or None if it is not a plausible count."""
     return int(value) if type(value) in (int, float) and 0 <= value < 2**31 else None
 
 
@@ -146,7 +148,7 @@ _CACHE_WRITES = ("cache_write_tokens", "cache_creation_input_tokens")
 
 
 class Tokens(NamedTuple):
-    """A count that was not reported is None. Tokens read from or written to the cache are part of `input`."""
+    """The token counts of a call, None where not reported. Cache reads and writes are part of `input`."""
 
     input: int | None
     output: int | None
@@ -166,6 +168,7 @@ class Tokens(NamedTuple):
 
 
 def parse_usage(usage: Json) -> Tokens:
+    """Read the token counts from an OpenAI-style `usage` object, whichever names the vendor gives them."""
     details = usage.get("prompt_tokens_details") or usage.get("input_tokens_details")
     fields = usage | details if isinstance(details, dict) else usage
     return Tokens(

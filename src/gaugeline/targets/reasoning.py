@@ -1,4 +1,4 @@
-"""Keeps a model's reasoning out of the text that is scored."""
+"""Separates a model's reasoning from the text that is scored."""
 
 import re
 from dataclasses import dataclass
@@ -19,9 +19,7 @@ class TagStyle:
 
     opening: str
     closing: str
-    opened_in_prompt: bool = (
-        False  # a chat template may write the opening tag, so that a reply has only the closing one
-    )
+    opened_in_prompt: bool = False  # the chat template may write the opening tag, so a reply has only the closing one
     around_answer: str = ""  # control tokens before and after the answer that follows
 
     @cached_property
@@ -149,7 +147,7 @@ def _closing_tag(closing: re.Pattern[str], text: str, start: int) -> re.Match[st
 
 
 def _is_mentioned(text: str, tag: re.Match[str]) -> bool:
-    """Tell whether a closing tag is part of a sentence, JSON or a code block, and so ends no reasoning."""
+    """Return whether a closing tag is part of a sentence, JSON or a code block, and so ends no reasoning."""
     before, after = text[: tag.start()], text[tag.end() :]
     if re.match(r'[\s\[]*\{\s*"', before) or (before.count("```") % 2 and after.count("```") % 2):
         return True

@@ -1,4 +1,4 @@
-"""What all providers that make calls share: limits, price, retries, and noticing that a service is gone."""
+"""The base class for providers that make calls. It adds limits, retries, prices and outage detection."""
 
 import asyncio
 import random
@@ -11,6 +11,7 @@ from pydantic import Field
 
 from gaugeline.core.answer import Answer, Failure
 from gaugeline.core.jsonio import Json
+from gaugeline.core.messages import msg
 from gaugeline.targets.base import Provider
 from gaugeline.targets.budget import Account
 from gaugeline.targets.limits import MAX_AUTO_IN_PROCESS, Limits, max_connections
@@ -29,7 +30,7 @@ class _FailedAttempt(NamedTuple):
 
 
 class Attempts:
-    """Wraps the function that makes one call. Waiting for a limit or a retry happens outside it, and is not timed."""
+    """Counts the attempts behind one answer, and times the failed ones. Waits for limits and retries are not timed."""
 
     def __init__(self, send: Send, service: Service) -> None:
         self._send = send
@@ -54,7 +55,7 @@ class Attempts:
         self._failed = [each for each in self._failed if each.error.code != "rate_limited"]
 
     def record(self, answer: Answer) -> Answer:
-        """Writes the counts into the final answer, or the final error."""
+        """Write the counts into the final answer, which may be an error."""
         answer.attempts = 0 if answer.error else 1
         if self._failed and (failed := self._counted()):
             lost = round(1000 * sum(each.seconds for each in failed), 3)
@@ -63,7 +64,7 @@ class Attempts:
         return answer
 
     def _counted(self) -> list[_FailedAttempt]:
-        """Leaves out the refusals that `concurrency: auto` caused by sending more calls than the service takes.
+        """Return the failed attempts, without the refusals that `concurrency: auto` caused by overloading the service.
 
         How many there are depends on our pace and on what was left of a quota, so they say nothing about a release.
         """
@@ -78,24 +79,27 @@ class Attempts:
 
 
 def _is_refusal(error: CallError) -> bool:
-    """A full service may answer 429 or 503, or drop the connection. A 500 is a fault of its own at any load."""
+    """Return whether the error may mean a full service: a 429, a 503 or a dropped connection, but never a 500."""
     refused = error.code in ("rate_limited", "server_error", "connection_lost") and error.status != 500
     return refused and error.action is OnError.RETRY
 
 
 FIRST_WAIT = 0.5  # seconds
-LONGEST_WAIT = 45
-LONGEST_RETRY_AFTER = 120
+MAX_WAIT = 45
+MAX_RETRY_AFTER = 120
 PROBE_RETRIES = 2
 FAILURES_BEFORE_PROBE = 10
-# These may say nothing about the case, so one case that cannot get past them raises the doubt.
+# These errors may have nothing to do with the case, so one case that exhausts its retries on them triggers a probe.
 _SERVICE_ERRORS = ("unreachable", "rate_limited", "forbidden")
 
 
 class RetryingProvider(Provider):
-    """A subclass says which service it calls and how to make one call."""
+    """A provider with the options `limits`, `price` and `reasoning_tags`, whose calls are throttled and retried.
 
-    in_process: ClassVar[bool] = False  # the user's own code, run by us
+    A subclass implements `request`, `locate`, `call` and `ping`.
+    """
+
+    in_process: ClassVar[bool] = False  # whether it runs the user's own code in this process
 
     limits: Limits = Field(default_factory=Limits)
     price: Price | None = None
@@ -104,15 +108,15 @@ class RetryingProvider(Provider):
     """An opening and a closing tag around reasoning, besides the common ones. With `false`, no tag is looked for."""
 
     def locate(self) -> tuple[Hashable, str]:
-        """What tells its service from others, and that service's name for messages."""
+        """Return a key for its service, and a name for messages. Targets with equal keys share their limits."""
         raise NotImplementedError
 
     async def call(self, request: Json, service: Service, services: Services) -> Answer:
-        """One attempt, which measures its own latency. Raises Fault."""
+        """Make one attempt, and set the answer's `latency_ms`. Raise CallError if it fails."""
         raise NotImplementedError
 
     async def ping(self, service: Service, services: Services) -> Answer:
-        """The cheapest call that shows that the service works. Raises Fault."""
+        """Make the cheapest call that shows that the service works. Raise CallError if it fails."""
         raise NotImplementedError
 
     @property
@@ -121,7 +125,7 @@ class RetryingProvider(Provider):
 
     @property
     def reports_cost(self) -> bool:
-        """Whether its answers may say what they cost, so that a budget needs no price."""
+        """Whether its answers may include their cost, so that a budget needs no price."""
         return False
 
     @property
@@ -158,33 +162,33 @@ class RetryingProvider(Provider):
 
     async def ask(self, request: Json, services: Services, *, last_retry: bool = False) -> Answer:
         service = self._service(services)
-        held_back = self.limits.retries > 0 and not last_retry
+        defer_last = self.limits.retries > 0 and not last_retry
         account = self._account(services) if services.budget else None
         estimate = self.estimate(request) if account or service.counts_tokens else NO_ESTIMATE
         attempts = Attempts(partial(self.call, request, service, services), service)
         attempt = partial(service.call, attempts.send, estimate, account, self.limits.queue_timeout)
         while True:
             if last_retry:
-                await service.wait_out_quiet()
+                await service.wait_for_retry_after()
             answers_before, outages_before = service.answers, service.outages
             try:
-                answer = await _with_retries(service, attempt, self.limits.retries - 1 if held_back else 0)
+                answer = await _with_retries(service, attempt, self.limits.retries - 1 if defer_last else 0)
                 break
             except CallError as error:
                 transient, limited = error.action is OnError.RETRY, error.code == "rate_limited"
-                doubtful = transient or error.code in ("timeout", "forbidden")
-                if limited or (doubtful and service.answers == answers_before):
+                maybe_down = transient or error.code in ("timeout", "forbidden")
+                if limited or (maybe_down and service.answers == answers_before):
                     await self._stop_if_dead(error, service, services)
                 if not (limited and service.outages > outages_before):
-                    later = (transient and held_back) or (error.code == QUEUE_TIMEOUT and not last_retry)
-                    return attempts.record(Answer(error=Failure(error.code, error.message, retry_later=later)))
+                    later = (transient and defer_last) or (error.code == QUEUE_TIMEOUT and not last_retry)
+                    return attempts.record(Answer(error=Failure(error.code, str(error.message), retry_later=later)))
                 attempts.forget_rate_limits()  # the service refused everything, so they say nothing of this case
         if self.price and answer.cost is None:
             answer.cost = self.price.of_answer(answer)
         return separate_reasoning(attempts.record(answer), self.reasoning_tags)
 
     async def _stop_if_dead(self, error: CallError, service: Service, services: Services) -> None:
-        """Cases may fail through their own content, so a service is dead only if it fails a probe too."""
+        """Stop the service if it also fails a probe. Failed cases are not proof, as their content may be the cause."""
         service.unanswered += 1
         if service.unanswered < FAILURES_BEFORE_PROBE and error.code not in _SERVICE_ERRORS:
             return
@@ -201,7 +205,7 @@ class RetryingProvider(Provider):
                 return
             try:
                 if self.limits.retries:
-                    await service.wait_out_quiet()
+                    await service.wait_for_retry_after()
                 await _with_retries(service, ping, self.limits.retries)
                 service.outages += tries > 1
             except CallError:
@@ -212,10 +216,10 @@ class RetryingProvider(Provider):
         return await service.call(partial(self.ping, service, services), PROBE)
 
     def _service(self, services: Services) -> Service:
-        if services not in self._joined:
+        if services not in self._services:
             most = MAX_AUTO_IN_PROCESS if self.in_process else max_connections()
-            self._joined[services] = services.service(*self.locate(), self.limits, most)
-        return self._joined[services]
+            self._services[services] = services.service(*self.locate(), self.limits, most)
+        return self._services[services]
 
     def _account(self, services: Services) -> Account | None:
         if services.budget and services not in self._accounts:
@@ -227,12 +231,15 @@ class RetryingProvider(Provider):
         return {}
 
     @cached_property
-    def _joined(self) -> dict[Services, Service]:
+    def _services(self) -> dict[Services, Service]:
         return {}
 
 
 async def _with_retries(service: Service, attempt: Send, retries: int, busy_is_enough: bool = False) -> Answer:
-    """Raises the last Fault, or Stopped."""
+    """Call `attempt`, retrying transient errors with backoff. Raises the last CallError, or Stopped.
+
+    A rate limit uses up no retry while the service answers other calls. With `busy_is_enough`, it counts as success.
+    """
     used = 0
     answers_before = service.answers
     while True:
@@ -244,15 +251,17 @@ async def _with_retries(service: Service, attempt: Send, retries: int, busy_is_e
                 return Answer()
             if error.action is not OnError.RETRY:
                 raise
-            if error.wait and error.wait > LONGEST_RETRY_AFTER:
-                error.message += f"; it asks for a wait of {error.wait:,.0f} s"
+            if error.wait and error.wait > MAX_RETRY_AFTER:
+                error.message = msg(
+                    "{cause}; it asks for a wait of {wait:,.0f} s", cause=error.message, wait=error.wait
+                )
                 raise service.stop(error) from None
             free = limited and await service.answers_others(answers_before)
             if used >= retries and not free:
-                service.keep_quiet(error.wait or 0)
+                service.note_retry_after(error.wait or 0)
                 raise
-            # A limit per minute has to be outwaited, so those waits grow faster: four add up to a minute.
-            backoff = min(FIRST_WAIT * (5 if limited else 2) ** used, LONGEST_WAIT)
+            # A per-minute limit has to expire, so these waits grow faster: four add up to a minute.
+            backoff = min(FIRST_WAIT * (5 if limited else 2) ** used, MAX_WAIT)
             backoff *= random.uniform(1, 1.3) if limited else random.uniform(0.5, 1)
             wait = error.wait * random.uniform(1, 1.2) if error.wait is not None else backoff
             used += not free

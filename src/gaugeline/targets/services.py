@@ -1,4 +1,4 @@
-"""What the targets of one command share: connections, and the limits of each service."""
+"""The state that the targets of one command share: connection pools, and the limits of each service."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Hashable, Sequence
@@ -9,6 +9,7 @@ from typing import Protocol, Self, TypeVar, cast
 
 from gaugeline.core.answer import Answer
 from gaugeline.core.errors import Stopped
+from gaugeline.core.messages import verbatim
 from gaugeline.targets.budget import Account, Budget, Spending
 from gaugeline.targets.capacity import CapacityEstimator, TrackedCall
 from gaugeline.targets.limits import Limits, PendingWrites, Slots, TokenBucket, stricter_bucket
@@ -28,7 +29,7 @@ QUEUE_TIMEOUT = "queue_timeout"
 
 
 class Service:
-    """One address, model and key, or one function. Every call to it passes through `call`."""
+    """One address, model and key, or one Python function. Every call to it passes through `call`."""
 
     def __init__(self, name: str, most_at_once: int, writes: PendingWrites) -> None:
         self.name = name
@@ -43,18 +44,19 @@ class Service:
         self.probing = asyncio.Lock()
         self._capacity: CapacityEstimator | None = CapacityEstimator(most_at_once)
         self._slots = Slots(self._capacity.limit)
-        self._widest = 0
+        self._peak_limit = 0
         self._stopped: Stopped | None = None
         self._stopping = asyncio.Event()
-        self._quiet_until = 0.0
+        self._retry_after_until = 0.0
         self._closed_until = 0.0
         self._requests: TokenBucket | None = None
         self._tokens: TokenBucket | None = None
-        self._held_back = 0  # calls that have a slot, and wait for another limit
+        self._throttled = 0  # calls that have a slot, and wait for another limit
         self._calls = 0
         self._in_flight: dict[int, bool] = {}  # by number, oldest first: whether it is a probe
 
     def limit(self, limits: Limits) -> None:
+        """Apply one more target's limits. The lowest of each limit wins."""
         if limits.concurrency != "auto":
             self._slots.resize(limits.concurrency if self._capacity else min(limits.concurrency, self._slots.size))
             self._capacity = None
@@ -81,8 +83,8 @@ class Service:
 
     @property
     def window(self) -> int:
-        """More than the slots, so that cases waiting to retry leave none idle, even just after `auto` fell."""
-        return 2 * self._slots.size + min(self.retrying, self._widest)
+        """The number of cases to keep in progress. It exceeds the slots, so that retry waits leave none idle."""
+        return 2 * self._slots.size + min(self.retrying, self._peak_limit)
 
     async def call(
         self,
@@ -91,14 +93,14 @@ class Service:
         account: Account | None = None,
         queue_timeout: float | None = None,
     ) -> Answer:
-        """Waits for the limits, then sends. `send` times itself, so that waiting here is no latency."""
-        likely_tokens = estimate.input_tokens + estimate.output_tokens
+        """Wait for the limits, then call `send`. It measures its own latency, so the wait is not counted."""
+        expected_tokens = estimate.input_tokens + estimate.output_tokens
         if queue_timeout is None:
-            held = await self._admit(estimate, account)
+            reserved = await self._admit(estimate, account)
         else:
             try:
                 async with asyncio.timeout(queue_timeout):
-                    held = await self._admit(estimate, account)
+                    reserved = await self._admit(estimate, account)
             except TimeoutError:
                 message = f"not sent: it waited {queue_timeout:g} s for our own limits"
                 raise CallError(QUEUE_TIMEOUT, message, OnError.FAIL) from None
@@ -110,27 +112,27 @@ class Service:
             if error.action is OnError.STOP:
                 raise self.stop(error) from None
             if self._tokens and error.code in ("rate_limited", "unreachable"):
-                self._tokens.refund(likely_tokens)
+                self._tokens.refund(expected_tokens)
             raise
         finally:
-            if account and held:
-                account.charge(held, estimate, outcome)
+            if account and reserved:
+                account.charge(reserved, estimate, outcome)
             self._slots.release()
         if self._tokens and answer.input_tokens is not None and answer.output_tokens is not None:
-            self._tokens.refund(likely_tokens - answer.input_tokens - answer.output_tokens)
+            self._tokens.refund(expected_tokens - answer.input_tokens - answer.output_tokens)
         self.answers += 1
         self.unanswered = 0
         return answer
 
     async def _admit(self, estimate: Estimate, account: Account | None) -> Spending | None:
-        """Takes a slot and a share of every other limit; no slot and no budget, if it raises."""
+        """Acquire a slot, the budget and the rate limits. If it raises, it holds no slot and no budget."""
         await self._slots.acquire()
-        self._held_back += 1
-        held = None
+        self._throttled += 1
+        reserved = None
         try:
             self.raise_if_stopped()
             if account:
-                held = await account.reserve(estimate)
+                reserved = await account.reserve(estimate)
             while True:
                 while self._closed_until and (wait := self._closed_until - monotonic()) > 0:
                     await self.pause(wait)
@@ -144,80 +146,89 @@ class Service:
                     await self.pause(0.05)
             self.raise_if_stopped()
         except BaseException as error:
-            if account and held:
-                account.charge(held, estimate, None)
+            if account and reserved:
+                account.charge(reserved, estimate, None)
             self._slots.release()
             if isinstance(error, Stopped):
                 self._halt(error)  # a spent budget also ends the waits of other cases
             raise
         finally:
-            self._held_back -= 1
-        return held
+            self._throttled -= 1
+        return reserved
 
     async def _send(self, send: Send, probe: bool) -> Answer:
+        """Make the call, and report its outcome to the capacity estimator."""
         number = self._calls = self._calls + 1
         self._in_flight[number] = probe
         concurrency = len(self._in_flight)
         capacity = None if probe else self._capacity  # a probe is far shorter than a case
-        flight = capacity and capacity.start(number, concurrency, monotonic())
+        tracked = capacity and capacity.start(number, concurrency, monotonic())
         try:
             answer = await send()
         except BaseException as error:
-            if capacity and flight:
-                self._learn_from_failure(capacity, flight, error)
+            if capacity and tracked:
+                self._learn_from_failure(capacity, tracked, error)
             raise
         finally:
             del self._in_flight[number]
         answer.concurrency = concurrency
-        if capacity and flight:
+        if capacity and tracked:
             now = monotonic()
-            latency = min(now - flight.started, (answer.latency_ms or inf) / 1000)
+            latency = min(now - tracked.started, (answer.latency_ms or inf) / 1000)
             first_token = min(latency, (answer.first_token_ms or inf) / 1000)
-            answer.above_capacity = capacity.answered(flight, first_token, latency, now)
+            answer.above_capacity = capacity.answered(tracked, first_token, latency, now)
             if capacity.limit != self._slots.size:
-                self._widest = max(self._widest, capacity.limit)
+                self._peak_limit = max(self._peak_limit, capacity.limit)
                 self._slots.resize(capacity.limit)
         return answer
 
-    def _learn_from_failure(self, capacity: CapacityEstimator, flight: TrackedCall, error: BaseException) -> None:
-        capacity.dropped(flight)
+    def _learn_from_failure(self, capacity: CapacityEstimator, tracked: TrackedCall, error: BaseException) -> None:
+        capacity.dropped(tracked)
         if isinstance(error, CallError) and error.action is OnError.RETRY:
-            # By slots: one that was just handed on stands for a call that is about to start.
-            others = self._slots.taken - self._held_back - 1
+            # Count slots, not calls: a slot that was just handed over is a call that is about to start.
+            others = self._slots.taken - self._throttled - 1
             limited = error.code == "rate_limited"
-            if capacity.refused(flight, others, limited) and not others and limited and error.wait:
+            if capacity.refused(tracked, others, limited) and not others and limited and error.wait:
                 self._closed_until = monotonic() + error.wait
             self._slots.resize(capacity.limit)
 
     async def answers_others(self, answers_before: int) -> bool:
-        """Whether it has answered since, or does answer one of the calls that are now in flight."""
+        """Return whether it has answered since `answers_before`, waiting for the calls now in flight if necessary."""
         newest = self._calls
         while self.answers == answers_before and next(iter(self._in_flight), newest + 1) <= newest:
             await asyncio.sleep(0.02)
         return self.answers > answers_before
 
     async def pause(self, seconds: float) -> None:
-        """Raises Stopped as soon as the service is, so that no wait delays the end of a run."""
+        """Sleep, but raise Stopped as soon as the service is stopped, so that no wait delays the end of a run."""
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 await self._stopping.wait()
         self.raise_if_stopped()
 
-    def keep_quiet(self, seconds: float) -> None:
-        """Notes a `Retry-After` that no case is waiting out."""
-        self._quiet_until = max(self._quiet_until, monotonic() + seconds)
+    def note_retry_after(self, seconds: float) -> None:
+        """Remember a `Retry-After` that no case is waiting for, so that later retries and probes respect it."""
+        self._retry_after_until = max(self._retry_after_until, monotonic() + seconds)
 
-    async def wait_out_quiet(self) -> None:
-        await self.pause(self._quiet_until - monotonic())
+    async def wait_for_retry_after(self) -> None:
+        await self.pause(self._retry_after_until - monotonic())
 
     def stop(self, cause: CallError) -> Stopped:
-        """No call is sent from now on."""
-        return self._halt(Stopped(f"{self.name}: {cause.message}", hint=cause.hint))
+        """Prevent all further calls, and return the error to raise."""
+        return self._halt(
+            Stopped(
+                "{service}: {cause}",
+                code="service_stopped",
+                service=self.name,
+                cause=cause.message,
+                hint=cause.hint and verbatim(cause.hint),
+            )
+        )
 
     def _halt(self, cause: Stopped) -> Stopped:
         self._stopped = self._stopped or cause
         self._stopping.set()
-        return Stopped(self._stopped.message, hint=self._stopped.hint)
+        return Stopped(verbatim(self._stopped.message), code=self._stopped.code, hint=self._stopped.hint)
 
     def raise_if_stopped(self) -> None:
         if self._stopped:
@@ -225,7 +236,7 @@ class Service:
 
 
 class Services:
-    """`load_blob` gives the bytes behind a `blob:DIGEST` image, and may block."""
+    """The services and connection pools of one command. `load_blob` loads a `blob:DIGEST` image, and may block."""
 
     def __init__(self, load_blob: Callable[[str], bytes], budget: Budget | None = None) -> None:
         self.budget = budget if budget and (budget.max_cost or budget.max_tokens) else None
@@ -243,7 +254,7 @@ class Services:
         await self._closing.aclose()
 
     def service(self, key: Hashable, name: str, limits: Limits, most_at_once: int) -> Service:
-        """The service that `key` stands for, which from now on keeps to `limits` too. `auto` ends at `most_at_once`."""
+        """Return the service for `key`, and apply `limits` to it. `most_at_once` caps `concurrency: auto`."""
         if key not in self._services:
             self._services[key] = self._new_service(key, name, most_at_once)
             if self.halted:
@@ -256,17 +267,17 @@ class Services:
 
     @property
     def in_flight(self) -> int:
-        """The calls that are sent and not answered, without probes, whose answers nobody needs."""
+        """The number of calls awaiting an answer. Probes are left out, since nobody needs their answers."""
         return sum(service.in_flight - service.probes_in_flight for service in self._services.values())
 
     def halt(self, cause: str) -> None:
-        """Calls in flight end as usual, and no other is sent."""
-        self.halted = self.halted or Stopped(cause)
+        """Prevent all further calls. Those in flight finish as usual."""
+        self.halted = self.halted or Stopped(verbatim(cause), code="calls_halted")
         for service in self._services.values():
             service._halt(self.halted)
 
     def shared(self, kind: type[Shared]) -> Shared:
-        """The one pool of its kind, made when first wanted and closed at the end."""
+        """Return the one pool of this kind, which is created on first use and closed on exit."""
         if kind not in self._pools:
             self._pools[kind] = kind()
             self._closing.push_async_callback(self._pools[kind].close)
@@ -277,11 +288,12 @@ BLOB = "blob:"
 
 
 def stored_images(images: Sequence[str]) -> list[str]:
+    """Return the images that are `blob:DIGEST` references. A stored request never holds an image's bytes."""
     return [image for image in images if image.startswith(BLOB)]
 
 
 async def load_images(images: Sequence[str], services: Services) -> list[str]:
-    """A data URL for each stored picture. Web addresses stay as they are, and are never fetched."""
+    """Replace each `blob:DIGEST` with a data URL. Web addresses stay as they are, and are never fetched."""
 
     def load(image: str) -> str:
         return services.load_blob(image.removeprefix(BLOB)).decode() if image.startswith(BLOB) else image

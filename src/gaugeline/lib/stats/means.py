@@ -48,7 +48,7 @@ def sign_test(changes: Floats) -> float:
 
 
 def _moments(values: Floats, weights: Floats, extreme: float) -> tuple[float, float, float]:
-    """Return the mean, variance and third central moment of the randomly weighted mean, with a unit added at `extreme`."""
+    """Return the first three moments of the randomly weighted mean, with one more unit at `extreme`."""
     values, weights = np.append(values, extreme), np.append(weights, weights.max())
     weights /= weights.sum()
     centre = float((weights * values).sum())

@@ -77,7 +77,7 @@ def quantile(values: Floats, share: float, units: int) -> Estimate:
 
 
 def binned_quantile(values: Floats, share: float) -> tuple[Floats, Statistic]:
-    """Return bin edges that are finest around the quantile of `values`, and the quantile as a statistic of bin counts."""
+    """Return bin edges that are finest around the quantile, and the quantile as a statistic of bin counts."""
     steps = np.linspace(-1, 1, MAX_BINS) ** 3
     edges = np.unique(np.quantile(values, share + steps * np.where(steps < 0, share, 1 - share), method="nearest"))
 

@@ -61,7 +61,7 @@ class Drop:
 
 
 def level_for(days: float, metrics: int) -> float:
-    """Return the significance level for a check of `days` of new traffic, so that checking often adds no false alarms."""
+    """Return the significance level for `days` of new traffic, so that checking often adds no false alarms."""
     return FALSE_ALARMS_A_DAY * min(max(days, 1 / 24), 30) / metrics
 
 

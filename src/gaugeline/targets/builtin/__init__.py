@@ -1,1 +1,1 @@
-"""One module for each provider, named after it."""
+"""The built-in providers, each with the code that reads its replies."""

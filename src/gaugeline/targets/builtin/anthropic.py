@@ -1,4 +1,4 @@
-"""Any service that speaks Anthropic's Messages."""
+"""The provider for Anthropic's Messages protocol."""
 
 from collections import defaultdict
 from typing import Any, ClassVar
@@ -44,6 +44,8 @@ _DELTA_KEYS = {
 
 
 class MessagesReader(ReplyReader):
+    """Reads a Messages reply from its content blocks."""
+
     def __init__(self) -> None:
         self._blocks: dict[int, Json] = {}
         self._pieces: defaultdict[tuple[int, str], list[str]] = defaultdict(list)  # by block and key
@@ -118,7 +120,7 @@ class Messages(WireFormat):
     path = "/messages"
     reader = MessagesReader
     length_param = "max_tokens"
-    # The limit is required, and includes the thinking that current models do unasked. They refuse any temperature.
+    # The limit is required, and includes the thinking that current models do by default. They refuse any temperature.
     defaults: ClassVar[Json] = {"max_tokens": 32_000}
 
     def prompt(self, messages: list[Json]) -> Json:
@@ -151,16 +153,16 @@ class Messages(WireFormat):
         return {"type": "image", "source": {"type": "base64", "media_type": media_type, "data": data}}
 
     def with_results(self, answer: Answer) -> list[Json]:
-        """Thinking blocks go back whole, with their signatures."""
+        """Send thinking blocks back unchanged, with their signatures."""
         results = [_result(call.id, call.result) for call in answer.tool_calls]
         return [_assistant(answer.carried), {"role": "user", "content": results}]
 
 
 def _assistant(blocks: list[Json]) -> Json:
-    """The service refuses blank text, and arguments that are no object."""
-    kept = [block for block in blocks if block["type"] != "text" or block["text"].strip()]
-    mended = [block if isinstance(block.get("input", {}), dict) else block | {"input": {}} for block in kept]
-    return {"role": "assistant", "content": mended}
+    """Return an assistant message without blank text or non-object arguments, which the service refuses."""
+    non_blank = [block for block in blocks if block["type"] != "text" or block["text"].strip()]
+    valid = [block if isinstance(block.get("input", {}), dict) else block | {"input": {}} for block in non_blank]
+    return {"role": "assistant", "content": valid}
 
 
 def _result(call_id: str | None, result: Any) -> Json:
@@ -173,7 +175,7 @@ class Anthropic(ModelProvider):
 
     key_header: ClassVar[str] = "x-api-key"
     # Later versions refuse a temperature for every model.
-    usual_headers: ClassVar[dict[str, str]] = {"anthropic-version": "2023-06-01"}
+    default_headers: ClassVar[dict[str, str]] = {"anthropic-version": "2023-06-01"}
 
     base_url: Url = "https://api.anthropic.com"
     """With or without /v1."""
@@ -190,7 +192,7 @@ class Anthropic(ModelProvider):
         return defaults | {"max_tokens": max(defaults["max_tokens"], safe_max_tokens(self.params))}
 
     def signature(self) -> dict[str, str]:
-        """A reply that is cut off gives no verdict, so how far our default limit exceeds the least one is left out."""
+        """Ignore how far our default output limit exceeds the safe one, as a truncated reply gives no score."""
         if not self.params.keys().isdisjoint(LENGTH_PARAMS):
             return self.identity()
         return self.identity() | {"params": dumps(self._params | {"max_tokens": safe_max_tokens(self.params)})}

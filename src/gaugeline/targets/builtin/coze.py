@@ -1,4 +1,4 @@
-"""A bot on Coze."""
+"""The provider for bots on Coze, through version 3 of its chat API."""
 
 from typing import Any, ClassVar
 
@@ -25,7 +25,7 @@ from gaugeline.targets.services import Services
 
 
 class CozeReader(ReplyReader):
-    wants_names = True
+    needs_event_names = True
 
     def __init__(self) -> None:
         self._answers: dict[str, list[str]] = {}  # a bot may send several messages
@@ -92,7 +92,7 @@ _PATH = "/v3/chat"
 class Coze(ApplicationProvider):
     """A bot on Coze that is published to the API."""
 
-    usual_vendor: ClassVar[Vendor] = COZE
+    default_vendor: ClassVar[Vendor] = COZE
 
     base_url: Url = "https://api.coze.cn"
     bot_id: Text = Field(min_length=1)
@@ -107,7 +107,7 @@ class Coze(ApplicationProvider):
     def url(self) -> str:
         return with_path(self.base_url, _PATH)
 
-    def parts(self) -> tuple[str, str, Any]:
+    def request_parts(self) -> tuple[str, str, Any]:
         body = {"bot_id": self.bot_id, "user_id": self.user, "stream": True, "auto_save_history": True}
         body["additional_messages"] = {
             "earlier": "{{ [] if conversation_id else history }}",  # later, the conversation holds them
@@ -121,21 +121,21 @@ class Coze(ApplicationProvider):
     def reader(self) -> ReplyReader:
         return CozeReader()
 
-    async def finished(self, body: Any, services: Services) -> Any:
-        asked = body["additional_messages"]
+    async def finalize_body(self, body: Any, services: Services) -> Any:
+        turn = body["additional_messages"]
         messages = [
             _message(each["role"], text_in(each["content"]))
-            for each in asked["earlier"]
+            for each in turn["earlier"]
             if each["role"] in ("user", "assistant") and each["content"]
         ]
-        if asked["images"]:
+        if turn["images"]:
             parts = [
-                {"type": "text", "text": asked["text"]},
-                *[await self._image(i, services) for i in asked["images"]],
+                {"type": "text", "text": turn["text"]},
+                *[await self._image(i, services) for i in turn["images"]],
             ]
             messages.append(_message("user", dumps(parts), "object_string"))
         else:
-            messages.append(_message("user", asked["text"]))
+            messages.append(_message("user", turn["text"]))
         if variables := body.get("custom_variables"):
             body["custom_variables"] = {name: as_text(value) for name, value in variables.items()}
         return body | {"user_id": as_text(body["user_id"]), "additional_messages": messages}

@@ -1,4 +1,4 @@
-"""A chat application or a workflow on Dify."""
+"""The provider for chat applications and workflows on Dify."""
 
 from math import inf
 from typing import Any, ClassVar, Literal, Self
@@ -22,7 +22,7 @@ _CURRENCIES = {"RMB": "CNY"}
 
 
 class DifyReader(ReplyReader):
-    """For a chat application. Its cost is taken if it is in `currency`."""
+    """Reads the reply of a chat application. The cost that it reports is used if it is in `currency`."""
 
     def __init__(self, currency: str | None) -> None:
         self._currency = currency
@@ -82,7 +82,7 @@ class DifyReader(ReplyReader):
         self.complete = self.ended = True
 
     def _read_node(self, node: Json) -> None:
-        """A chat application reports its documents and usage at the end."""
+        """Do nothing, because a chat application reports its documents and usage at the end."""
 
     def _read_workflow(self, run: Json) -> None:
         stopped_by = str(run.get("error")) if run.get("status") == "stopped" else ""
@@ -107,14 +107,14 @@ class DifyReader(ReplyReader):
         )
 
     def _cost(self, usage: Json) -> float | None:
-        """Dify says 0 for a model whose price it does not know."""
+        """Return the reported cost. Dify reports 0 when it does not know a model's price, so 0 becomes None."""
         stated = str(usage.get("currency"))
         cost = float(usage.get("total_price") or 0) if _CURRENCIES.get(stated, stated) == self._currency else 0
         return cost if 0 < cost < inf else None
 
 
 class WorkflowReader(DifyReader):
-    """Documents and usage are gathered from the nodes."""
+    """Reads the reply of a workflow, collecting documents and usage from its nodes."""
 
     def __init__(self, currency: str | None, output: JsonPath | None) -> None:
         super().__init__(currency)
@@ -172,7 +172,10 @@ def _document(resource: Json) -> Document:
 
 
 def _calls(thought: Json) -> list[ToolCall]:
-    """`tool` is names with `;` between them, and input and observation are by name."""
+    """Return the tool calls of an agent's thought.
+
+    `tool` lists names with `;`, and the other fields are keyed by name.
+    """
     inputs, observed = (parse_arguments(thought.get(key) or None) for key in ("tool_input", "observation"))
 
     def own(values: Any, name: str) -> Any:
@@ -191,8 +194,8 @@ _PATHS = {"chat": "/chat-messages", "workflow": "/workflows/run"}
 class Dify(ApplicationProvider):
     """An application on Dify, which its key selects."""
 
-    usual_vendor: ClassVar[Vendor] = DIFY
-    probe_refusals: ClassVar[tuple[int, ...]] = (401, *ApplicationProvider.probe_refusals)
+    default_vendor: ClassVar[Vendor] = DIFY
+    probe_failure_statuses: ClassVar[tuple[int, ...]] = (401, *ApplicationProvider.probe_failure_statuses)
 
     base_url: Url = "https://api.dify.ai/v1"
     app: Literal["chat", "workflow"] = "chat"
@@ -226,7 +229,7 @@ class Dify(ApplicationProvider):
     def reports_cost(self) -> bool:
         return self.price is None
 
-    def parts(self) -> tuple[str, str, Any]:
+    def request_parts(self) -> tuple[str, str, Any]:
         body: Json = {"inputs": self.inputs, "user": self.user, "response_mode": "streaming", "files": "{{ images }}"}
         if self.app == "chat":
             # Naming a conversation is one more call to a model.
@@ -239,7 +242,7 @@ class Dify(ApplicationProvider):
             return DifyReader(currency)
         return WorkflowReader(currency, JsonPath(self.output) if self.output else None)
 
-    def reading(self) -> Json:
+    def reply_options(self) -> Json:
         return {"output": self.output}
 
     def probe_address(self) -> RequestTarget:
@@ -249,7 +252,7 @@ class Dify(ApplicationProvider):
     def _root(self) -> str:
         return self.endpoint.path.removesuffix(_PATHS[self.app])
 
-    async def finished(self, body: Any, services: Services) -> Any:
+    async def finalize_body(self, body: Any, services: Services) -> Any:
         user, files = as_text(body["user"]), []
         for image in body["files"]:
             if image.startswith("data:"):

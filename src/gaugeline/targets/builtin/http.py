@@ -1,4 +1,4 @@
-"""Any application that answers over HTTP."""
+"""The provider for any application that answers over HTTP."""
 
 import re
 from typing import Annotated, Any, Literal, Self
@@ -69,11 +69,11 @@ class Http(ApplicationProvider):
     def reports_cost(self) -> bool:
         return self.reply.cost is not None
 
-    def parts(self) -> tuple[str, str, Any]:
+    def request_parts(self) -> tuple[str, str, Any]:
         return self.method, self.address, self.body
 
     def reader(self) -> ReplyReader:
         return MappedReader(self.reply)
 
-    def reading(self) -> Json:
+    def reply_options(self) -> Json:
         return {name: value for name, value in self.reply if name in self.reply.model_fields_set}

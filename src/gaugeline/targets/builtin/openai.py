@@ -1,4 +1,4 @@
-"""Any service that speaks one of OpenAI's two protocols."""
+"""Providers for OpenAI's Chat Completions and Responses protocols, at OpenAI, Azure or any compatible service."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -51,6 +51,8 @@ class _PartialCall:
 
 
 class ChatReader(ReplyReader):
+    """Reads a Chat Completions reply, including the variations of compatible vendors."""
+
     def __init__(self) -> None:
         self.started = self.complete = self.ended = False
         self._text: list[str] = []
@@ -159,7 +161,7 @@ class ChatReader(ReplyReader):
         self.started = bool(self._text or self._reasoning or self._refusal or self._calls)
 
     def _read_detail(self, piece: Json) -> None:
-        """A stream cuts each block of text into pieces, and the signature holds only for the whole."""
+        """Merge a piece of reasoning into its block, because a signature is valid only for the whole block."""
         last = self._reasoning_details[-1] if self._reasoning_details else {}
         key = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(piece.get("type", ""))
         if key and all(last.get(same) == piece.get(same) for same in ("type", "index")) and not last.get("signature"):
@@ -198,7 +200,7 @@ class Chat(WireFormat):
         return image_part(url)
 
     def with_results(self, answer: Answer) -> list[Json]:
-        """Reasoning goes back in the field that it came in, which DeepSeek and Moonshot insist on."""
+        """Send reasoning back in the field that it came in, which DeepSeek and Moonshot require."""
         thought, signatures = answer.carried
         calls, results = [], []
         for call, signature in zip(answer.tool_calls, signatures, strict=True):
@@ -209,8 +211,8 @@ class Chat(WireFormat):
             results.append({"role": "tool", "tool_call_id": call_id, "content": call.result})
         return [{"role": "assistant", "content": answer.output or None, **thought, "tool_calls": calls}, *results]
 
-    def said(self, answer: Answer, body: Json) -> list[Json]:
-        """Even if empty: some chat templates refuse two turns of the user's in a row."""
+    def assistant_messages(self, answer: Answer, body: Json) -> list[Json]:
+        """Return the answer even if it is empty, as some chat templates refuse two user messages in a row."""
         thought = answer.carried[0] if answer.carried else {}
         # While tools are offered, DeepSeek wants the reasoning of every turn back, also of one that called none.
         wanted = body["messages"][-1]["role"] == "tool" or ("tools" in body and "reasoning_content" in thought)
@@ -221,7 +223,10 @@ _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 
 
 class ResponsesReader(ReplyReader):
-    """The last event holds the whole response. Earlier ones count only where a gateway leaves its output empty."""
+    """Reads a Responses reply from its last event.
+
+    Earlier events are used only if a gateway leaves its output empty.
+    """
 
     def __init__(self) -> None:
         self._text: list[str] = []
@@ -262,7 +267,7 @@ class ResponsesReader(ReplyReader):
 
     def answer(self) -> Answer:
         items = self._response.get("output") or self._items
-        said = _parts([item for item in items if item.get("phase") != "commentary"], "message", "content")
+        final_parts = _parts([item for item in items if item.get("phase") != "commentary"], "message", "content")
         comments = _parts([item for item in items if item.get("phase") == "commentary"], "message", "content")
         thought = _parts(items, "reasoning", "content") or _parts(items, "reasoning", "summary")
         calls = [
@@ -271,7 +276,7 @@ class ResponsesReader(ReplyReader):
             if item["type"] == "function_call"
         ]
         cause = (self._response.get("incomplete_details") or {}).get("reason")
-        if cause == "content_filter" or any(part["type"] == "refusal" for part in said + comments):
+        if cause == "content_filter" or any(part["type"] == "refusal" for part in final_parts + comments):
             finish_reason = "content_filter"
         elif cause or self._response.get("status") == "incomplete":
             finish_reason = "length"
@@ -279,7 +284,7 @@ class ResponsesReader(ReplyReader):
             finish_reason = "tool_calls" if calls else "stop"
         tokens, model = parse_usage(self._response.get("usage") or {}), self._response.get("model")
         return Answer(
-            output=join_pieces(list(map(_text, said)) if said or comments else self._text),
+            output=join_pieces(list(map(_text, final_parts)) if final_parts or comments else self._text),
             reasoning="\n\n".join([*(part["text"] for part in thought), *map(_text, comments)]),
             tool_calls=calls,
             finish_reason=finish_reason,
@@ -331,11 +336,11 @@ class Responses(WireFormat):
         return {"type": "input_image", "image_url": url, "detail": "auto"}
 
     def with_results(self, answer: Answer) -> list[Json]:
-        """Reasoning items go back whole, with their encrypted content."""
+        """Send reasoning items back unchanged, with their encrypted content."""
         return [*answer.carried, *(_result(call.id, call.result) for call in answer.tool_calls)]
 
-    def said(self, answer: Answer, body: Json) -> list[Json]:
-        """Messages go back with their `phase`, without which the model may take its commentary for an answer."""
+    def assistant_messages(self, answer: Answer, body: Json) -> list[Json]:
+        """Send messages back with their `phase`, without which the model may take its commentary for an answer."""
         if phased := [item for item in answer.carried or () if item["type"] == "message" and item.get("phase")]:
             return [
                 _assistant(join_pieces(list(map(_text, item["content"])))) | {"phase": item["phase"]} for item in phased
@@ -377,7 +382,7 @@ DATED_VERSION = "2024-10-21"  # for an address that names a deployment but no ve
 class Azure(OpenAI):
     """Azure OpenAI. `model` is the name of the deployment."""
 
-    usual_vendor: ClassVar[Vendor] = AZURE
+    default_vendor: ClassVar[Vendor] = AZURE
     key_header: ClassVar[str] = "api-key"
 
     base_url: Url = Field()

@@ -14,5 +14,5 @@ for vendor in VENDORS:
             __doc__=f"Chat Completions at {vendor.name}.",
             base_url=(Url, vendor.base_url),
         )
-        preset.usual_vendor = vendor
+        preset.default_vendor = vendor
         provider(*vendor.presets)(preset)

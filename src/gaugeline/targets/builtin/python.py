@@ -1,31 +1,56 @@
-"""A user's Python function."""
+"""The provider for a user's Python function, and the validation of what it returns."""
 
-import asyncio
-import inspect
-import traceback
-from collections.abc import Awaitable, Hashable, Mapping
+from collections.abc import Awaitable
+from collections.abc import Hashable
+from collections.abc import Mapping
 from copy import deepcopy
-from functools import cached_property, partial
-from pathlib import Path
-from time import perf_counter
-from typing import Annotated, Any, ClassVar, Self
-from uuid import uuid4
-
-from pydantic import BeforeValidator, Field, PrivateAttr, StrictStr, ValidationError, ValidationInfo, model_validator
-
-from gaugeline.core.answer import Answer, Failure, ToolCall
-from gaugeline.core.case import TRACE_OUTCOME_COLUMNS, Case
+from functools import cached_property
+from functools import partial
+from gaugeline.core.answer import Answer
+from gaugeline.core.answer import Failure
+from gaugeline.core.answer import ToolCall
+from gaugeline.core.case import Case
+from gaugeline.core.case import TRACE_OUTCOME_COLUMNS
 from gaugeline.core.errors import Location
-from gaugeline.core.jsonio import Json, dumps, loads
-from gaugeline.core.options import Options, Text, validation_error
-from gaugeline.core.plugins import UserFunction, check_arguments, error_location, load_function
+from gaugeline.core.jsonio import Json
+from gaugeline.core.jsonio import dumps
+from gaugeline.core.jsonio import loads
+from gaugeline.core.options import Options
+from gaugeline.core.options import Text
+from gaugeline.core.options import validation_error
+from gaugeline.core.plugins import UserFunction
+from gaugeline.core.plugins import check_arguments
+from gaugeline.core.plugins import error_location
+from gaugeline.core.plugins import load_function
 from gaugeline.lib.text.structured import check_depth
 from gaugeline.targets import services as pictures
 from gaugeline.targets.base import provider
-from gaugeline.targets.conversation import MultiTurnProvider, script
-from gaugeline.targets.models import CallError, OnError, Question, check_document
+from gaugeline.targets.conversation import MultiTurnProvider
+from gaugeline.targets.conversation import script
+from gaugeline.targets.models import CallError
+from gaugeline.targets.models import OnError
+from gaugeline.targets.models import Question
+from gaugeline.targets.models import check_document
 from gaugeline.targets.reasoning import tags_setting
-from gaugeline.targets.services import Service, Services
+from gaugeline.targets.services import Service
+from gaugeline.targets.services import Services
+from pathlib import Path
+from pydantic import BeforeValidator
+from pydantic import Field
+from pydantic import PrivateAttr
+from pydantic import StrictStr
+from pydantic import ValidationError
+from pydantic import ValidationInfo
+from pydantic import model_validator
+from time import perf_counter
+from typing import Annotated
+from typing import Any
+from typing import ClassVar
+from typing import Self
+from uuid import uuid4
+import asyncio
+import inspect
+import traceback
 
 _WANTED = "text, an Answer or a dict of its fields"
 
@@ -50,6 +75,8 @@ class _ToolCallResult(Options):
 
 
 class _Result(Options):
+    """The fields that a function may return. A wrong type is that case's error, and is never scored."""
+
     output: StrictStr = ""
     reasoning: StrictStr = ""
     documents: list[Annotated[Any, BeforeValidator(check_document)]] | None = None
@@ -69,26 +96,26 @@ class _Result(Options):
 
 
 def validate_result(value: Any) -> Answer:
-    """Always a new Answer: the function may keep its own and return it again. Raises Fault."""
+    """Convert what a function returned to a new Answer, as the function may reuse its own. Raises CallError."""
     if isinstance(value, str):
-        return Answer(str.__str__(value))  # of an enum of texts, its value
+        return Answer(str.__str__(value))  # for a string enum, this gives its value
     if isinstance(value, Answer):
         value = {name: getattr(value, name) for name in _Result.model_fields}
     if not isinstance(value, Mapping):
         kind = "None" if value is None else type(value).__name__
         raise CallError("bad_return", f"the function returned {kind}, and should return {_WANTED}", OnError.FAIL)
     try:
-        returned = _Result.model_validate(value)
+        result = _Result.model_validate(value)
     except ValidationError as error:
         problem = validation_error(error.errors()[0], _Result, "the returned answer")
         raise CallError(
             "bad_return", " ".join(filter(None, (f"{problem.message}.", problem.hint))), OnError.FAIL
         ) from None
-    fields = dict(returned)
+    fields = dict(result)
     if failure := fields.pop("error"):
         code, message = (failure.code, failure.message) if isinstance(failure, Failure) else ("reported_error", failure)
         raise CallError(str(code), str(message), OnError.FAIL)
-    fields["tool_calls"] = [ToolCall(**dict(call)) for call in returned.tool_calls]
+    fields["tool_calls"] = [ToolCall(**dict(call)) for call in result.tool_calls]
     return Answer(**fields)
 
 
@@ -145,7 +172,7 @@ class Python(MultiTurnProvider):
         return (self._folder, self.function), self.function
 
     async def probe(self, services: Services) -> None:
-        """A call may have effects, so the function gets cases only."""
+        """Do nothing. A call may have side effects, so the function is called only with cases."""
 
     async def ping(self, service: Service, services: Services) -> Answer:
         raise CallError("timeout", "only a case can show that the function works", OnError.FAIL)
@@ -177,7 +204,7 @@ class Python(MultiTurnProvider):
         return answer
 
     def _start(self, case: Case) -> tuple[Any, float]:
-        """Timed where it runs, so that a busy event loop adds no latency."""
+        """Call the function and time it in its own thread, so that a busy event loop adds no latency."""
         started = perf_counter()
         try:
             return self._loaded.call(case), perf_counter() - started
@@ -196,12 +223,13 @@ class Python(MultiTurnProvider):
             return self._crash(error)
 
     def _crash(self, error: BaseException) -> CallError:
-        place = error_location(error, (self._folder / self.function.rpartition(":")[0]).resolve())
-        if place is None:
+        """Describe an exception, with its location in the user's file."""
+        location = error_location(error, (self._folder / self.function.rpartition(":")[0]).resolve())
+        if location is None:
             frame = traceback.extract_tb(error.__traceback__)[-1]
-            place = Location(frame.filename, frame.lineno)
-        file = Path(place.path)
+            location = Location(frame.filename, frame.lineno)
+        file = Path(location.path)
         if file.is_relative_to(self._folder.resolve()):
-            place = Location(file.relative_to(self._folder.resolve()), place.line)
-        said = traceback.format_exception_only(error)[-1].strip()
-        return CallError("exception", f"{place}: {said[:MAX_MESSAGE]}", OnError.FAIL)
+            location = Location(file.relative_to(self._folder.resolve()), location.line)
+        summary = traceback.format_exception_only(error)[-1].strip()
+        return CallError("exception", f"{location}: {summary[:MAX_MESSAGE]}", OnError.FAIL)

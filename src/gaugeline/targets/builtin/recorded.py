@@ -1,4 +1,4 @@
-"""Answers that the dataset already holds."""
+"""The provider for answers that are already recorded in the dataset."""
 
 import math
 from collections.abc import Collection, Container
@@ -18,10 +18,10 @@ from gaugeline.targets.models import Estimate, Question, check_document
 from gaugeline.targets.reasoning import ReasoningTags, separate_reasoning, tags_setting
 from gaugeline.targets.services import Services
 
-COPIED = "copied_columns"  # of a perturbed variant: those that only repeat its parent's
+COPIED = "copied_columns"  # lists the columns that a perturbed variant copied from its parent
 WINDOW = 64  # nothing is waited for, so this only keeps the scorers fed
 _ANSWERED = ("success", "ok", "")
-# A column named `status` may as well hold that of an order, so unasked it only explains an empty answer.
+# A column named `status` might hold an order's status, so without `status_column` it only explains an empty answer.
 _NOT_ANSWERED = (
     "fail",
     "failed",
@@ -51,10 +51,12 @@ class Recorded(Provider):
     reasoning_tags: ReasoningTags = True
     """An opening and a closing tag around reasoning, besides the common ones. With `false`, no tag is looked for."""
 
-    _usual_status: str = PrivateAttr(default="status")
+    _default_status_column: str = PrivateAttr(default="status")
 
     def match_columns(self, columns: Collection[str]) -> None:
-        self._usual_status = next((column for column in columns if column.casefold() in ("status", "状态")), "status")
+        self._default_status_column = next(
+            (column for column in columns if column.casefold() in ("status", "状态")), "status"
+        )
         for option, name in self.identity().items():
             alike = [column for column in columns if column.casefold() == name.casefold()]
             if len(alike) == 1:
@@ -71,7 +73,7 @@ class Recorded(Provider):
         if self.latency_column and fields.get(self.latency_column) is not None:
             request["latency_ms"] = self._latency(fields[self.latency_column])
         if self.status_column or not request["output"].strip():
-            status = str(fields.get(self.status_column or self._usual_status, "")).strip()
+            status = str(fields.get(self.status_column or self._default_status_column, "")).strip()
             if status.lower() not in _ANSWERED if self.status_column else status.lower() in _NOT_ANSWERED:
                 request["status"] = status[:200]
         return request | tags_setting(self.reasoning_tags)
@@ -108,10 +110,10 @@ class Recorded(Provider):
 
 
 def recorded_columns(suite: Suite, besides: Container[str] = ()) -> set[str]:
-    """The columns that hold the answers of a suite's targets, and so are never read as the reference."""
+    """Return the columns that hold a suite's recorded answers, which must never be read as the reference."""
     columns = set()
     for name, spec in suite.targets.items():
         if spec.provider == "recorded" and name not in besides:
-            with suppress(InputError):  # it is told when the target is checked
+            with suppress(InputError):  # it is reported when the target is checked
                 columns |= suite.configure(Recorded, "targets", name).answer_columns()
     return columns

@@ -1,1 +1,1 @@
-"""Calls over HTTP, whatever their wire format. Only `transport` imports aiohttp."""
+"""The shared parts of providers that call over HTTP. Only `transport` imports aiohttp."""

@@ -1,4 +1,4 @@
-"""What all providers of applications share: a templated request, and conversations that either side may keep."""
+"""The base class for applications: a templated request, and conversations whose state either side may keep."""
 
 from base64 import b64decode
 from functools import cached_property
@@ -47,7 +47,7 @@ _CONVERSATION_VARIABLES = _SENDS_HISTORY | _KEEPS_STATE
 
 
 class _CallHistory:
-    """How its calls have gone so far."""
+    """Counts how a provider's calls have gone so far."""
 
     answered = False
     misread = 0
@@ -55,33 +55,33 @@ class _CallHistory:
 
 
 class ApplicationProvider(HttpProvider):
-    """A request holds what a template reads of the case, so that each call can be rendered with its keys and ids."""
+    """Base class for applications. A request stores the templates' inputs, so each call can add its keys and ids."""
 
-    usual_vendor: ClassVar[Vendor] = APPLICATION
-    probe_refusals: ClassVar[tuple[int, ...]] = (407, 502, 503, 504)
+    default_vendor: ClassVar[Vendor] = APPLICATION
+    probe_failure_statuses: ClassVar[tuple[int, ...]] = (407, 502, 503, 504)
 
-    def parts(self) -> tuple[str, str, Any]:
-        """The method, and the templates of the address and of the body."""
+    def request_parts(self) -> tuple[str, str, Any]:
+        """Return the HTTP method, the URL template and the body template."""
         raise NotImplementedError
 
     def reader(self) -> ReplyReader:
         raise NotImplementedError
 
-    def reading(self) -> Json:
-        """The options that decide which answer is read from a reply."""
+    def reply_options(self) -> Json:
+        """Return the options that determine how an answer is read from a reply."""
         return {}
 
-    async def finished(self, body: Any, services: Services) -> Any:
-        """The rendered body as it is sent."""
+    async def finalize_body(self, body: Any, services: Services) -> Any:
+        """Return the rendered body as it is sent. A subclass may upload images here."""
         return body
 
     def probe_address(self) -> RequestTarget:
-        """OPTIONS runs no handler's work, and any reply to it shows that the server is there."""
+        """Return the request for a probe. OPTIONS has no side effects, and any reply shows that the server is up."""
         return RequestTarget("OPTIONS", self.endpoint.path, {})
 
     @cached_property
     def template(self) -> RequestTemplate:
-        method, url, body = self.parts()
+        method, url, body = self.request_parts()
         return RequestTemplate(method, url, {name: text for name, text in self.headers.items() if "{{" in text}, body)
 
     @model_validator(mode="after")
@@ -95,7 +95,7 @@ class ApplicationProvider(HttpProvider):
 
     @property
     def fixed_body(self) -> Json:
-        return {"templates": [*self.parts(), self.headers]}
+        return {"templates": [*self.request_parts(), self.headers]}
 
     def columns(self) -> set[str]:
         names = self.template.required | self.template.variables.intersection(self._dataset_columns)
@@ -103,17 +103,17 @@ class ApplicationProvider(HttpProvider):
         return set(names - _BUILT_IN_VARIABLES - self._key_names.keys()) | system.intersection(self._dataset_columns)
 
     def identity(self) -> dict[str, str]:
-        _, url, body = self.parts()
+        _, url, body = self.request_parts()
         return {"url": url, "body": dumps(body)} | tags_setting(self.reasoning_tags)
 
     def request(self, question: Question) -> Json:
         case, reads = question.case, self.template.variables
         if case.images and not reads & {"images", "messages"}:
             raise InputError("the case has images, but the request has no place for them", hint="Use {{ images }}.")
-        lacking = "followups" if case.followups else "history" if case.history else None
-        if lacking and not reads & _CONVERSATION_VARIABLES:
+        needed = "followups" if case.followups else "history" if case.history else None
+        if needed and not reads & _CONVERSATION_VARIABLES:
             hint = "Use {{ messages }}, {{ history }}, {{ conversation_id }} or {{ session_id }} in the request."
-            raise InputError(f"the case has {lacking}, but the request cannot carry a conversation", hint=hint)
+            raise InputError(f"the case has {needed}, but the request cannot carry a conversation", hint=hint)
         fields = {name: value for name, value in case.fields.items() if name in reads and name not in _TURN_FIELDS}
         fields |= {"tools": tool_definitions(case.tools)} if "tools" in fields else {}
         turn = {"input": case.input, "prompt": user_text(question), "images": case.images}
@@ -126,7 +126,7 @@ class ApplicationProvider(HttpProvider):
         replayed = []
         if reads & _SENDS_HISTORY:
             state["history"] = case.history
-        else:  # the application keeps its own, so it has to be asked what the user asked before
+        else:  # the application keeps its own, so the user's earlier messages are replayed
             replayed = [text_in(message["content"]) for message in case.history if message["role"] == "user"]
         if replayed:
             state |= {"turn": _followup(replayed[0]), "question": turn, "turns_to_question": len(replayed)}
@@ -134,7 +134,7 @@ class ApplicationProvider(HttpProvider):
         request = self.destination | {
             "call": address._asdict(),
             "body": body,
-            "reading": self.reading(),
+            "reading": self.reply_options(),
             "state": state,
         }
         return request | script([*replayed, case.input, *case.followups], replayed=len(replayed))
@@ -142,17 +142,17 @@ class ApplicationProvider(HttpProvider):
     def after_turn(self, request: Json, answer: Answer, followup: str) -> Json:
         state = request["state"]
         images = state["turn"]["images"] if "messages" in self.template.variables else []
-        said = [
+        messages = [
             *build_messages(None, [], state["turn"]["prompt"], images),
             {"role": "assistant", "content": answer.output},
         ]
         left = state.get("turns_to_question", 0) - 1
         turn = state["question"] if left == 0 else _followup(followup)
-        later = {"history": state["history"] + said, "turn": turn, "turns_to_question": left}
+        later = {"history": state["history"] + messages, "turn": turn, "turns_to_question": left}
         return request | {"state": state | answer.carried | later}
 
     def likely_usage(self, request: Json) -> tuple[int, int] | None:
-        """What the application adds to its own model's prompt cannot be known."""
+        """Estimate the tokens from the body alone, as what the application adds to its model's prompt is unknown."""
         return (
             (estimate_tokens(dumps(request["body"])), TYPICAL_OUTPUT_TOKENS) if self.price or self.limits.tpm else None
         )
@@ -175,7 +175,7 @@ class ApplicationProvider(HttpProvider):
         return {name: read_variable(name.removeprefix(KEY_PREFIX)).strip() for name in self._key_names}
 
     @cached_property
-    def _record(self) -> _CallHistory:
+    def _history(self) -> _CallHistory:
         return _CallHistory()
 
     async def call(self, request: Json, service: Service, services: Services) -> Answer:
@@ -196,11 +196,11 @@ class ApplicationProvider(HttpProvider):
         except InputError as error:
             raise CallError("bad_request", safe_excerpt(error.message, self.endpoint), OnError.FAIL) from None
         try:
-            data = self._encoded(await self.finished(body, services))
+            data = self._encoded(await self.finalize_body(body, services))
             answer = await self.send(data, self.reader(), services, streamed=None, to=address)
         except CallError as error:
-            raise self._judged(error) from None
-        self._record.answered = True
+            raise self._track_failure(error) from None
+        self._history.answered = True
         if answer.conversation_id:
             carried[CONVERSATION_ID] = answer.conversation_id if answer.carried is None else answer.carried
         answer.conversation_id = answer.conversation_id or (
@@ -214,22 +214,22 @@ class ApplicationProvider(HttpProvider):
             return urlencode({name: as_text(value) for name, value in body.items()}, errors="replace").encode()
         return None if body is None else dumps(body).encode(errors="replace")
 
-    def _judged(self, error: CallError) -> CallError:
-        """A wrong path in the suite would otherwise be paid for in every case."""
+    def _track_failure(self, error: CallError) -> CallError:
+        """Count a failure. Stop if a wrong path has failed every case so far, since each of them is paid for."""
         if error.code == PATH_MISSED:
             error.message = safe_excerpt(error.message, self.endpoint)
         if error.code == PATH_MISSED or (error.code == "not_found" and self.template.path_varies):
-            self._record.misread += 1
-            hopeless = self._record.misread >= FAILURES_BEFORE_ANY_ANSWER and not self._record.answered
-            error.action = OnError.STOP if hopeless else OnError.FAIL
-        self._record.failed += 1
+            self._history.misread += 1
+            never_worked = self._history.misread >= FAILURES_BEFORE_ANY_ANSWER and not self._history.answered
+            error.action = OnError.STOP if never_worked else OnError.FAIL
+        self._history.failed += 1
         return error
 
     async def ping(self, service: Service, services: Services) -> Answer:
-        if not self._record.answered and self._record.failed >= FAILURES_BEFORE_ANY_ANSWER:
+        if not self._history.answered and self._history.failed >= FAILURES_BEFORE_ANY_ANSWER:
             raise CallError("server_error", "its server replies, but it has answered no case", OnError.FAIL)
-        await self.connections(services).knock(
-            self.endpoint, self.probe_address(), self.probe_limits, self.probe_refusals
+        await self.connections(services).probe(
+            self.endpoint, self.probe_address(), self.probe_limits, self.probe_failure_statuses
         )
         return Answer()
 
@@ -263,7 +263,7 @@ class _FileIdReader(ReplyReader):
 async def upload_image(
     target: HttpProvider, path: str, data_url: str, fields: dict[str, str], services: Services
 ) -> str:
-    """Gives the file's id. Raises Fault."""
+    """Upload a data URL as a file and return its id, for platforms that take no inline images. Raises CallError."""
     head, _, data = data_url.partition(",")
     media_type, boundary = head.removeprefix("data:").partition(";")[0], uuid4().hex
     opening = f"--{boundary}\r\nContent-Disposition: form-data; name="

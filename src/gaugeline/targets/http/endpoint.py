@@ -1,4 +1,4 @@
-"""Where calls go and with which keys. Settings hold `${NAME}`; only an Endpoint holds the values."""
+"""Known vendors, and the URL and keys of an endpoint. Options hold `${NAME}`; only an Endpoint holds the values."""
 
 import os
 import re
@@ -18,6 +18,8 @@ from gaugeline.core.options import Text
 
 @dataclass(frozen=True)
 class Vendor:
+    """A known service: its address, the only domains that its key may be sent to, and its quirks."""
+
     name: str
     key_variables: tuple[str, ...] = ()
     domains: tuple[str, ...] = ()
@@ -29,10 +31,11 @@ class Vendor:
     statuses: Mapping[str, int] = field(default_factory=dict)  # what its own error codes mean, as HTTP statuses
     # What it means when one of these patterns is in an error's message: an HTTP status, or a standard error code.
     causes: Mapping[str, int | str] = field(default_factory=dict)
-    concessions: tuple[str, ...] = ()  # those that it is known to need, by their names in `CONCESSIONS`
+    workarounds: tuple[str, ...] = ()  # those that it is known to need, by their names in `WORKAROUNDS`
     is_application: bool = False  # its numeric error codes are its own, and not some model vendor's
 
     def serves(self, url: SplitResult) -> bool:
+        """Return whether the URL is on one of this vendor's own HTTPS domains."""
         return url.scheme == "https" and f".{url.hostname}".endswith(tuple(f".{name}" for name in self.domains))
 
     @property
@@ -106,7 +109,7 @@ VENDORS = (
         ("api.deepseek.com",),
         "https://api.deepseek.com",
         ("deepseek",),
-        concessions=("reasoning_content",),
+        workarounds=("reasoning_content",),
     ),
     Vendor(
         "DashScope",
@@ -176,6 +179,7 @@ VENDORS = (
 
 
 def vendor_at(url: SplitResult) -> Vendor | None:
+    """Return the vendor that owns a URL, if any."""
     return next((vendor for vendor in VENDORS if vendor.serves(url)), None)
 
 
@@ -192,6 +196,7 @@ def _is_literal_key(name: str, value: str) -> bool:
 
 
 def check_url(text: str) -> str:
+    """Return a URL option. Raises ValueError if it is malformed or contains a literal key."""
     text = text.strip()
     try:
         url = urlsplit(text)
@@ -216,6 +221,7 @@ def _headers(headers: dict[str, str]) -> dict[str, str]:
 
 
 def check_params(params: Json) -> Json:
+    """Return request parameters. Raises ValueError if one of them is a literal key."""
     # Only the top level: a schema further down may well have a property named "key".
     for name, value in params.items():
         if isinstance(value, str) and _KEY_PARAM.search(name) and not VARIABLE.search(value):
@@ -237,7 +243,7 @@ VariableName = Annotated[str, AfterValidator(_variable_name)]
 
 
 def with_path(base_url: str, path: str) -> str:
-    """The base may have a query, or end in the path or its first part already."""
+    """Append a path to a base URL, which may have a query or already end in the path or its first part."""
     url = urlsplit(base_url)
     base = url.path.rstrip("/")
     base = base.removesuffix(path if base.endswith(path) else path.rpartition("/")[0])
@@ -245,7 +251,7 @@ def with_path(base_url: str, path: str) -> str:
 
 
 def check_key_destination(url: str, variables: Iterable[str]) -> None:
-    """Else changing the address in a copied target would hand one vendor's key to another."""
+    """Raise InputError if a vendor's key would be sent elsewhere, as after editing the address of a copied target."""
     for variable in variables:
         for vendor in VENDORS:
             if variable in vendor.key_variables and not vendor.serves(urlsplit(url)):
@@ -256,7 +262,7 @@ def check_key_destination(url: str, variables: Iterable[str]) -> None:
 
 
 class RequestTarget(NamedTuple):
-    """Of one call, on an endpoint's host. It may hold keys."""
+    """The method, path and headers of one call to an endpoint's host. It may contain keys."""
 
     method: str
     path: str  # with the query, encoded
@@ -264,7 +270,10 @@ class RequestTarget(NamedTuple):
 
 
 class Endpoint:
-    """Making one reads the keys, and raises InputError if one is missing. It has no printable form."""
+    """A URL and headers with their keys filled in, so it has no printable form.
+
+    Raises InputError if a key is missing.
+    """
 
     def __init__(
         self,

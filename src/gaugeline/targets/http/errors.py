@@ -1,4 +1,4 @@
-"""What an error reply means. The vendor's own code counts before the status, which vendors use differently."""
+"""Classifies error replies. A vendor's own code takes priority over the status, which vendors use differently."""
 
 import json
 import math
@@ -24,7 +24,7 @@ _LITELLM_CODES = {
 
 
 def wrapped_error(error: Json) -> Any:
-    """Return the body of the vendor's error, as JSON or text. Return None if the error is not a gateway's."""
+    """Return the vendor's error inside an error from OpenRouter or LiteLLM, or None if it is not from a gateway."""
     match error:
         case {"metadata": {"raw": raw}} if raw:
             return _leading_json(raw) if isinstance(raw, str) else raw
@@ -36,7 +36,7 @@ def wrapped_error(error: Json) -> Any:
 
 
 def _leading_json(text: str) -> Any:
-    """LiteLLM adds its own remarks after the vendor's JSON."""
+    """Parse the JSON at the start of a text, since LiteLLM appends its own remarks. Other text is returned as it is."""
     if text.startswith(("{", "[")):
         with suppress(ValueError):
             return json.JSONDecoder().raw_decode(check_depth(text))[0]
@@ -90,85 +90,88 @@ _WRONG_SETUP = {
 
 
 def classify_error(status: int, body: Any, headers: Mapping[str, str], endpoint: Endpoint) -> CallError:
-    """`body` is parsed JSON, or text. Status 200 stands for an error inside a reply."""
+    """Turn an error reply into a CallError.
+
+    `body` is parsed JSON or text, and status 200 means an error in the body.
+    """
     error = _innermost(body)
     codes = _codes(error)
     message = _message(body)
-    said = f"HTTP {status}" if status != 200 else "an error after HTTP 200"
-    if words := safe_excerpt(message, endpoint):
-        said += f": {words}"
+    detail = f"HTTP {status}" if status != 200 else "an error after HTTP 200"
+    if excerpt := safe_excerpt(message, endpoint):
+        detail += f": {excerpt}"
     if wrapped := wrapped_error(error):
         # The gateway's key and balance at the vendor are not the user's, so only codes about this request count.
         codes += [
             code for code in _codes(_innermost(wrapped)) if _FILTERED.fullmatch(code) or _TOO_LONG.fullmatch(code)
         ]
         outer, message = message, _message(wrapped)
-        words = safe_excerpt(message, endpoint)
+        excerpt = safe_excerpt(message, endpoint)
         if message not in outer:
-            said += f": {words}"
-    if isinstance(error.get("param"), str) and error["param"] not in said:
-        said += f" ({safe_excerpt(error['param'], endpoint)})"
+            detail += f": {excerpt}"
+    if isinstance(error.get("param"), str) and error["param"] not in detail:
+        detail += f" ({safe_excerpt(error['param'], endpoint)})"
 
     known = chain(endpoint.vendor.causes.items(), CAUSES_AT_ANY_ADDRESS.items())
     causes = (meaning for pattern, meaning in known if re.search(pattern, message))
-    if meant := next(chain(causes, filter(None, map(endpoint.vendor.statuses.get, codes))), None):
-        status, codes = (meant, []) if isinstance(meant, int) else (status, [meant])
+    if mapped := next(chain(causes, filter(None, map(endpoint.vendor.statuses.get, codes))), None):
+        status, codes = (mapped, []) if isinstance(mapped, int) else (status, [mapped])
     elif endpoint.vendor.is_application:
         codes = [code for code in codes if not (code.isdigit() and len(code) > 3)]
 
-    def worded(pattern: re.Pattern[str]) -> bool:
-        """Only from the start, where the service's own words are: further on it may quote the case."""
-        return status == 400 and pattern.match(words) is not None
+    def starts_with(pattern: re.Pattern[str]) -> bool:
+        """Match only the start of the message, because the rest may quote the case."""
+        return status == 400 and pattern.match(excerpt) is not None
 
-    def coded(pattern: re.Pattern[str]) -> bool:
+    def has_code(pattern: re.Pattern[str]) -> bool:
         return any(map(pattern.fullmatch, codes))
 
     if status == 200:
         stated = next((int(code) for code in codes if re.fullmatch("[45][0-9][0-9]", code)), None)
-        status = stated or (429 if coded(_LIMITED) else 400 if coded(_BAD_REQUEST) else 500)
+        status = stated or (429 if has_code(_LIMITED) else 400 if has_code(_BAD_REQUEST) else 500)
     wait = _retry_after(headers)
     flagged = not _inner(error, "metadata").keys().isdisjoint(("flagged_input", "patterns"))  # by OpenRouter
     day_used_up = "resource_exhausted" in codes and "PerDay" in dumps(error.get("details"))  # Gemini's
-    if coded(_FILTERED) or worded(_FILTERED_WORDS) or flagged:
-        return CallError("content_filter", said, OnError.FAIL)
-    if coded(_NO_BALANCE) or worded(_NO_BALANCE_WORDS) or day_used_up or (status == 402 and wait is None):
-        return CallError("no_balance", f"the balance or quota is used up ({said})", OnError.STOP, hint="Top it up.")
-    if status in (401, 403) or coded(_BAD_KEY) or worded(_BAD_KEY_WORDS):
+    if has_code(_FILTERED) or starts_with(_FILTERED_WORDS) or flagged:
+        return CallError("content_filter", detail, OnError.FAIL)
+    if has_code(_NO_BALANCE) or starts_with(_NO_BALANCE_WORDS) or day_used_up or (status == 402 and wait is None):
+        return CallError("no_balance", f"the balance or quota is used up ({detail})", OnError.STOP, hint="Top it up.")
+    if status in (401, 403) or has_code(_BAD_KEY) or starts_with(_BAD_KEY_WORDS):
         keys = " and ".join(endpoint.variables)
         hint = f"Check the key in {keys}." if keys else "No key was sent. Name its variable in `api_key_env`."
-        if status == 403 and not coded(_BAD_KEY):  # a guardrail or a firewall may object to this one prompt
-            return CallError("forbidden", f"the key or this request was refused ({said})", OnError.FAIL, hint=hint)
-        return CallError("key_refused", f"the key was refused ({said})", OnError.STOP, hint=hint)
-    if remedy_hint := next((hint for pattern, hint in _WRONG_SETUP.items() if worded(pattern)), None):
-        return CallError("unsupported", said, OnError.STOP, hint=remedy_hint)
+        if status == 403 and not has_code(_BAD_KEY):  # a guardrail or a firewall may object to this one prompt
+            return CallError("forbidden", f"the key or this request was refused ({detail})", OnError.FAIL, hint=hint)
+        return CallError("key_refused", f"the key was refused ({detail})", OnError.STOP, hint=hint)
+    if setup_hint := next((hint for pattern, hint in _WRONG_SETUP.items() if starts_with(pattern)), None):
+        return CallError("unsupported", detail, OnError.STOP, hint=setup_hint)
     if status in (404, 405):
-        hint = "Set `api: responses` on this target." if "supported in v1/responses" in words else endpoint.advice
-        return CallError("not_found", f"no such address or model ({said})", OnError.STOP, hint=hint)
+        hint = "Set `api: responses` on this target." if "supported in v1/responses" in excerpt else endpoint.advice
+        return CallError("not_found", f"no such address or model ({detail})", OnError.STOP, hint=hint)
     if status == 407:
-        return CallError("unreachable", f"the proxy wants a login ({said})", OnError.STOP)
+        return CallError("unreachable", f"the proxy wants a login ({detail})", OnError.STOP)
     if 300 <= status < 400:
         elsewhere = safe_excerpt(headers.get("Location", "another address").partition("?")[0], endpoint)
         hint = "Redirects are not followed, so that keys go only where the suite says. Correct the address."
         return CallError("redirected", f"HTTP {status} redirects to {elsewhere}", OnError.STOP, hint=hint)
-    if status == 413 or coded(_TOO_LONG) or worded(_TOO_LONG_WORDS):
-        return CallError("too_long", said, OnError.FAIL)
+    if status == 413 or has_code(_TOO_LONG) or starts_with(_TOO_LONG_WORDS):
+        return CallError("too_long", detail, OnError.FAIL)
     if status in (402, 429):
         hint = "Lower limits.concurrency, or set limits.rpm or limits.tpm."
         none_left = any(value == "0" and _QUOTA_LEFT.search(name) for name, value in headers.items())
         quota = none_left or _QUOTA_WORDS.search(dumps(body)) is not None
         return CallError(
-            "rate_limited", f"rate limited ({said})", OnError.RETRY, wait=wait, hint=hint, over_quota=quota
+            "rate_limited", f"rate limited ({detail})", OnError.RETRY, wait=wait, hint=hint, over_quota=quota
         )
     if status in (408, 409) or status >= 500:
         action = OnError.FAIL if headers.get("x-should-retry") == "false" else OnError.RETRY
-        return CallError("server_error", said, action, wait=wait, status=status)
-    return CallError("bad_request", said, OnError.FAIL)
+        return CallError("server_error", detail, action, wait=wait, status=status)
+    return CallError("bad_request", detail, OnError.FAIL)
 
 
 def safe_excerpt(text: str, endpoint: Endpoint) -> str:
-    """Keys are hidden before the text is cut: half a key would not be recognised afterwards."""
-    words = " ".join(endpoint.hide_keys(text).split())
-    return "".join(filter(str.isprintable, words[:MAX_QUOTED])) + ("…" if len(words) > MAX_QUOTED else "")
+    """Return a short, printable excerpt with keys hidden. They are hidden first, as half a key would not be found."""
+    excerpt = " ".join(endpoint.hide_keys(text).split())
+    return "".join(filter(str.isprintable, excerpt[:MAX_QUOTED])) + ("…" if len(excerpt) > MAX_QUOTED else "")
 
 
 def _message(body: Any) -> str:
@@ -177,6 +180,7 @@ def _message(body: Any) -> str:
 
 
 def _innermost(body: Any) -> dict[str, Any]:
+    """Return the error object of a body, however the vendor nests it."""
     body = body[0] if isinstance(body, list) and body else body
     if not isinstance(body, dict):
         return {"message": body or " "}
@@ -199,6 +203,7 @@ def _inner(error: dict[str, Any], key: str) -> dict[str, Any]:
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:
+    """Return how many seconds the response's headers ask us to wait, if they do."""
     for name, per_second in (("retry-after-ms", 1000), ("retry-after", 1)):
         with suppress(ValueError):
             if 0 <= (seconds := float(headers.get(name, "")) / per_second) < math.inf:

@@ -1,4 +1,4 @@
-"""What all providers of bare models share, whichever protocol they speak."""
+"""The base class for language models, whichever protocol they use, and workarounds for services' quirks."""
 
 import re
 from collections.abc import Callable, Hashable, Mapping
@@ -46,7 +46,7 @@ _LEAST_PER_CHINESE_CHARACTER = 0.45
 
 
 def check_prompt_truncation(messages: list[Json], input_tokens: int | None) -> None:
-    """Raise Fault if the service read fewer tokens than the prompt could possibly have."""
+    """Raise CallError if Ollama cut the prompt to fit its context. The only sign is a token count that is too low."""
     text = "\n".join(text_in(message.get("content")) for message in messages)
     if input_tokens and len(text) > SMALLEST_CONTEXT and input_tokens < (least := min_tokens(text)):
         message = (
@@ -57,12 +57,14 @@ def check_prompt_truncation(messages: list[Json], input_tokens: int | None) -> N
 
 
 def min_tokens(text: str) -> int:
-    """Tokenizers need a token for each word and for every three digits, and about one for two Chinese characters."""
+    """Return a lower bound on tokens: one per word or three digits, and about one per two Chinese characters."""
     return len(_WORDS.findall(text)) + int(len(_CHINESE.findall(text)) * _LEAST_PER_CHINESE_CHARACTER)
 
 
 class Workaround(NamedTuple):
-    asked_for: re.Pattern[str]  # in the service's error message
+    """A change that makes a service accept a request. It alters only our defaults, never what the suite sets."""
+
+    trigger: re.Pattern[str]  # searched for in the service's error message
     change: Callable[[Json], Json]  # returns an equal body if there is nothing to change
     note: str
     unless_set: tuple[str, ...] = ()  # it is not made if the suite sets one of these parameters
@@ -73,7 +75,7 @@ def _without(name: str) -> Callable[[Json], Json]:
     return lambda body: {key: value for key, value in body.items() if key != name}
 
 
-def _renamed_limit(body: Json) -> Json:
+def _rename_limit(body: Json) -> Json:
     return {"max_completion_tokens" if key == "max_tokens" else key: value for key, value in body.items()}
 
 
@@ -82,7 +84,7 @@ def _lower_limit(body: Json) -> Json:
 
 
 def _blank_reasoning(body: Json) -> Json:
-    """A case's `history` has no reasoning to send back, and DeepSeek takes one space in its place."""
+    """Add blank reasoning to assistant messages. A case's `history` has none, and DeepSeek accepts a space instead."""
     if "tools" not in body or "messages" not in body:
         return body
     blank = {"reasoning_content": " "}
@@ -106,7 +108,7 @@ WORKAROUNDS = {
     ),
     "max_tokens": Workaround(
         re.compile("(?i)support.*max_completion_tokens|max_completion_tokens.*support"),
-        _renamed_limit,
+        _rename_limit,
         "the service refused max_tokens, so it was sent as max_completion_tokens",
     ),
     # Whether the limit fits the context depends on the case, so one long case must not lower it for the others.
@@ -138,6 +140,8 @@ _KEEPS_ITS_TEMPERATURE = re.compile(r"(?i)gemini-(?![12]\b)")
 
 
 class ModelProvider(HttpProvider):
+    """Base class for targets that are a language model, as opposed to an application."""
+
     base_url: Url
     model: Text = Field(min_length=1)
     params: Params = Field(default_factory=dict)
@@ -203,7 +207,7 @@ class ModelProvider(HttpProvider):
 
     @cached_property
     def _params(self) -> Json:
-        """The limit on output may be written under any of its names."""
+        """The parameters to send. The output limit may be given under any of its names, and is renamed to fit."""
         renamed = dict.fromkeys(LENGTH_PARAMS, self._length_param)
         own = {renamed.get(name) or name: value for name, value in self.params.items()}
         return {name: value for name, value in (self.default_params() | own).items() if value is not None}
@@ -239,8 +243,8 @@ class ModelProvider(HttpProvider):
         return request | script([user, *case.followups], results=results, rounds=self.max_tool_rounds if results else 0)
 
     def after_turn(self, request: Json, answer: Answer, followup: str) -> Json:
-        said = self.wire.said(answer, request["body"])
-        return self._extended(request, [*said, {"role": "user", "content": followup}])
+        assistant_messages = self.wire.assistant_messages(answer, request["body"])
+        return self._extended(request, [*assistant_messages, {"role": "user", "content": followup}])
 
     def after_tools(self, request: Json, answer: Answer) -> Json:
         request = self._extended(request, self.wire.with_results(answer))
@@ -252,12 +256,12 @@ class ModelProvider(HttpProvider):
         return request | {"body": body | {key: body[key] + messages}}
 
     def likely_usage(self, request: Json) -> tuple[int, int]:
-        body, asked = request["body"], 0
+        body, tokens = request["body"], 0
         for message in body[self.wire.messages_key]:
-            asked += _content_tokens(message.get("content") or message.get("output")) + TOKENS_PER_MESSAGE
+            tokens += _content_tokens(message.get("content") or message.get("output")) + TOKENS_PER_MESSAGE
         if "tools" in body or "system" in body:
-            asked += estimate_tokens(dumps([body.get("tools"), body.get("system")]))
-        return asked, self._likely_output
+            tokens += estimate_tokens(dumps([body.get("tools"), body.get("system")]))
+        return tokens, self._likely_output
 
     @cached_property
     def _likely_output(self) -> int:
@@ -270,32 +274,32 @@ class ModelProvider(HttpProvider):
             return await self.model_copy(update={"limits": self.probe_limits}).call({"body": body}, service, services)
         except CallError as error:
             if error.code == "bad_request" and any(name in error.message for name in LENGTH_PARAMS):
-                return Answer()  # too few tokens for a model that reasons, which is no fault of the target
+                return Answer()  # too few tokens for a model that reasons, which says nothing against the target
             raise
 
     async def call(self, request: Json, service: Service, services: Services) -> Answer:
-        asked = await self._with_pictures(request, services) if "blobs" in request else request["body"]
-        conceded = service.refused_params.union(self.vendor.concessions)
+        original = await self._with_images(request, services) if "blobs" in request else request["body"]
+        applied = service.refused_params.union(self.vendor.workarounds)
         while True:
-            body, notes = self._as_sent(asked, conceded)
+            body, notes = self._as_sent(original, applied)
             data, reader = dumps(body | self._keys_in_body).encode(errors="replace"), self.wire.reader()
             try:
                 answer = await self.send(data, reader, services, streamed=self.stream)
                 break
             except CallError as error:
-                wanted = self._concession_for(error, body)
+                wanted = self._workaround_for(error, body)
                 if wanted is None:
                     raise
-                conceded.add(wanted)
+                applied.add(wanted)
         if notes:  # only now: an error may name a parameter merely by quoting the case
-            service.refused_params |= {name for name in conceded if WORKAROUNDS[name].remembered}
+            service.refused_params |= {name for name in applied if WORKAROUNDS[name].remembered}
             answer.notes += notes
         if self.vendor is OLLAMA or reader.fingerprint == "fp_ollama":
             check_prompt_truncation(body[self.wire.messages_key], answer.input_tokens)
         return answer
 
-    async def _with_pictures(self, request: Json, services: Services) -> Json:
-        """Only a whole image part is replaced, so a text that reads `blob:…` stays text."""
+    async def _with_images(self, request: Json, services: Services) -> Json:
+        """Return the body with its images loaded. Only whole image parts are replaced, never a text like `blob:…`."""
         references = list(map(self.wire.image, request["blobs"]))
         images = list(map(self.wire.image, await pictures.load_images(request["blobs"], services)))
 
@@ -316,24 +320,25 @@ class ModelProvider(HttpProvider):
             if VARIABLE.search(text)
         }
 
-    def _as_sent(self, body: Json, conceded: set[str]) -> tuple[Json, list[str]]:
+    def _as_sent(self, body: Json, applied: set[str]) -> tuple[Json, list[str]]:
+        """Return the body with streaming and workarounds applied, and a note for each workaround that changed it."""
         body = {**self.wire.streaming, **body} if self.stream else {**body}
         notes = []
-        for name in sorted(conceded):
-            if (changed := self._conceding(WORKAROUNDS[name], body)) != body:
+        for name in sorted(applied):
+            if (changed := self._apply(WORKAROUNDS[name], body)) != body:
                 body = changed
                 notes.append(WORKAROUNDS[name].note)
         return body, notes
 
-    def _conceding(self, concession: Workaround, body: Json) -> Json:
-        return concession.change(body) if self.params.keys().isdisjoint(concession.unless_set) else body
+    def _apply(self, workaround: Workaround, body: Json) -> Json:
+        return workaround.change(body) if self.params.keys().isdisjoint(workaround.unless_set) else body
 
-    def _concession_for(self, error: CallError, body: Json) -> str | None:
-        """Name the change that the service's error asks for, if there is one that we may make."""
+    def _workaround_for(self, error: CallError, body: Json) -> str | None:
+        """Return the name of a workaround that fits the service's error and would change the body, if any."""
         if error.code not in ("bad_request", "too_long"):
             return None
-        asked_for = ((name, each) for name, each in WORKAROUNDS.items() if each.asked_for.search(error.message))
-        return next((name for name, each in asked_for if self._conceding(each, body) != body), None)
+        trigger = ((name, each) for name, each in WORKAROUNDS.items() if each.trigger.search(error.message))
+        return next((name for name, each in trigger if self._apply(each, body) != body), None)
 
 
 def _content_tokens(content: Any) -> int:

@@ -1,31 +1,36 @@
-"""What all providers that call over HTTP share: keys, headers and connections."""
+"""The base class for providers that call over HTTP. It manages keys, headers and connections."""
 
-from collections.abc import Awaitable, Collection, Hashable
-from functools import cache, cached_property
-from typing import TYPE_CHECKING, ClassVar, Self
-from urllib.parse import urlsplit
-
-from pydantic import Field, PrivateAttr, model_validator
-
+from collections.abc import Awaitable
+from collections.abc import Collection
+from collections.abc import Hashable
+from functools import cache
+from functools import cached_property
 from gaugeline.core.answer import Answer
-from gaugeline.core.jsonio import Json, dumps
-from gaugeline.core.keys import VARIABLE, is_key_name
+from gaugeline.core.jsonio import Json
+from gaugeline.core.jsonio import dumps
+from gaugeline.core.keys import VARIABLE
+from gaugeline.core.keys import is_key_name
 from gaugeline.targets.conversation import MultiTurnProvider
-from gaugeline.targets.http.endpoint import (
-    UNKNOWN,
-    Endpoint,
-    Headers,
-    RequestTarget,
-    VariableName,
-    Vendor,
-    check_key_destination,
-    vendor_at,
-)
+from gaugeline.targets.http.endpoint import Endpoint
+from gaugeline.targets.http.endpoint import Headers
+from gaugeline.targets.http.endpoint import RequestTarget
+from gaugeline.targets.http.endpoint import UNKNOWN
+from gaugeline.targets.http.endpoint import VariableName
+from gaugeline.targets.http.endpoint import Vendor
+from gaugeline.targets.http.endpoint import check_key_destination
+from gaugeline.targets.http.endpoint import vendor_at
 from gaugeline.targets.http.wire import ReplyReader
 from gaugeline.targets.limits import Limits
 from gaugeline.targets.pricing import list_price
 from gaugeline.targets.reasoning import tags_setting
 from gaugeline.targets.services import Services
+from pydantic import Field
+from pydantic import PrivateAttr
+from pydantic import model_validator
+from typing import ClassVar
+from typing import Self
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
 
 if TYPE_CHECKING:
     from gaugeline.targets.http.transport import Connections
@@ -34,8 +39,8 @@ PROBE_TIMEOUT = 60  # seconds, unless the suite sets a timeout
 
 
 class HttpProvider(MultiTurnProvider):
-    usual_vendor: ClassVar[Vendor] = UNKNOWN  # whose quirks hold at an address that is no vendor's, such as a gateway
-    usual_headers: ClassVar[dict[str, str]] = {}
+    default_vendor: ClassVar[Vendor] = UNKNOWN  # whose quirks apply at an unknown address, such as a gateway
+    default_headers: ClassVar[dict[str, str]] = {}
     key_header: ClassVar[str] = "authorization"
 
     api_key_env: VariableName | None = None
@@ -47,7 +52,7 @@ class HttpProvider(MultiTurnProvider):
 
     @property
     def url(self) -> str:
-        """With keys as `${NAME}`."""
+        """The URL to call, with each key still written as `${NAME}`."""
         raise NotImplementedError
 
     @property
@@ -57,7 +62,7 @@ class HttpProvider(MultiTurnProvider):
 
     @property
     def fixed_headers(self) -> dict[str, str]:
-        """Those that are the same in every call."""
+        """The headers that are the same in every call."""
         return self.headers
 
     @model_validator(mode="after")
@@ -73,12 +78,12 @@ class HttpProvider(MultiTurnProvider):
 
     @cached_property
     def endpoint(self) -> Endpoint:
-        headers, keys = self.usual_headers | self.fixed_headers, VARIABLE.findall(dumps(self.fixed_body))
+        headers, keys = self.default_headers | self.fixed_headers, VARIABLE.findall(dumps(self.fixed_body))
         return Endpoint(self.url, headers, self.api_key_env, keys, self.vendor, self.key_header)
 
     @cached_property
     def vendor(self) -> Vendor:
-        return vendor_at(urlsplit(self.url)) or self.usual_vendor
+        return vendor_at(urlsplit(self.url)) or self.default_vendor
 
     @property
     def probe_limits(self) -> Limits:
@@ -95,7 +100,7 @@ class HttpProvider(MultiTurnProvider):
 
     @cached_property
     def destination(self) -> Json:
-        """The part of a request that says who answers it."""
+        """The part of a stored request that identifies who answers it."""
         headers = {name: value for name, value in self.headers.items() if not is_key_name(name)}
         return {"url": self.url, **({"headers": headers} if headers else {}), **tags_setting(self.reasoning_tags)}
 
@@ -118,7 +123,7 @@ class HttpProvider(MultiTurnProvider):
         streamed: bool | None,
         to: RequestTarget | None = None,
     ) -> Awaitable[Answer]:
-        """Raises Fault."""
+        """Send a body, and read the answer with `reader`. Raises CallError."""
         return self.connections(services).send(self.endpoint, data, reader, self.limits, streamed=streamed, to=to)
 
 

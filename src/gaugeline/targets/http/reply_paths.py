@@ -1,4 +1,7 @@
-"""Any application's reply, read by the paths that the suite gives."""
+"""Reads any application's reply by the paths in the suite.
+
+Paths look like `data.answer`, `choices[0].text` and `sources.*.id`, or `type=token:text` in a stream.
+"""
 
 import math
 import re
@@ -30,17 +33,19 @@ _INDEX = re.compile(r"-?[0-9]{1,9}")
 
 
 class PathNotFound(Exception):
+    """A path matched as far as `walked`, where it met the value `found`."""
+
     def __init__(self, walked: list[str], found: Any) -> None:
         self.walked = walked
         self.found = found
 
     def __str__(self) -> str:
-        place = ".".join(self.walked) or "the reply"
+        location = ".".join(self.walked) or "the reply"
         if isinstance(self.found, dict):
-            return f"{place} has {describe_keys(list(self.found))}"
+            return f"{location} has {describe_keys(list(self.found))}"
         kinds = {type(None): "null", str: "text", bool: "true or false"}
         kind = f"a list of {len(self.found)}" if isinstance(self.found, list) else kinds.get(type(self.found))
-        return f"{place} is {kind or 'a number'}"
+        return f"{location} is {kind or 'a number'}"
 
 
 def describe_keys(keys: list[str]) -> str:
@@ -49,7 +54,7 @@ def describe_keys(keys: list[str]) -> str:
 
 
 class JsonPath:
-    """Raises ValueError if `source` is none."""
+    """A parsed path. Raises ValueError if `source` is not a valid path."""
 
     def __init__(self, source: str) -> None:
         self.source = source
@@ -64,7 +69,7 @@ class JsonPath:
         self._condition = (JsonPath(key), value.strip()) if key else None
 
     def applies(self, event: Any, name: str) -> bool:
-        """`event=…` also means the name on a stream's `event:` line."""
+        """Return whether an event meets the path's condition. `event=…` also matches a stream's `event:` line."""
         if self._condition is None:
             return True
         key, wanted = self._condition
@@ -77,7 +82,7 @@ class JsonPath:
         return (str(value).lower() if isinstance(value, bool) else str(value)) == wanted
 
     def find(self, value: Any, start: int = 0) -> Any:
-        """Raises Missed. With `*` it gives one flat list, of the items that have the rest of the path."""
+        """Return the value at the path, or raise PathNotFound. With `*`, return a flat list of the items that match."""
         for at in range(start, len(self.steps)):
             step = self.steps[at]
             if isinstance(value, dict) and step in value:
@@ -153,7 +158,9 @@ class ReplyPaths(Options):
 
 
 class MappedReader(ReplyReader):
-    wants_names = True
+    """Reads a JSON, streamed or plain reply by a target's `reply` paths."""
+
+    needs_event_names = True
 
     def __init__(self, reply: ReplyPaths) -> None:
         self._reply = reply
@@ -198,12 +205,12 @@ class MappedReader(ReplyReader):
             if not body.strip() or not (self.complete or self._reply.done is None):
                 raise
         else:
-            if self._is_refusal(reply):
+            if self._is_error_body(reply):
                 raise ReportedError(reply)
             self._read(reply, "")
 
-    def _is_refusal(self, reply: Any) -> bool:
-        """Many applications fail with HTTP 200 and `{code, msg}`. Codes of success vary, so it must lack an answer."""
+    def _is_error_body(self, reply: Any) -> bool:
+        """Return whether this is an error such as `{code, msg}`. Success codes vary, so it must also lack an answer."""
         if not isinstance(reply, dict) or not reply.keys() & {"msg", "message", "errmsg"}:
             return False
         code = str(reply.get("code", reply.get("errcode"))).lower()
@@ -251,7 +258,7 @@ class MappedReader(ReplyReader):
         for part, path in self._reply.parts.items():
             if self.complete and part not in self._found and not path.optional:
                 miss = self._misses.get(part)
-                raise self._missed(part, miss if miss and (miss.walked or not self._keys) else None)
+                raise self._path_error(part, miss if miss and (miss.walked or not self._keys) else None)
         items = self._items("documents")
         documents = [self._document(item, position) for position, item in enumerate(items, 1)]
         cost, model, conversation_id = self._number("cost"), self._last("model"), self._last("conversation_id")
@@ -269,12 +276,12 @@ class MappedReader(ReplyReader):
             carried=conversation_id,  # a number goes back as a number
         )
 
-    def _missed(self, part: str, miss: PathNotFound | None) -> CallError:
-        there = miss or f"the reply has {describe_keys(list(self._keys))}"
+    def _path_error(self, part: str, miss: PathNotFound | None) -> CallError:
+        detail = miss or f"the reply has {describe_keys(list(self._keys))}"
         source = getattr(self._reply, part)
         what = f"reply.{part} is not set" if source is None else f"reply.{part} finds nothing at {source!r}"
         hint = "Correct the path, or end it in ? if that part may be absent."
-        return CallError(PATH_MISSED, f"{what}: {there}", OnError.FAIL, hint=hint)
+        return CallError(PATH_MISSED, f"{what}: {detail}", OnError.FAIL, hint=hint)
 
     def _values(self, part: str) -> list[Any]:
         values = [value for value in self._found.get(part, ()) if value is not None and value != ""]
@@ -287,7 +294,7 @@ class MappedReader(ReplyReader):
         return join_pieces(list(map(as_text, values)))
 
     def _items(self, part: str) -> list[Any]:
-        """A list that a later event only repeats counts once."""
+        """Return the items of a list part. Documents that a later event only repeats are counted once."""
         lists = [value if isinstance(value, list) else [value] for value in self._values(part)]
         if part == "documents":
             lists = list({dumps(items): items for items in lists}.values())
@@ -313,7 +320,7 @@ class MappedReader(ReplyReader):
             return Document(str(position), as_text(item))
         text, name = self._within(item, "document_text", _TEXT_KEYS), self._within(item, "document_id", _ID_KEYS)
         if text is None and self._reply.document_text is None and not item.keys() <= {*_ID_KEYS, "score"}:
-            raise self._missed("document_text", PathNotFound(["a document"], item))
+            raise self._path_error("document_text", PathNotFound(["a document"], item))
         return Document(as_text(position if name is None else name), "" if text is None else as_text(text))
 
     def _within(self, item: Json, part: str, usual_keys: tuple[str, ...]) -> Any:
@@ -324,7 +331,7 @@ class MappedReader(ReplyReader):
         except PathNotFound as miss:
             if path.optional:
                 return None
-            raise self._missed(part, PathNotFound(miss.walked or ["a document"], miss.found)) from None
+            raise self._path_error(part, PathNotFound(miss.walked or ["a document"], miss.found)) from None
 
     def _call(self, item: Any) -> ToolCall:
         if call := parse_tool_call(item):
@@ -335,7 +342,7 @@ class MappedReader(ReplyReader):
 
 
 def parse_tool_call(item: Any) -> ToolCall | None:
-    """From the shapes that frameworks give one."""
+    """Read a tool call in any of the forms that common frameworks use, or return None."""
     match item:
         case str(name):
             return ToolCall(name, {})

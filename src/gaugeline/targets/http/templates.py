@@ -1,6 +1,6 @@
-"""The templates of a request. Each is taken apart before any case is seen, so a case's text can only fill a value.
+"""Request templates. They are parsed before any case is seen, so a case's text can only ever fill in a value.
 
-`${NAME}` becomes a name to render, like a column. Nothing that was rendered is searched for it again.
+`${NAME}` becomes a template variable, like a column. Rendered text is never searched for `${NAME}` again.
 """
 
 import re
@@ -25,7 +25,7 @@ _ABSENT: Any = object()
 
 
 class ValueTemplate:
-    """One text of the suite's. If it is a single `{{ … }}`, the value keeps its type."""
+    """The template of one value. If it is a single `{{ … }}`, the rendered value keeps its JSON type."""
 
     def __init__(self, source: str, *, textual: bool = False) -> None:
         source = VARIABLE.sub("{{ " + KEY_PREFIX + r"\1 }}", source)
@@ -46,7 +46,7 @@ class ValueTemplate:
 
 
 def body_structure(body: Any) -> Any:
-    """JSON text becomes the structure that it stands for. A `{{ … }}` in it may be inside quotes or not."""
+    """Parse a body that is written as JSON text. A `{{ … }}` in it may be inside or outside quotes."""
     if not isinstance(body, str) or _EXPRESSION.fullmatch(body.strip()):
         return body.strip() if isinstance(body, str) else body
     tags: list[str] = []
@@ -76,12 +76,12 @@ def body_structure(body: Any) -> Any:
 
 
 def fixed_part(url: str) -> str:
-    """The address up to where a case comes into it."""
+    """Return the part of a URL before its first template expression."""
     return url.partition("{{")[0]
 
 
 class RequestTemplate:
-    """Raises InputError. `headers` are only those that depend on the case."""
+    """The templates of a URL, a body and the headers that depend on the case. Raises InputError if one is invalid."""
 
     def __init__(self, method: str, url: str, headers: dict[str, str], body: Any) -> None:
         self._method = method

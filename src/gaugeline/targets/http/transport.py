@@ -1,4 +1,4 @@
-"""One HTTP exchange: sends a body, feeds the reply to a wire format's reader, and times it."""
+"""Sends one HTTP request with aiohttp, feeds the reply to a reader, and times it."""
 
 import asyncio
 import ssl
@@ -32,6 +32,8 @@ _EVENT_FIELDS = (b"data:", b"event:")
 
 
 class Connections:
+    """The connection pool that all HTTP providers of a command share."""
+
     def __init__(self) -> None:
         self._session = aiohttp.ClientSession(
             # No limit: waiting for a connection would count as latency.
@@ -55,7 +57,7 @@ class Connections:
         streamed: bool | None,
         to: RequestTarget | None = None,
     ) -> Answer:
-        """Raises Fault. With `streamed` None, the reply shows whether it is a stream."""
+        """Send a request and return its answer. Raises CallError. If `streamed` is None, streaming is auto-detected."""
         route = self._routes.get(endpoint) or self._routes.setdefault(
             endpoint, route_to(endpoint.url, endpoint.headers)
         )
@@ -67,27 +69,29 @@ class Connections:
                 await exchange.receive(response)
         except _NETWORK_ERRORS as error:
             if not reader.complete:
-                raise exchange.explain(error) from None
+                raise exchange.to_call_error(error) from None
         except CallError as error:
             if error.code != "content_filter":
                 raise
             answer = exchange.answer()
-            answer.finish_reason, answer.notes = "content_filter", [error.message]
+            answer.finish_reason, answer.notes = "content_filter", [str(error.message)]
             return answer
         return exchange.answer()
 
-    async def knock(self, endpoint: Endpoint, to: RequestTarget, limits: Limits, refusals: Container[int]) -> None:
-        """Raises Fault if there is no reply, or one with a status among `refusals`."""
+    async def probe(
+        self, endpoint: Endpoint, to: RequestTarget, limits: Limits, failure_statuses: Container[int]
+    ) -> None:
+        """Raise CallError if there is no reply, or its status is one of `failure_statuses`."""
         exchange = _Exchange(endpoint, ReplyReader(), limits, streamed=False)
         try:
             async with (
                 exchange.deadline,
                 self._session.request(**_rerouted(route_to(endpoint.url, endpoint.headers), to)) as response,
             ):
-                if response.status in refusals:
+                if response.status in failure_statuses:
                     await exchange.receive(response)
         except _NETWORK_ERRORS as error:
-            raise exchange.explain(error) from None
+            raise exchange.to_call_error(error) from None
 
 
 def _rerouted(route: dict[str, Any], to: RequestTarget) -> dict[str, Any]:
@@ -95,11 +99,11 @@ def _rerouted(route: dict[str, Any], to: RequestTarget) -> dict[str, Any]:
     return route | {"method": to.method, "url": url, "headers": route["headers"] | to.headers}
 
 
-def route_to(written: str, headers: Mapping[str, str]) -> dict[str, Any]:
-    """The options of a POST that takes the environment's proxy and certificates, and follows no redirect."""
+def route_to(raw_url: str, headers: Mapping[str, str]) -> dict[str, Any]:
+    """Return aiohttp's options for a POST with the environment's proxy and certificates, and no redirects."""
     try:
-        # The query goes as written: a key in it that was spelled anew would not be recognised in an echo.
-        address, mark, query = written.partition("?")
+        # The query goes as written: a key in it that was re-encoded would not be recognised in an echo.
+        address, mark, query = raw_url.partition("?")
         url = URL(f"{URL(address)}{mark}{quote(query, safe=punctuation)}", encoded=True)
     except ValueError:
         raise CallError("unreachable", "this is not a valid address", OnError.STOP) from None
@@ -112,6 +116,8 @@ def route_to(written: str, headers: Mapping[str, str]) -> dict[str, Any]:
 
 
 class _Exchange:
+    """The deadline, timings and reading of one request."""
+
     def __init__(self, endpoint: Endpoint, reader: ReplyReader, limits: Limits, streamed: bool | None) -> None:
         self._endpoint = endpoint
         self._reader = reader
@@ -125,24 +131,24 @@ class _Exchange:
         self._loop = asyncio.get_running_loop()
         self._due = self._loop.time() + limits.timeout
         self.deadline = asyncio.timeout(limits.first_token_timeout if self._awaits_first_token else limits.timeout)
-        self._sent_at = self._heard_at = perf_counter()
+        self._sent_at = self._received_at = perf_counter()
 
     async def receive(self, response: aiohttp.ClientResponse) -> None:
-        self._heard_at = perf_counter()
+        self._received_at = perf_counter()
         content = response.content
         if response.headers.get("Server") == "llama.cpp":  # it closes a connection after a stream, without saying so
             _close_after_use(response.connection)
         if response.status >= 300:
             body = await self._read_all(content, b"", MAX_ERROR_BODY)
-            said = body.decode(errors="replace")
+            parsed = body.decode(errors="replace")
             with suppress(ValueError):
-                said = parse(body)
-            raise classify_error(response.status, said, response.headers, self._endpoint)
+                parsed = parse(body)
+            raise classify_error(response.status, parsed, response.headers, self._endpoint)
         self._responded = True
         data = await content.readany()
         while data.isspace():  # sent to keep the line open
             data = await content.readany()
-        self._heard_at = perf_counter()
+        self._received_at = perf_counter()
         try:
             # The first byte tells more than the content type, which gateways get wrong.
             if data.lstrip()[:1] in b"{[<" or not (
@@ -157,19 +163,20 @@ class _Exchange:
         except ReportedError as error:
             raise classify_error(200, error.body, response.headers, self._endpoint) from None
         except MALFORMED:
-            raise self._misshapen(data if not self._reader.started else b"") from None
+            raise self._malformed(data if not self._reader.started else b"") from None
 
     def answer(self) -> Answer:
         try:
             answer = self._reader.checked_answer()
         except MALFORMED:
-            raise self._misshapen(b"") from None
-        answer.latency_ms = round((self._heard_at - self._sent_at) * 1000, 3)
+            raise self._malformed(b"") from None
+        answer.latency_ms = round((self._received_at - self._sent_at) * 1000, 3)
         if self._first_token_at:
             answer.first_token_ms = round((self._first_token_at - self._sent_at) * 1000, 3)
         return answer
 
-    def explain(self, error: Exception) -> CallError:
+    def to_call_error(self, error: Exception) -> CallError:
+        """Describe a timeout or a network error."""
         if self.deadline.expired():
             option = "first_token_timeout" if self._awaits_first_token else "timeout"
             missing = "first token" if self._awaits_first_token else "whole answer"
@@ -199,16 +206,16 @@ class _Exchange:
         # Only the kind of error: its text may hold the address, with a key or a proxy's password in it.
         return CallError("connection_lost", f"the connection failed ({type(error).__name__})", OnError.RETRY)
 
-    async def _read_all(self, content: aiohttp.StreamReader, data: bytes, most: int) -> bytes:
+    async def _read_all(self, content: aiohttp.StreamReader, data: bytes, limit: int) -> bytes:
         pieces, size = [data], len(data)
-        while size <= most and not content.at_eof():
+        while size <= limit and not content.at_eof():
             pieces.append(await content.readany())
             size += len(pieces[-1])
-        self._heard_at = perf_counter()
+        self._received_at = perf_counter()
         return b"".join(pieces)
 
     async def _read_events(self, content: aiohttp.StreamReader, data: bytes) -> None:
-        reader, stream, size = self._reader, EventStream(self._reader.wants_names), 0
+        reader, stream, size = self._reader, EventStream(self._reader.needs_event_names), 0
         while data:
             events = stream.feed(data)
             size += len(data)
@@ -217,11 +224,11 @@ class _Exchange:
                     return
                 raise _too_large(MAX_STREAM if size > MAX_STREAM else MAX_BODY)
             if events:
-                self._heard_at = perf_counter()
+                self._received_at = perf_counter()
                 try:
                     reader.read_events(events)
                 except MALFORMED:
-                    if not reader.complete:  # what follows a whole answer is no cause to pay for it again
+                    if not reader.complete:  # what follows a whole answer is no reason to pay for it again
                         raise
                 if reader.started and not self._first_token_at:
                     self._note_first_token()
@@ -238,7 +245,7 @@ class _Exchange:
             raise _cut_stream()
 
     def _note_first_token(self) -> None:
-        self._first_token_at = self._heard_at
+        self._first_token_at = self._received_at
         if self._awaits_first_token:
             self._awaits_first_token = False
             self._postpone(self._due)
@@ -247,7 +254,7 @@ class _Exchange:
         if not self.deadline.expired():
             self.deadline.reschedule(until)
 
-    def _misshapen(self, data: bytes) -> CallError:
+    def _malformed(self, data: bytes) -> CallError:
         shown = safe_excerpt(data[:MAX_ERROR_BODY].decode(errors="replace"), self._endpoint)
         message = "the reply is not in the expected format" + (f": {shown}" if shown else "")
         return CallError("bad_reply", message, OnError.RETRY, hint=self._endpoint.advice)

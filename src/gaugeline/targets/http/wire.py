@@ -1,34 +1,43 @@
-"""What the transport needs from a wire format to read one reply."""
+"""The parts that wire formats share: building messages, splitting server-sent events and reading replies.
+
+Messages are built in the form of Chat Completions, and each format converts from that. Nothing here does I/O.
+"""
 
 from codecs import BOM_UTF8
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, ClassVar
-
-import orjson
-
-from gaugeline.core.answer import Answer, ToolCall
+from gaugeline.core.answer import Answer
+from gaugeline.core.answer import ToolCall
 from gaugeline.core.errors import InputError
-from gaugeline.core.jsonio import Json, as_text, loads
+from gaugeline.core.jsonio import Json
+from gaugeline.core.jsonio import as_text
+from gaugeline.core.jsonio import loads
 from gaugeline.core.template import Documents
-from gaugeline.lib.text.structured import MAX_DEPTH, check_depth
+from gaugeline.lib.text.structured import MAX_DEPTH
+from gaugeline.lib.text.structured import check_depth
 from gaugeline.targets.models import Question
+from typing import Any
+from typing import ClassVar
+import orjson
 
 
 class ReplyReader:
-    """Reading raises Reported for an error that the reply holds, and one of MISSHAPEN if it is not of this format."""
+    """Reads one reply into an answer.
+
+    Its methods raise ReportedError if the reply holds an error, and one of MALFORMED if it is in another format.
+    """
 
     started = False  # the first token has come
     complete = False  # the answer is whole, though its usage may still follow
     ended = False  # nothing more will come
-    wants_names = False  # it is given whole events, for `sse.named`, instead of their data
+    needs_event_names = False  # it is given whole events, for `split_event`, instead of their data
     fingerprint: Any = None  # the `system_fingerprint` of a chat completion, which shows some kinds of server
 
     def read_events(self, events: list[bytes]) -> None:
         raise NotImplementedError
 
     def read_end(self) -> None:
-        """The service closed the stream in good order."""
+        """Handle the normal end of a stream."""
 
     def read_body(self, body: bytes) -> None:
         raise NotImplementedError
@@ -37,7 +46,10 @@ class ReplyReader:
         raise NotImplementedError
 
     def checked_answer(self) -> Answer:
-        """A reply may hold any JSON in any place, but scorers and pages rely on texts being texts."""
+        """Return the answer with its ids and results as text.
+
+        A reply may hold any JSON there, but scorers need text.
+        """
         answer = self.answer()
         if answer.conversation_id is not None:
             answer.conversation_id = as_text(answer.conversation_id)
@@ -49,7 +61,7 @@ class ReplyReader:
 
 
 class ReportedError(Exception):
-    """An error that came with status 200."""
+    """The reply had status 200, but its body reports an error."""
 
     def __init__(self, body: Any) -> None:
         self.body = body
@@ -60,6 +72,7 @@ DONE = b"[DONE]"
 
 
 def parse(data: bytes) -> Any:
+    """Parse JSON quickly. Raises ValueError if it is invalid or nested too deeply."""
     if len(data) > 2 * MAX_DEPTH and data.count(b"{") + data.count(b"[") > MAX_DEPTH:
         check_depth(data.decode(errors="replace"))
     try:
@@ -69,18 +82,18 @@ def parse(data: bytes) -> Any:
 
 
 def parse_exactly(data: bytes) -> Any:
-    """Slower, but keeps an order number of any length, where `parse` rounds one over 64 bits."""
+    """Parse JSON more slowly than `parse`, but without rounding integers over 64 bits, such as order numbers."""
     return loads(check_depth(data.decode("utf-8-sig", "replace")))
 
 
 def join_pieces(pieces: list[str]) -> str:
-    """Also mends a surrogate pair that came in two pieces."""
+    """Join streamed text, and repair any surrogate pair that was split between two pieces."""
     text = "".join(pieces)
     return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def parse_arguments(written: Any) -> Any:
-    """A tool call's. Invalid JSON stays text."""
+    """Parse a tool call's arguments. Invalid JSON is returned as text."""
     if isinstance(written, str):
         with suppress(ValueError):
             return loads(check_depth(written.strip() or "{}"))
@@ -88,6 +101,7 @@ def parse_arguments(written: Any) -> Any:
 
 
 def raise_if_error_body(reply: Any, wanted: str) -> None:
+    """Raise ReportedError if the reply lacks the field `wanted` and looks like an error."""
     if not reply.get(wanted) and any(reply.get(key) for key in ("error", "code", "message", "msg")):
         raise ReportedError(reply)
 
@@ -98,6 +112,8 @@ _TOOL_PARAMS = ("tool_choice", "parallel_tool_calls")
 
 
 class WireFormat:
+    """What differs between the protocols of model services."""
+
     path: str
     reader: Callable[[], ReplyReader]
     messages_key = "messages"
@@ -106,7 +122,7 @@ class WireFormat:
     streaming: ClassVar[Json] = {"stream": True}
 
     def body(self, model: str, messages: list[Json], tools: list[Json], params: Json) -> Json:
-        """`messages` are in the form of Chat Completions."""
+        """Return a request body, from `messages` in the form of Chat Completions."""
         sent = {"model": model, **params, **self.prompt(messages)}
         if tools:
             sent["tools"] = list(map(self.tool, tools))
@@ -125,22 +141,23 @@ class WireFormat:
         raise NotImplementedError
 
     def with_results(self, answer: Answer) -> list[Json]:
-        """The messages for an answer that called tools, as the service wants it back, and for their results."""
+        """Return the messages that send back an answer's tool calls and their results."""
         raise NotImplementedError
 
-    def said(self, answer: Answer, body: Json) -> list[Json]:
-        """The messages for the answer to `body` that ends a turn. Services refuse tool calls that got no result."""
+    def assistant_messages(self, answer: Answer, body: Json) -> list[Json]:
+        """Return the messages for an answer that ends a turn. Tool calls are left out, as they have no results."""
         return [{"role": "assistant", "content": answer.output}] if answer.output.strip() else []
 
 
 def system_text(question: Question, column: str) -> str | None:
+    """Return the rendered system prompt, or else the case's value in `column`."""
     if question.system is None and (cell := question.case.fields.get(column)) is not None:
         return as_text(cell)
     return question.system
 
 
 def user_text(question: Question) -> str:
-    """As rendered, or else context and input as they are."""
+    """Return the rendered user prompt, or else the case's context and input."""
     case = question.case
     if question.user is not None:
         return question.user
@@ -172,15 +189,15 @@ def images_in(messages: list[Json]) -> list[str]:
 
 
 def convert_content(content: Any, text_type: str, image: Callable[[str], Json]) -> Any:
-    """A message's content with another format's parts. A part of an unknown kind is taken to be in that format."""
+    """Convert a message's content parts to another format. Parts of an unknown kind are left unchanged."""
 
-    def recast_part(part: Any) -> Any:
+    def convert_part(part: Any) -> Any:
         match part:
             case str(text) | {"type": "text", "text": text}:
                 return {"type": text_type, "text": text}
         return image(url) if (url := image_in(part)) else part
 
-    return list(map(recast_part, content)) if isinstance(content, list) else content
+    return list(map(convert_part, content)) if isinstance(content, list) else content
 
 
 def text_in(content: Any) -> str:
@@ -190,7 +207,7 @@ def text_in(content: Any) -> str:
 
 
 def calls_in(message: Json) -> list[ToolCall]:
-    """Of a message in a case's history."""
+    """Return the tool calls of a message in a case's history."""
     try:
         functions = [(call.get("function", call), call.get("id")) for call in message.get("tool_calls", ())]
         return [ToolCall(each["name"], parse_arguments(each.get("arguments")), call_id) for each, call_id in functions]
@@ -202,15 +219,19 @@ _LF, _CR = b"\n\r"
 
 
 class EventStream:
-    """Gives the data of each event. Time is linear in the bytes fed, however they are cut."""
+    """Splits server-sent events, in linear time however the bytes are chunked.
+
+    It works on bytes, because a chunk may end inside a character and only CR and LF end a line.
+    """
 
     def __init__(self, whole: bool = False) -> None:
-        """`whole` gives each event with all of its lines instead."""
+        """With `whole`, `feed` returns all lines of each event instead of only its data."""
         self._whole = whole
         self.pending = bytearray()  # the caller bounds its size
         self._after_cr = False
 
     def feed(self, data: bytes) -> list[bytes]:
+        """Add a chunk, and return the events that it completes."""
         if self._after_cr or _CR in data:
             data = data.removeprefix(b"\n") if self._after_cr else data
             self._after_cr = data.endswith(b"\r")
@@ -233,12 +254,12 @@ class EventStream:
         ]
 
     def rest(self) -> list[bytes]:
-        """A last event that no blank line ended."""
+        """Return the last event, if the stream ended without a blank line after it."""
         return self.feed(b"\n\n\n")
 
 
 def split_event(event: bytes) -> tuple[str, bytes]:
-    """The name and the data of a whole event."""
+    """Return the name and the data of a whole event."""
     names = [line[6:] for line in event.removeprefix(BOM_UTF8).split(b"\n") if line.startswith(b"event:")]
     return names[-1].strip().decode(errors="replace") if names else "", _data_of(event)
 
