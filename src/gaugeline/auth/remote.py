@@ -30,14 +30,17 @@ class Remote:
         parts = urlsplit(self.url)
         local = _is_loopback(parts.hostname or "")
         if parts.scheme == "http" and not (local or allow_http):
-            message = f"{self.url} is not encrypted, so others could read the token"
-            raise InputError(message, hint="Use https://, or --allow-http on a network that you trust.")
+            message = "{url} is not encrypted, so others could read the token"
+            hint = "Use https://, or {option.allow_http} on a network that you trust."
+            raise InputError(message, code="server_not_encrypted", url=self.url, hint=hint)
         self.options = f" --server {shlex.quote(self.url)}{' --allow-http' * allow_http}"  # for a command in a hint
         self._token = (token or os.environ.get("GAUGELINE_TOKEN", "")).strip()
         if not self._token:
-            raise InputError("the server wants a token", hint="Set the environment variable GAUGELINE_TOKEN.")
+            message = "the server requires a token"
+            raise InputError(message, code="server_token_missing", hint="Set the environment variable GAUGELINE_TOKEN.")
         if not (self._token.isascii() and self._token.isprintable()):
-            raise InputError("GAUGELINE_TOKEN must be printable ASCII, as it travels in a header")
+            message = "GAUGELINE_TOKEN must be printable ASCII, as it is sent in a header"
+            raise InputError(message, code="server_token_not_ascii")
 
     def get(self, path: str, **query: object) -> Any:
         with self._request("GET", path, query, {}) as reply:
@@ -80,24 +83,36 @@ class Remote:
                     raise self._error(reply)
                 yield reply
         except http.UntrustedCertificate as error:
-            message = f"the certificate of {self.url} is not trusted: {error.message}"
-            raise Stopped(message, hint="If your own authority signed it, set SSL_CERT_FILE.") from None
+            message = "the certificate of {url} is not trusted: {cause}"
+            hint = "If a private CA signed it, set SSL_CERT_FILE to that CA's certificate."
+            raise Stopped(
+                message, code="server_certificate_untrusted", url=self.url, cause=error.message, hint=hint
+            ) from None
         except http.HttpError as error:
-            raise Unreachable(f"cannot reach {self.url}: {error.message}") from None
+            message = "cannot reach {url}: {cause}"
+            raise Unreachable(message, code="server_unreachable", url=self.url, cause=error.message) from None
 
     def _parsed(self, reply: http.Response) -> Any:
         try:
             return json.loads(b"".join(reply.chunks) or "null")
         except ValueError:
-            raise Stopped(f"{self.url} does not answer as a Gaugeline server does") from None
+            message = "{url} does not answer as a Gaugeline server does"
+            raise Stopped(message, code="not_a_gaugeline_server", url=self.url) from None
 
     def _error(self, reply: http.Response) -> GaugelineError:
         """Turn an error response into the exception that the server raised."""
         if reply.status < 400:
-            hint = "The token is never sent on. Give the server's final address."
-            return Stopped(f"{self.url} redirects to {reply.headers.get('location', '')[:200]}", hint=hint)
+            hint = "Redirects are not followed with the token. Give the server's final address."
+            return Stopped(
+                "{url} redirects to {location}",
+                code="server_redirects",
+                url=self.url,
+                location=reply.headers.get("location", "")[:200],
+                hint=hint,
+            )
         if reply.status == 401:
-            return Stopped(f"{self.url} refused the token", hint="Check GAUGELINE_TOKEN. It may have been revoked.")
+            hint = "Check GAUGELINE_TOKEN. It may have been revoked."
+            return Stopped("{url} refused the token", code="server_refused_token", url=self.url, hint=hint)
         body = reply.read(MAX_ERROR_BYTES).decode(errors="replace").replace(self._token, "${GAUGELINE_TOKEN}")
         kind = _ERRORS.get(reply.status, Stopped)
         try:
@@ -114,14 +129,16 @@ class Remote:
 
 def _server_url(text: str) -> str:
     if not text.strip():
-        raise InputError("no server is named", hint="Give --server URL, or set GAUGELINE_SERVER.")
+        message = "no server was given"
+        raise InputError(message, code="server_not_given", hint="Give {option.server} URL, or set GAUGELINE_SERVER.")
     try:
         parts = urlsplit(text.strip())
         host, _ = (parts.hostname or "").encode("idna"), parts.port  # either raises if it is malformed
     except ValueError:
         host = b""
     if not host or parts.scheme not in ("http", "https") or parts.username is not None:
-        raise InputError("the server's address must look like https://gaugeline.example.com, with no login in it")
+        message = "the server's address must look like https://gaugeline.example.com, with no login in it"
+        raise InputError(message, code="invalid_server_url")
     return f"{parts.scheme}://{parts.netloc}"  # so a link that was copied from the dashboard will do
 
 

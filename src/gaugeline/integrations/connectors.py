@@ -13,6 +13,7 @@ from gaugeline.core.case import Case
 from gaugeline.core.errors import GaugelineError, InputError, Location, Stopped
 from gaugeline.core.jsonio import Json, sanitize, storable
 from gaugeline.core.keys import VARIABLE, KeyHider, expand_keys, is_key_name
+from gaugeline.core.messages import msg
 from gaugeline.core.options import Options, validate
 from gaugeline.core.plugins import Registry
 from gaugeline.datasets.parsing.columns import Columns
@@ -74,7 +75,9 @@ def connector_for(ability: str, name: str) -> type[Connector]:
     kind = connector.get(name)
     if ability not in kind.abilities():
         others = ", ".join(other for other, each in connector.all().items() if ability in each.abilities())
-        raise InputError(f"the connector {name!r} cannot {ability}", hint=f"These can: {others}.")
+        message = "the connector {name!r} cannot {ability}"
+        hint = "These can: {others}."
+        raise InputError(message, code="connector_lacks_ability", name=name, ability=ability, others=others, hint=hint)
     return kind
 
 
@@ -93,7 +96,8 @@ class ConnectorSession:
 
     def __init__(self, store: Store, ability: str, name: str, address: str, options: Mapping[str, Any] | None) -> None:
         if store.served:
-            raise InputError("a server connects to no address that a request names", hint="Use the command line.")
+            message = "a server does not connect to an address that a request names"
+            raise InputError(message, code="connector_on_server", hint="Use the command line.")
         kind = connector_for(ability, name)
         defaults = {key: field.default for key, field in kind.model_fields.items()}
         keys = {key: value for key, value in defaults.items() if isinstance(value, str) and VARIABLE.search(value)}
@@ -108,7 +112,7 @@ class ConnectorSession:
         self._connector = validate(
             kind,
             _revealed(self._given_options) | {"address": address},
-            subject=f"the connector {name!r}",
+            subject=msg("the connector {name!r}", name=name),
             locate=lambda _: Location(self.shown),
             folder=Path(),
         )
@@ -149,7 +153,7 @@ class ConnectorSession:
                 except InputError as error:
                     raise InputError(error.message, where=Location(self.shown, f"row {number}")) from None
             if not number:
-                raise InputError("there are no rows")
+                raise InputError("there are no rows", code="connector_no_rows")
 
     @contextmanager
     def _redacting_errors(self) -> Iterator[None]:

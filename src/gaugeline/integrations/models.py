@@ -6,6 +6,7 @@ from pydantic import BaseModel, Field
 
 from gaugeline.core.errors import InputError, suggest
 from gaugeline.core.jsonio import Json
+from gaugeline.core.messages import msg
 from gaugeline.core.suite import VERDICTS
 
 NoticeEvent = Literal["verdict", "job_failed", "alert", "test"]
@@ -47,8 +48,9 @@ def topics(wanted: str) -> list[str]:
     words = wanted.lower().replace(",", " ").replace("，", " ").split()
     for word in words:
         if word not in (known := (*TOPICS, "verdict")):
-            hint = suggest(word, known) or f"There are: {', '.join(known)}."
-            raise InputError(f"there is no notice of {word[:40]!r}", hint=hint)
+            hint = suggest(word, known) or msg("Choose from: {known:list}.", known=known)
+            message = "there is no notification topic {word!r}"
+            raise InputError(message, code="unknown_notice_topic", word=word[:40], hint=hint)
     return [each for each in TOPICS if not words or each in words or (each in VERDICTS and "verdict" in words)]
 
 

@@ -69,7 +69,7 @@ def write_back(
         )
         chosen = {run.id: run for run in found}
         if not chosen:
-            raise InputError("there are no runs to write")
+            raise InputError("there are no runs to write", code="no_runs_to_write")
         for run in chosen.values():  # the views show only stored summaries, and an imported run has none
             ensure_summary(store, run)
         results = [{view: ViewRows(store, view, run_id) for view in VIEWS} for run_id in chosen]
@@ -110,18 +110,20 @@ def add_channel(
     """
     with authorize(workspace, Permission.SERVER, "channel.add", name if _NAME.fullmatch(name) else None) as workspace:
         if not _NAME.fullmatch(name):
-            raise InputError("a channel's name has up to 100 letters, digits, dots and dashes")
+            message = "a channel's name must be up to 100 letters, digits, dots and dashes"
+            raise InputError(message, code="invalid_channel_name")
         if kind not in FORMATS or language not in ("en", "zh"):
-            raise InputError(f"a channel's kind is one of {', '.join(FORMATS)}, and its language en or zh")
+            message = "a channel's kind must be one of {kinds:list}, and its language en or zh"
+            raise InputError(message, code="invalid_channel_kind", kinds=FORMATS)
         for keyword, variable in (("url_env", url_env), ("secret_env", secret_env)):
             if variable is not None and not _VARIABLE.fullmatch(variable):
-                raise InputError(
-                    f"{option(keyword)} takes the name of an environment variable, in capitals, never its value"
-                )
+                message = "{keyword} takes the name of an environment variable, in capitals, never its value"
+                raise InputError(message, code="invalid_channel_variable", keyword=option(keyword))
         if secret_env and not FORMATS[kind].signed:
-            raise InputError(f"{kind} takes no secret: its address is the only one")
+            message = "{kind} takes no signing secret: its URL is its only credential"
+            raise InputError(message, code="channel_takes_no_secret", kind=kind)
         if len({name, *(each.name for each in NotificationQueries.of(workspace.store).channels())}) > MAX_CHANNELS:
-            raise InputError(f"a workspace has at most {MAX_CHANNELS} channels")
+            raise InputError("a workspace has at most {limit} channels", code="too_many_channels", limit=MAX_CHANNELS)
         wanted = topics(on if isinstance(on, str) else " ".join(on))
         channel = Channel(name=name, kind=kind, url_env=url_env, secret_env=secret_env, on=wanted, language=language)
         NotificationQueries.of(workspace.store).put(channel)
@@ -138,7 +140,8 @@ def try_channels(name: str | None = None, *, workspace: Workspace | None = None)
     """Send a test notice to the channel called `name`, or to all channels."""
     with authorize(workspace, Permission.ADMIN, "channel.test", name) as workspace:
         if not (channels := channels_of(workspace.store)):
-            raise InputError("there is no channel", hint=f"Add one, or set a variable such as {PREFIX}FEISHU.")
+            hint = "Add one, or set a variable such as {prefix}FEISHU."
+            raise InputError("there are no notification channels", code="no_channels", prefix=PREFIX, hint=hint)
         notice = Notice(event="test", title="This channel works.", zh_title="测试消息：通知渠道已连通。", page="/")
         causes = deliver(workspace.store, [_find_channel(channels, name)] if name else channels, notice)
         failed = {each: cause for each, cause in causes.items() if cause}
@@ -150,12 +153,14 @@ def remove_channel(name: str, *, workspace: Workspace | None = None) -> Channel:
     with authorize(workspace, Permission.ADMIN, "channel.remove", name) as workspace:
         channel = _find_channel(channels_of(workspace.store), name)
         if name.startswith(PREFIX):
-            raise InputError(f"{name} is an environment variable", hint="Unset it.")
+            message = "the channel {name} is set by an environment variable"
+            hint = "Unset the variable to remove it."
+            raise InputError(message, code="channel_from_environment", name=name, hint=hint)
         NotificationQueries.of(workspace.store).remove(name)
         return channel
 
 
 def _find_channel(channels: list[Channel], name: str) -> Channel:
     if name not in (known := {each.name: each for each in channels}):
-        raise NotFound("there is no channel of that name", hint=suggest(name, known))
+        raise NotFound("there is no channel of that name", code="unknown_channel", hint=suggest(name, known))
     return known[name]

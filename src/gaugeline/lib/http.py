@@ -91,7 +91,7 @@ def request(
     except (httpx2.InvalidURL, ValueError):
         valid = False
     if not valid:
-        raise InvalidUrl("the URL is not valid")
+        raise InvalidUrl("the URL is not valid", code="http_invalid_url")
     all_headers = {"user-agent": "gaugeline", "accept-encoding": "identity"}  # so size limits count the real bytes
     if target.userinfo:
         all_headers["authorization"] = "Basic " + b64encode(f"{target.username}:{target.password}".encode()).decode()
@@ -104,15 +104,20 @@ def request(
     try:
         transport = httpx2.HTTPTransport(verify=context, proxy=proxy)
     except (httpx2.InvalidURL, ValueError, ImportError):
-        raise HttpError("the proxy in the environment is not an http:// or https:// URL") from None
+        message = "the proxy in the environment is not an http:// or https:// URL"
+        raise HttpError(message, code="http_invalid_proxy") from None
     response = None
     try:
         with transport, closing(response := transport.handle_request(sent)):
             yield Response(response.status_code, response.reason_phrase, response.headers, response.iter_raw())
     except httpx2.TimeoutException:
-        raise HttpError("the connection timed out") from None
+        raise HttpError("the connection timed out", code="http_timeout") from None
     except httpx2.TransportError as error:
-        raise (_connection_error(error) if response is None else HttpError("the response was cut short")) from None
+        raise (
+            _connection_error(error)
+            if response is None
+            else HttpError("the response was cut short", code="http_response_incomplete")
+        ) from None
 
 
 def _connection_error(error: Exception) -> HttpError:
@@ -130,7 +135,7 @@ def fetch_json(
 ) -> Json:
     """Call a JSON API, with retries. No redirect is followed, because the headers hold credentials."""
     if not all(value.isascii() and value.isprintable() for value in (*headers, *headers.values())):
-        raise InputError("a key or header must be printable ASCII")
+        raise InputError("a key or header must be printable ASCII", code="http_header_not_ascii")
     url += ("&" if "?" in url else "?") + urlencode(query) if query else ""
     data = None if body is None else dumps(body).encode()
     reply = _fetch(method, url, {"Content-Type": "application/json", **headers}, data, redirects=0)
@@ -139,7 +144,8 @@ def fetch_json(
     except (InputError, UnicodeDecodeError):
         parsed = None
     if not isinstance(parsed, dict):
-        raise Stopped("the reply is not a JSON object", hint="Check that the address is the API's, and not a page's.")
+        hint = "Check that the address is the API's, and not a page's."
+        raise Stopped("the reply is not a JSON object", code="http_response_not_json", hint=hint)
     return parsed
 
 
@@ -152,23 +158,29 @@ def _fetch(method: str, url: str, headers: Mapping[str, str], body: bytes | None
     """Return the body of a successful response. Connection errors, HTTP 429 and server errors are retried."""
     parts = urlsplit(url)
     if parts.scheme not in ("http", "https") or not parts.hostname or "@" in parts.netloc:
-        raise InputError("an address must begin with http:// or https://, and have no login in it")
+        message = "an address must begin with http:// or https://, and have no login in it"
+        raise InputError(message, code="http_invalid_address")
     url = quote(url.partition("#")[0], safe=_UNESCAPED)
     for wait in (*RETRY_WAITS, 0):
         try:
             with request(method, url, timeout=FETCH_TIMEOUT, headers=headers, body=body) as response:
                 data = response.read(MAX_FETCH_BYTES + 1) if response.status < 300 else None
         except HttpError as error:
-            failure = Stopped(f"cannot reach {parts.netloc}: {error.message}")
+            message = "cannot reach {host}: {cause}"
+            failure = Stopped(message, code="host_unreachable", host=parts.netloc, cause=error.message)
         else:
             if data is not None:
                 if len(data) > MAX_FETCH_BYTES:
-                    raise InputError(f"a reply is larger than {MAX_FETCH_BYTES >> 20} MB")
+                    message = "a reply is larger than {limit} MB"
+                    raise InputError(message, code="http_response_too_large", limit=MAX_FETCH_BYTES >> 20)
                 return data
             if redirects and response.status in _REDIRECTS and "location" in response.headers:
                 return _fetch(method, urljoin(url, response.headers["location"]), headers, body, redirects - 1)
-            hint = "A key is never sent on. Give the final address." if response.status < 400 else None
-            failure = Stopped(f"the reply was {response.status} {response.reason}", hint=hint)
+            hint = "Redirects are not followed with a key. Give the final address." if response.status < 400 else None
+            message = "the reply was {status} {reason}"
+            failure = Stopped(
+                message, code="http_error_status", status=response.status, reason=response.reason, hint=hint
+            )
             if response.status < 500 and response.status != 429:
                 break
         time.sleep(wait)

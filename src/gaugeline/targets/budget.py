@@ -58,7 +58,8 @@ class Budget:
     def __init__(self, max_cost: float | None = None, max_tokens: int | None = None) -> None:
         for name, cap in (("max_cost", max_cost), ("max_tokens", max_tokens)):
             if cap is not None and not cap > 0:
-                raise InputError(f"{option(name)} should be above 0, not {cap:g}")
+                message = "{name} should be above 0, not {cap:g}"
+                raise InputError(message, code="budget_not_positive", name=option(name), cap=cap)
         self.max_cost = max_cost
         self.max_tokens = max_tokens
         self.spent = Spending()
@@ -74,7 +75,8 @@ class Budget:
         currencies: dict[str, str] = {}
         for name, provider in providers.items():
             if getattr(provider, "lacks_price", False):
-                raise UnenforceableBudget(f"a budget of cost cannot be kept: {name} has no price", hint=_PRICE_HINT)
+                message = "a cost budget cannot be enforced: {name} has no price"
+                raise UnenforceableBudget(message, code="budget_needs_price", name=name, hint=_PRICE_HINT)
             price: Price | None = getattr(provider, "price", None)
             reports_cost = getattr(provider, "reports_cost", False)
             if provider.currency and (price is None or price.input or price.output or reports_cost):
@@ -85,9 +87,9 @@ class Budget:
                 )  # list prices are always in dollars
         if len(currencies) > 1:
             prices = [msg("{name} in {currency}", name=name, currency=each) for each, name in currencies.items()]
-            raise UnenforceableBudget(
-                f"a budget of cost cannot add up currencies: {', '.join(prices)}", hint="Write all prices in one."
-            )
+            message = "a cost budget cannot add up different currencies: {prices:list}"
+            hint = "Write all prices in the same currency."
+            raise UnenforceableBudget(message, code="budget_mixed_currencies", prices=prices, hint=hint)
         self._currency = next(iter(currencies), "")
 
     async def reserve(self, expected: Spending) -> None:
@@ -118,7 +120,7 @@ class Budget:
 
     def _raise_if_spent(self) -> None:
         if cap := self._reached(self.spent):
-            raise BudgetExhausted(f"the budget of {cap}")
+            raise BudgetExhausted("the budget of {cap}", code="budget_exhausted", cap=cap)
 
 
 class Account:
@@ -143,7 +145,8 @@ class Account:
                 self._first_call.release()
         try:
             if self._cost_unknown:
-                raise Stopped("a budget of cost cannot be kept: answers have tokens but no cost", hint=_PRICE_HINT)
+                message = "a cost budget cannot be enforced: answers have tokens but no cost"
+                raise Stopped(message, code="budget_cost_unknown", hint=_PRICE_HINT)
             expected = self._priced(estimate.input_tokens, estimate.output_tokens).at_least(self._largest or Spending())
             await self._budget.reserve(expected)
         except BaseException:

@@ -35,7 +35,8 @@ def _choices(tool: Json) -> list[Json]:
     choices = tool.get("results") or []
     if not isinstance(choices, list) or not all(map(_is_choice, choices)):
         hint = 'Write them as [{"when": {"city": "Paris"}, "result": "rain"}, …].'
-        raise InputError(f"the `results` of the tool {tool['name']!r} are not a list of {{when, result}}", hint=hint)
+        message = "the `results` of the tool {name!r} are not a list of {when, result}"
+        raise InputError(message, code="invalid_tool_results", name=tool["name"], hint=hint)
     return [*choices, {"result": tool["result"]}] if tool.get("result") is not None else choices
 
 

@@ -17,6 +17,7 @@ from gaugeline.core.answer import Answer
 from gaugeline.core.errors import InputError, suggest
 from gaugeline.core.jsonio import Json, dumps
 from gaugeline.core.keys import expand_keys
+from gaugeline.core.messages import msg
 from gaugeline.core.options import Text
 from gaugeline.targets.builtin.openai import Azure, OpenAI
 from gaugeline.targets.http.endpoint import AZURE, Params, Url, Vendor, with_path
@@ -128,16 +129,18 @@ def local_model(name: str, folder: Path | None) -> Any:
         from fastembed import TextEmbedding
     except ImportError:
         hint = "Install the extra gaugeline[embeddings]: `pip install fastembed`. Or give `base_url` or `judge`."
-        raise InputError("a local embedding model needs the package fastembed", hint=hint) from None
+        message = "a local embedding model needs the package fastembed"
+        raise InputError(message, code="fastembed_missing", hint=hint) from None
     names = [each["model"] for each in TextEmbedding.list_supported_models()]
     if name.lower() not in map(str.lower, names):
-        hint = f"{suggest(name, names)} For a model at an endpoint, add `base_url`."
-        raise InputError(f"fastembed has no model {name!r}", hint=hint)
+        hint = msg("{suggestion} For a model at an endpoint, add `base_url`.", suggestion=suggest(name, names))
+        raise InputError("fastembed has no model {name!r}", code="unknown_embedding_model", name=name, hint=hint)
     # Its own default is a temporary folder, which a restart empties.
     cache_dir = os.environ.get("FASTEMBED_CACHE_PATH") or Path.home() / ".cache" / "fastembed"
     try:
         with warnings.catch_warnings(action="ignore"):
             return TextEmbedding(name, cache_dir=str(cache_dir), specific_model_path=folder and str(folder))
     except Exception as error:  # the hub's client, the tokenizer and the runtime each have their own
-        hint = "Where Hugging Face is out of reach, set HF_ENDPOINT to a mirror, or give the model's files as `folder`."
-        raise InputError(f"cannot load the model {name!r}: {error}", hint=hint) from None
+        hint = "If Hugging Face is unreachable, set HF_ENDPOINT to a mirror, or give the model's files as `folder`."
+        message = "cannot load the model {name!r}: {cause}"
+        raise InputError(message, code="embedding_model_not_loaded", name=name, cause=error, hint=hint) from None

@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, PlainValidator
 
+from gaugeline.core.messages import msg
 from gaugeline.core.options import Options
 
 MAX_AUTO_CONCURRENCY = 512
@@ -22,7 +23,7 @@ _REFUND_POLL_INTERVAL = 0.05  # seconds
 def _concurrency(value: Any) -> Any:
     if value == "auto" or (type(value) is int and 1 <= value <= MAX_CONCURRENCY):
         return value
-    raise ValueError(f"should be `auto` or a whole number from 1 to {MAX_CONCURRENCY}")
+    raise ValueError(msg("should be `auto` or a whole number from 1 to {limit}", limit=MAX_CONCURRENCY))
 
 
 Concurrency = Annotated[

@@ -6,6 +6,7 @@ from enum import Enum, auto
 from typing import TYPE_CHECKING, Any
 
 from gaugeline.core.case import Case, Document
+from gaugeline.core.messages import msg
 
 if TYPE_CHECKING:
     pass
@@ -83,7 +84,7 @@ def check_document(item: Any) -> Any:
     """Return a retrieved document unchanged. Raises ValueError unless it is text or `{id, text}`."""
     if isinstance(item, Mapping):
         if not isinstance(item.get("text"), str) and not ("id" in item and item.keys() <= {"id", "score"}):
-            raise ValueError("should have its text under the key 'text'")
+            raise ValueError(msg("should have its text under the key 'text'"))
     elif not isinstance(item, str | Document):
-        raise ValueError(f"should be text or {{id, text}}, not {type(item).__name__}")
+        raise ValueError(msg("should be text or {id, text}, not {kind}", kind=type(item).__name__))
     return item

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from pydantic import PlainValidator
 
 from gaugeline.core.answer import Answer
+from gaugeline.core.messages import msg
 
 MAX_TAG_PAIRS = 10
 Pairs = tuple[tuple[str, str], ...]
@@ -72,8 +73,10 @@ def _tag_pairs(value: Any) -> Pairs | bool:
     pairs = [value] if isinstance(value, list | tuple) and value and isinstance(value[0], str) else value
     if not (isinstance(pairs, list | tuple) and len(pairs) <= MAX_TAG_PAIRS and all(map(_is_pair, pairs))):
         raise ValueError(
-            f'should be an opening and a closing tag, as in ["<plan>", "</plan>"]; up to {MAX_TAG_PAIRS} such pairs; '
-            "or false"
+            msg(
+                'should be an opening and a closing tag, as in ["<plan>", "</plan>"]; up to {limit} such pairs; or false',
+                limit=MAX_TAG_PAIRS,
+            )
         )
     return tuple((opening, closing) for opening, closing in pairs) or True
 

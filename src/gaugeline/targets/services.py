@@ -9,7 +9,7 @@ from typing import Protocol, Self, TypeVar, cast
 
 from gaugeline.core.answer import Answer
 from gaugeline.core.errors import Stopped
-from gaugeline.core.messages import verbatim
+from gaugeline.core.messages import msg, verbatim
 from gaugeline.targets.budget import Account, Budget, Spending
 from gaugeline.targets.capacity import CapacityEstimator, TrackedCall
 from gaugeline.targets.limits import Limits, PendingWrites, Slots, TokenBucket, stricter_bucket
@@ -102,7 +102,9 @@ class Service:
                 async with asyncio.timeout(queue_timeout):
                     reserved = await self._admit(estimate, account)
             except TimeoutError:
-                message = f"not sent: it waited {queue_timeout:g} s for our own limits"
+                message = msg(
+                    "not sent: it waited {queue_timeout:g} s for the configured limits", queue_timeout=queue_timeout
+                )
                 raise CallError(QUEUE_TIMEOUT, message, OnError.FAIL) from None
         outcome: Answer | CallError | None = None
         try:

@@ -41,13 +41,19 @@ class AllData(Connector):
             page = self._page(number) if self.paging else self._first_page()
             rows, total = page.get("data") or [], int(page["total"]) if total is None else total
             if int(page["total"]) != total:
-                raise Stopped(f"the total went from {total:,} to {page['total']} during the import", hint="Try again.")
+                message = "the total went from {total:,} to {new_total} during the import"
+                hint = "Try again."
+                raise Stopped(message, code="alldata_total_changed", total=total, new_total=page["total"], hint=hint)
             if len(rows) != min(self.page_size, total - rows_read):
-                raise Stopped(f"{rows_read + len(rows):,} rows came by page {number}, of a total of {total:,}")
+                message = "{rows_read:,} rows came by page {number}, of a total of {total:,}"
+                raise Stopped(
+                    message, code="alldata_rows_missing", rows_read=rows_read + len(rows), number=number, total=total
+                )
             for row in rows:
                 if (first := page_of_row.setdefault(digest(row), number)) != number:
                     hint = "Have the API's query select a unique key and ORDER BY it."
-                    raise Stopped(f"page {number} repeats a row of page {first}, so another may be missing", hint=hint)
+                    message = "page {number} repeats a row of page {first}, so another may be missing"
+                    raise Stopped(message, code="alldata_row_repeated", number=number, first=first, hint=hint)
             yield from rows
             if (rows_read := rows_read + len(rows)) == total:
                 return
@@ -76,14 +82,17 @@ class AllData(Connector):
         ):
             if time.monotonic() + pause > deadline:
                 hint = "Raise `wait`, or ask for a higher limit."
-                raise Stopped(f"the rate limit held page {number} back for {self.wait:g} seconds", hint=hint)
+                message = "the rate limit held page {number} back for {wait:g} seconds"
+                raise Stopped(message, code="alldata_rate_limited", number=number, wait=self.wait, hint=hint)
             time.sleep(pause)
             pause = min(2 * pause, MAX_PAUSE)
         if reply.get("code") != 200 or reply.get("success") is False:
-            raise _Refused(f"AllData refused page {number}: {reply.get('msg')}")
+            message = "AllData refused page {number}: {cause}"
+            raise _Refused(message, code="alldata_page_refused", number=number, cause=reply.get("msg"))
         page = reply.get("data")
         if not isinstance(page, dict) or "total" not in page:
-            raise Stopped("the reply has no `data.total`, so this is no paged API of AllData")
+            raise Stopped("the reply has no `data.total`, so this is not a paged AllData API", code="alldata_not_paged")
         if any(str(page.get(key, params[key])) != str(params[key]) for key in ("pageNum", "pageSize")):
-            raise _Refused(f"AllData ignored the paging in the request's {self.paging}")
+            message = "AllData ignored the paging in the request's {paging}"
+            raise _Refused(message, code="alldata_paging_ignored", paging=self.paging)
         return page

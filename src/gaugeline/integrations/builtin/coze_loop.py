@@ -10,6 +10,7 @@ from urllib.parse import urljoin
 from gaugeline.core.case import Case
 from gaugeline.core.errors import GaugelineError, InputError, Stopped, counted, suggest
 from gaugeline.core.jsonio import Json, write_json
+from gaugeline.core.messages import msg
 from gaugeline.core.options import Text
 from gaugeline.datasets.images import data_url
 from gaugeline.integrations.connectors import Connector, connector
@@ -33,14 +34,15 @@ class CozeLoop(Connector):
 
     def read(self) -> Iterator[Json]:
         if self.draft and self.version:
-            raise InputError("give `version` or `draft`, not both")
-        found = _find_entry(self._list("", "sets"), "name", self.set, "evaluation set")
+            raise InputError("give `version` or `draft`, not both", code="coze_loop_version_and_draft")
+        found = _find_entry(self._list("", "sets"), "name", self.set, msg("evaluation set"))
         query = {}
         if not self.draft:  # without a version's id, the server gives the draft
             self.version = self.version or found.get("latest_version")
             if not self.version:
-                hint = "Submit a version there, or read the draft with the option draft=true."
-                raise InputError(f"the evaluation set {self.set!r} has no version", hint=hint)
+                hint = "Submit a version in Coze-Loop, or read the draft with the option draft=true."
+                message = "the evaluation set {set!r} has no version"
+                raise InputError(message, code="coze_loop_no_version", set=self.set, hint=hint)
             versions = self._list(f"/{found['id']}/versions", "versions")
             query["version_id"] = _find_entry(versions, "version", self.version, "version")["id"]
         for item in self._list(f"/{found['id']}/items", "items", **query):
@@ -59,18 +61,24 @@ class CozeLoop(Connector):
                 "GET", self.address.rstrip("/") + SETS + path, params, {"Authorization": f"Bearer {self.token}"}
             )
             if reply.get("code") or not isinstance(page := reply.get("data"), dict):
-                raise Stopped(f"Coze-Loop refused to list the {key}: {reply.get('msg')} (code {reply.get('code')})")
+                message = "Coze-Loop refused to list the {key}: {cause} (code {status})"
+                raise Stopped(
+                    message, code="coze_loop_list_refused", key=key, cause=reply.get("msg"), status=reply.get("code")
+                )
             total = page.get("total") if total is None else total
             for entry in page.get(key) or ():
                 if entry["id"] in seen:
-                    raise Stopped(f"the id {entry['id']} came twice among the {key}", hint="Try again.")
+                    message = "the id {id} came twice among the {key}"
+                    raise Stopped(message, code="coze_loop_id_repeated", id=entry["id"], key=key, hint="Try again.")
                 seen[entry["id"]] = None
                 yield entry
             params["page_token"] = page.get("next_page_token")
             if not (page.get(key) and params["page_token"]):
                 break
         if total is not None and int(total) != len(seen):
-            raise Stopped(f"{len(seen):,} {key} came, of a total of {total}", hint="Try again.")
+            message = "{count:,} {key} came, of a total of {total}"
+            hint = "Try again."
+            raise Stopped(message, code="coze_loop_entries_missing", count=len(seen), key=key, total=total, hint=hint)
 
     def _rows(self, item: Json) -> Iterator[Json]:
         """Yield a case for each turn, as Coze-Loop scores each. Earlier turns and their references are its history."""
@@ -90,7 +98,8 @@ class CozeLoop(Connector):
                 del added["id"]
             for name in ("history", "images"):
                 if added[name] and name in columns:
-                    raise InputError(f"both the item and its column {columns[name]!r} give the {name}")
+                    message = "both the item and its column {column!r} give the {name}"
+                    raise InputError(message, code="coze_loop_field_conflict", column=columns[name], name=name)
             yield {columns.get(name, name): value for name, value in added.items() if value} | row
             user_content: Any = row.get(columns.get("input", ""), "")
             if images:
@@ -103,30 +112,39 @@ class CozeLoop(Connector):
         """Yield the texts of a field, and add its images to `images`. They are fetched now, since their URLs expire."""
         kind = content.get("content_type") or "text"
         if kind not in ("text", "image", "multi_part") or (kind != "text" and content.get("content_omitted")):
-            raise InputError(f"a case cannot hold {'omitted ' * bool(content.get('content_omitted'))}{kind} content")
+            raise InputError("a case cannot hold {kind} content", code="coze_loop_unsupported_content", kind=kind)
         if kind == "multi_part":
             for part in content.get("multi_part") or ():
                 yield from self._texts(part, images)
         elif kind == "image":
             if content.get("image"):
-                images.append(data_url(self._download(content["image"], "an image"), "an image").decode())
+                images.append(data_url(self._download(content["image"], msg("an image")), msg("an image")).decode())
         elif content.get("content_omitted"):
-            whole = self._download(content.get("full_content") or {}, "the whole of a long text")
+            whole = self._download(content.get("full_content") or {}, msg("the whole of a long text"))
             if len(whole) < int(content.get("full_content_bytes") or 0):
-                raise Stopped(f"only {len(whole):,} of a long text's {content['full_content_bytes']} bytes came")
+                message = "only {count:,} of a long text's {total} bytes came"
+                raise Stopped(
+                    message, code="coze_loop_text_incomplete", count=len(whole), total=content["full_content_bytes"]
+                )
             yield whole.decode()
         elif content.get("text") is not None:
             yield content["text"]
 
     def _download(self, stored: Json, what: str) -> bytes:
         if not stored.get("url"):
-            raise Stopped(f"Coze-Loop gives no address for {what}")
+            raise Stopped("Coze-Loop gives no address for {what}", code="coze_loop_no_file_url", what=what)
         try:
             return download(urljoin(self.files_url or self.address, stored["url"]))
         except GaugelineError as error:
             hint = "Set the option `files_url` to the address of Coze-Loop's pages, such as http://HOST:8082."
-            message = f"cannot fetch {what}: {error.message}"
-            raise Stopped(message, hint=hint if stored["url"].startswith("/") else None) from None
+            message = "cannot fetch {what}: {cause}"
+            raise Stopped(
+                message,
+                code="coze_loop_download_failed",
+                what=what,
+                cause=error.message,
+                hint=hint if stored["url"].startswith("/") else None,
+            ) from None
 
     @classmethod
     def export(cls, cases: Callable[[], Iterator[Case]], columns: list[str], path: Path) -> list[str]:
@@ -141,10 +159,10 @@ class CozeLoop(Connector):
                 values = (case.fields.get(name, "") for name in names)
                 cells = [value if isinstance(value, str) else write_json(value) for value in values]
                 writer.writerow(cells)  # with no guard against formulas, which the server would keep as text
-                notes["images, which were left out"] += bool(case.images)
-                notes["several references, written as one JSON list"] += len(case.references) > 1
-                notes["a cell that a spreadsheet would run as a formula: upload the file without opening it"] += any(
-                    map(FORMULA.match, cells)
+                notes[msg("images, which were left out")] += bool(case.images)
+                notes[msg("several references, written as one JSON list")] += len(case.references) > 1
+                notes[msg("a cell that a spreadsheet would run as a formula: upload the file without opening it")] += (
+                    any(map(FORMULA.match, cells))
                 )
         return [f"{counted(number, 'case')} with {note}" for note, number in notes.items() if number]
 
@@ -156,5 +174,6 @@ def _find_entry(entries: Iterator[Json], key: str, wanted: str, noun: str) -> Js
     """
     known = {entry.get(key, ""): entry for entry in entries}
     if wanted not in known:
-        raise InputError(f"there is no {noun} {wanted!r}", hint=suggest(wanted, known))
+        message = "there is no {noun} {wanted!r}"
+        raise InputError(message, code="coze_loop_not_found", noun=noun, wanted=wanted, hint=suggest(wanted, known))
     return known[wanted]

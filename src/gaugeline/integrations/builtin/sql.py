@@ -37,6 +37,7 @@ from sqlalchemy.types import TypeEngine
 from gaugeline.core.errors import InputError, Location, Stopped
 from gaugeline.core.files import expand_user, open_bytes, open_text
 from gaugeline.core.jsonio import Json, parse_json
+from gaugeline.core.messages import msg
 from gaugeline.integrations.connectors import Connector, Results, connector
 from gaugeline.lib.tables.table import check_names
 from gaugeline.runs.queries.sql_views import COLUMNS, VIEWS
@@ -129,7 +130,8 @@ def _create_tables(connection: Connection, tables: list[Table]) -> None:
             columns = {column["name"].lower() for column in found.get_columns(table.name)}
             if table.name in views or not columns.issuperset(table.columns.keys()):
                 hint = "It was left as it is. Choose other names with the option `prefix`."
-                raise InputError(f"{table.name} exists and is not Gaugeline's table", hint=hint)
+                message = "{table} exists and is not Gaugeline's table"
+                raise InputError(message, code="foreign_result_table", table=table.name, hint=hint)
     for table in missing:
         table.create(connection)
 
@@ -194,7 +196,7 @@ class Sql(Connector):
                         yield row
             except DBAPIError as error:
                 kind = Stopped if error.connection_invalidated else InputError
-                raise kind(f"the query failed: {_first_line(error)}") from None
+                raise kind(msg("the query failed: {cause}", cause=_first_line(error))) from None
 
     def write(self, runs: Iterator[Results]) -> None:
         with self._connect(reading=False) as connection:
@@ -202,7 +204,7 @@ class Sql(Connector):
 
     def _query(self) -> str:
         if (self.query is None) == (self.query_file is None):
-            raise InputError("give one of the options `query` and `query_file`")
+            raise InputError("give one of the options `query` and `query_file`", code="sql_query_needed")
         if self.query_file:
             with open_bytes(path := expand_user(self.query_file)) as file, open_text(file, path) as text:
                 self.query = text.read().removeprefix("\ufeff")
@@ -214,10 +216,10 @@ class Sql(Connector):
         options: Json = {"json_deserializer": _exact_json} if url.get_backend_name() == "postgresql" else {}
         if url.get_backend_name() == "sqlite":
             if not url.database or url.database == ":memory:":
-                raise InputError("name a file, as in sqlite:///shop.db")
+                raise InputError("name a file, as in sqlite:///shop.db", code="sqlite_file_needed")
             path = expand_user(url.database).absolute()
             if reading and not path.is_file():
-                raise InputError("there is no such file")
+                raise InputError("there is no such file", code="sqlite_file_missing")
             url = url.set(database=str(path))
             options = {"creator": lambda: sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)} if reading else {}
         try:
@@ -225,34 +227,43 @@ class Sql(Connector):
         except (ImportError, NoSuchModuleError) as error:
             name = url.get_driver_name() if isinstance(error, ImportError) else url.get_backend_name()
             package = _PACKAGES.get(name, name if isinstance(error, ImportError) else None)
-            hint = f"Install it: pip install {package}" if package else "Check the name, or install its dialect."
-            raise InputError(f"there is no driver for {url.drivername}", hint=hint) from None
+            hint = (
+                msg("Install it: pip install {package}", package=package)
+                if package
+                else "Check the name, or install its dialect."
+            )
+            message = "there is no driver for {drivername}"
+            raise InputError(message, code="sql_driver_missing", drivername=url.drivername, hint=hint) from None
         try:
             with engine.connect() as connection:
                 yield connection
         except DBAPIError as error:
-            raise Stopped(f"the database failed: {_first_line(error)}") from None
+            message = "the database failed: {cause}"
+            raise Stopped(message, code="sql_database_failed", cause=_first_line(error)) from None
 
     def _url(self) -> URL:
         try:
             url = make_url(self.address)
         except (ArgumentError, ValueError):
             hint = "For example: mysql://USER:${PASSWORD}@HOST:3306/DATABASE, or sqlite:///shop.db"
-            raise InputError("this is no database URL", hint=hint) from None
+            raise InputError("this is not a database URL", code="invalid_sql_url", hint=hint) from None
         if "@" in (url.host or ""):
-            raise InputError("the password has an @ in it", hint="Write it as %40, or give the password as ${NAME}.")
+            hint = "Write it as %40, or give the password as ${NAME}."
+            raise InputError("the password has an @ in it", code="at_sign_in_password", hint=hint)
         return url.set(drivername=_DRIVERS.get(url.drivername, url.drivername))
 
 
 def _check_reads(query: str, dialect: str, driver: str) -> None:
     """Raise InputError unless the query is one statement that cannot write."""
     if not _SELECTS.match(query) or re.search(r"(?i)\binto\b.*\b(out|dump)file\b", query, re.DOTALL):
-        raise InputError("the query must only read: a SELECT, perhaps after WITH")
+        raise InputError("the query must only read: a SELECT, perhaps after WITH", code="sql_query_not_read_only")
     if ";" in query and driver not in _ONE_STATEMENT:
-        raise InputError(f"with {driver}, a query can have a semicolon only at its end")
+        message = "with {driver}, a query can have a semicolon only at its end"
+        raise InputError(message, code="sql_query_has_semicolon", driver=driver)
     if dialect != "sqlite" and dialect not in _READ_ONLY and (word := _WRITES.search(query)):
         hint = "Put the query in a view, and select from that."
-        raise InputError(f"{dialect} has no read-only mode, so a query cannot have the word {word[0]!r}", hint=hint)
+        message = "{dialect} has no read-only mode, so a query cannot have the word {word!r}"
+        raise InputError(message, code="sql_query_may_write", dialect=dialect, word=word[0], hint=hint)
 
 
 def _exact_json(text: str | bytes) -> Any:

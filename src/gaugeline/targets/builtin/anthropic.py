@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 from gaugeline.core.answer import Answer, ToolCall
 from gaugeline.core.jsonio import Json, dumps
+from gaugeline.core.messages import msg
 from gaugeline.targets.base import provider
 from gaugeline.targets.http.endpoint import Url, with_path
 from gaugeline.targets.http.model import ModelProvider, safe_max_tokens
@@ -91,7 +92,7 @@ class MessagesReader(ReplyReader):
 
     def answer(self) -> Answer:
         if self._stop_reason == "schema_enforcement_failed":  # Anthropic says to discard it, tool calls included
-            raise CallError("invalid_output", "the model's output did not match the required schema", OnError.FAIL)
+            raise CallError("invalid_output", msg("the model's output did not match the required schema"), OnError.FAIL)
         for (index, key), pieces in self._pieces.items():
             block = self._blocks.setdefault(index, {"type": "text"})
             if key == "partial_json":

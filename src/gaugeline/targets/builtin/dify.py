@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 from gaugeline.core.answer import Answer, ToolCall
 from gaugeline.core.case import Document
 from gaugeline.core.jsonio import Json, as_text
+from gaugeline.core.messages import msg
 from gaugeline.core.options import Text
 from gaugeline.targets.base import provider
 from gaugeline.targets.http.application import ApplicationProvider, upload_image
@@ -62,7 +63,7 @@ class DifyReader(ReplyReader):
                 case "workflow_finished":
                     self._read_workflow(event["data"])
                 case "workflow_paused":
-                    raise CallError("paused", "the workflow waits for a person", OnError.FAIL)
+                    raise CallError("paused", msg("the workflow is paused, waiting for human input"), OnError.FAIL)
                 case "error" if event.get("code") == "rate_limit_error" and "quota limit" not in str(event):
                     # As the status of a reply this code means Dify's own quota, but in a stream a model's rate limit.
                     raise ReportedError(event | {"code": "too_many_requests"})
@@ -212,9 +213,9 @@ class Dify(ApplicationProvider):
     @model_validator(mode="after")
     def _fits_the_app(self) -> Self:
         if self.app == "workflow" and not self.inputs:
-            raise ValueError('a workflow needs `inputs`, as in inputs: {question: "{{ input }}"}')
+            raise ValueError(msg('a workflow needs `inputs`, as in inputs: {question: "{{ input }}"}'))
         if self.app == "chat" and self.output:
-            raise ValueError("`output` is for `app: workflow`")
+            raise ValueError(msg("`output` is for `app: workflow`"))
         return self
 
     @property

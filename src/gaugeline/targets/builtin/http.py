@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from gaugeline.core.jsonio import Json
+from gaugeline.core.messages import msg
 from gaugeline.targets.base import provider
 from gaugeline.targets.http.application import ApplicationProvider
 from gaugeline.targets.http.endpoint import check_params, check_url
@@ -18,10 +19,10 @@ from gaugeline.targets.http.wire import ReplyReader
 def _url(text: str) -> str:
     text = text.strip()
     if "{%" in text:
-        raise ValueError("may hold {{ … }}, but no {% … %}")
+        raise ValueError(msg("may hold {{ … }}, but no {% … %}"))
     check_url(re.sub(r"\{\{.*?\}\}", "${_}", text))
     if "{{" in text and not any(urlsplit(fixed_part(text) + "_")[2:]):
-        raise ValueError("a case may fill in the path and the query, but not the host")
+        raise ValueError(msg("a case may fill in the path and the query, but not the host"))
     return text
 
 
@@ -54,10 +55,15 @@ class Http(ApplicationProvider):
     @model_validator(mode="after")
     def _can_be_answered(self) -> Self:
         if not self.columns() and not self.template.variables & {"prompt", "messages"}:
-            raise ValueError('the request holds nothing of the case. Write, say, body: {query: "{{ input }}"}')
+            raise ValueError(
+                msg('the request uses nothing of the case. Write, for example, body: {query: "{{ input }}"}')
+            )
         if CONVERSATION_ID in self.template.variables and self.reply.conversation_id is None:
             raise ValueError(
-                "{{ conversation_id }} needs reply.conversation_id. For an id made here, use {{ session_id }}"
+                msg(
+                    "{{ conversation_id }} needs reply.conversation_id. For an id that Gaugeline generates, use"
+                    " {{ session_id }}"
+                )
             )
         return self
 

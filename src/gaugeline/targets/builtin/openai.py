@@ -10,6 +10,7 @@ from pydantic import Field
 
 from gaugeline.core.answer import Answer, ToolCall
 from gaugeline.core.jsonio import Json, as_text
+from gaugeline.core.messages import msg
 from gaugeline.core.options import Text
 from gaugeline.targets.base import provider
 from gaugeline.targets.http.endpoint import AZURE, Url, Vendor, with_path
@@ -138,7 +139,7 @@ class ChatReader(ReplyReader):
                 raise ReportedError({"error": choice.get("error") or f"the reply ended with {stated!r}"})
             if reason in _INVALID_CALL:
                 raise CallError(
-                    "invalid_output", "the model wrote a tool call that the service could not read", OnError.FAIL
+                    "invalid_output", msg("the model wrote a tool call that the service could not read"), OnError.FAIL
                 )
             self._finish_reason = _FINISH_REASONS.get(reason, reason)
             self.complete = True

@@ -15,6 +15,7 @@ from gaugeline.core.errors import Location
 from gaugeline.core.jsonio import Json
 from gaugeline.core.jsonio import dumps
 from gaugeline.core.jsonio import loads
+from gaugeline.core.messages import msg
 from gaugeline.core.options import Options
 from gaugeline.core.options import Text
 from gaugeline.core.options import validation_error
@@ -59,7 +60,7 @@ def _plain_json(value: Any) -> Any:
     try:
         return loads(check_depth(dumps(value)))
     except (TypeError, RecursionError):
-        raise ValueError("should be JSON") from None
+        raise ValueError(msg("should be JSON")) from None
 
 
 class _ToolCallResult(Options):
@@ -103,11 +104,15 @@ def validate_result(value: Any) -> Answer:
         value = {name: getattr(value, name) for name in _Result.model_fields}
     if not isinstance(value, Mapping):
         kind = "None" if value is None else type(value).__name__
-        raise CallError("bad_return", f"the function returned {kind}, and should return {_WANTED}", OnError.FAIL)
+        raise CallError(
+            "bad_return",
+            msg("the function returned {kind}, and should return text, an Answer or a dict of its fields", kind=kind),
+            OnError.FAIL,
+        )
     try:
         result = _Result.model_validate(value)
     except ValidationError as error:
-        problem = validation_error(error.errors()[0], _Result, "the returned answer")
+        problem = validation_error(error.errors()[0], _Result, msg("the returned answer"))
         raise CallError(
             "bad_return", " ".join(filter(None, (f"{problem.message}.", problem.hint))), OnError.FAIL
         ) from None
@@ -175,7 +180,7 @@ class Python(MultiTurnProvider):
         """Do nothing. A call may have side effects, so the function is called only with cases."""
 
     async def ping(self, service: Service, services: Services) -> Answer:
-        raise CallError("timeout", "only a case can show that the function works", OnError.FAIL)
+        raise CallError("timeout", msg("only a case can show that the function works"), OnError.FAIL)
 
     async def call(self, request: Json, service: Service, services: Services) -> Answer:
         case = Case({name: value if type(value) is str else deepcopy(value) for name, value in request["case"].items()})
@@ -193,8 +198,10 @@ class Python(MultiTurnProvider):
                     value = await self._finish(value)
                     seconds += perf_counter() - started
         except TimeoutError:
-            message = f"the function did not return within {self.limits.timeout:g} s"
-            raise CallError("timeout", message, OnError.FAIL, hint="Raise limits.timeout if it needs longer.") from None
+            message = msg("the function did not return within {timeout:g} s", timeout=self.limits.timeout)
+            raise CallError(
+                "timeout", message, OnError.FAIL, hint=msg("Raise limits.timeout if it needs longer.")
+            ) from None
         if isinstance(value, CallError):
             raise value
         answer = validate_result(value)

@@ -10,6 +10,7 @@ from pydantic import PrivateAttr
 from gaugeline.core.answer import Answer, Failure
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json, as_text
+from gaugeline.core.messages import msg
 from gaugeline.core.options import Text
 from gaugeline.core.suite import Suite
 from gaugeline.lib.tables.cells import parse_list_cell, parse_structure
@@ -65,8 +66,11 @@ class Recorded(Provider):
     def request(self, question: Question) -> Json:
         fields = question.case.fields
         if COPIED in fields and f", {self.column}, " in f", {fields[COPIED]}, ":
-            hint = f"Record the answers to the variants in that column, then delete the column {COPIED!r}."
-            raise InputError(f"the variant's {self.column!r} is a copy of its parent's, not its own answer", hint=hint)
+            hint = msg(
+                "Record the answers to the variants in that column, then delete the column {copied!r}.", copied=COPIED
+            )
+            message = "the variant's {column!r} is a copy of its parent's, not its own answer"
+            raise InputError(message, code="variant_answer_copied", column=self.column, hint=hint)
         request: Json = {"output": as_text(fields.get(self.column))}
         if self.documents_column:
             request["documents"] = self._documents(fields.get(self.documents_column))
@@ -100,13 +104,19 @@ class Recorded(Provider):
         try:
             return [check_document(item) for item in parse_list_cell(parse_structure(cell) or None, prose=True)]
         except ValueError as error:
-            raise InputError(f"a document in the column {self.documents_column!r} {error}") from None
+            message = "a document in the column {documents_column!r} {cause}"
+            raise InputError(
+                message, code="invalid_recorded_document", documents_column=self.documents_column, cause=error
+            ) from None
 
     def _latency(self, cell: Any) -> float:
         with suppress(ValueError):
             if 0 <= (milliseconds := float(str(cell).lower().strip().removesuffix("ms"))) < math.inf:
                 return milliseconds
-        raise InputError(f"the column {self.latency_column!r} should hold milliseconds, not {str(cell)[:40]!r}")
+        message = "the column {latency_column!r} should hold milliseconds, not {cell!r}"
+        raise InputError(
+            message, code="invalid_recorded_latency", latency_column=self.latency_column, cell=str(cell)[:40]
+        )
 
 
 def recorded_columns(suite: Suite, besides: Container[str] = ()) -> set[str]:

@@ -13,6 +13,7 @@ from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json, as_text, dumps
 from gaugeline.core.keys import VARIABLE, read_variable
+from gaugeline.core.messages import msg
 from gaugeline.targets import services as pictures
 from gaugeline.targets.conversation import script, tool_definitions
 from gaugeline.targets.http.endpoint import APPLICATION, RequestTarget, Vendor
@@ -109,11 +110,19 @@ class ApplicationProvider(HttpProvider):
     def request(self, question: Question) -> Json:
         case, reads = question.case, self.template.variables
         if case.images and not reads & {"images", "messages"}:
-            raise InputError("the case has images, but the request has no place for them", hint="Use {{ images }}.")
+            hint = "Use {{ images }}."
+            raise InputError(
+                "the case has images, but the request has no place for them", code="request_lacks_images", hint=hint
+            )
         needed = "followups" if case.followups else "history" if case.history else None
         if needed and not reads & _CONVERSATION_VARIABLES:
             hint = "Use {{ messages }}, {{ history }}, {{ conversation_id }} or {{ session_id }} in the request."
-            raise InputError(f"the case has {needed}, but the request cannot carry a conversation", hint=hint)
+            raise InputError(
+                "the case has {needed}, but the request cannot carry a conversation",
+                code="request_lacks_conversation",
+                needed=needed,
+                hint=hint,
+            )
         fields = {name: value for name, value in case.fields.items() if name in reads and name not in _TURN_FIELDS}
         fields |= {"tools": tool_definitions(case.tools)} if "tools" in fields else {}
         turn = {"input": case.input, "prompt": user_text(question), "images": case.images}
@@ -187,7 +196,11 @@ class ApplicationProvider(HttpProvider):
             and self.template.variables & _CONVERSATION_VARIABLES == {CONVERSATION_ID}
             and CONVERSATION_ID not in state
         ):
-            raise CallError("no_conversation", "the application gave no conversation id to go on with", OnError.FAIL)
+            raise CallError(
+                "no_conversation",
+                msg("the application gave no conversation id, so the conversation cannot continue"),
+                OnError.FAIL,
+            )
         carried = {name: state[name] for name in _KEEPS_STATE if name in state}
         if blobs := pictures.stored_images(state["turn"]["images"] + images_in(state["history"])):
             state = _with_images(state, dict(zip(blobs, await pictures.load_images(blobs, services), strict=True)))
@@ -227,7 +240,7 @@ class ApplicationProvider(HttpProvider):
 
     async def ping(self, service: Service, services: Services) -> Answer:
         if not self._history.answered and self._history.failed >= FAILURES_BEFORE_ANY_ANSWER:
-            raise CallError("server_error", "its server replies, but it has answered no case", OnError.FAIL)
+            raise CallError("server_error", msg("its server replies, but it has answered no case"), OnError.FAIL)
         await self.connections(services).probe(
             self.endpoint, self.probe_address(), self.probe_limits, self.probe_failure_statuses
         )

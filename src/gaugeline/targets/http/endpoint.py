@@ -13,6 +13,7 @@ from pydantic import AfterValidator
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json
 from gaugeline.core.keys import VARIABLE, KeyHider, expand_keys, is_key_name, read_variable
+from gaugeline.core.messages import msg
 from gaugeline.core.options import Text
 
 
@@ -187,7 +188,9 @@ _LOOKS_LIKE_KEY = re.compile(r"(?i:\b(?:bearer|basic) +[\w.~+/=-]{8})|\bsk-[\w-]
 _KEY_PARAM = re.compile(r"(?i)api.?key|access.?token|secret|passw")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 CONTROL = re.compile(r"[\x00-\x1f\x7f]")
-_USE_A_VARIABLE = "a key typed here would be stored with the run. Put it in an environment variable and write ${NAME}"
+_USE_A_VARIABLE = msg(
+    "a key typed here would be stored with the run. Put it in an environment variable and write ${NAME}"
+)
 
 
 def _is_literal_key(name: str, value: str) -> bool:
@@ -204,7 +207,7 @@ def check_url(text: str) -> str:
     except ValueError:
         valid = False
     if not valid:
-        raise ValueError("should be a web address such as http://127.0.0.1:8000/v1")
+        raise ValueError(msg("should be a web address such as http://127.0.0.1:8000/v1"))
     settings = [("password", url.password or url.username or ""), ("path", url.path), *parse_qsl(url.query)]
     if any(_is_literal_key(name, value) for name, value in settings):
         raise ValueError(_USE_A_VARIABLE)
@@ -214,7 +217,7 @@ def check_url(text: str) -> str:
 def _headers(headers: dict[str, str]) -> dict[str, str]:
     for name, value in headers.items():
         if not _HEADER_NAME.fullmatch(name) or CONTROL.search(value):
-            raise ValueError("a header is a name of Latin letters, digits and hyphens, and a value on one line")
+            raise ValueError(msg("a header needs a name of Latin letters, digits and hyphens, and a value on one line"))
         if _is_literal_key(name, re.sub(r"\{\{.*?\}\}", "${_}", value)):
             raise ValueError(f"{name}: {_USE_A_VARIABLE}")
     return headers
@@ -232,7 +235,7 @@ def check_params(params: Json) -> Json:
 def _variable_name(name: str) -> str:
     pasted_key = name not in os.environ and len(name) >= 24 and re.search(r"\d", name) and not name.isupper()
     if pasted_key or not VARIABLE.fullmatch("${" + name + "}"):
-        raise ValueError("should be the name of the environment variable that holds the key, never the key itself")
+        raise ValueError(msg("should be the name of the environment variable that holds the key, never the key itself"))
     return name
 
 
@@ -256,7 +259,11 @@ def check_key_destination(url: str, variables: Iterable[str]) -> None:
         for vendor in VENDORS:
             if variable in vendor.key_variables and not vendor.serves(urlsplit(url)):
                 raise InputError(
-                    f"{variable} is {vendor.name}'s key, and is sent only to https://{vendor.domains[0]}",
+                    "{variable} is {vendor}'s key, and is sent only to https://{domains}",
+                    code="key_for_another_vendor",
+                    variable=variable,
+                    vendor=vendor.name,
+                    domains=vendor.domains[0],
                     hint="Put the key for this address in a variable of another name, such as MY_KEY.",
                 )
 
@@ -287,9 +294,9 @@ class Endpoint:
         shown = urlsplit(url)
         self.vendor = vendor  # whose error codes apply. Only the address decides whose key is sent
         self.advice = (
-            "Check the address."
+            msg("Check the address.")
             if vendor.is_application
-            else "Check `model`, and `base_url`, which usually ends in /v1."
+            else msg("Check `model`, and `base_url`, which usually ends in /v1.")
         )
         self.address = f"{shown.scheme}://{shown.netloc.rpartition('@')[2]}{shown.path}"
         headers = {name.lower(): value for name, value in headers.items()}
@@ -302,7 +309,8 @@ class Endpoint:
         for variable in self.variables:
             value = read_variable(variable).strip()
             if not value or CONTROL.search(value):
-                raise InputError(f"the environment variable {variable} is empty, or holds more than one line")
+                message = "the environment variable {variable} is empty, or holds more than one line"
+                raise InputError(message, code="invalid_key_variable", variable=variable)
         self.headers = {"content-type": "application/json"} | {
             name: expand_keys(value) for name, value in headers.items()
         }

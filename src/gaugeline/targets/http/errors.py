@@ -1,19 +1,22 @@
 """Classifies error replies. A vendor's own code takes priority over the status, which vendors use differently."""
 
-import json
-import math
-import re
 from collections.abc import Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
+from gaugeline.core.jsonio import Json
+from gaugeline.core.jsonio import dumps
+from gaugeline.core.messages import msg
+from gaugeline.lib.text.structured import check_depth
+from gaugeline.targets.http.endpoint import CAUSES_AT_ANY_ADDRESS
+from gaugeline.targets.http.endpoint import Endpoint
+from gaugeline.targets.models import CallError
+from gaugeline.targets.models import OnError
 from itertools import chain
 from time import time
 from typing import Any
-
-from gaugeline.core.jsonio import Json, dumps
-from gaugeline.lib.text.structured import check_depth
-from gaugeline.targets.http.endpoint import CAUSES_AT_ANY_ADDRESS, Endpoint
-from gaugeline.targets.models import CallError, OnError
+import json
+import math
+import re
 
 # As in "litellm.BadRequestError: litellm.ContentPolicyViolationError: AzureException - The response was filtered".
 _LITELLM_PREFIX = re.compile(r"litellm\.\w+: (?:(?:litellm\.)?\w+(?:Error|Exception)(?:: | - | )){0,8}")
@@ -80,11 +83,11 @@ _QUOTA_LEFT = re.compile("(?i)ratelimit.*remaining")  # the name of a header
 # Requests that no case can get through, with what to do about them.
 _WRONG_SETUP = {
     re.compile("Function tools with reasoning_effort are not supported"): (
-        "Set `api: responses` on this target, or turn reasoning off with `params: {reasoning_effort: none}`."
+        msg("Set `api: responses` on this target, or turn reasoning off with `params: {reasoning_effort: none}`.")
     ),
-    re.compile('"auto" tool choice requires --enable-auto-tool-choice'): "Start vLLM with those options.",
+    re.compile('"auto" tool choice requires --enable-auto-tool-choice'): msg("Start vLLM with those options."),
     re.compile("parameter.enable_thinking (must be set to false|only support)|This model only support stream"): (
-        "Remove `stream: false` from this target."
+        msg("Remove `stream: false` from this target.")
     ),
 }
 
@@ -135,32 +138,60 @@ def classify_error(status: int, body: Any, headers: Mapping[str, str], endpoint:
     if has_code(_FILTERED) or starts_with(_FILTERED_WORDS) or flagged:
         return CallError("content_filter", detail, OnError.FAIL)
     if has_code(_NO_BALANCE) or starts_with(_NO_BALANCE_WORDS) or day_used_up or (status == 402 and wait is None):
-        return CallError("no_balance", f"the balance or quota is used up ({detail})", OnError.STOP, hint="Top it up.")
+        return CallError(
+            "no_balance",
+            msg("the balance or quota is used up ({detail})", detail=detail),
+            OnError.STOP,
+            hint=msg("Add credit to the account, or raise its quota."),
+        )
     if status in (401, 403) or has_code(_BAD_KEY) or starts_with(_BAD_KEY_WORDS):
         keys = " and ".join(endpoint.variables)
-        hint = f"Check the key in {keys}." if keys else "No key was sent. Name its variable in `api_key_env`."
+        hint = (
+            msg("Check the key in {keys}.", keys=keys)
+            if keys
+            else msg("No key was sent. Name its variable in `api_key_env`.")
+        )
         if status == 403 and not has_code(_BAD_KEY):  # a guardrail or a firewall may object to this one prompt
-            return CallError("forbidden", f"the key or this request was refused ({detail})", OnError.FAIL, hint=hint)
-        return CallError("key_refused", f"the key was refused ({detail})", OnError.STOP, hint=hint)
+            return CallError(
+                "forbidden",
+                msg("the key or this request was refused ({detail})", detail=detail),
+                OnError.FAIL,
+                hint=hint,
+            )
+        return CallError("key_refused", msg("the key was refused ({detail})", detail=detail), OnError.STOP, hint=hint)
     if setup_hint := next((hint for pattern, hint in _WRONG_SETUP.items() if starts_with(pattern)), None):
         return CallError("unsupported", detail, OnError.STOP, hint=setup_hint)
     if status in (404, 405):
-        hint = "Set `api: responses` on this target." if "supported in v1/responses" in excerpt else endpoint.advice
-        return CallError("not_found", f"no such address or model ({detail})", OnError.STOP, hint=hint)
+        hint = (
+            msg("Set `api: responses` on this target.") if "supported in v1/responses" in excerpt else endpoint.advice
+        )
+        return CallError(
+            "not_found", msg("no such address or model ({detail})", detail=detail), OnError.STOP, hint=hint
+        )
     if status == 407:
-        return CallError("unreachable", f"the proxy wants a login ({detail})", OnError.STOP)
+        return CallError("unreachable", msg("the proxy requires a login ({detail})", detail=detail), OnError.STOP)
     if 300 <= status < 400:
         elsewhere = safe_excerpt(headers.get("Location", "another address").partition("?")[0], endpoint)
-        hint = "Redirects are not followed, so that keys go only where the suite says. Correct the address."
-        return CallError("redirected", f"HTTP {status} redirects to {elsewhere}", OnError.STOP, hint=hint)
+        hint = msg("Redirects are not followed, so that keys go only where the suite says. Correct the address.")
+        return CallError(
+            "redirected",
+            msg("HTTP {status} redirects to {elsewhere}", status=status, elsewhere=elsewhere),
+            OnError.STOP,
+            hint=hint,
+        )
     if status == 413 or has_code(_TOO_LONG) or starts_with(_TOO_LONG_WORDS):
         return CallError("too_long", detail, OnError.FAIL)
     if status in (402, 429):
-        hint = "Lower limits.concurrency, or set limits.rpm or limits.tpm."
+        hint = msg("Lower limits.concurrency, or set limits.rpm or limits.tpm.")
         none_left = any(value == "0" and _QUOTA_LEFT.search(name) for name, value in headers.items())
         quota = none_left or _QUOTA_WORDS.search(dumps(body)) is not None
         return CallError(
-            "rate_limited", f"rate limited ({detail})", OnError.RETRY, wait=wait, hint=hint, over_quota=quota
+            "rate_limited",
+            msg("rate limited ({detail})", detail=detail),
+            OnError.RETRY,
+            wait=wait,
+            hint=hint,
+            over_quota=quota,
         )
     if status in (408, 409) or status >= 500:
         action = OnError.FAIL if headers.get("x-should-retry") == "false" else OnError.RETRY

@@ -11,6 +11,7 @@ from gaugeline.core.answer import Answer
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json, dumps, loads
 from gaugeline.core.keys import VARIABLE, expand_keys
+from gaugeline.core.messages import msg
 from gaugeline.core.options import Text
 from gaugeline.targets import services as pictures
 from gaugeline.targets.conversation import script, scripted_results, tool_definitions
@@ -49,9 +50,11 @@ def check_prompt_truncation(messages: list[Json], input_tokens: int | None) -> N
     """Raise CallError if Ollama cut the prompt to fit its context. The only sign is a token count that is too low."""
     text = "\n".join(text_in(message.get("content")) for message in messages)
     if input_tokens and len(text) > SMALLEST_CONTEXT and input_tokens < (least := min_tokens(text)):
-        message = (
-            f"Ollama cut the prompt to {input_tokens:,} tokens, from at least {least:,}. "
-            "Start it with a larger OLLAMA_CONTEXT_LENGTH."
+        message = msg(
+            "Ollama cut the prompt to {input_tokens:,} tokens, from at least {least:,}. Start it with a larger"
+            " OLLAMA_CONTEXT_LENGTH.",
+            input_tokens=input_tokens,
+            least=least,
         )
         raise CallError("too_long", message, OnError.FAIL)
 
@@ -130,8 +133,8 @@ MAX_TOOL_ROUNDS = 100
 
 _CONVERSATION_FIELDS = frozenset({"history", "followups", "images", "tools"})
 _SET_ELSEWHERE = {
-    "model": "set `model` beside `params`",
-    "stream": "set `stream` beside `params`",
+    "model": msg("set `model` beside `params`"),
+    "stream": msg("set `stream` beside `params`"),
     "messages": "write a `prompt`",
     "input": "write a `prompt`",
 }
@@ -161,12 +164,12 @@ class ModelProvider(HttpProvider):
                 params["extra_body"] = {"google": extra.pop("google")}
             params |= extra
         for name in params.keys() & _SET_ELSEWHERE:
-            raise ValueError(f"{name!r} does not go here: {_SET_ELSEWHERE[name]}")
+            raise ValueError(msg("{name!r} does not go here: {advice}", name=name, advice=_SET_ELSEWHERE[name]))
         if params.get("n") not in (None, 1):
-            raise ValueError("only one choice is read: set the suite's `repeats` instead of 'n'")
+            raise ValueError(msg("only one choice is read: set the suite's `repeats` instead of 'n'"))
         for name in LENGTH_PARAMS:
             if not isinstance(params.get(name), int | None):
-                raise ValueError(f"{name} should be a whole number")
+                raise ValueError(msg("{name} should be a whole number", name=name))
         return params
 
     def model_post_init(self, context: Any) -> None:
@@ -236,7 +239,9 @@ class ModelProvider(HttpProvider):
         }
         images = images_in(messages)
         if not self.vendor.takes_image_links and any(image.startswith("http") for image in images):
-            raise InputError(f"{self.vendor.name} takes no web address as an image", hint="Name a file instead.")
+            message = "{vendor} takes no web address as an image"
+            hint = "Name a file instead."
+            raise InputError(message, code="image_url_unsupported", vendor=self.vendor.name, hint=hint)
         if blobs := pictures.stored_images(images):
             request["blobs"] = blobs
         results = scripted_results(case.tools)

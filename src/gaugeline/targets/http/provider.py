@@ -1,36 +1,31 @@
 """The base class for providers that call over HTTP. It manages keys, headers and connections."""
 
-from collections.abc import Awaitable
-from collections.abc import Collection
-from collections.abc import Hashable
-from functools import cache
-from functools import cached_property
+from collections.abc import Awaitable, Collection, Hashable
+from functools import cache, cached_property
+from typing import TYPE_CHECKING, ClassVar, Self
+from urllib.parse import urlsplit
+
+from pydantic import Field, PrivateAttr, model_validator
+
 from gaugeline.core.answer import Answer
-from gaugeline.core.jsonio import Json
-from gaugeline.core.jsonio import dumps
-from gaugeline.core.keys import VARIABLE
-from gaugeline.core.keys import is_key_name
+from gaugeline.core.jsonio import Json, dumps
+from gaugeline.core.keys import VARIABLE, is_key_name
 from gaugeline.targets.conversation import MultiTurnProvider
-from gaugeline.targets.http.endpoint import Endpoint
-from gaugeline.targets.http.endpoint import Headers
-from gaugeline.targets.http.endpoint import RequestTarget
-from gaugeline.targets.http.endpoint import UNKNOWN
-from gaugeline.targets.http.endpoint import VariableName
-from gaugeline.targets.http.endpoint import Vendor
-from gaugeline.targets.http.endpoint import check_key_destination
-from gaugeline.targets.http.endpoint import vendor_at
+from gaugeline.targets.http.endpoint import (
+    UNKNOWN,
+    Endpoint,
+    Headers,
+    RequestTarget,
+    VariableName,
+    Vendor,
+    check_key_destination,
+    vendor_at,
+)
 from gaugeline.targets.http.wire import ReplyReader
 from gaugeline.targets.limits import Limits
 from gaugeline.targets.pricing import list_price
 from gaugeline.targets.reasoning import tags_setting
 from gaugeline.targets.services import Services
-from pydantic import Field
-from pydantic import PrivateAttr
-from pydantic import model_validator
-from typing import ClassVar
-from typing import Self
-from typing import TYPE_CHECKING
-from urllib.parse import urlsplit
 
 if TYPE_CHECKING:
     from gaugeline.targets.http.transport import Connections

@@ -14,6 +14,7 @@ from pydantic import AfterValidator
 from gaugeline.core.answer import Answer, ToolCall
 from gaugeline.core.case import Document
 from gaugeline.core.jsonio import Json, as_text, dumps
+from gaugeline.core.messages import msg
 from gaugeline.core.options import Options, Text
 from gaugeline.targets.http.wire import (
     DONE,
@@ -59,12 +60,12 @@ class JsonPath:
     def __init__(self, source: str) -> None:
         self.source = source
         if not (match := _PATH.fullmatch(source.strip())):
-            raise ValueError("should be a path such as data.answer, choices[0].text or type=token:text")
+            raise ValueError(msg("should be a path such as data.answer, choices[0].text or type=token:text"))
         key, value, path, mark = match.groups()
         dotted = re.sub(r"\[['\"]?([^\]'\"]*)['\"]?\]", r".\1", path).removeprefix(".")
         self.steps = dotted.split(".") if dotted else []
         if not all(self.steps):
-            raise ValueError("has an empty step: write it as in data.answer or sources[*].text")
+            raise ValueError(msg("has an empty step: write it as in data.answer or sources[*].text"))
         self.optional = bool(mark)
         self._condition = (JsonPath(key), value.strip()) if key else None
 
@@ -280,7 +281,7 @@ class MappedReader(ReplyReader):
         detail = miss or f"the reply has {describe_keys(list(self._keys))}"
         source = getattr(self._reply, part)
         what = f"reply.{part} is not set" if source is None else f"reply.{part} finds nothing at {source!r}"
-        hint = "Correct the path, or end it in ? if that part may be absent."
+        hint = msg("Correct the path, or end it in ? if that part may be absent.")
         return CallError(PATH_MISSED, f"{what}: {detail}", OnError.FAIL, hint=hint)
 
     def _values(self, part: str) -> list[Any]:

@@ -12,6 +12,7 @@ from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json, as_text, loads
 from gaugeline.core.keys import VARIABLE
+from gaugeline.core.messages import msg
 from gaugeline.core.template import Template
 from gaugeline.targets.http.endpoint import CONTROL, RequestTarget
 
@@ -72,7 +73,9 @@ def body_structure(body: Any) -> Any:
         return put_back(loads(_JSON_TOKEN.sub(in_quotes, _TAG.sub(set_aside, body))))
     except (ValueError, RecursionError) as error:
         cause = getattr(error, "msg", "too deep")
-        raise ValueError(f'is not JSON ({cause}). Write a mapping, as in {{query: "{{{{ input }}}}"}}') from None
+        raise ValueError(
+            msg('is not JSON ({cause}). Write a mapping, as in {query: "{{ input }}"}', cause=cause)
+        ) from None
 
 
 def fixed_part(url: str) -> str:
@@ -111,7 +114,8 @@ class RequestTemplate:
     def _compiled(self, node: Any) -> Any:
         if isinstance(node, dict):
             if any(map(_TAG.search, node)):
-                raise InputError("a name in the body cannot be a template", hint="Only values can.")
+                message = "a name in the body cannot be a template"
+                raise InputError(message, code="template_in_body_key", hint="Only values can be templates.")
             return {key: self._compiled(value) for key, value in node.items()}
         if isinstance(node, list):
             return list(map(self._compiled, node))
@@ -138,7 +142,8 @@ class RequestTemplate:
 
         path = "".join(piece for piece in encoded(self._path) if piece is not _ABSENT)
         if not {".", ".."}.isdisjoint(path.split("/")):
-            raise InputError("the address would have '.' or '..' as a step, and lead somewhere else")
+            message = "the address would have '.' or '..' as a path segment, and lead somewhere else"
+            raise InputError(message, code="dot_segment_in_url")
         parameters = [list(encoded(pieces)) for pieces in self._query]
         query = "&".join("".join(pieces) for pieces in parameters if _ABSENT not in pieces)
         headers = {
@@ -146,5 +151,6 @@ class RequestTemplate:
         }
         for name, text in headers.items():
             if CONTROL.search(text):
-                raise InputError(f"the header {name} would hold a line break or another control character")
+                message = "the header {name} would hold a line break or another control character"
+                raise InputError(message, code="control_character_in_header", name=name)
         return RequestTarget(self._method, f"{path}?{query}" if query else path, headers)

@@ -13,6 +13,7 @@ import aiohttp
 from yarl import URL
 
 from gaugeline.core.answer import Answer
+from gaugeline.core.messages import msg
 from gaugeline.lib.http import proxy_for
 from gaugeline.targets.http.endpoint import Endpoint, RequestTarget
 from gaugeline.targets.http.errors import classify_error, safe_excerpt
@@ -106,7 +107,7 @@ def route_to(raw_url: str, headers: Mapping[str, str]) -> dict[str, Any]:
         address, mark, query = raw_url.partition("?")
         url = URL(f"{URL(address)}{mark}{quote(query, safe=punctuation)}", encoded=True)
     except ValueError:
-        raise CallError("unreachable", "this is not a valid address", OnError.STOP) from None
+        raise CallError("unreachable", msg("this is not a valid address"), OnError.STOP) from None
     route: dict[str, Any] = {"method": "POST", "url": url, "headers": headers, "allow_redirects": False}
     if proxy := proxy_for(url.scheme, url.host or "", url.authority):
         route["proxy"] = proxy
@@ -179,32 +180,46 @@ class _Exchange:
         """Describe a timeout or a network error."""
         if self.deadline.expired():
             option = "first_token_timeout" if self._awaits_first_token else "timeout"
-            missing = "first token" if self._awaits_first_token else "whole answer"
-            message = f"no {missing} within {getattr(self._limits, option):g} s"
-            return CallError(option, message, OnError.RETRY, hint=f"Raise limits.{option} if the service needs longer.")
+            missing = msg("first token") if self._awaits_first_token else msg("whole answer")
+            message = msg("no {missing} within {seconds:g} s", missing=missing, seconds=getattr(self._limits, option))
+            return CallError(
+                option,
+                message,
+                OnError.RETRY,
+                hint=msg("Raise limits.{option_name} if the service needs longer.", option_name=option),
+            )
         if isinstance(error, aiohttp.ClientConnectorCertificateError):
-            hint = "To trust a private CA, set SSL_CERT_FILE to the path of its certificate."
+            hint = msg("To trust a private CA, set SSL_CERT_FILE to the path of its certificate.")
             cause = getattr(error.certificate_error, "verify_message", "")
-            return CallError("certificate", f"its certificate is not trusted ({cause})", OnError.STOP, hint=hint)
+            return CallError(
+                "certificate", msg("its certificate is not trusted ({cause})", cause=cause), OnError.STOP, hint=hint
+            )
         if isinstance(error, aiohttp.ClientSSLError):
-            return CallError("certificate", "the TLS handshake failed", OnError.STOP, hint="Is it an http:// address?")
+            return CallError(
+                "certificate", msg("the TLS handshake failed"), OnError.STOP, hint=msg("Is it an http:// address?")
+            )
         if isinstance(error, aiohttp.ClientHttpProxyError):
             action = OnError.RETRY if error.status >= 500 else OnError.STOP
-            hint = "Check HTTPS_PROXY and its login, or add the host to NO_PROXY."
+            hint = msg("Check HTTPS_PROXY and its login, or add the host to NO_PROXY.")
             return CallError(
-                "unreachable", f"the proxy refused the connection (HTTP {error.status})", action, hint=hint
+                "unreachable",
+                msg("the proxy refused the connection (HTTP {status})", status=error.status),
+                action,
+                hint=hint,
             )
         if isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError):
             through = " through the proxy" if isinstance(error, aiohttp.ClientProxyConnectionError) else ""
-            cause = getattr(error, "strerror", None) or f"no connection within {CONNECT_TIMEOUT} s"
+            cause = getattr(error, "strerror", None) or msg("no connection within {seconds} s", seconds=CONNECT_TIMEOUT)
             if isinstance(getattr(error, "os_error", None), ConnectionRefusedError):
-                cause = "connection refused"
-            hint = "Check that the service is running, and its address."
-            return CallError("unreachable", f"cannot connect{through} ({cause})", OnError.RETRY, hint=hint)
+                cause = msg("connection refused")
+            hint = msg("Check that the service is running, and its address.")
+            return CallError("unreachable", msg("cannot connect ({cause})", cause=cause), OnError.RETRY, hint=hint)
         if self._responded:
             return _cut_stream()
         # Only the kind of error: its text may hold the address, with a key or a proxy's password in it.
-        return CallError("connection_lost", f"the connection failed ({type(error).__name__})", OnError.RETRY)
+        return CallError(
+            "connection_lost", msg("the connection failed ({name})", name=type(error).__name__), OnError.RETRY
+        )
 
     async def _read_all(self, content: aiohttp.StreamReader, data: bytes, limit: int) -> bytes:
         pieces, size = [data], len(data)
@@ -256,7 +271,7 @@ class _Exchange:
 
     def _malformed(self, data: bytes) -> CallError:
         shown = safe_excerpt(data[:MAX_ERROR_BODY].decode(errors="replace"), self._endpoint)
-        message = "the reply is not in the expected format" + (f": {shown}" if shown else "")
+        message = msg("the reply is not in the expected format: {shown}", shown=shown)
         return CallError("bad_reply", message, OnError.RETRY, hint=self._endpoint.advice)
 
 
@@ -266,8 +281,10 @@ def _close_after_use(connection: aiohttp.connector.Connection | None) -> None:
 
 
 def _cut_stream() -> CallError:
-    return CallError("cut_stream", "the reply broke off before its end", OnError.RETRY)
+    return CallError("cut_stream", msg("the reply broke off before its end"), OnError.RETRY)
 
 
 def _too_large(limit: int) -> CallError:
-    return CallError("too_large", f"the reply is over the limit of {limit // 1_000_000} MB", OnError.FAIL)
+    return CallError(
+        "too_large", msg("the reply is over the limit of {limit} MB", limit=limit // 1000000), OnError.FAIL
+    )

@@ -212,7 +212,9 @@ def calls_in(message: Json) -> list[ToolCall]:
         functions = [(call.get("function", call), call.get("id")) for call in message.get("tool_calls", ())]
         return [ToolCall(each["name"], parse_arguments(each.get("arguments")), call_id) for each, call_id in functions]
     except MALFORMED:
-        raise InputError("a tool call in `history` should be {id, function: {name, arguments}}") from None
+        raise InputError(
+            "a tool call in `history` should be {id, function: {name, arguments}}", code="invalid_history_tool_call"
+        ) from None
 
 
 _LF, _CR = b"\n\r"
