@@ -59,6 +59,17 @@ def test_the_servers_errors_are_raised_as_our_own(server, project):
         Remote(server.url, token="wrong").upload("/archives", project.write("large.zip", bytes(20_000_000)))
 
 
+def test_an_error_keeps_its_code_and_is_not_read_as_a_pattern():
+    body = b'{"errors": [{"message": "no {option.x}", "code": "unknown_run", "params": {"name": "a"}}]}'
+    with replying(404, body) as (url, _), pytest.raises(NotFound) as caught:
+        Remote(url, token=TOKEN).get("/runs/a")
+    assert (caught.value.message, caught.value.code, caught.value.params) == (
+        "no {option.x}",
+        "unknown_run",
+        {"name": "a"},
+    )
+
+
 def test_the_token_follows_no_redirect_and_passes_no_proxy(monkeypatch):
     with replying(200) as (elsewhere, arrived), replying(307, location=elsewhere) as (url, seen):
         monkeypatch.setenv("http_proxy", elsewhere)

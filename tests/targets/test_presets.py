@@ -145,7 +145,7 @@ def test_an_installed_package_adds_a_provider(project, ask, monkeypatch):
                 return 8
         """,
     )
-    monkeypatch.setattr(provider, "_known", provider.all())  # so that later tests do not meet it
+    monkeypatch.setattr(provider, "_plugins", provider.all())  # so that later tests do not meet it
     monkeypatch.syspath_prepend(project.folder / "site")
     assert ask({"provider": "shout", "mark": "?"})[0]["output"] == "Q?"
 

@@ -11,6 +11,7 @@ from typing import Any
 from urllib.parse import quote, urlencode, urlsplit
 
 from gaugeline.core.errors import Forbidden, GaugelineError, InputError, InputErrors, Location, NotFound, Stopped
+from gaugeline.core.messages import msg
 from gaugeline.lib import http
 
 TIMEOUT = 600  # seconds; a server is silent while it packs or imports a large archive
@@ -116,15 +117,21 @@ class Remote:
         body = reply.read(MAX_ERROR_BYTES).decode(errors="replace").replace(self._token, "${GAUGELINE_TOKEN}")
         kind = _ERRORS.get(reply.status, Stopped)
         try:
-            first, *others = (
-                kind(each["message"], where=each.get("where") and Location(each["where"]), hint=each.get("hint"))
-                for each in json.loads(body)["errors"]
-            )
+            first, *others = (_restore_error(kind, each) for each in json.loads(body)["errors"])
         except (ValueError, LookupError, TypeError):  # a proxy's own reply, or another program's
             plain = reply.headers.get("content-type", "text/plain").lower().startswith("text/plain")
             detail = body.strip()[:200] if plain else reply.reason
-            return (Unreachable if reply.status >= 500 else Stopped)(f"{self.url} replied {reply.status}: {detail}")
+            message = msg("{url} replied {status}: {detail}", url=self.url, status=reply.status, detail=detail)
+            return (Unreachable if reply.status >= 500 else Stopped)(message, code="unexpected_server_response")
         return InputErrors([first, *others]) if others else first
+
+
+def _restore_error(kind: type[GaugelineError], problem: Mapping[str, Any]) -> GaugelineError:
+    """Rebuild one error of the API. Its texts are already filled in, so they must not be read as patterns."""
+    message, where = problem["message"], problem.get("where")
+    error = kind(message, where=Location(where) if where else None, hint=problem.get("hint"))
+    error.code, error.params = problem.get("code", error.code), problem.get("params", {})
+    return error
 
 
 def _server_url(text: str) -> str:

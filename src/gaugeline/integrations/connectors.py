@@ -151,7 +151,8 @@ class ConnectorSession:
                 try:
                     yield f"row {number}", sanitize(to_json_value(row))
                 except InputError as error:
-                    raise InputError(error.message, where=Location(self.shown, f"row {number}")) from None
+                    error.where = Location(self.shown, f"row {number}")
+                    raise
             if not number:
                 raise InputError("there are no rows", code="connector_no_rows")
 
@@ -160,12 +161,13 @@ class ConnectorSession:
         try:
             yield
         except GaugelineError as error:
-            kind = InputError if isinstance(error, InputError) else Stopped
-            hint = error.hint and self._redact(error.hint)
-            raise kind(self._redact(error.message), where=error.where or Location(self.shown), hint=hint) from None
+            redacted = error.map_text(self._redact)
+            redacted.where = error.where or Location(self.shown)
+            raise redacted from None
         except Exception as error:
-            message = self._redact(f"the connector {self._name!r} failed: {type(error).__name__}: {error}")
-            raise Stopped(message, where=Location(self.shown)) from None
+            message, cause = "the connector {name!r} failed: {cause}", self._redact(f"{type(error).__name__}: {error}")
+            where = Location(self.shown)
+            raise Stopped(message, code="connector_failed", name=self._name, cause=cause, where=where) from None
 
     def _redact(self, text: str) -> str:
         for secret in self._secrets:

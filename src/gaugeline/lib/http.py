@@ -126,8 +126,9 @@ def _connection_error(error: Exception) -> HttpError:
     while cause and not isinstance(cause, OSError):
         cause = cause.__cause__ or cause.__context__
     if isinstance(cause, ssl.SSLCertVerificationError):
-        return UntrustedCertificate(cause.verify_message)
-    return HttpError(getattr(cause, "strerror", None) or type(error).__name__)
+        return UntrustedCertificate("{cause}", code="http_untrusted_certificate", cause=cause.verify_message)
+    reason = getattr(cause, "strerror", None) or type(error).__name__
+    return HttpError("{cause}", code="http_connection_failed", cause=reason)
 
 
 def fetch_json(

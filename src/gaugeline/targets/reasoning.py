@@ -74,7 +74,7 @@ def _tag_pairs(value: Any) -> Pairs | bool:
     if not (isinstance(pairs, list | tuple) and len(pairs) <= MAX_TAG_PAIRS and all(map(_is_pair, pairs))):
         raise ValueError(
             msg(
-                'should be an opening and a closing tag, as in ["<plan>", "</plan>"]; up to {limit} such pairs; or false',
+                'should be an opening and a closing tag, as in ["<plan>", "</plan>"]; up to {limit} pairs; or false',
                 limit=MAX_TAG_PAIRS,
             )
         )

@@ -69,7 +69,8 @@ class AllData(Connector):
                 return self._page(1)
             except _Refused as second:
                 hint = "Check the keys, `method` and `params`."
-                raise Stopped("; ".join(dict.fromkeys((first.message, second.message))), hint=hint) from None
+                causes = list(dict.fromkeys((first.message, second.message)))
+                raise Stopped("{causes:clauses}", code="alldata_refused", causes=causes, hint=hint) from None
 
     def _page(self, number: int) -> Json:
         """Fetch one page, waiting for the rate limit if necessary."""

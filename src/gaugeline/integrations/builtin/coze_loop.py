@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import urljoin
 
 from gaugeline.core.case import Case
-from gaugeline.core.errors import GaugelineError, InputError, Stopped, counted, suggest
+from gaugeline.core.errors import GaugelineError, InputError, Stopped, suggest
 from gaugeline.core.jsonio import Json, write_json
 from gaugeline.core.messages import msg
 from gaugeline.core.options import Text
@@ -44,12 +44,12 @@ class CozeLoop(Connector):
                 message = "the evaluation set {set!r} has no version"
                 raise InputError(message, code="coze_loop_no_version", set=self.set, hint=hint)
             versions = self._list(f"/{found['id']}/versions", "versions")
-            query["version_id"] = _find_entry(versions, "version", self.version, "version")["id"]
+            query["version_id"] = _find_entry(versions, "version", self.version, msg("version"))["id"]
         for item in self._list(f"/{found['id']}/items", "items", **query):
             try:
                 yield from list(self._rows(item))
             except GaugelineError as error:
-                raise type(error)(f"item {item['id']}: {error.message}", hint=error.hint) from None
+                raise error.within("item {id}", id=item["id"]) from None
 
     def _list(self, path: str, key: str, **query: str) -> Iterator[Json]:
         """Yield the entries of all pages. `has_more` only means that a page is full, so the token and total decide."""
@@ -112,6 +112,7 @@ class CozeLoop(Connector):
         """Yield the texts of a field, and add its images to `images`. They are fetched now, since their URLs expire."""
         kind = content.get("content_type") or "text"
         if kind not in ("text", "image", "multi_part") or (kind != "text" and content.get("content_omitted")):
+            kind = msg("omitted {kind}", kind=kind) if content.get("content_omitted") else kind
             raise InputError("a case cannot hold {kind} content", code="coze_loop_unsupported_content", kind=kind)
         if kind == "multi_part":
             for part in content.get("multi_part") or ():
@@ -161,10 +162,9 @@ class CozeLoop(Connector):
                 writer.writerow(cells)  # with no guard against formulas, which the server would keep as text
                 notes[msg("images, which were left out")] += bool(case.images)
                 notes[msg("several references, written as one JSON list")] += len(case.references) > 1
-                notes[msg("a cell that a spreadsheet would run as a formula: upload the file without opening it")] += (
-                    any(map(FORMULA.match, cells))
-                )
-        return [f"{counted(number, 'case')} with {note}" for note, number in notes.items() if number]
+                formula = msg("a cell that a spreadsheet would run as a formula: upload the file without opening it")
+                notes[formula] += any(map(FORMULA.match, cells))
+        return [msg("{n:# case|# cases} with {note}", n=number, note=note) for note, number in notes.items() if number]
 
 
 def _find_entry(entries: Iterator[Json], key: str, wanted: str, noun: str) -> Json:

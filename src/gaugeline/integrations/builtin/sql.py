@@ -196,7 +196,9 @@ class Sql(Connector):
                         yield row
             except DBAPIError as error:
                 kind = Stopped if error.connection_invalidated else InputError
-                raise kind(msg("the query failed: {cause}", cause=_first_line(error))) from None
+                raise kind(
+                    msg("the query failed: {cause}", cause=_first_line(error)), code="sql_query_failed"
+                ) from None
 
     def write(self, runs: Iterator[Results]) -> None:
         with self._connect(reading=False) as connection:

@@ -138,9 +138,8 @@ class ChatReader(ReplyReader):
             if reason in _FAILED:
                 raise ReportedError({"error": choice.get("error") or f"the reply ended with {stated!r}"})
             if reason in _INVALID_CALL:
-                raise CallError(
-                    "invalid_output", msg("the model wrote a tool call that the service could not read"), OnError.FAIL
-                )
+                message = msg("the model wrote a tool call that the service could not read")
+                raise CallError("invalid_output", message, OnError.FAIL)
             self._finish_reason = _FINISH_REASONS.get(reason, reason)
             self.complete = True
 

@@ -53,8 +53,6 @@ import asyncio
 import inspect
 import traceback
 
-_WANTED = "text, an Answer or a dict of its fields"
-
 
 def _plain_json(value: Any) -> Any:
     try:
@@ -113,9 +111,8 @@ def validate_result(value: Any) -> Answer:
         result = _Result.model_validate(value)
     except ValidationError as error:
         problem = validation_error(error.errors()[0], _Result, msg("the returned answer"))
-        raise CallError(
-            "bad_return", " ".join(filter(None, (f"{problem.message}.", problem.hint))), OnError.FAIL
-        ) from None
+        message = " ".join(filter(None, (f"{problem.message}.", problem.hint)))
+        raise CallError("bad_return", message, OnError.FAIL) from None
     fields = dict(result)
     if failure := fields.pop("error"):
         code, message = (failure.code, failure.message) if isinstance(failure, Failure) else ("reported_error", failure)

@@ -196,11 +196,8 @@ class ApplicationProvider(HttpProvider):
             and self.template.variables & _CONVERSATION_VARIABLES == {CONVERSATION_ID}
             and CONVERSATION_ID not in state
         ):
-            raise CallError(
-                "no_conversation",
-                msg("the application gave no conversation id, so the conversation cannot continue"),
-                OnError.FAIL,
-            )
+            message = msg("the application gave no conversation id, so the conversation cannot continue")
+            raise CallError("no_conversation", message, OnError.FAIL)
         carried = {name: state[name] for name in _KEEPS_STATE if name in state}
         if blobs := pictures.stored_images(state["turn"]["images"] + images_in(state["history"])):
             state = _with_images(state, dict(zip(blobs, await pictures.load_images(blobs, services), strict=True)))

@@ -219,7 +219,7 @@ def _headers(headers: dict[str, str]) -> dict[str, str]:
         if not _HEADER_NAME.fullmatch(name) or CONTROL.search(value):
             raise ValueError(msg("a header needs a name of Latin letters, digits and hyphens, and a value on one line"))
         if _is_literal_key(name, re.sub(r"\{\{.*?\}\}", "${_}", value)):
-            raise ValueError(f"{name}: {_USE_A_VARIABLE}")
+            raise ValueError(msg("{context}: {cause}", context=name, cause=_USE_A_VARIABLE))
     return headers
 
 
@@ -228,7 +228,7 @@ def check_params(params: Json) -> Json:
     # Only the top level: a schema further down may well have a property named "key".
     for name, value in params.items():
         if isinstance(value, str) and _KEY_PARAM.search(name) and not VARIABLE.search(value):
-            raise ValueError(f"{name}: {_USE_A_VARIABLE}")
+            raise ValueError(msg("{context}: {cause}", context=name, cause=_USE_A_VARIABLE))
     return params
 
 

@@ -152,12 +152,8 @@ def classify_error(status: int, body: Any, headers: Mapping[str, str], endpoint:
             else msg("No key was sent. Name its variable in `api_key_env`.")
         )
         if status == 403 and not has_code(_BAD_KEY):  # a guardrail or a firewall may object to this one prompt
-            return CallError(
-                "forbidden",
-                msg("the key or this request was refused ({detail})", detail=detail),
-                OnError.FAIL,
-                hint=hint,
-            )
+            message = msg("the key or this request was refused ({detail})", detail=detail)
+            return CallError("forbidden", message, OnError.FAIL, hint=hint)
         return CallError("key_refused", msg("the key was refused ({detail})", detail=detail), OnError.STOP, hint=hint)
     if setup_hint := next((hint for pattern, hint in _WRONG_SETUP.items() if starts_with(pattern)), None):
         return CallError("unsupported", detail, OnError.STOP, hint=setup_hint)
@@ -165,34 +161,23 @@ def classify_error(status: int, body: Any, headers: Mapping[str, str], endpoint:
         hint = (
             msg("Set `api: responses` on this target.") if "supported in v1/responses" in excerpt else endpoint.advice
         )
-        return CallError(
-            "not_found", msg("no such address or model ({detail})", detail=detail), OnError.STOP, hint=hint
-        )
+        message = msg("no such address or model ({detail})", detail=detail)
+        return CallError("not_found", message, OnError.STOP, hint=hint)
     if status == 407:
         return CallError("unreachable", msg("the proxy requires a login ({detail})", detail=detail), OnError.STOP)
     if 300 <= status < 400:
         elsewhere = safe_excerpt(headers.get("Location", "another address").partition("?")[0], endpoint)
         hint = msg("Redirects are not followed, so that keys go only where the suite says. Correct the address.")
-        return CallError(
-            "redirected",
-            msg("HTTP {status} redirects to {elsewhere}", status=status, elsewhere=elsewhere),
-            OnError.STOP,
-            hint=hint,
-        )
+        message = msg("HTTP {status} redirects to {elsewhere}", status=status, elsewhere=elsewhere)
+        return CallError("redirected", message, OnError.STOP, hint=hint)
     if status == 413 or has_code(_TOO_LONG) or starts_with(_TOO_LONG_WORDS):
         return CallError("too_long", detail, OnError.FAIL)
     if status in (402, 429):
         hint = msg("Lower limits.concurrency, or set limits.rpm or limits.tpm.")
         none_left = any(value == "0" and _QUOTA_LEFT.search(name) for name, value in headers.items())
         quota = none_left or _QUOTA_WORDS.search(dumps(body)) is not None
-        return CallError(
-            "rate_limited",
-            msg("rate limited ({detail})", detail=detail),
-            OnError.RETRY,
-            wait=wait,
-            hint=hint,
-            over_quota=quota,
-        )
+        message = msg("rate limited ({detail})", detail=detail)
+        return CallError("rate_limited", message, OnError.RETRY, wait=wait, hint=hint, over_quota=quota)
     if status in (408, 409) or status >= 500:
         action = OnError.FAIL if headers.get("x-should-retry") == "false" else OnError.RETRY
         return CallError("server_error", detail, action, wait=wait, status=status)

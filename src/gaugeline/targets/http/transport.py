@@ -191,35 +191,31 @@ class _Exchange:
         if isinstance(error, aiohttp.ClientConnectorCertificateError):
             hint = msg("To trust a private CA, set SSL_CERT_FILE to the path of its certificate.")
             cause = getattr(error.certificate_error, "verify_message", "")
-            return CallError(
-                "certificate", msg("its certificate is not trusted ({cause})", cause=cause), OnError.STOP, hint=hint
-            )
+            message = msg("its certificate is not trusted ({cause})", cause=cause)
+            return CallError("certificate", message, OnError.STOP, hint=hint)
         if isinstance(error, aiohttp.ClientSSLError):
-            return CallError(
-                "certificate", msg("the TLS handshake failed"), OnError.STOP, hint=msg("Is it an http:// address?")
-            )
+            message = msg("the TLS handshake failed")
+            return CallError("certificate", message, OnError.STOP, hint=msg("Is it an http:// address?"))
         if isinstance(error, aiohttp.ClientHttpProxyError):
             action = OnError.RETRY if error.status >= 500 else OnError.STOP
             hint = msg("Check HTTPS_PROXY and its login, or add the host to NO_PROXY.")
-            return CallError(
-                "unreachable",
-                msg("the proxy refused the connection (HTTP {status})", status=error.status),
-                action,
-                hint=hint,
-            )
+            message = msg("the proxy refused the connection (HTTP {status})", status=error.status)
+            return CallError("unreachable", message, action, hint=hint)
         if isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError):
-            through = " through the proxy" if isinstance(error, aiohttp.ClientProxyConnectionError) else ""
             cause = getattr(error, "strerror", None) or msg("no connection within {seconds} s", seconds=CONNECT_TIMEOUT)
             if isinstance(getattr(error, "os_error", None), ConnectionRefusedError):
                 cause = msg("connection refused")
             hint = msg("Check that the service is running, and its address.")
-            return CallError("unreachable", msg("cannot connect ({cause})", cause=cause), OnError.RETRY, hint=hint)
+            proxied = isinstance(error, aiohttp.ClientProxyConnectionError)
+            message = msg(
+                "cannot connect through the proxy ({cause})" if proxied else "cannot connect ({cause})", cause=cause
+            )
+            return CallError("unreachable", message, OnError.RETRY, hint=hint)
         if self._responded:
             return _cut_stream()
         # Only the kind of error: its text may hold the address, with a key or a proxy's password in it.
-        return CallError(
-            "connection_lost", msg("the connection failed ({name})", name=type(error).__name__), OnError.RETRY
-        )
+        message = msg("the connection failed ({name})", name=type(error).__name__)
+        return CallError("connection_lost", message, OnError.RETRY)
 
     async def _read_all(self, content: aiohttp.StreamReader, data: bytes, limit: int) -> bytes:
         pieces, size = [data], len(data)
@@ -271,7 +267,9 @@ class _Exchange:
 
     def _malformed(self, data: bytes) -> CallError:
         shown = safe_excerpt(data[:MAX_ERROR_BODY].decode(errors="replace"), self._endpoint)
-        message = msg("the reply is not in the expected format: {shown}", shown=shown)
+        message = msg("the reply is not in the expected format")
+        if shown:
+            message = msg("the reply is not in the expected format: {shown}", shown=shown)
         return CallError("bad_reply", message, OnError.RETRY, hint=self._endpoint.advice)
 
 
@@ -285,6 +283,5 @@ def _cut_stream() -> CallError:
 
 
 def _too_large(limit: int) -> CallError:
-    return CallError(
-        "too_large", msg("the reply is over the limit of {limit} MB", limit=limit // 1000000), OnError.FAIL
-    )
+    message = msg("the reply is over the limit of {limit} MB", limit=limit // 1_000_000)
+    return CallError("too_large", message, OnError.FAIL)
