@@ -129,7 +129,7 @@ def test_an_echoed_key_is_hidden_in_python_too(serve):
 def test_keys_follow_no_redirect(project, serve):
     elsewhere, calls = serve(alldata())
     url, _ = serve(lambda call: (302, {"Location": elsewhere}))
-    assert "never sent on" in read(project, "alldata", url).err
+    assert "not followed with a key" in read(project, "alldata", url).err
     assert calls == []
     assert "not a JSON object" in read(project, "alldata", serve(lambda call: b"<html>")[0]).err
 

@@ -171,9 +171,9 @@ def test_no_password_is_kept(project, postgres_url, kept, monkeypatch):
         ("postgres://me:hunter22@127.0.0.1/db", 'pip install "psycopg[binary]"'),
         ("dm://me:hunter22@127.0.0.1/db", "pip install dmSQLAlchemy"),
         ("mysql://me:x@hunter22@127.0.0.1/db", "%40"),
-        ("mysql://me:hunter22@127.0.0.1:port/db", "no database URL"),
-        ("host=127.0.0.1 password=hunter22", "no database URL"),
-        ("me:hunter22@127.0.0.1/db", "no database URL"),
+        ("mysql://me:hunter22@127.0.0.1:port/db", "not a database URL"),
+        ("host=127.0.0.1 password=hunter22", "not a database URL"),
+        ("me:hunter22@127.0.0.1/db", "not a database URL"),
         ("mysql://me:${UNSET}@127.0.0.1/db", "UNSET is not set"),
     ],
 )
@@ -202,9 +202,9 @@ def test_wrong_usage_is_explained(project):
 def test_a_served_store_connects_nowhere(project):
     local = gaugeline.Workspace.local()
     served = replace(local, store=Store(local.store.database, served=True))
-    with pytest.raises(gaugeline.InputError, match="connects to no address"):
+    with pytest.raises(gaugeline.InputError, match="does not connect to an address"):
         gaugeline.import_dataset("sqlite:///a.db", name="s", connector="sql", workspace=served)
-    with pytest.raises(gaugeline.InputError, match="connects to no address"):
+    with pytest.raises(gaugeline.InputError, match="does not connect to an address"):
         gaugeline.write_back("sqlite:///a.db", workspace=served)
     local.close()
 

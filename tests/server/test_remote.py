@@ -85,7 +85,7 @@ def test_the_token_follows_no_redirect_and_passes_no_proxy(monkeypatch):
     [
         ("http://gaugeline.invalid", "not encrypted"),
         ("http://localhost.invalid", "not encrypted"),
-        ("", "no server is named"),
+        ("", "no server was given"),
         *((each, "must look like") for each in ("gaugeline.invalid", "https://a:b@x.invalid", "https://x.invalid:y")),
     ],
 )

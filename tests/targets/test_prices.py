@@ -191,7 +191,7 @@ def test_a_budget_never_adds_dollars_to_another_currency(project, serve, serve_a
     for other in (model.target(price=yuan | {"input": 1}), reports, reports | {"price": yuan}):
         project.suite(targets={"listed": model.target(), "other": other})
         outcome = project.cli("run", "suite.yaml", "--max-cost", 100)
-        assert outcome.code == 2 and "cannot add up currencies: target 'listed' in USD" in outcome.err
+        assert outcome.code == 2 and "cannot add up different currencies: target 'listed' in USD" in outcome.err
     assert not model.calls and not app.calls
 
 

@@ -1,57 +1,32 @@
 """The provider for a user's Python function, and the validation of what it returns."""
 
-from collections.abc import Awaitable
-from collections.abc import Hashable
-from collections.abc import Mapping
-from copy import deepcopy
-from functools import cached_property
-from functools import partial
-from gaugeline.core.answer import Answer
-from gaugeline.core.answer import Failure
-from gaugeline.core.answer import ToolCall
-from gaugeline.core.case import Case
-from gaugeline.core.case import TRACE_OUTCOME_COLUMNS
-from gaugeline.core.errors import Location
-from gaugeline.core.jsonio import Json
-from gaugeline.core.jsonio import dumps
-from gaugeline.core.jsonio import loads
-from gaugeline.core.messages import msg
-from gaugeline.core.options import Options
-from gaugeline.core.options import Text
-from gaugeline.core.options import validation_error
-from gaugeline.core.plugins import UserFunction
-from gaugeline.core.plugins import check_arguments
-from gaugeline.core.plugins import error_location
-from gaugeline.core.plugins import load_function
-from gaugeline.lib.text.structured import check_depth
-from gaugeline.targets import services as pictures
-from gaugeline.targets.base import provider
-from gaugeline.targets.conversation import MultiTurnProvider
-from gaugeline.targets.conversation import script
-from gaugeline.targets.models import CallError
-from gaugeline.targets.models import OnError
-from gaugeline.targets.models import Question
-from gaugeline.targets.models import check_document
-from gaugeline.targets.reasoning import tags_setting
-from gaugeline.targets.services import Service
-from gaugeline.targets.services import Services
-from pathlib import Path
-from pydantic import BeforeValidator
-from pydantic import Field
-from pydantic import PrivateAttr
-from pydantic import StrictStr
-from pydantic import ValidationError
-from pydantic import ValidationInfo
-from pydantic import model_validator
-from time import perf_counter
-from typing import Annotated
-from typing import Any
-from typing import ClassVar
-from typing import Self
-from uuid import uuid4
 import asyncio
 import inspect
 import traceback
+from collections.abc import Awaitable, Hashable, Mapping
+from copy import deepcopy
+from functools import cached_property, partial
+from pathlib import Path
+from time import perf_counter
+from typing import Annotated, Any, ClassVar, Self
+from uuid import uuid4
+
+from pydantic import BeforeValidator, Field, PrivateAttr, StrictStr, ValidationError, ValidationInfo, model_validator
+
+from gaugeline.core.answer import Answer, Failure, ToolCall
+from gaugeline.core.case import TRACE_OUTCOME_COLUMNS, Case
+from gaugeline.core.errors import Location
+from gaugeline.core.jsonio import Json, dumps, loads
+from gaugeline.core.messages import msg
+from gaugeline.core.options import Options, Text, validation_error
+from gaugeline.core.plugins import UserFunction, check_arguments, error_location, load_function
+from gaugeline.lib.text.structured import check_depth
+from gaugeline.targets import services as pictures
+from gaugeline.targets.base import provider
+from gaugeline.targets.conversation import MultiTurnProvider, script
+from gaugeline.targets.models import CallError, OnError, Question, check_document
+from gaugeline.targets.reasoning import tags_setting
+from gaugeline.targets.services import Service, Services
 
 
 def _plain_json(value: Any) -> Any:

@@ -1,22 +1,20 @@
 """Classifies error replies. A vendor's own code takes priority over the status, which vendors use differently."""
 
-from collections.abc import Mapping
-from contextlib import suppress
-from email.utils import parsedate_to_datetime
-from gaugeline.core.jsonio import Json
-from gaugeline.core.jsonio import dumps
-from gaugeline.core.messages import msg
-from gaugeline.lib.text.structured import check_depth
-from gaugeline.targets.http.endpoint import CAUSES_AT_ANY_ADDRESS
-from gaugeline.targets.http.endpoint import Endpoint
-from gaugeline.targets.models import CallError
-from gaugeline.targets.models import OnError
-from itertools import chain
-from time import time
-from typing import Any
 import json
 import math
 import re
+from collections.abc import Mapping
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from itertools import chain
+from time import time
+from typing import Any
+
+from gaugeline.core.jsonio import Json, dumps
+from gaugeline.core.messages import msg
+from gaugeline.lib.text.structured import check_depth
+from gaugeline.targets.http.endpoint import CAUSES_AT_ANY_ADDRESS, Endpoint
+from gaugeline.targets.models import CallError, OnError
 
 # As in "litellm.BadRequestError: litellm.ContentPolicyViolationError: AzureException - The response was filtered".
 _LITELLM_PREFIX = re.compile(r"litellm\.\w+: (?:(?:litellm\.)?\w+(?:Error|Exception)(?:: | - | )){0,8}")

@@ -6,19 +6,16 @@ Messages are built in the form of Chat Completions, and each format converts fro
 from codecs import BOM_UTF8
 from collections.abc import Callable
 from contextlib import suppress
-from gaugeline.core.answer import Answer
-from gaugeline.core.answer import ToolCall
-from gaugeline.core.errors import InputError
-from gaugeline.core.jsonio import Json
-from gaugeline.core.jsonio import as_text
-from gaugeline.core.jsonio import loads
-from gaugeline.core.template import Documents
-from gaugeline.lib.text.structured import MAX_DEPTH
-from gaugeline.lib.text.structured import check_depth
-from gaugeline.targets.models import Question
-from typing import Any
-from typing import ClassVar
+from typing import Any, ClassVar
+
 import orjson
+
+from gaugeline.core.answer import Answer, ToolCall
+from gaugeline.core.errors import InputError
+from gaugeline.core.jsonio import Json, as_text, loads
+from gaugeline.core.template import Documents
+from gaugeline.lib.text.structured import MAX_DEPTH, check_depth
+from gaugeline.targets.models import Question
 
 
 class ReplyReader:
