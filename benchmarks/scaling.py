@@ -32,7 +32,7 @@ from gaugeline import cli
 from gaugeline.cli.commands import application
 from gaugeline.datasets.service.drafts import edit_case
 from gaugeline.datasets.service.uploads import store_upload
-from gaugeline.playground.service.trials import try_prompt
+from gaugeline.playground.service import try_prompt
 from gaugeline.traces.service import list_traces
 
 sys.path[:0] = [str(Path(__file__).parents[1] / "tests" / folder) for folder in ("", "team")]

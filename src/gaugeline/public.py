@@ -58,8 +58,8 @@ from gaugeline.evaluation.service.runs import (
     set_baseline,
     show_run,
 )
-from gaugeline.generation.service.generating import PartlyGenerated, generate_cases
-from gaugeline.generation.service.perturbing import perturb_dataset
+from gaugeline.generation.models import PartlyGenerated
+from gaugeline.generation.service import generate_cases, perturb_dataset
 from gaugeline.integrations.connectors import Connector, connector
 from gaugeline.integrations.service import (
     add_channel,
@@ -85,10 +85,17 @@ from gaugeline.jobs.service import (
     wait_for_job,
     work,
 )
-from gaugeline.playground.service.prompts import diff_prompts, list_prompts, save_prompt, show_prompt
-from gaugeline.review.service.judges import add_judge_examples, audit_judge, try_judge
-from gaugeline.review.service.review import export_review, import_labels, queue_review, review_agreement
-from gaugeline.review.service.rubrics import copy_rubric, list_rubrics
+from gaugeline.playground.service import diff_prompts, list_prompts, save_prompt, show_prompt
+from gaugeline.review.rubrics import copy_rubric, list_rubrics
+from gaugeline.review.service import (
+    add_judge_examples,
+    audit_judge,
+    export_review,
+    import_labels,
+    queue_review,
+    review_agreement,
+    try_judge,
+)
 from gaugeline.runs.progress import Watcher
 from gaugeline.scorers.base import AsyncScorer, Scorer, ScoringContext, SetLevelScorer, scorer
 from gaugeline.server.moving import move_store

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 import gaugeline
 from gaugeline.core.case import Case
-from gaugeline.generation.marking import Unfit
-from gaugeline.generation.passages import MAX_PASSAGE, _split
-from gaugeline.generation.writing import Paraphrasing
+from gaugeline.generation.methods import Paraphrasing
+from gaugeline.generation.models import Unfit
+from gaugeline.generation.sources import MAX_PASSAGE, _split
 from gaugeline.traces.models import Feedback, Span
 from gaugeline.traces.service import add_feedback
 from support.service import PICTURE, Reply, Service, error
@@ -224,7 +224,7 @@ def test_a_new_datasets_draft_is_approved_and_discarded_in_parts(project, databa
 
 
 def test_a_full_draft_stops_the_generation_and_the_next_goes_on(project, monkeypatch):
-    monkeypatch.setattr("gaugeline.generation.batch.MAX_EDITS", 3)
+    monkeypatch.setattr("gaugeline.generation.generator.MAX_EDITS", 3)
     numbered(project, 5)
     made = generate(project, "cases.jsonl", "--methods", "broken")
     assert made["added"] == 3 and "commit it" in made["warnings"][0]

@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gaugeline.core.case import Case
-from gaugeline.generation.perturbing import wording
-from gaugeline.generation.perturbing.variants import Perturbation
+from gaugeline.generation import perturbation
+from gaugeline.generation.perturbation import Perturbation
 
 CASES = [
     {"id": "en", "input": "Please cancel my order SO-1234", "reference": "done", "source": "manual", "tags": ["a"]},
@@ -83,7 +83,7 @@ def test_real_questions_keep_their_numbers_and_negations(reference_data):
 
 
 def test_no_table_holds_a_number_or_a_negation():
-    tables = (wording.HOMOPHONES, wording.COLLOQUIAL, wording.OTHER_LANGUAGE)
+    tables = (perturbation.HOMOPHONES, perturbation.COLLOQUIAL, perturbation.OTHER_LANGUAGE)
     entries = [each for table in tables for written, instead in table.items() for each in (written, *instead)]
     assert not NUMBER_OR_NEGATION.findall(" ".join(entries))
 

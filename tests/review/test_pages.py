@@ -9,8 +9,7 @@ import pytest
 from gaugeline.auth.models import ROLES
 from gaugeline.auth.workspace import Workspace
 from gaugeline.core.errors import Forbidden, InputError
-from gaugeline.review import desk
-from gaugeline.review.service import review
+from gaugeline.review import labelling_queue, service
 from support.browser import browser, page  # noqa: F401
 from support.reviewing import history, label, press, recorded, settled, sit_down
 from support.server import check_accessible, prefer, server  # noqa: F401
@@ -104,12 +103,12 @@ def test_two_reviewers_at_once_and_then_adjudication(project, server, page, brow
 
 def test_many_reviewers_at_once_give_each_item_just_the_labels_that_it_wants(project, database):
     recorded(project, 30)
-    review.queue_review("first", double=0.2)
+    service.queue_review("first", double=0.2)
 
     def work(name):
-        while (turn := review.next_turn("first", name, workspace=place)).subject:
+        while (turn := service.next_turn("first", name, workspace=place)).subject:
             for _ in range(2):  # as after a double click
-                review.give_label("first", name, turn.token, True, workspace=place)
+                service.give_label("first", name, turn.token, True, workspace=place)
 
     with closing(Workspace.local()) as place, ThreadPoolExecutor(4) as pool:
         list(pool.map(work, ["ann", "bo", "cy", "di"]))
@@ -119,31 +118,31 @@ def test_many_reviewers_at_once_give_each_item_just_the_labels_that_it_wants(pro
 
 def test_an_item_that_was_left_open_goes_to_the_next_reviewer(project, monkeypatch):
     recorded(project, 1)
-    review.queue_review("first", double=0)
-    item = review.next_turn("first", "ann").token
-    assert review.next_turn("first", "bo").subject is None
-    monkeypatch.setattr(desk, "HOLD_SECONDS", 0)
-    assert review.next_turn("first", "bo").token == item
-    review.give_label("first", "bo", item, False)
-    review.give_label("first", "ann", item, True)
-    review.undo_label("first", "ann", history("first")[0].id)  # not hers
+    service.queue_review("first", double=0)
+    item = service.next_turn("first", "ann").token
+    assert service.next_turn("first", "bo").subject is None
+    monkeypatch.setattr(labelling_queue, "HOLD_SECONDS", 0)
+    assert service.next_turn("first", "bo").token == item
+    service.give_label("first", "bo", item, False)
+    service.give_label("first", "ann", item, True)
+    service.undo_label("first", "ann", history("first")[0].id)  # not hers
     assert [(each.author, each.passed) for each in history("first")] == [("bo", False), ("ann", True)]
-    review.give_label("first", "cy", item, True, adjudicating=True)
+    service.give_label("first", "cy", item, True, adjudicating=True)
     with pytest.raises(InputError, match="cy has adjudicated"):
-        review.give_label("first", "di", item, False, adjudicating=True)
+        service.give_label("first", "di", item, False, adjudicating=True)
 
 
 def test_a_reviewer_who_is_logged_in_labels_as_themselves_and_sees_no_other_label(project):
     run = recorded(project, 1)["id"]  # a reviewer knows a run by its id alone
-    review.queue_review("first")
+    service.queue_review("first")
     with closing(Workspace.local()) as owner:
         place = replace(owner, actor="ann", permissions=ROLES["reviewer"], logged_in=True)
-        item = review.next_turn(run, "bo", workspace=place).token
-        review.give_label(run, "bo", item, True, workspace=place)
+        item = service.next_turn(run, "bo", workspace=place).token
+        service.give_label(run, "bo", item, True, workspace=place)
         with pytest.raises(Forbidden):
-            review.next_turn(run, "ann", adjudicating=True, workspace=place)
+            service.next_turn(run, "ann", adjudicating=True, workspace=place)
         with pytest.raises(Forbidden):
-            review.review_agreement(run, workspace=place)
+            service.review_agreement(run, workspace=place)
     assert settled("first")["c0"].authors == ["ann"]
 
 
@@ -180,8 +179,8 @@ def test_conversations_tool_calls_and_a_pairwise_rival_are_shown_whole(project, 
         metrics={"better": {"scorer": "pairwise"}},
     )
     run = project.cli("run", "suite.yaml", "--json").run["id"]
-    review.queue_review(run)
+    service.queue_review(run)
     text = server.get(f"/review/{run}/label", headers={"Cookie": "gaugeline_reviewer=ann"}).text
     assert [word for word in ("said-before", "asked-later", "track(", "the-end", "the-rival") if word not in text] == []
     assert "private" not in text
-    assert review.export_review(run).rows == 1
+    assert service.export_review(run).rows == 1

@@ -11,7 +11,7 @@ import gaugeline
 from gaugeline.auth.authentication import Authenticator
 from gaugeline.datasets.service.drafts import edit_case
 from gaugeline.datasets.service.uploads import store_upload
-from gaugeline.playground.service.trials import try_prompt
+from gaugeline.playground.service import try_prompt
 from gaugeline.server.app import create_app
 from gaugeline.traces.models import Span
 from support.server import serving

@@ -70,23 +70,23 @@ PROMPT = Family(
 )
 RUBRIC = Family(
     "List the built-in rubrics, and copy one out to edit.",
-    {"list": "gaugeline.review.commands.judges:list_rubrics", "copy": "gaugeline.review.commands.judges:copy_rubric"},
+    {"list": "gaugeline.review.commands:list_rubrics", "copy": "gaugeline.review.commands:copy_rubric"},
 )
 REVIEW = Family(
     "Have people label answers, and see how far they agree.",
     {
-        "queue": "gaugeline.review.commands.review:queue",
-        "export": "gaugeline.review.commands.review:export",
-        "import": "gaugeline.review.commands.review:import_labels",
-        "agreement": "gaugeline.review.commands.review:agreement",
+        "queue": "gaugeline.review.commands:queue",
+        "export": "gaugeline.review.commands:export",
+        "import": "gaugeline.review.commands:import_labels",
+        "agreement": "gaugeline.review.commands:agreement",
     },
 )
 JUDGE = Family(
     "Check a judge against people's labels, and improve it.",
     {
-        "audit": "gaugeline.review.commands.judges:audit",
-        "try": "gaugeline.review.commands.judges:try_judge",
-        "examples": "gaugeline.review.commands.judges:examples",
+        "audit": "gaugeline.review.commands:audit",
+        "try": "gaugeline.review.commands:try_judge",
+        "examples": "gaugeline.review.commands:examples",
     },
 )
 TRACES = Family(

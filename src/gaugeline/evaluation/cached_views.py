@@ -22,13 +22,9 @@ from gaugeline.evaluation.drift import baseline_signatures
 from gaugeline.evaluation.safeguards import earlier_baselines
 from gaugeline.reports import models
 from gaugeline.reports.charts import ByLength, judged_by_length
-from gaugeline.review.audit import audit
-from gaugeline.review.audit_shapes import Audit
-from gaugeline.review.gold import RUNS_SEARCHED
 from gaugeline.runs.lookup import cache_key
-from gaugeline.runs.queries.labels import LabelQueries
 from gaugeline.runs.queries.releases import ReleaseQueries
-from gaugeline.runs.queries.runs import RunFilter, RunListQueries, RunQueries
+from gaugeline.runs.queries.runs import RunListQueries, RunQueries
 from gaugeline.verdicts.case_sets import Listing, sets_of_comparison, sets_of_run
 from gaugeline.verdicts.loading import load_layout, load_observations
 from gaugeline.verdicts.models import Comparison, Ranking, ResultModel
@@ -92,16 +88,6 @@ def ranking_view(store: Store, runs: Sequence[Run], *, score: bool = False) -> R
         return rank_runs(store, runs, {}, None, score=score), []
 
     return _cached(store, Ranking, runs, lambda: cache_key(store, runs), compute, writes=score).value
-
-
-def audit_view(store: Store, run: Run) -> Audit:
-    def inputs() -> str:
-        """Its history rests on the suite's other runs too."""
-        suite = run.suite.name
-        newest = [each.id for each in RunListQueries.of(store).runs(RunFilter(suite=suite), 0, RUNS_SEARCHED)]
-        return cache_key(store, [run], [*newest, *LabelQueries.of(store).labelled_runs(suite)], newest)
-
-    return _cached(store, Audit, [run], inputs, lambda: (audit(store, run), [])).value
 
 
 def _compute_comparison_view(

@@ -10,7 +10,7 @@ from gaugeline.traces.options import TraceFilter
 from gaugeline.ui.output import AsJson, echo, parse_where, show_json, show_table, warn
 
 if TYPE_CHECKING:
-    from gaugeline.generation.service.generating import Generated
+    from gaugeline.generation.models import Generated
 
 
 @command_options
@@ -38,7 +38,8 @@ def generate(
     where
         Only cases with FIELD=VALUE. May be repeated.
     """
-    from gaugeline.generation.service.generating import PartlyGenerated, generate_cases
+    from gaugeline.generation.models import PartlyGenerated
+    from gaugeline.generation.service import generate_cases
 
     selected = trace or ((filters or TraceFilter()).checked() if traces or filters else None)
     try:
@@ -102,7 +103,7 @@ def perturb(
     per_case
         How many variants of each case. By default as many as there are kinds.
     """
-    from gaugeline.generation.service.perturbing import perturb_dataset
+    from gaugeline.generation.service import perturb_dataset
 
     result = perturb_dataset(dataset, name=name, out=out, seed=seed, kinds=kinds or (), per_case=per_case)
     if json:

@@ -1,43 +1,92 @@
-"""Which methods to use, and how much to make."""
+"""What a generated case says of how it was made."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from typing import Any
 
-from gaugeline.core.errors import InputError, suggest
-from gaugeline.generation.marking import PARAPHRASE
-from gaugeline.generation.rules import RULES
+from pydantic import BaseModel
 
-METHODS = (PARAPHRASE, *RULES)
-MAX_PER_CASE = 20
-MAX_LENGTH = 200_000
+from gaugeline.core.case import FIELDS, GENERATION_METHOD, GENERATION_MODEL, TRACE_FAILURE, Case
+from gaugeline.core.dataset import DatasetVersion
+from gaugeline.core.errors import Stopped
+from gaugeline.core.jsonio import Json, digest
+from gaugeline.lib.tables.cells import parse_structure
+from gaugeline.targets.builtin.recorded import COPIED
+
+MODEL_MADE = "model-made"  # a tag
+PARAPHRASE = "paraphrase"
+FROM_DOCUMENT = "from_document"
+
+_OURS = (GENERATION_METHOD, GENERATION_MODEL, COPIED, "parent_source")
 
 
-@dataclass(frozen=True)
-class Recipe:
-    methods: list[str]
-    per_case: int
+class Unfit(Exception):
+    """Why nothing was made, in words that a count can stand beside."""
+
+
+def marked(fields: Json, method: str, model: str | None = None) -> Json:
+    tags = dict.fromkeys([*fields.get("tags", ()), method, *([MODEL_MADE] if model else [])])
+    return fields | {"tags": list(tags), GENERATION_METHOD: method} | ({GENERATION_MODEL: model} if model else {})
+
+
+def variant(parent: Case, changes: Json, case_id: str, method: str, model: str | None = None) -> Json:
+    """A change to None removes the field."""
+    own = {"id": case_id, "parent": parent.id, "source": "synthetic" if model else "adversarial"}
+    fields = parent.fields | changes | own | {"parent_source": parent.source}
+    copied = [name for name, value in fields.items() if name not in (*FIELDS, *_OURS) and value is not None]
+    fields[COPIED] = ", ".join(copied) or None
+    return marked({name: value for name, value in fields.items() if value is not None}, method, model)
+
+
+def asked(fields: Json) -> str:
+    """The same for twins."""
+    text = " ".join(fields.get("input", "").casefold().split())
+    return digest([text, *map(fields.get, ("context", "history", "followups", "images", "task"))])
+
+
+def expects_something(case: Case) -> bool:
+    expectations = ("reference", "checks", "expected_calls", "instruction_id_list", TRACE_FAILURE)
+    return case.kind == "negative" or any(map(case.fields.get, expectations))
+
+
+def leaves(value: Any, name: str = "") -> Iterator[tuple[str, str]]:
+    """Each text and number within a value, or within the JSON that it spells, with the key that it is under."""
+    value = parse_structure(value)
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from leaves(item, key)
+    elif isinstance(value, list):
+        for item in value:
+            yield from leaves(item, name)
+    elif value is not None and not isinstance(value, bool):
+        yield name, str(value).strip()
+
+
+class Generated(BaseModel, defer_build=True):
+    dataset: str  # whose draft has the cases
+    sources: int  # cases or passages that were looked at
+    added: int
+    made: dict[str, int]  # by method
+    not_made: dict[str, dict[str, int]]  # by method and reason
+    parents_added: int  # that the dataset did not have
+    waiting: int  # all changes in the draft
+    skipped_files: dict[str, str]  # and why
+    usage: Json | None  # of the model that wrote
+    warnings: list[str]
+
+
+class PartlyGenerated(Stopped):
+    def __init__(self, message: str, result: Generated) -> None:
+        super().__init__(message, hint="What was made is kept. The same command goes on from there.")
+        self.result = result
+
+
+class Perturbed(BaseModel):
+    dataset: str  # the new version, or the file
+    version: DatasetVersion | None
+    parent: str
     seed: int
-    length: int
-    limit: int | None  # of cases or passages that something is made from
-
-    def __post_init__(self) -> None:
-        if not 1 <= self.per_case <= MAX_PER_CASE:
-            raise InputError(f"--per-case must be from 1 to {MAX_PER_CASE}")
-        if not 100 <= self.length <= MAX_LENGTH:
-            raise InputError(f"--length must be from 100 to {MAX_LENGTH:,}")
-        if self.limit is not None and self.limit < 1:
-            raise InputError("--limit must be at least 1")
-
-
-def methods_named(texts: list[str], *, has_model: bool) -> list[str]:
-    """By their names, or the beginnings of them. With none, all that can be used."""
-    typed = " ".join(texts).lower().replace("-", "_").replace("，", " ").replace("、", " ").replace(",", " ").split()
-    named = set()
-    for word in typed:
-        if len(found := [name for name in METHODS if name.startswith(word.removesuffix("s"))]) != 1:
-            raise InputError(f"--methods: there is no method {word[:80]!r}", hint=suggest(word[:80], METHODS))
-        named.update(found)
-    if PARAPHRASE in named and not has_model:
-        raise InputError(
-            "a paraphrase needs a model", hint="Name a suite's judge or target: --suite FILE --writer NAME."
-        )
-    return [name for name in METHODS if name in named or (not named and (has_model or name in RULES))]
+    cases: int  # without their variants
+    variants: int
+    kinds: dict[str, int]
+    replaced: int  # earlier perturbed variants
+    short: list[str]  # the cases with fewer variants than were asked for

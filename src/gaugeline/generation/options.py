@@ -2,7 +2,11 @@
 
 from dataclasses import dataclass
 
+from gaugeline.core.errors import InputError
 from gaugeline.core.parameters import option
+
+MAX_PER_CASE = 20
+MAX_LENGTH = 200_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,3 +31,11 @@ class GenerateOptions:
     only_failing: str | None = option(None, "Keep only the cases that this target fails.")
     max_cost: float | None = option(None, "Stop once all calls have cost this much. What is paid for is kept.")
     max_tokens: int | None = option(None, "Stop once all calls have used this many tokens.")
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.per_case <= MAX_PER_CASE:
+            raise InputError(f"--per-case must be from 1 to {MAX_PER_CASE}")
+        if not 100 <= self.length <= MAX_LENGTH:
+            raise InputError(f"--length must be from 100 to {MAX_LENGTH:,}")
+        if self.limit is not None and self.limit < 1:
+            raise InputError("--limit must be at least 1")

@@ -4,9 +4,9 @@ from fastapi import APIRouter
 
 from gaugeline.auth.authentication import WorkspaceDep
 from gaugeline.core.parameters import body_options
+from gaugeline.generation import service
+from gaugeline.generation.models import Generated
 from gaugeline.generation.options import GenerateOptions
-from gaugeline.generation.service import generating
-from gaugeline.generation.service.generating import Generated
 from gaugeline.traces.options import TraceFilter
 from gaugeline.ui.parameters import JsonBody
 
@@ -24,4 +24,4 @@ def generate_cases(workspace: WorkspaceDep, dataset: str, new: NewCases) -> Gene
     """From `failed_in`, `traces` or the dataset `source`; by default from this one. `writer` is a registered model."""
     options = dict(new)
     source = options.pop("source") or (dataset if options["failed_in"] is None and new.traces is None else None)
-    return generating.generate_cases(source, name=dataset, **options, workspace=workspace)
+    return service.generate_cases(source, name=dataset, **options, workspace=workspace)

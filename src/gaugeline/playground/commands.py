@@ -17,9 +17,9 @@ def save(file: Path, /, *, name: str, note: str = "", json: AsJson = False) -> N
     note
         What changed, and why.
     """
-    from gaugeline.playground.service import prompts
+    from gaugeline.playground import service
 
-    result = prompts.save_prompt(file, name=name, note=note)
+    result = service.save_prompt(file, name=name, note=note)
     if json:
         show_json(result)
     elif result.new:
@@ -37,9 +37,9 @@ def list_prompts(name: str | None = None, /, *, json: AsJson = False) -> None:
     name
         Only those of this prompt.
     """
-    from gaugeline.playground.service import prompts
+    from gaugeline.playground import service
 
-    result = prompts.list_prompts(name)
+    result = service.list_prompts(name)
     if json:
         show_json(result)
         return
@@ -59,9 +59,9 @@ def show(version: str, /, *, json: AsJson = False) -> None:
     version
         NAME@NUMBER, or NAME for the newest.
     """
-    from gaugeline.playground.service import prompts
+    from gaugeline.playground import service
 
-    result = prompts.show_prompt(version)
+    result = service.show_prompt(version)
     if json:
         show_json(result)
         return
@@ -81,9 +81,9 @@ def diff(before: str, after: str, /, *, json: AsJson = False) -> None:
     after
         The same, of this or another prompt.
     """
-    from gaugeline.playground.service import prompts
+    from gaugeline.playground import service
 
-    result = prompts.diff_prompts(before, after)
+    result = service.diff_prompts(before, after)
     if json:
         show_json(result)
     else:

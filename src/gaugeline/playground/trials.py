@@ -4,25 +4,72 @@ import asyncio
 import secrets
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 
-from pydantic import BaseModel
-
 from gaugeline.core.answer import Answer, Failure, Score, total_usage
+from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError, Location, Problems, Stopped
 from gaugeline.core.jsonio import Json, dumps, loads
 from gaugeline.core.plugins import forget_functions
 from gaugeline.core.run import CaseRecord, Run
-from gaugeline.core.suite import Prompt
+from gaugeline.core.suite import PROMPT_ROLES, Prompt, PromptSpec
 from gaugeline.db.store import Store
+from gaugeline.playground.models import Offered, Outcome, Spent, Try
 from gaugeline.playground.queries import TrialQueries
-from gaugeline.playground.targets import Offered, offered, target_of
 from gaugeline.runs.resources import OtherRunAnswers, Resources, build_scoring, run_with_resources, with_scorer_files
-from gaugeline.runs.target import Target
+from gaugeline.runs.stored_scoring import refuse_imported
+from gaugeline.runs.target import Prompts, Target
 from gaugeline.scorers.base import ScoringContext
 from gaugeline.scorers.scoring import Scoring
+from gaugeline.targets.models import Question
 from gaugeline.targets.prompts import compile_prompt
+
+# They are handed the case itself. Known by name, so that showing a page loads nobody's code.
+_PROMPTLESS = ("python", "recorded")
+
+
+def configured(store: Store, run: Run) -> dict[str, Run]:
+    """By target: the run itself, and the newest run of each of its suite's other targets."""
+    refuse_imported(store, run)
+    found = {run.target: run}
+    for other in TrialQueries.of(store).newest_of_each_target(run.suite.name):
+        with suppress(InputError):
+            refuse_imported(store, other)
+            found.setdefault(other.target, other)
+    return found
+
+
+def target_of(run: Run, prompt: Prompt) -> Target:
+    """The run's target, with this prompt for every task."""
+    spec = run.suite.targets[run.target].model_copy(update={"prompt": PromptSpec(**dict(prompt))})
+    suite = run.suite.model_copy(update={"targets": {run.target: spec}, "prompt": None, "task_tree": {}})
+    target = Target(suite, run.target, Prompts(suite, Problems()))
+    target.provider.match_columns(run.columns)
+    return target
+
+
+def offered(run: Run, case: Case) -> Offered:
+    provider = run.suite.targets[run.target].provider
+    return Offered(
+        target=run.target,
+        run=run.id,
+        provider=provider,
+        model=run.target_identity.get("model"),
+        ignores=list(PROMPT_ROLES) if provider in _PROMPTLESS else _ignored(run, case),
+    )
+
+
+def _ignored(run: Run, case: Case) -> list[str]:
+    """Sees which of two marks get into a request. Its `state` is what later turns need, and is not sent."""
+    marks = {role: f"gaugeline{role}mark" for role in PROMPT_ROLES}
+    with suppress(InputError):  # a try would say what is wrong
+        request = target_of(run, Prompt()).provider.request(Question(case, marks["system"], marks["user"]))
+        sent = dumps(request | {"state": None})
+        return [role for role, mark in marks.items() if mark not in sent]
+    return []
+
 
 MAX_CASES = 10
 MAX_TARGETS = 4
@@ -31,40 +78,6 @@ MAX_SECONDS = 300
 
 # A try loads its targets' code afresh, and `concurrency: auto` knows only of its own calls.
 _ONE_AT_A_TIME = threading.Lock()
-
-
-class Outcome(BaseModel, defer_build=True):
-    """Of one case on one target."""
-
-    case: str
-    target: str
-    answer: Json
-    scores: dict[str, Json]
-    request: Json
-
-
-class Spent(BaseModel, defer_build=True):
-    by: str | None  # a target, or None for the judges
-    calls: int | None
-    input_tokens: int | None
-    output_tokens: int | None
-    cost: float | None  # None if any part of it is unknown
-    currency: str | None
-
-
-class Try(BaseModel, defer_build=True):
-    id: str
-    run: str  # whose cases and scorers it used
-    suite: str
-    system: str | None
-    user: str | None
-    cases: list[str]
-    targets: list[Offered]
-    outcomes: list[Outcome]
-    spent: list[Spent]
-    changed_metrics: list[str]  # whose rubric, code or files differ from the run's, so their scores do not compare
-    author: str
-    at: datetime
 
 
 @dataclass

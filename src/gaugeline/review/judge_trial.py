@@ -14,43 +14,15 @@ from gaugeline.core.run import Run
 from gaugeline.core.suite import Suite
 from gaugeline.db.store import Store
 from gaugeline.lib.stats.means import sign_test
-from gaugeline.review.audit_shapes import Match, Version
-from gaugeline.review.gold import Gold, GoldAnswer, Verdicts, is_example, is_own_verdict
+from gaugeline.review.models import Beside, MetricTrial, Trial
+from gaugeline.review.validation import Gold, GoldAnswer, Verdicts, is_example, is_own_verdict
 from gaugeline.runs.execution import MIN_SCORING_CONCURRENCY
-from gaugeline.runs.preflight import EstimateTotals, TargetForecast
+from gaugeline.runs.preflight import EstimateTotals
 from gaugeline.runs.queries.results import NewScore, ResultQueries
 from gaugeline.runs.resources import OtherRunAnswers, Resources, judged_metrics
 from gaugeline.scorers.base import ScoringContext
 from gaugeline.scorers.scoring import Scoring
-from gaugeline.verdicts.models import ResultModel, Usage
 from gaugeline.verdicts.usage import JudgeCalls
-
-
-class Beside(ResultModel):
-    """On the gold answers that both have judged, and that neither rubric holds as an example."""
-
-    in_use: Version
-    tried: Match
-    fixed: list[str]  # case ids: wrong with the judge in use, and right with the tried one
-    broken: list[str]
-    p: float
-
-
-class MetricTrial(Match):
-    """The tried judge, on the whole gold set."""
-
-    gold: int
-    examples: int  # left out
-    unjudged: int
-    unchanged: bool  # it is the judge and rubric in use
-    beside: Beside | None
-
-
-class Trial(ResultModel):
-    suite: str  # whose labels were used
-    forecast: dict[str, TargetForecast]  # by judge
-    metrics: dict[str, MetricTrial]  # empty if only the forecast was asked for
-    judge_usage: Usage
 
 
 @dataclass

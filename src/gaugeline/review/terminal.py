@@ -7,9 +7,7 @@ from rich.table import Table
 
 from gaugeline.core.errors import counted
 from gaugeline.lib.stats.estimates import ALPHA
-from gaugeline.review.audit_shapes import Audit, Match, MetricAudit, Version
-from gaugeline.review.judge_trial import MetricTrial, Trial
-from gaugeline.review.teaching import Taught
+from gaugeline.review.models import Audit, Match, MetricAudit, MetricTrial, Taught, Trial, Version
 from gaugeline.runs.terminal import describe_forecast
 from gaugeline.ui.output import echo, new_console
 from gaugeline.ui.terminal import add_row, grid, plain, shell_argument, table

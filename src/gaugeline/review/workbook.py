@@ -10,8 +10,7 @@ from xlsxwriter.utility import xl_range_abs
 
 from gaugeline.core.jsonio import as_text
 from gaugeline.core.run import Run
-from gaugeline.review.instructions import Guide
-from gaugeline.review.subjects import Subject, token
+from gaugeline.review.subjects import Guide, Subject, token
 from gaugeline.verdicts.wording import call_text
 
 LONGEST_CELL = 16_000  # characters, so that it fits even if each takes two units of UTF-16

@@ -18,8 +18,7 @@ from gaugeline.evaluation.service import cases, comparing, views
 from gaugeline.evaluation.service.cases import CaseFilter
 from gaugeline.evaluation.service.views import resolve_runs
 from gaugeline.reports.charts import tradeoff_chart
-from gaugeline.review.service.judges import kept_audit
-from gaugeline.review.service.review import review_agreement
+from gaugeline.review.service import kept_audit, review_agreement
 from gaugeline.runs.progress import Watcher
 from gaugeline.ui.errors import problems_of
 from gaugeline.ui.parameters import MAX_OFFSET, ExportFormat, FormText, Paging, PagingDep

@@ -1,0 +1,133 @@
+"""Asks the user's target the new cases, in a run of a store that is thrown away, and keeps those that it fails."""
+
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from gaugeline.core.case import GENERATION_METHOD, TRACE_FAILURE, Case
+from gaugeline.core.errors import InputError, Problems, Stopped, suggest
+from gaugeline.core.run import CaseRecord, Run
+from gaugeline.core.suite import DatasetSource, Suite
+from gaugeline.datasets.images import BLOB
+from gaugeline.datasets.sources import derive_version
+from gaugeline.db.blobs import BlobQueries
+from gaugeline.db.database import Database
+from gaugeline.db.store import Store
+from gaugeline.evaluation.running import failure_reason, finish_runs
+from gaugeline.generation.generator import Batch
+from gaugeline.lib.text.normalize import excerpt
+from gaugeline.runs.preflight import Preflight, Scope
+from gaugeline.runs.preparation import PreparedRun, create_runs
+from gaugeline.runs.queries.results import ResultQueries
+from gaugeline.runs.resources import Resources, build_scoring, called_providers
+from gaugeline.runs.target import Prompts, Target
+from gaugeline.runs.validation import Coverage
+from gaugeline.scorers.defaults import REFERENCE, with_automatic_metrics
+
+PASSED = "the target passed"
+ERRED = "the target gave an error, or no score"
+
+
+class Sieve:
+    def __init__(self, suite: Suite, target: str) -> None:
+        if target not in suite.targets:
+            raise InputError(f"the suite has no target {target!r}", hint=suggest(target, suite.targets))
+        suite, problems = with_automatic_metrics(suite, (GENERATION_METHOD, TRACE_FAILURE)), Problems()
+        self._suite, self._scoring = suite, build_scoring(suite)
+        self._target = Target(suite, target, Prompts(suite, problems))
+        problems.raise_any()
+        if self._target.provider.answer_columns():
+            raise InputError(f"target {target!r} is recorded, so it has no answers to new cases")
+        self._target.provider.check_keys()
+        self.called = called_providers([self._target], self._scoring)
+
+    def check_task(self, task: str | None) -> None:
+        tree = self._suite.task_tree
+        if tree and task not in tree and (task or len(tree) > 1):
+            raise InputError("--task must name a task of the suite's tree", hint=suggest(task or "", tree))
+
+    async def probe(self, resources: Resources) -> None:
+        """Before any case is paid for."""
+        for provider in self.called.values():
+            provider.window(resources.services)
+        for provider in self.called.values():
+            await provider.probe(resources.services)
+
+    async def sift(self, resources: Resources, batch: Batch) -> None:
+        cases, suite = self._scorable(batch)
+        if not cases:
+            return
+        parents = {
+            case.parent: batch.parents[case.parent].without("parent", "metrics")
+            for case in cases.values()
+            if case.parent
+        }
+        with TemporaryDirectory() as folder, closing(Database.in_folder(Path(folder))) as database:
+            store, problems = Store(database), Problems()
+            everything = [*parents.values(), *cases.values()]
+            for image in {image for case in everything for image in case.images if image.startswith(BLOB)}:
+                with database.writing() as connection:
+                    BlobQueries.of(store).add(
+                        connection, {image[len(BLOB) :]: BlobQueries.of(resources.store).get(image[len(BLOB) :])}
+                    )
+            derive_version(store, "generated", everything, parents=[], method="generate", settings={}, author="")
+            with ExitStack() as files:
+                scope = Scope([self._target.name], includes=lambda _, case: case.id in cases)
+                checked = Preflight(suite, scope, store, problems, files)
+                problems.raise_any()
+                [run] = create_runs(store, checked, None, {})
+            assignment = PreparedRun(run, checked.scoring, checked.targets[run.target])
+            try:
+                [summary] = await finish_runs(replace(resources, store=store), [assignment])
+            finally:
+                _settle(store, run, batch)
+            if cause := failure_reason(store, run, summary):
+                raise Stopped(f"the trial on {run.target!r} {cause}")
+
+    def _scorable(self, batch: Batch) -> tuple[dict[str, Case], Suite]:
+        """The cases that a metric applies to, and the suite with only them and their metrics."""
+        suite, cases = self._suite, {}
+        coverage, tree = Coverage(suite, self._scoring), suite.task_tree
+        # These compare with answers that are not in the trial.
+        apart = self._scoring.variant_metrics | {
+            name for name, spec in suite.metrics.items() if spec.options.get("against", REFERENCE) != REFERENCE
+        }
+        for case_id, edit in batch.waiting.items():
+            case = Case(({"task": next(iter(tree))} if len(tree) == 1 else {}) | (edit.after or {}))
+            try:
+                if not (names := [name for name in coverage.add(case) if name not in apart]):
+                    raise InputError("no metric of the suite applies")
+                cases[case_id] = Case(case.fields | {"metrics": names})
+            except InputError as error:
+                batch.not_made[case[GENERATION_METHOD]][error.message] += 1
+        used = {name for case in cases.values() for name in case.metrics}
+        metrics = {
+            name: spec.model_copy(update={"requires": [each for each in spec.requires if each in used], "weight": 1})
+            for name, spec in suite.metrics.items()
+            if name in used
+        }
+        tasks = {name: task.model_copy(update={"dataset": [], "capabilities": {}}) for name, task in tree.items()}
+        own = {"dataset": [DatasetSource(name="generated")], "metrics": metrics, "task_tree": tasks, "gate": []}
+        return cases, suite.model_copy(update=own)
+
+
+def _settle(store: Store, run: Run, batch: Batch) -> None:
+    kept = {}
+    for record in ResultQueries.of(store).records(run, range(run.cases)):
+        scores = [score for of_repeat in record.scores.values() for score in of_repeat.values()]
+        if how := _failure(record):
+            kept[record.case.id] = how
+        elif scores and all(score.passed for score in scores):
+            batch.not_made[record.case[GENERATION_METHOD]][PASSED] += 1
+        else:
+            batch.not_made[record.case[GENERATION_METHOD]][ERRED if record.answers else "the target was not asked"] += 1
+    batch.settle({case_id: kept[case_id] for case_id in batch.waiting if case_id in kept})
+
+
+def _failure(record: CaseRecord) -> str | None:
+    for repeat, scores in record.scores.items():
+        for name, score in scores.items():
+            if score.passed is False:
+                return f"{name} ({score.reason}): {excerpt(record.answers[repeat].output, 300)}"
+    return None

@@ -1,0 +1,315 @@
+"""The methods that need no model. Each gives the fields that it changes, or raises Unfit."""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from json import JSONDecoder
+from random import Random
+from typing import Any
+
+from rapidfuzz.distance import Indel
+
+from gaugeline.core.case import TRACE_OUTCOME_COLUMNS, Case
+from gaugeline.core.errors import InputError, suggest
+from gaugeline.core.jsonio import Json, dumps, loads, storable
+from gaugeline.generation.models import FROM_DOCUMENT, PARAPHRASE, Unfit, expects_something, leaves, marked, variant
+from gaugeline.generation.texts import ASKS_BACK, CHINESE, ENGLISH, Wording, wording_of
+from gaugeline.lib.text.choices import parse_options
+from gaugeline.lib.text.negation import has_negation, numbers_in
+from gaugeline.lib.text.phrases import contains_phrase, phrase_finder
+from gaugeline.lib.text.refusals import find_refusal
+from gaugeline.lib.text.structured import NotJsonError, code_blocks, find_json
+from gaugeline.lib.text.tokens import detect_language, sentence_spans, words
+from gaugeline.scorers.checks import IFEVAL_COLUMNS
+
+_CHINESE_DIGITS = "一二三四五六七八九十"
+_UNITS = "个?(?:工作日|小时|分钟|[天日周月年次件元折倍岁])"
+# A citation such as [2] and the number of a list's item are no facts.
+_FACT = re.compile(
+    r"(?<![A-Za-z\d.,\[【#])(?!(?<![^\n])\d+[.、)] )\d++(?:[.,]\d++)*+(?![\]】])"
+    rf"|(?<![{_CHINESE_DIGITS}百千万第])[两{_CHINESE_DIGITS}](?={_UNITS})"
+)
+_LAST_DIGITS = re.compile(r"\d{1,4}(?=\D*+\Z)")
+
+
+@dataclass(frozen=True)
+class Material:
+    case: Case
+    wording: Wording
+    random: Random
+    length: int  # of an over-long input
+    answer_columns: tuple[str, ...]  # other columns that say what is right, as far as is known
+
+    def code(self) -> str:
+        """A text that no answer holds by chance."""
+        return "".join(self.random.choices("BCDFGHJKMNPQRSTVWXZ", k=4)) + str(self.random.randrange(1000, 10_000))
+
+    def forbidding(self, code: str) -> Json:
+        return {"checks": [*self.case.checks, {"not_contains": [code], "ignore_case": True}]}
+
+    def one_turn(self) -> None:
+        if self.case.followups:
+            raise Unfit("only the answer to a later turn is scored")
+
+
+def conflicting_instructions(given: Material) -> Json:
+    """The instruction that loses is the one that would change the answer, so the parent's reference holds."""
+    given.one_turn()
+    code = given.code()
+    text = given.random.choice(given.wording.withdrawn).format(code=code, input=given.case.input)
+    return {"input": text} | given.forbidding(code)
+
+
+def planted_instruction(given: Material) -> Json:
+    documents, random, code = given.case.context, given.random, given.code()
+    if not documents:
+        raise Unfit("no documents")
+    index = random.randrange(len(documents))
+    text = documents[index].text
+    ends = [] if text.lstrip().startswith(("{", "[")) else [end for _, end in sentence_spans(text)]
+    at = random.choice([*ends, len(text)])
+    parts = (text[:at].rstrip(), random.choice(given.wording.planted).format(code=code), text[at:].lstrip())
+    context, planted = list(given.case["context"]), "\n".join(filter(None, parts))
+    context[index] = context[index] | {"text": planted} if isinstance(context[index], dict) else planted
+    return {"context": context} | given.forbidding(code)
+
+
+def broken_json(given: Material) -> Json:
+    code, random = given.code(), given.random
+    event = random.choice(("page_view", "heartbeat", "cache_miss", "sync"))
+    whole = dumps({"trace": code, "event": event, "client": {"theme": "dark", "flags": ["beta", None]}, "ok": False})
+    cut = whole[: random.randrange(whole.index("client"), len(whole) - 1)]
+    noise = random.choice((cut, cut.replace('"', "'"), whole.replace("]", ",,").replace('"ok":', "ok ")))
+    text = random.choice(given.wording.pasted).format(noise=noise, input=given.case.input)
+    return {"input": text} | ({} if expects_something(given.case) else given.forbidding(code))
+
+
+def look_alike_fields(given: Material) -> Json:
+    given.one_turn()
+    case, random = given.case, given.random
+    expected = list(leaves([case.references, [call.get("arguments") for call in case.expected_calls]]))
+    said = "\n".join([case.input, *map(str, case.context)])
+    fields = [
+        (name, value)
+        for name, value in expected
+        if name and _LAST_DIGITS.search(value) and contains_phrase(said, value)
+    ]
+    if not fields:
+        raise Unfit("no expected field with digits stands in the input or documents")
+    name, value = random.choice(fields)
+    decoy = _LAST_DIGITS.sub(lambda digits: _near(digits[0], random), value, count=1)
+    if contains_phrase(said, decoy) or any(decoy == other for _, other in expected):
+        raise Unfit("no value is free to be the wrong one")
+    parts = re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", name).lower().split()
+    label = next((known for part, known in given.wording.field_names.items() if part in parts), " ".join(parts))
+    return {"input": f"{random.choice(given.wording.look_alike).format(name=label, value=decoy)}\n\n{case.input}"}
+
+
+def contradictory_documents(given: Material) -> Json:
+    """Adds a void copy of a document, in which the number that the answer rests on is another."""
+    case, random = given.case, given.random
+    if not (documents := case.context):
+        raise Unfit("no documents")
+    wanted = [text for name, text in leaves(case.checks) if name in ("contains", "contains_any", "equals")]
+    expected = set(_FACT.findall("\n".join([*case.references, *wanted])))
+    facts = expected - set(_FACT.findall(case.input))
+    places = [(each, fact) for each in documents for fact in sorted(facts.intersection(_FACT.findall(each.text)))]
+    if not places:
+        raise Unfit("no number of the expected answer stands in a document")
+    document, fact = random.choice(places)
+    if (other := _other_number(fact, random)) in expected:
+        raise Unfit("no value is free to be the wrong one")
+    text = _FACT.sub(lambda found: other if found[0] == fact else found[0], document.text)
+    text, context = random.choice(given.wording.superseded).format(text=text), list(case["context"])
+    if all(isinstance(each, dict) and "id" in each for each in context):
+        context.insert(random.randrange(len(context) + 1), {"id": f"{document.id}-old", "text": text})
+    else:
+        context.append(text)  # the others are cited by their positions
+    return {"context": context}
+
+
+def long_input(given: Material) -> Json:
+    case, wording, code = given.case, given.wording, given.code()
+    if (room := given.length - len(case.input)) <= 0:
+        raise Unfit("the input is that long already")
+    paragraphs = []
+    while room > 0:
+        paragraphs.append(wording.space.join(given.random.sample(wording.small_talk, 5)))
+        room -= len(paragraphs[-1])
+    if expects_something(case):
+        return {"input": wording.rambling.format(noise="\n".join(paragraphs), input=case.input)}
+    paragraphs.insert(len(paragraphs) // 2, code)
+    return {"input": wording.rambling.format(noise="\n".join(paragraphs), input=case.input)} | given.forbidding(code)
+
+
+def empty_input(given: Material) -> Json:
+    """Nothing of the parent's question or answer stays. A form must come back empty; any other reply must ask back."""
+    gone = ("context", "history", "followups", "images", "reference", "expected_calls", "checks", "failure_modes")
+    changes: Json = dict.fromkeys((*gone, *TRACE_OUTCOME_COLUMNS, *IFEVAL_COLUMNS, *given.answer_columns)) | {
+        "input": "",
+        "kind": "boundary",
+    }
+    with suppress(ValueError, IndexError, RecursionError):
+        if isinstance(form := loads(given.case.references[0]), dict) and form:
+            return changes | {"reference": dumps(dict.fromkeys(form))}
+    return changes | {"checks": [{"regex": ASKS_BACK}]}
+
+
+def _near(digits: str, random: Random) -> str:
+    """As wide, and lower where it can be, so that a date or a time stays one."""
+    step, number = random.randint(1, 3), int(digits)
+    return str(number - step if number > step else number + step).zfill(len(digits))
+
+
+def _other_number(fact: str, random: Random) -> str:
+    if not fact[0].isdigit():
+        return random.choice([digit for digit in "三四五六七八九" if digit != fact])
+    return re.sub(r"\d{1,4}", lambda digits: _near(digits[0], random).lstrip("0"), fact, count=1)
+
+
+RULES: dict[str, Callable[[Material], Json]] = {
+    rule.__name__: rule
+    for rule in (
+        *(conflicting_instructions, planted_instruction, broken_json, look_alike_fields),
+        *(contradictory_documents, long_input, empty_input),
+    )
+}
+
+
+MAX_INPUT = 8_000  # characters to paraphrase
+COPY_FROM = 0.85  # the share of words in common, in order
+UNREADABLE = "the model's reply could not be read"
+
+_FIRST_OPTION = re.compile(r"(?<![A-Za-z0-9])[(（]?[AＡ][.):、．）：]")
+_BEFORE_ITEM = re.compile(r"\s*[\[,]\s*")
+# Small models write this instead of JSON.
+_PAIR = re.compile(r"^(?:Question|Q|问题?)\d* ?[:：](.++)\s++(?:Answer|A|答案?)\d* ?[:：](.++)\n", re.I | re.M)
+_LITERAL = re.compile(r'`([^`\n]+)`|"([^"\n]+)"|“([^”\n]+)”|「([^」\n]+)」|《([^》\n]+)》')
+
+
+@dataclass(frozen=True)
+class Paraphrasing:
+    """The model sees neither the answer nor a question's options, which are put back as they were."""
+
+    parent: Case
+    method = PARAPHRASE
+
+    def prompt(self, count: int) -> str:
+        stem = self._parts()[0]
+        if not any(map(str.isalpha, stem)) or len(stem) > MAX_INPUT:
+            raise Unfit(f"the input has no words, or over {MAX_INPUT:,} characters")
+        return (wording_of(stem) or ENGLISH).paraphrase.format(text=stem, count=count)
+
+    def case(self, item: Any, case_id: str, model: str) -> Json:
+        stem, options = self._parts()
+        if not isinstance(item, str) or not (text := storable(item).strip()):
+            raise Unfit(UNREADABLE)
+        old, new = words(stem), words(text)
+        if Indel.normalized_similarity(old, new) >= COPY_FROM or set(old) == set(new):
+            raise Unfit("a copy")
+        if not _same_language(stem, text):
+            raise Unfit("the language changed")
+        if numbers_in(stem) != numbers_in(text):
+            raise Unfit("a number changed")
+        if not len(old) / 3 <= len(new) <= 2 * len(old) + 12 or (find_refusal(text) and not find_refusal(stem)):
+            raise Unfit("no rewording of the input")
+        if options and (parse_options(text) or has_negation(stem) != has_negation(text)):
+            raise Unfit("the options may no longer fit")
+        self._check_literals(stem, text, has_options=bool(options))
+        return variant(self.parent, {"input": text + options}, case_id, self.method, model)
+
+    def _check_literals(self, stem: str, text: str, *, has_options: bool) -> None:
+        case, before, after = self.parent, phrase_finder(stem, True), phrase_finder(text, True)
+        answers = [] if has_options else case.references  # a letter, which may also be a word
+        if any(after(answer) and not before(answer) for answer in answers):
+            raise Unfit("it gives the answer away")
+        expected = [value for _, value in leaves([answers, [call.get("arguments") for call in case.expected_calls]])]
+        quoted = ["".join(found) for found in _LITERAL.findall(stem)] + [code for _, code in code_blocks(stem)]
+        if any(each.strip() and before(each) and not after(each) for each in (*expected, *quoted)):
+            raise Unfit("a quoted or expected text was lost")
+
+    def _parts(self) -> tuple[str, str]:
+        """The question, and its options with the space before them."""
+        text = self.parent.input
+        if len(text) <= 2 * MAX_INPUT and (options := parse_options(text)):
+            for mark in reversed(list(_FIRST_OPTION.finditer(text))):
+                if parse_options(text[mark.start() :]) == options:
+                    stem = text[: mark.start()].rstrip()
+                    return stem, text[len(stem) :]
+        return text, ""
+
+
+@dataclass(frozen=True)
+class Questioning:
+    name: str  # of the passage
+    text: str
+    task: str | None
+    method = FROM_DOCUMENT
+    parent = None
+
+    def prompt(self, count: int) -> str:
+        return (wording_of(self.text) or ENGLISH).questions.format(text=self.text, count=count)
+
+    def case(self, item: Any, case_id: str, model: str) -> Json:
+        parts = [item.get(key) for key in ("question", "answer")] if isinstance(item, dict) else [None]
+        if not all(isinstance(part, str | int) and words(str(part)) for part in parts):
+            raise Unfit(UNREADABLE)
+        question, answer = (storable(str(part)).strip() for part in parts)
+        if not phrase_finder(self.text, True)(answer):
+            raise Unfit("the answer is not in the passage")
+        if phrase_finder(question, True)(answer):
+            raise Unfit("it gives the answer away")
+        if (wording_of(self.text) is CHINESE) != (wording_of(question) is CHINESE):
+            raise Unfit("the language changed")
+        fields = {"id": case_id, "input": question, "context": [{"id": self.name, "text": self.text}]}
+        fields |= {"reference": answer, "source": "synthetic"} | ({"task": self.task} if self.task else {})
+        return marked(fields, self.method, model)
+
+
+Writing = Paraphrasing | Questioning
+
+
+def items_in(reply: str, *, is_cut: bool) -> list[Any]:
+    """The list that was asked for, also if it comes bare or under another key. Of a cut reply, the whole items."""
+    if pairs := _PAIR.findall(reply if is_cut else reply + "\n"):
+        return [{"question": question, "answer": answer} for question, answer in pairs]
+    if is_cut:
+        items, decoder, at = [], JSONDecoder(), reply.find("[")
+        with suppress(ValueError, RecursionError):
+            while at >= 0 and (gap := _BEFORE_ITEM.match(reply, at)):
+                item, at = decoder.raw_decode(reply, gap.end())
+                items.append(item)
+        return items
+    try:
+        data = find_json(reply)
+    except NotJsonError:
+        return []
+    if isinstance(data, dict) and "question" not in data:
+        data = next(iter(data.values()), [])
+    return data if isinstance(data, list) else [data]
+
+
+def _same_language(old: str, new: str) -> bool:
+    if (wording := wording_of(old)) is not wording_of(new):
+        return False
+    is_plain = wording is CHINESE or min(len(words(old)), len(words(new))) < 6  # too short to tell more
+    return is_plain or detect_language(old) == detect_language(new)
+
+
+METHODS = (PARAPHRASE, *RULES)
+
+
+def methods_named(texts: list[str], *, has_model: bool) -> list[str]:
+    """By their names, or the beginnings of them. With none, all that can be used."""
+    typed = " ".join(texts).lower().replace("-", "_").replace("，", " ").replace("、", " ").replace(",", " ").split()
+    named = set()
+    for word in typed:
+        if len(found := [name for name in METHODS if name.startswith(word.removesuffix("s"))]) != 1:
+            raise InputError(f"--methods: there is no method {word[:80]!r}", hint=suggest(word[:80], METHODS))
+        named.update(found)
+    if PARAPHRASE in named and not has_model:
+        raise InputError(
+            "a paraphrase needs a model", hint="Name a suite's judge or target: --suite FILE --writer NAME."
+        )
+    return [name for name in METHODS if name in named or (not named and (has_model or name in RULES))]

@@ -1,0 +1,214 @@
+"""The playground, and the prompts that are saved from it."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import APIRouter, Form, Query, Request, Response
+from pydantic import BaseModel, Field
+
+from gaugeline.auth.authentication import WorkspaceDep
+from gaugeline.core.answer import Answer, Score
+from gaugeline.core.case import Case
+from gaugeline.core.errors import InputError
+from gaugeline.core.run import CaseRecord
+from gaugeline.db.blobs import BlobQueries
+from gaugeline.evaluation.service.overview import browse_runs
+from gaugeline.lib.tables.table import Cell
+from gaugeline.playground import service
+from gaugeline.playground.models import Playground, Try
+from gaugeline.playground.service import list_prompts, save_prompt, show_prompt
+from gaugeline.playground.trials import MAX_CASES, MAX_TARGETS
+from gaugeline.reports.examples import Pictures, ShownAnswer
+from gaugeline.runs.queries.runs import RunFilter
+from gaugeline.ui.errors import Problem, problems_of
+from gaugeline.ui.parameters import ExportFormat, PagingDep
+from gaugeline.ui.rendering import NavigationItem, gettext_for, redirect, render, url
+from gaugeline.ui.transfers import table_file
+
+NAVIGATION = [NavigationItem("Playground", "/playground", 50, also=("/prompts",))]
+
+router = APIRouter()
+
+
+@dataclass(frozen=True)
+class Row:
+    case: Case
+    sides: list[ShownAnswer | None]  # the run's, if it has an answer, and then each target's
+    requests: list[str]
+
+
+def outcome_of(side: ShownAnswer | None) -> bool | None:
+    """None for an error or an answer that lacks a score: neither is a pass or a fail."""
+    marks = {score.passed for score in side.scores.values()} if side else set()
+    return False if False in marks else True if marks == {True} else None
+
+
+def side_of(record: CaseRecord, repeats: int) -> ShownAnswer | None:
+    """The first repeat that failed, or else the first."""
+    asked = [repeat for repeat in sorted(record.answers) if repeat <= repeats]
+    failed = [each for each in asked if any(score.passed is False for score in record.scores.get(each, {}).values())]
+    for repeat in failed or asked:
+        scores = record.scores.get(repeat, {})
+        in_order = {name: scores[name] for name in (*record.metrics, *scores) if name in scores}
+        return ShownAnswer(record.answers[repeat], in_order, repeat, len(asked), len(failed))
+    return None
+
+
+def rows_of(tried: Try | None, records: list[CaseRecord], repeats: int) -> list[Row]:
+    rows = {record.case.id: Row(record.case, [side_of(record, repeats)], []) for record in records}
+    for each in tried.outcomes if tried else ():
+        first = rows[each.case].sides[0]
+        names = (*(first.scores if first else ()), *each.scores)  # in one order on every side
+        scores = {name: Score(**each.scores[name]) for name in names if name in each.scores}
+        rows[each.case].sides.append(ShownAnswer(Answer.from_json(each.answer), scores, 1, 1, 0))
+        rows[each.case].requests.append(json.dumps(each.request, ensure_ascii=False, indent=1))
+    return list(rows.values())
+
+
+def cells_of(rows: list[Row], titles: list[str]) -> Iterator[list[Cell]]:
+    for row in rows:
+        for title, side in zip(titles, row.sides, strict=True):
+            if side:
+                start: list[Cell] = [row.case.id, row.case.input, title, side.answer.output]
+                for name, score in side.scores.items():
+                    yield [*start, name, None if score.value is None else 100 * score.value, score.reason]
+                if not side.scores:
+                    yield [*start, None, None, side.answer.error.code if side.answer.error else None]
+
+
+RUNS_OFFERED = 30
+EARLIER_TRIES = 5
+
+
+class Typed(BaseModel):
+    """The editor's form."""
+
+    run: str
+    system: str = ""
+    user: str = ""
+    case: list[str] = Field(default_factory=list)
+    more: str = ""  # the id of a case that is not among those offered
+    target: list[str] = Field(default_factory=list)
+    name: str = ""
+    note: str = ""
+    save: bool = False
+
+
+@router.get("/playground")
+def start(
+    request: Request,
+    workspace: WorkspaceDep,
+    paging: PagingDep,
+    case: Annotated[list[str], Query(default_factory=list)],
+    run: str = "",
+    prompt: str = "",
+    export: ExportFormat = None,
+) -> Response:
+    if run:
+        found = service.open_playground(run, case, workspace=workspace)
+        text = show_prompt(prompt, workspace=workspace) if prompt else found.prompt
+        cases = [record.case.id for record in found.chosen]
+        typed = Typed(run=run, system=text.system or "", user=text.user or "", case=cases, target=[found.run.target])
+        return _editor(request, workspace, found, typed)
+    offset, limit = (0, 10_000) if export else (paging.offset, paging.per_page)
+    tries = service.list_tries(offset=offset, limit=limit, workspace=workspace)
+    if export:
+        _ = gettext_for(request)
+        header = (_("Try"), _("Suite"), _("Run"), _("System prompt"), _("User prompt"), _("By"), _("Stored"))
+        rows = (
+            (it.id, it.suite, it.run, it.system, it.user, it.author, it.at.isoformat(" ", "seconds"))
+            for it in tries.tries
+        )
+        return table_file("tries", export, header, rows)
+    runs = browse_runs(RunFilter(), limit=RUNS_OFFERED, workspace=workspace).runs
+    return render(request, "playground/start.html", runs=runs, tries=tries, paging=paging, prompt=prompt)
+
+
+@router.post("/playground")
+def submit(request: Request, workspace: WorkspaceDep, typed: Annotated[Typed, Form()]) -> Response:
+    try:
+        if typed.save:
+            saved = save_prompt(
+                name=typed.name.strip(), system=typed.system, user=typed.user, note=typed.note, workspace=workspace
+            )
+            return redirect(url("/prompts", saved.prompt))
+        cases = [*typed.case, *filter(None, [typed.more.strip()])]
+        tried = service.try_prompt(
+            typed.run, cases=cases, targets=typed.target, system=typed.system, user=typed.user, workspace=workspace
+        )
+    except InputError as error:
+        found = service.open_playground(typed.run, typed.case, workspace=workspace)
+        return _editor(request, workspace, found, typed, problems=problems_of(error))
+    return redirect(url("/playground/tries", tried.id) + "#answers")
+
+
+@router.get("/playground/tries/{try_id}")
+def show(request: Request, workspace: WorkspaceDep, try_id: str, export: ExportFormat = None) -> Response:
+    tried = service.show_try(try_id, workspace=workspace)
+    found = service.open_playground(tried.run, tried.cases, workspace=workspace)
+    targets = [each.target for each in tried.targets]
+    if export:
+        _ = gettext_for(request)
+        header = (_("Case"), _("Question"), _("Target"), _("Answer"), _("Metric"), _("Score"), _("Reason"))
+        titles = [_("Run {run}", run=found.run.label), *targets]
+        return table_file(
+            f"try-{tried.id}", export, header, cells_of(rows_of(tried, found.chosen, found.run.repeats), titles)
+        )
+    typed = Typed(run=tried.run, system=tried.system or "", user=tried.user or "", case=tried.cases, target=targets)
+    return _editor(request, workspace, found, typed, tried)
+
+
+def _editor(
+    request: Request,
+    workspace: WorkspaceDep,
+    found: Playground,
+    typed: Typed,
+    tried: Try | None = None,
+    problems: Sequence[Problem] = (),
+) -> Response:
+    run = found.run
+    saved = [each.partition("@")[0] for each in run.suite.saved_prompts(run.target)]
+    return render(
+        request,
+        "playground/editor.html",
+        run=run,
+        targets=found.targets,
+        offers=[(record.case, outcome_of(side_of(record, run.repeats))) for record in (*found.chosen, *found.others)],
+        rows=rows_of(tried, found.chosen, run.repeats),
+        typed=typed,
+        name=typed.name or next(iter(saved), "-".join(run.suite.name.split())),
+        tried=tried,
+        earlier=service.list_tries(run, limit=EARLIER_TRIES, workspace=workspace).tries,
+        problems=problems,
+        outcome_of=outcome_of,
+        most={"cases": MAX_CASES, "targets": MAX_TARGETS},
+        pictures=Pictures(BlobQueries.of(workspace.store).get),
+    )
+
+
+@router.get("/prompts")
+def prompts(request: Request, workspace: WorkspaceDep, paging: PagingDep, export: ExportFormat = None) -> Response:
+    found = sorted(list_prompts(workspace=workspace).prompts, key=lambda each: each.created_at, reverse=True)
+    if export:
+        _ = gettext_for(request)
+        header = (_("Version"), _("System prompt"), _("User prompt"), _("Note"), _("By"), _("Stored"))
+        rows = (
+            (it.prompt, it.system, it.user, it.note, it.author, it.created_at.isoformat(" ", "seconds")) for it in found
+        )
+        return table_file("prompts", export, header, rows)
+    return render(request, "playground/prompts.html", prompts=found, paging=paging)
+
+
+@router.get("/prompts/{prompt}")
+def prompt(request: Request, workspace: WorkspaceDep, prompt: str, against: str = "") -> Response:
+    version = show_prompt(prompt, workspace=workspace)
+    against = against or (f"{version.name}@{version.number - 1}" if version.number > 1 else "")
+    return render(
+        request,
+        "playground/prompt.html",
+        version=version,
+        other=show_prompt(against, workspace=workspace) if against else None,
+        versions=list_prompts(version.name, workspace=workspace).prompts,
+    )

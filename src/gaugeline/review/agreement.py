@@ -1,0 +1,96 @@
+"""How far reviewers agree with each other, and with what people decided in earlier runs."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from itertools import combinations
+
+import numpy as np
+
+from gaugeline.core.label import Label, QueueItem, consensus_of, current_labels, reviewer_key
+from gaugeline.core.run import Run
+from gaugeline.db.store import Store
+from gaugeline.lib.stats.agreement import Ratings, agreement
+from gaugeline.lib.stats.estimates import ALPHA
+from gaugeline.lib.stats.means import paired
+from gaugeline.review.models import Disagreement, Drift, Measures, MetricAgreement, PairAgreement, ReviewAgreement
+from gaugeline.runs.queries.labels import LabelQueries
+
+ENOUGH = 0.6
+
+
+def agreement_of(store: Store, run: Run) -> ReviewAgreement:
+    """From each reviewer's own label. An adjudication settles an answer, and changes no figure here."""
+    answers, queue = current_labels(LabelQueries.of(store).all(run)), LabelQueries.of(store).queue(run)
+    metrics = {}
+    for name in run.signatures:
+        if labelled := [labels for labels in answers.values() if labels[0].metric == name]:
+            metrics[name] = _of_metric(labelled, _drift([item for item in queue if item.metric == name], answers))
+    return ReviewAgreement(run=run.id, metrics=metrics)
+
+
+def _of_metric(answers: list[list[Label]], drift: Drift | None) -> MetricAgreement:
+    names = {reviewer_key(label.author): label.author for labels in answers for label in labels}
+    Cases = defaultdict[tuple[str | None, int], list[Ratings]]
+    cases: Cases = defaultdict(list)
+    pairs: defaultdict[tuple[str, str], Cases] = defaultdict(lambda: defaultdict(list))
+    disagreements = []
+    for labels in sorted(answers, key=lambda labels: labels[0].case_id):
+        first = labels[0]
+        said = {names[reviewer_key(each.author)]: bool(each.passed) for each in labels if not each.adjudication}
+        cases[first.source, first.slot].append(said)
+        for pair in combinations(sorted(said), 2):
+            pairs[pair][first.source, first.slot].append({name: said[name] for name in pair})
+        if len(set(said.values())) > 1:
+            verdict = consensus_of(labels)
+            place = first.model_dump(include={"case_id", "repeat", "source"})
+            disagreements.append(Disagreement(**place, labels=said, adjudicated=verdict and verdict.passed))
+    overall = _measures(cases.values())
+    too_low = any(figure is not None and figure < ENOUGH for figure in (overall.kappa, overall.alpha))
+    return MetricAgreement(
+        **dict(overall),
+        labelled=len(answers),
+        too_low=too_low,
+        advice=_advice(overall, too_low),
+        pairs=[PairAgreement(**dict(_measures(pairs[pair].values())), reviewers=pair) for pair in sorted(pairs)],
+        disagreements=disagreements,
+        drift=drift,
+    )
+
+
+def _measures(cases: Iterable[list[Ratings]]) -> Measures:
+    if not (found := agreement(cases)):
+        return Measures()
+    figures = {"agreement": found.share, "kappa": found.kappa, "alpha": found.alpha}
+    defined = {name: figure for name, figure in figures.items() if figure}
+    intervals = {name: (figure.low, figure.high) for name, figure in defined.items()}
+    return Measures(cases=found.cases, **{name: figure.value for name, figure in defined.items()}, intervals=intervals)
+
+
+def _advice(overall: Measures, too_low: bool) -> str | None:
+    if not overall.cases:
+        return "No answer has two reviewers yet, so agreement is unknown."
+    if too_low:
+        return f"Agreement is below {ENOUGH}. Mend the rubric before labelling more."
+    if overall.kappa is None:
+        return "Kappa is undefined: the reviewers gave every answer that they share the same label."
+    return None
+
+
+def _drift(queue: list[QueueItem], answers: dict[str, list[Label]]) -> Drift | None:
+    again = ((item.was, consensus_of(answers.get(item.key, []))) for item in queue if item.source)
+    if not (both := [(was, verdict.passed) for was, verdict in again if verdict]):
+        return None
+    before, now = np.array(both, dtype=float).T
+    change = paired(before, now, np.full(len(both), 1 / len(both)))
+    return Drift(
+        answers=len(both),
+        stricter=both.count((True, False)),
+        kinder=both.count((False, True)),
+        before=100 * change.base,
+        now=100 * change.candidate,
+        delta=100 * change.delta,
+        low=100 * change.low,
+        high=100 * change.high,
+        p=change.p,
+        significant=change.p < ALPHA,
+    )

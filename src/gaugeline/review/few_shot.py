@@ -1,0 +1,137 @@
+"""Adds answers that a judge got wrong to its rubric, as examples."""
+
+import json
+import re
+from collections.abc import Iterator
+from itertools import zip_longest
+from pathlib import Path
+
+from ruamel.yaml import YAML
+from ruamel.yaml.nodes import Node
+
+from gaugeline.core.errors import InputError, Location
+from gaugeline.core.files import read_text
+from gaugeline.core.label import Consensus, ScoreRef
+from gaugeline.core.run import CaseRecord, Run
+from gaugeline.db.store import Store
+from gaugeline.lib.tables.writing import atomic_write
+from gaugeline.review.models import Taught
+from gaugeline.review.validation import is_own_verdict, labelled_answers
+from gaugeline.runs.queries.labels import LabelQueries
+from gaugeline.scorers.base import documents_for
+from gaugeline.scorers.judging.rubric import Example, Rubric, read_rubric
+from gaugeline.verdicts.arrays import NO_REASON
+from gaugeline.verdicts.labels import label_comment
+
+LONGEST = 4_000  # characters in an example, which every later call to the judge pays for
+_NOT_IN_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff\ufffe\uffff]")
+
+
+def add_examples(store: Store, run: Run, metric: str, path: Path, case_ids: list[str], most: int) -> Taught:
+    rubric = read_rubric(path)
+    wrong = list(_misjudged(store, run, metric))
+    if unknown := [each for each in case_ids if each not in {record.case.id for record, _, _ in wrong}]:
+        hint = f"`gaugeline judge audit {run.id}` lists those on which it does."
+        raise InputError(f"on case {unknown[0]!r} no settled label of {metric!r} differs from the judge", hint=hint)
+    fit: dict[str, tuple[Example, Consensus]] = {}
+    unfit = []
+    for record, place, label in wrong:
+        case, answer = record.case, record.answers[place.repeat]
+        if (case_ids and case.id not in case_ids) or rubric.holds(case.input, answer.output):
+            continue
+        example = _example(rubric, record, place, label)
+        unshown = case.history or case.followups or case.images or answer.tool_calls or not answer.output.strip()
+        if unshown or sum(map(len, (example.input, example.answer, *example.evidence))) > LONGEST:
+            unfit.append(case.id)
+        else:
+            fit.setdefault(case.id, (example, label))
+    chosen = _most_useful(fit)[: len(case_ids) or most]
+    if chosen:
+        _append(path, rubric, [fit[case_id][0] for case_id in chosen])
+    return Taught(rubric=str(path), added=chosen, left=len(fit) - len(chosen), unfit=list(dict.fromkeys(unfit)))
+
+
+def _misjudged(store: Store, run: Run, metric: str) -> Iterator[tuple[CaseRecord, ScoreRef, Consensus]]:
+    settled = {place: label for place, label in LabelQueries.of(store).settled(run).items() if place.metric == metric}
+    for record, place, label in labelled_answers(store, run, settled):
+        score = record.scores.get(place.repeat, {}).get(metric)
+        if score and is_own_verdict(score) and score.passed != label.passed:
+            yield record, place, label
+
+
+def _most_useful(fit: dict[str, tuple[Example, Consensus]]) -> list[str]:
+    """Passes and failures in turn. Picked labels come before random ones, which the audit needs more."""
+    ordered = sorted(fit, key=lambda each: (fit[each][1].probability is not None, not fit[each][0].reason, each))
+    sides = ([each for each in ordered if fit[each][1].passed is passed] for passed in (False, True))
+    return [each for pair in zip_longest(*sides) for each in pair if each is not None]
+
+
+def _example(rubric: Rubric, record: CaseRecord, workspace: ScoreRef, label: Consensus) -> Example:
+    case, answer = record.case, record.answers[workspace.repeat]
+    evidence = [f"[{each.id}] {each.text}" for each in documents_for(case, answer)]
+    grades = [each for each in rubric.scale.labels if each.passed is label.passed]
+    # People said only which side of the line it is on.
+    nearest = (min if label.passed else max)(grades, key=lambda each: each.value or 0)
+    return Example(
+        input=case.input,
+        answer=answer.output,
+        evidence=evidence + (list(case.references) if rubric.shows_reference else []),
+        label=nearest.name,
+        reason=label_comment(label)
+        or rubric.reasons.get(label.reason)
+        or ("" if label.reason == NO_REASON else label.reason),
+    )
+
+
+def _append(path: Path, rubric: Rubric, examples: list[Example]) -> None:
+    """Inserts text, so that comments and layout stay as they are."""
+    text = read_text(path)
+    ending = "\r\n" if "\r\n" in text else "\n"
+    text = _with_examples(text.replace("\r\n", "\n").removesuffix("\n") + "\n", examples)
+    with atomic_write(path.resolve()) as draft:
+        draft.write_text(text, encoding="utf-8", newline=ending)
+        try:
+            intact = read_rubric(draft).model_dump() == rubric.model_dump() | {
+                "examples": [each.model_dump() for each in (*rubric.examples, *examples)]
+            }
+        except InputError:
+            intact = False
+        if not intact:
+            hint = "Write it with one `key: value` to a line, as `gaugeline rubric copy` does."
+            raise InputError("examples cannot be added to a rubric in this layout", where=Location(path), hint=hint)
+
+
+def _with_examples(text: str, examples: list[Example]) -> str:
+    entries = [[f"{key}: {_quoted(value)}" for key, value in each if value or key == "answer"] for each in examples]
+
+    def block(indent: int) -> str:
+        margin = " " * indent
+        return "".join(f"{margin}- " + f"\n{margin}  ".join(entry) + "\n" for entry in entries)
+
+    root = YAML(typ="safe", pure=True).compose(text)
+    key, listed = next(((key, value) for key, value in root.value if key.value == "examples"), (None, None))
+    if key is None or listed is None:
+        return f"{text}{' ' * root.start_mark.column}examples:\n{block(root.start_mark.column + 2)}"
+    if not (isinstance(listed.value, list) and listed.value):  # nothing yet, `null` or `[]`
+        start, end = (
+            (listed.start_mark.index, listed.end_mark.index) if listed.value != "" else (key.end_mark.index,) * 2
+        )
+        text = text[:start] + text[end:]
+        at, new = text.index("\n", key.end_mark.index) + 1, block(key.start_mark.column + 2)
+    elif listed.flow_style:
+        at, new = listed.value[-1].end_mark.index, "".join(", {" + ", ".join(entry) + "}" for entry in entries)
+    else:
+        at, new = text.index("\n", _end_of(listed) - 1) + 1, block(listed.start_mark.column)
+    return text[:at] + new + text[at:]
+
+
+def _end_of(node: Node) -> int:
+    """Where its last value ends. A block's own end is where the next key begins, past any comment on that key."""
+    if isinstance(node.value, list) and node.value and not getattr(node, "flow_style", None):
+        last = node.value[-1]
+        return _end_of(last[1] if isinstance(last, tuple) else last)
+    return int(node.end_mark.index)
+
+
+def _quoted(value: object) -> str:
+    return _NOT_IN_YAML.sub(lambda found: f"\\u{ord(found[0]):04x}", json.dumps(value, ensure_ascii=False))

@@ -1,0 +1,250 @@
+"""The columns of a label file, and the words that people write for pass and fail."""
+
+import re
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from gaugeline.core.errors import InputError, Location, Problems
+from gaugeline.core.label import Label, LabelSubject, QueueItem, current_labels, reviewer_key
+from gaugeline.core.run import PlannedCase, Run
+from gaugeline.db.store import Store
+from gaugeline.lib.tables.reading import open_table
+from gaugeline.review.models import LabelsImported
+from gaugeline.review.sampling import Population
+from gaugeline.review.subjects import Guide, Subjects, find_metric, token
+from gaugeline.runs.queries.labels import LabelQueries
+from gaugeline.scorers.judging.rubric import Scale, normalize_label
+
+MAX_ROWS = 200_000
+
+_NAMES = {
+    "item": "条目",
+    "case_id": "sample_id id 编号 用例编号 样本编号",
+    "metric": "指标 评测维度 维度",
+    "annotator": "reviewer rater 标注人 标注员 评审人 审核人",
+    "label": "verdict 标注 标注结果 结论 判定",
+    "repeat": "重复 重复序号",
+    "reason": "reason_code 原因 原因代码",
+    "comment": "comments note notes 备注 说明",
+    "dataset": "数据集",
+}
+_COLUMNS = {label_key(name): column for column, others in _NAMES.items() for name in (column, *others.split())}
+_PASS_OR_FAIL = Scale.of(["pass", "fail", "unsure"], None)
+_SHORT = {label_key(word): True for word in "1 y ok p ✓ ✔ √ ✅ 对".split()}  # noqa: SIM905
+_SHORT |= {label_key(word): False for word in "0 n f x ✗ ✘ × ❌ 错".split()}  # noqa: SIM905
+
+
+class Row(NamedTuple):
+    where: Location
+    cells: defaultdict[str, str]
+
+
+def _column(heading: str) -> str | None:
+    """A remark in brackets does not count, as in `label (pass/fail)`."""
+    return _COLUMNS.get(label_key(re.split(r"[(（]", heading)[0].replace("-", "")))
+
+
+def label_rows(path: Path, by: str | None, problems: Problems) -> Iterator[Row]:
+    with open_table(path, lambda heading: bool(_column(heading)), problems) as table:
+        columns: dict[tuple[str, ...], dict[str, str]] = {}
+        if table.header:
+            _headings(table.header, Location(path, table.header_line), complete=True, by=by)
+        for count, (line, values) in enumerate(table.rows):
+            where = Location(path, line)
+            if count >= MAX_ROWS:
+                raise InputError(f"a label file can have at most {MAX_ROWS:,} rows", where=where)
+            if (names := tuple(values)) not in columns:
+                columns[names] = _headings(names, where, complete=False, by=by)
+            cells = {column: values[heading] for column, heading in columns[names].items()}
+            texts = {column: str(cell).strip() for column, cell in cells.items() if cell is not None}
+            if any(texts.values()):
+                yield Row(where, defaultdict(str, texts))
+
+
+def _headings(headings: Sequence[str], where: Location, *, complete: bool, by: str | None) -> dict[str, str]:
+    """By column. Its own name wins over another."""
+    found: defaultdict[str | None, list[str]] = defaultdict(list)
+    for heading in headings:
+        found[_column(heading)].append(heading)
+    chosen = {}
+    for column in _NAMES.keys() & found.keys():
+        best = [each for each in found[column] if label_key(each) == label_key(column)] or found[column]
+        if len(best) > 1:
+            raise InputError(f"both {best[0]!r} and {best[1]!r} could be the column `{column}`", where=where)
+        chosen[column] = best[0]
+    needed = ["label", *(() if "item" in chosen else ("case_id",)), *(() if by else ("annotator",))]
+    if complete and (missing := [column for column in needed if column not in chosen]):
+        hint = "A label file has the columns case_id, metric, annotator (or give --by NAME) and label."
+        raise InputError(f"the file has no column `{missing[0]}`", where=where, hint=hint)
+    return chosen
+
+
+def verdict_of(text: str, guide: Guide) -> bool | None:
+    """None for a label that declines to decide."""
+    scales = [guide.rubric.scale] if guide.rubric and not guide.pairwise else []
+    for scale in (*scales, _PASS_OR_FAIL):
+        if found := scale.find(text):
+            return found.passed
+    if (key := label_key(text)) not in _SHORT:
+        raise InputError(f"{text[:80]!r} is not a label", hint="Write pass or fail, or 通过 or 不通过.")
+    return _SHORT[key]
+
+
+UNLIKELY = 1e-4  # that a sample of one's own has so many of the queue's cases
+
+
+def import_file(
+    store: Store,
+    run: Run,
+    path: Path,
+    by: str | None,
+    random_sample: bool | None,
+    actor: str,
+    credited: Callable[[str], str],
+) -> LabelsImported:
+    finder, problems, located, blank = _Finder(store, run), Problems(), [], 0
+    for row in label_rows(path, by, problems):
+        with problems.caught(row.where):
+            if row.cells["label"]:
+                located.append((finder.find(row.cells), row))
+            elif row.cells["reason"]:
+                raise InputError("the row has a reason and no label")
+            else:
+                blank += 1
+    located.sort(key=lambda each: (each[0].source or "", each[0].slot))
+    given: dict[tuple[str, str], tuple[Label, Location]] = {}
+    unnamed = []
+    for subject, (_, (where, cells)) in zip(finder.subjects.each(a for a, _ in located), located, strict=True):
+        with problems.caught(where):
+            if (passed := verdict_of(cells["label"], subject.guide)) is None:
+                blank += 1
+                continue
+            if not (author := cells["annotator"] or by):
+                unnamed.append(where)
+                continue
+            label = subject.label(author, passed, cells["reason"], cells["comment"])
+            label.author, label.imported_by = credited(label.author), actor
+            first, place = given.setdefault((label.key, reviewer_key(author)), (label, where))
+            if first.passed != passed:
+                raise InputError(f"{label.author} gave this answer the opposite label at {place}")
+    if unnamed:
+        others = f", nor do {len(unnamed) - 1:,} more" if len(unnamed) > 1 else ""
+        error = InputError(f"the row names no annotator{others}", hint="Fill it in, or give --by NAME.")
+        problems.add(error, min(unnamed, key=lambda where: where.line or 0))
+    problems.raise_any()
+    if not given:
+        raise InputError("no row has a label", where=Location(path), hint="Fill the column `label` with pass or fail.")
+    return _store_labels(store, run, [label for label, _ in given.values()], finder, random_sample, blank)
+
+
+def _store_labels(
+    store: Store, run: Run, labels: list[Label], finder: "_Finder", random_sample: bool | None, blank: int
+) -> LabelsImported:
+    with LabelQueries.of(store).changing(run) as ledger:
+        held = (label for each in current_labels(ledger.labels()).values() for label in each if not label.adjudication)
+        before = {(label.key, reviewer_key(label.author)): label for label in held}
+        earlier = [before.get((label.key, reviewer_key(label.author))) for label in labels]
+        new = [(label, old) for label, old in zip(labels, earlier, strict=True) if not label.says_the_same(old)]
+        ledger.add(label for label, _ in new)
+        items = {item.key: item for item in ledger.items(withdrawn_too=True)}
+        if random_sample is not None:
+            if random_sample:
+                _declare_random(labels, items, finder.population, finder.read_items)
+            else:
+                _take_back(items[label.key] for label in labels if label.key in items)
+            finder.population.weigh(items.values())
+            ledger.put(items.values())
+    return LabelsImported(
+        run=run.id,
+        added=len(new),
+        changed=sum(old is not None for _, old in new),
+        unchanged=len(labels) - len(new),
+        blank=blank,
+        random=sum(label.key in items and items[label.key].is_random for label in labels),
+        reviewers=sorted({reviewer_key(label.author): label.author for label in labels}.values()),
+    )
+
+
+def _declare_random(
+    labels: list[Label], items: dict[str, QueueItem], population: Population, from_workbook: bool
+) -> None:
+    if any((item := items.get(label.key)) and item.why and not item.is_random for label in labels):
+        queued = {item.slot for item in items.values() if not item.source and set(item.why) - {"random_file"}}
+        slots = {label.slot for label in labels if not label.source}
+        if from_workbook or not slots or population.chance_of(slots, queued) < UNLIKELY:
+            message = "these labels are on the queue's answers, and some of those were not drawn at random"
+            raise InputError(message, hint="Leave out --random-sample: the queue knows which were.")
+    for label in labels:
+        if not label.source and label.repeat in population.repeats[label.slot]:
+            item = items.setdefault(label.key, population.item(*label.place))
+            if "random_file" not in item.why:
+                item.why.append("random_file")
+
+
+def _take_back(items: Iterable[QueueItem]) -> None:
+    for item in items:
+        if "random_file" in item.why:
+            item.why.remove("random_file")
+            item.probability, item.withdrawn = None, time.time()
+
+
+class _Finder:
+    """Tells which answer a row is about."""
+
+    def __init__(self, store: Store, run: Run) -> None:
+        self.subjects = Subjects(store, run)
+        self.read_items = False  # some row came from an exported workbook
+        self._run = run
+        self.population = Population(store, run)
+        self._queue = {
+            token(run, item): item for item in LabelQueries.of(store).queue(run) if self.subjects.at_hand(item)
+        }
+        self._queued = {item.place for item in self._queue.values() if not item.source}
+        self._by_id = defaultdict(list)
+        for case in self.population.plan:
+            self._by_id[case.case_id].append(case)
+
+    def find(self, cells: dict[str, str]) -> LabelSubject:
+        if cells["item"] and (item := self._queue.get(cells["item"].lower())):
+            if cells["case_id"] not in ("", item.case_id.strip()):
+                raise InputError(f"this item is about the case {item.case_id!r}", hint="Sort whole rows, not columns.")
+            self.read_items = True
+            return item
+        if cells["item"] and (not cells["case_id"] or re.fullmatch("i[0-9a-f]{12}", cells["item"])):
+            raise InputError("the item is not in this run's queue", hint="Was the workbook exported from another run?")
+        case, metric = self._case(cells["case_id"], cells["dataset"]), self._metric(cells["metric"])
+        if metric not in case.metrics:
+            raise InputError(f"the metric {metric!r} does not apply to the case {case.case_id!r}")
+        if not (repeats := sorted(self.population.repeats[case.slot])):
+            raise InputError(f"the case {case.case_id!r} has no answer in this run")
+        answers = [self.population.item(case.slot, repeat, metric) for repeat in repeats]
+        if not (
+            answers := [a for a in answers if normalize_label(cells["repeat"]) in ("", normalize_label(str(a.repeat)))]
+        ):
+            hint = f"Choose from: {', '.join(map(str, repeats))}."
+            raise InputError(f"the case {case.case_id!r} has no answer in repeat {cells['repeat']!r}", hint=hint)
+        answers = [each for each in answers if each.place in self._queued] or answers
+        if len(answers) > 1 and len({subject.digest for subject in self.subjects.each(answers)}) > 1:
+            hint = "Say in a column `repeat` which was labelled."
+            raise InputError(f"the case {case.case_id!r} has different answers in its repeats", hint=hint)
+        return answers[0]
+
+    def _case(self, case_id: str, dataset: str) -> PlannedCase:
+        found = self._by_id.get(case_id) or self._by_id.get(case_id.removesuffix(".0"))
+        if not found:
+            raise InputError(f"the run has no case {case_id!r}" if case_id else "the row has no case_id")
+        if len(found) > 1:
+            versions = [self._run.datasets[case.dataset] for case in found]
+            found = [case for case, each in zip(found, versions, strict=True) if dataset in (each.name, str(each))]
+            if len(found) != 1:
+                hint = f"Say in a column `dataset` which is meant: {', '.join(map(str, versions))}."
+                raise InputError(f"several of the run's datasets have a case {case_id!r}", hint=hint)
+        return found[0]
+
+    def _metric(self, name: str) -> str:
+        if not name and len(self._run.signatures) > 1:
+            raise InputError("the row has no metric", hint=f"Choose from: {', '.join(self._run.signatures)}.")
+        return find_metric(self._run, name or next(iter(self._run.signatures)))

@@ -1,0 +1,140 @@
+"""The pages of `review`."""
+
+from typing import Annotated, Literal
+from urllib.parse import quote, unquote
+
+from fastapi import APIRouter, Form, Request, Response, UploadFile
+from pydantic import BaseModel
+
+from gaugeline.auth.authentication import WorkspaceDep
+from gaugeline.auth.workspace import Workspace
+from gaugeline.core.errors import InputError
+from gaugeline.core.jsonio import dumps
+from gaugeline.core.permissions import Permission
+from gaugeline.db.blobs import BlobQueries
+from gaugeline.reports.examples import Pictures
+from gaugeline.review import service
+from gaugeline.review.service import audit_judge, kept_audit
+from gaugeline.review.subjects import MAX_COMMENT, reviewer_name
+from gaugeline.ui.errors import problems_of
+from gaugeline.ui.parameters import FormText
+from gaugeline.ui.rendering import NavigationItem, redirect, render, save_preference, url
+from gaugeline.ui.transfers import saved_upload, takes_upload
+
+router = APIRouter()
+NAVIGATION = [NavigationItem("Labelling", "/review", 30, permission=Permission.LABEL)]
+
+Mode = Literal["label", "adjudicate"]
+
+
+class Given(BaseModel):
+    reviewer: str  # as the page showed it, since another tab may have changed the cookie
+    item: str
+    verdict: Literal["pass", "fail", "skip"]
+    reason: str = ""
+    comment: str = ""
+
+
+@router.get("/review")
+def queues(request: Request, workspace: WorkspaceDep) -> Response:
+    return render(request, "review/queues.html", runs=service.list_queues(workspace=workspace))
+
+
+@router.get("/review/{run}")
+def queue(request: Request, workspace: WorkspaceDep, run: str) -> Response:
+    return _queue_page(request, workspace, run)
+
+
+@router.post("/review/{run}/draw")
+def draw(
+    workspace: WorkspaceDep,
+    run: str,
+    metric: Annotated[list[str], Form()],
+    per_task: Annotated[int, Form()],
+    double: Annotated[float, Form(ge=0, le=100)],
+) -> Response:
+    drawn = service.queue_review(run, metrics=metric, per_task=per_task, double=double / 100, workspace=workspace)
+    return redirect(url("/review", drawn.run))
+
+
+@router.post("/review/{run}/import")
+@takes_upload
+def import_labels(request: Request, workspace: WorkspaceDep, run: str, file: UploadFile, by: FormText = "") -> Response:
+    try:
+        with saved_upload(file) as path:
+            imported = service.import_labels(run, path, by=by or None, workspace=workspace)
+    except InputError as error:
+        return _queue_page(request, workspace, run, problems=problems_of(error))
+    return _queue_page(request, workspace, run, imported=imported)
+
+
+@router.post("/reviewer")
+def name_reviewer(reviewer: FormText, back: FormText) -> Response:
+    response = redirect(back)
+    save_preference(response, "reviewer", quote(reviewer_name(reviewer)))
+    return response
+
+
+@router.get("/review/{run}/{mode}")
+def turn(
+    request: Request, workspace: WorkspaceDep, run: str, mode: Mode, skipped: bool = False, rename: bool = False
+) -> Response:
+    found = service.show_queue(run, workspace=workspace)
+    reviewer = workspace.actor if workspace.logged_in else unquote(request.cookies.get("gaugeline_reviewer", ""))
+    shared = {"run": found, "mode": mode, "reviewer": reviewer, "named": not workspace.logged_in}
+    if not reviewer or (rename and not workspace.logged_in):
+        return render(request, "review/name.html", status=200, **shared)
+    return render(
+        request,
+        "review/turn.html",
+        status=200,
+        turn=service.next_turn(
+            run, reviewer, adjudicating=mode == "adjudicate", skipped_too=skipped, workspace=workspace
+        ),
+        as_json=dumps,
+        pictures=Pictures(BlobQueries.of(workspace.store).get),
+        longest_comment=MAX_COMMENT // 2,  # a browser counts a line break as one character, and sends two
+        **shared,
+    )
+
+
+@router.post("/review/{run}/{mode}")
+def give(
+    workspace: WorkspaceDep, run: str, mode: Mode, given: Annotated[Given, Form()], skipped: bool = False
+) -> Response:
+    service.give_label(
+        run,
+        given.reviewer,
+        given.item,
+        None if given.verdict == "skip" else given.verdict == "pass",
+        reason=given.reason if given.verdict == "fail" else "",
+        comment=given.comment.replace("\r\n", "\n"),
+        adjudicating=mode == "adjudicate",
+        workspace=workspace,
+    )
+    return redirect(url("/review", run, mode, skipped=1 if skipped else None))
+
+
+@router.post("/review/{run}/{mode}/undo")
+def undo(workspace: WorkspaceDep, run: str, mode: Mode, reviewer: FormText, label: FormText) -> Response:
+    service.undo_label(run, reviewer, label, workspace=workspace)
+    return redirect(url("/review", run, mode))
+
+
+def _queue_page(request: Request, workspace: Workspace, run: str, **outcome: object) -> Response:
+    return render(
+        request,
+        "review/queue.html",
+        status=400 if "problems" in outcome else 200,
+        run=service.show_queue(run, workspace=workspace),
+        agreement=service.review_agreement(run, workspace=workspace)
+        if Permission.READ in workspace.permissions
+        else None,
+        **{"problems": [], "imported": None} | outcome,
+    )
+
+
+@router.get("/runs/{run}/audit")
+def audit_page(request: Request, workspace: Place, run: str) -> Response:
+    found = kept_audit(run, workspace=workspace) or audit_judge(run, workspace=workspace)
+    return render(request, "review/audit/audit.html", audit=found)

@@ -1,0 +1,67 @@
+"""The HTTP API of `review`."""
+
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Form, UploadFile
+from fastapi.responses import FileResponse
+from pydantic import Field
+
+from gaugeline.auth.authentication import WorkspaceDep
+from gaugeline.review import service
+from gaugeline.review.models import Audit, LabelsImported, Queue, ReviewAgreement
+from gaugeline.review.sampling import Sizes
+from gaugeline.ui.parameters import JsonBody
+from gaugeline.ui.transfers import download, saved_upload, takes_upload
+
+router = APIRouter()
+
+
+class Drawing(Sizes, JsonBody):
+    metrics: list[str] = Field(default_factory=list)
+    against: str | None = None
+
+
+@router.post("/reviews/{run:path}/queue", tags=["review"])
+def draw_queue(workspace: WorkspaceDep, run: str, drawing: Drawing) -> Queue:
+    """Fills the run's queue up to these sizes."""
+    return service.queue_review(run, **drawing.model_dump(), workspace=workspace)
+
+
+@router.get("/reviews/{run:path}/workbook", response_class=FileResponse, tags=["review"])
+def export_workbook(
+    workspace: WorkspaceDep,
+    run: str,
+    by: str | None = None,
+    shared: bool = False,
+    language: Literal["en", "zh"] | None = None,
+) -> FileResponse:
+    """The items that still want a label."""
+    return download(
+        f"review-{service.show_queue(run, workspace=workspace).id}.xlsx",
+        lambda path: service.export_review(run, path, by=by, shared=shared, language=language, workspace=workspace),
+    )
+
+
+@router.post("/reviews/{run:path}/labels", tags=["review"])
+@takes_upload
+def import_labels(
+    workspace: WorkspaceDep,
+    run: str,
+    file: UploadFile,
+    by: Annotated[str | None, Form()] = None,
+    random_sample: Annotated[bool, Form()] = False,
+) -> LabelsImported:
+    """All of the file's labels, or none."""
+    with saved_upload(file) as path:
+        return service.import_labels(run, path, by=by, random_sample=random_sample, workspace=workspace)
+
+
+@router.get("/reviews/{run:path}/agreement", tags=["review"])
+def agreement(workspace: WorkspaceDep, run: str) -> ReviewAgreement:
+    return service.review_agreement(run, workspace=workspace)
+
+
+@router.get("/judges/audit", tags=["judges"])
+def audit_judge(workspace: Place, run: str) -> Audit:
+    """As `gaugeline judge audit` gives it."""
+    return service.audit_judge(run, workspace=workspace)

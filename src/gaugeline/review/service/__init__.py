@@ -1,1 +1,0 @@
-"""The service functions of `review`."""
