@@ -1,13 +1,15 @@
-"""Tries each judge on a few answers that are known to be right or wrong. The verdicts enter no score."""
+"""Answers that are known to be right or wrong, on which a judge can be tried."""
 
 import asyncio
+from collections.abc import Iterator, Sequence
 from itertools import islice, zip_longest
+from typing import NamedTuple
 
-from gaugeline.core.answer import Score, total_usage
+from gaugeline.core.answer import Answer, Score, total_usage
 from gaugeline.core.case import Case
 from gaugeline.core.run import JudgeCheck, Run
 from gaugeline.db.store import Store
-from gaugeline.review.known_answers import Known, from_examples, from_references, with_plain_reference
+from gaugeline.lib.text.phrases import normalize_for_search
 from gaugeline.runs.queries.results import PAGE, ResultQueries
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.runs.resources import OtherRunAnswers, Resources
@@ -16,8 +18,48 @@ from gaugeline.scorers.builtin.judges import Pairwise
 from gaugeline.scorers.defaults import REFERENCE
 from gaugeline.scorers.guards import score_safely_async
 from gaugeline.scorers.judging.panel import JudgeScorer
+from gaugeline.scorers.judging.rubric import Rubric, language_of
 from gaugeline.scorers.scoring import Scoring
 from gaugeline.verdicts.wording import failed_check
+
+# For a case whose reference all the others share.
+OFF_TOPIC = {"en": "Penguins live in the southern hemisphere.", "zh": "企鹅主要生活在南半球。"}
+
+
+class Known(NamedTuple):
+    case: Case
+    answer: Answer
+    right: bool
+
+
+def from_references(cases: Sequence[Case]) -> Iterator[Known]:
+    """A case's own reference is right, and an unrelated one of another case is wrong."""
+    for place, case in enumerate(cases):
+        others = (other.references[0] for other in (*cases[place + 1 :], *cases[:place]))
+        wrong = next((text for text in others if _unrelated(text, case.references)), None)
+        yield Known(case, Answer(case.references[0]), right=True)
+        yield Known(case, Answer(wrong or OFF_TOPIC[language_of(case.input)]), right=False)
+
+
+def from_examples(rubric: Rubric) -> Iterator[Known]:
+    for example in rubric.examples:
+        label = rubric.scale.find(example.label)
+        if label and label.value is not None and example.answer.strip():
+            evidence = {"reference" if rubric.shows_reference else "context": example.evidence}
+            fields = {"id": "example", "input": example.input, **(evidence if example.evidence else {})}
+            yield Known(Case(fields), Answer(example.answer), right=bool(label.passed))
+
+
+def with_plain_reference(panel: JudgeScorer, case: Case) -> bool:
+    """Whether the case's reference can stand as its whole answer."""
+    simple = case.kind != "negative" and not (case.followups or case.expected_calls)
+    return simple and bool(case.references and case.references[0].strip()) and panel.applies(case)
+
+
+def _unrelated(text: str, references: Sequence[str]) -> bool:
+    said, *accepted = (normalize_for_search(each, fold_case=True) for each in (text, *references))
+    return not any(said in each or each in said for each in accepted)
+
 
 EACH_ROUND = 3  # right answers, and as many wrong ones
 ROUNDS = 2  # the second is only for a judge that did neither perfectly nor hopelessly

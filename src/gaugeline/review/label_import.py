@@ -31,10 +31,10 @@ _NAMES = {
     "comment": "comments note notes 备注 说明",
     "dataset": "数据集",
 }
-_COLUMNS = {label_key(name): column for column, others in _NAMES.items() for name in (column, *others.split())}
+_COLUMNS = {normalize_label(name): column for column, others in _NAMES.items() for name in (column, *others.split())}
 _PASS_OR_FAIL = Scale.of(["pass", "fail", "unsure"], None)
-_SHORT = {label_key(word): True for word in "1 y ok p ✓ ✔ √ ✅ 对".split()}  # noqa: SIM905
-_SHORT |= {label_key(word): False for word in "0 n f x ✗ ✘ × ❌ 错".split()}  # noqa: SIM905
+_SHORT = {normalize_label(word): True for word in "1 y ok p ✓ ✔ √ ✅ 对".split()}  # noqa: SIM905
+_SHORT |= {normalize_label(word): False for word in "0 n f x ✗ ✘ × ❌ 错".split()}  # noqa: SIM905
 
 
 class Row(NamedTuple):
@@ -44,7 +44,7 @@ class Row(NamedTuple):
 
 def _column(heading: str) -> str | None:
     """A remark in brackets does not count, as in `label (pass/fail)`."""
-    return _COLUMNS.get(label_key(re.split(r"[(（]", heading)[0].replace("-", "")))
+    return _COLUMNS.get(normalize_label(re.split(r"[(（]", heading)[0].replace("-", "")))
 
 
 def label_rows(path: Path, by: str | None, problems: Problems) -> Iterator[Row]:
@@ -71,7 +71,7 @@ def _headings(headings: Sequence[str], where: Location, *, complete: bool, by: s
         found[_column(heading)].append(heading)
     chosen = {}
     for column in _NAMES.keys() & found.keys():
-        best = [each for each in found[column] if label_key(each) == label_key(column)] or found[column]
+        best = [each for each in found[column] if normalize_label(each) == normalize_label(column)] or found[column]
         if len(best) > 1:
             raise InputError(f"both {best[0]!r} and {best[1]!r} could be the column `{column}`", where=where)
         chosen[column] = best[0]
@@ -88,7 +88,7 @@ def verdict_of(text: str, guide: Guide) -> bool | None:
     for scale in (*scales, _PASS_OR_FAIL):
         if found := scale.find(text):
             return found.passed
-    if (key := label_key(text)) not in _SHORT:
+    if (key := normalize_label(text)) not in _SHORT:
         raise InputError(f"{text[:80]!r} is not a label", hint="Write pass or fail, or 通过 or 不通过.")
     return _SHORT[key]
 

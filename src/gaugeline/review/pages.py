@@ -135,6 +135,6 @@ def _queue_page(request: Request, workspace: Workspace, run: str, **outcome: obj
 
 
 @router.get("/runs/{run}/audit")
-def audit_page(request: Request, workspace: Place, run: str) -> Response:
+def audit_page(request: Request, workspace: WorkspaceDep, run: str) -> Response:
     found = kept_audit(run, workspace=workspace) or audit_judge(run, workspace=workspace)
     return render(request, "review/audit/audit.html", audit=found)

@@ -62,6 +62,6 @@ def agreement(workspace: WorkspaceDep, run: str) -> ReviewAgreement:
 
 
 @router.get("/judges/audit", tags=["judges"])
-def audit_judge(workspace: Place, run: str) -> Audit:
+def audit_judge(workspace: WorkspaceDep, run: str) -> Audit:
     """As `gaugeline judge audit` gives it."""
     return service.audit_judge(run, workspace=workspace)
