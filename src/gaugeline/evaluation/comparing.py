@@ -9,6 +9,7 @@ from typing import TypeVar
 from gaugeline.core.case import Where
 from gaugeline.core.errors import InputError, Stopped
 from gaugeline.core.keys import KeyHider
+from gaugeline.core.messages import N_, msg
 from gaugeline.core.plugins import forget_functions
 from gaugeline.core.release import Basis, Release, ReleaseStatus
 from gaugeline.core.run import Run, Signatures
@@ -43,7 +44,7 @@ from gaugeline.verdicts.ranking import RankingInput, is_rankable, rank, unscored
 from gaugeline.verdicts.release_status import add_stored_verdict, change_token, labelled_at, verdict_basis
 from gaugeline.verdicts.stored_summaries import save_summary, summary_of
 
-DRIFT_UNCHECKED = "the judge was not checked for drift"
+DRIFT_UNCHECKED = N_("the judge was not checked for drift: {cause}")
 
 
 class MissingScores(InputError):
@@ -51,8 +52,12 @@ class MissingScores(InputError):
 
     def __init__(self, run: Run, reference: Run, answers: int) -> None:
         super().__init__(
-            f"run {run.label} has {answers:,} answers that were not scored as those of run {reference.label} were",
-            hint="Opening their comparison in the dashboard offers to score them, as `gaugeline compare` does.",
+            "run {run} has {count:,} answers that were not scored as those of run {reference} were",
+            code="missing_scores",
+            run=run.label,
+            count=answers,
+            reference=reference.label,
+            hint="To score them, use `gaugeline compare`, or open the comparison in the dashboard.",
         )
         self.run, self.reference, self.answers = run, reference, answers
 
@@ -99,7 +104,8 @@ def check_drift(
         scoring = _reload_scoring(store, candidate, suite)
         judges_differ = any(scoring.signatures.get(name) != candidate.signatures[name] for name in candidate.judged)
         if judges_differ or candidate.signatures.keys() - scoring.signatures.keys():
-            raise InputError(f"the metrics are no longer those of run {candidate.label}")
+            message = "the metrics are no longer those of run {candidate}"
+            raise InputError(message, code="metrics_changed", candidate=candidate.label)
         if budget:
             budget.check(judge_providers(scoring))
         work = partial(score_baseline, base=base, candidate=candidate, pairing=pairing, scoring=scoring)
@@ -107,7 +113,7 @@ def check_drift(
     except (BudgetExhausted, UnenforceableBudget):
         raise
     except (InputError, Stopped) as error:
-        (watcher or Watcher()).noted(f"{DRIFT_UNCHECKED}: {KeyHider(suite.key_variables)(str(error))}")
+        (watcher or Watcher()).noted(msg(DRIFT_UNCHECKED, cause=error.map_text(KeyHider(suite.key_variables))))
         return
     if stored := RunQueries.of(store).get(candidate.id):  # it may have changed meanwhile
         stored.rejudged[base.id] = candidate.rejudged[base.id]
@@ -140,10 +146,16 @@ def align_scores(
     elif metric := score_offline(store, base, candidate, pairing.slots, of_base):
         if not (own_suite and own_suite.metrics.keys() >= signatures.keys()):
             raise InputError(
-                f"run {base.label} lacks scores for {metric!r}, and run {candidate.label} came from an archive,"
-                " so its code and judges are not run here",
-                hint=f"Score with a suite of your own that has its metrics: "
-                f"`gaugeline gate {base.id} {candidate.id} --suite SUITE`.",
+                "run {base} lacks scores for {metric!r}, and run {candidate} came from an archive, so its code"
+                " and judges are not run here",
+                code="imported_scorers_not_runnable",
+                base=base.label,
+                metric=metric,
+                candidate=candidate.label,
+                base_id=base.id,
+                candidate_id=candidate.id,
+                hint="Score with a suite of your own that has its metrics: `gaugeline gate {base_id} {candidate_id}"
+                " --suite SUITE`.",
             )
         signatures = _score_both(store, base, candidate, pairing, own_suite, watcher, budget)
     return signatures
@@ -245,8 +257,10 @@ def _score_both(
     try:
         scoring = _reload_scoring(store, candidate, suite)
     except InputError as error:
-        cause = f"run {base.label} must be scored as run {candidate.label} was, but those scorers do not load"
-        raise InputError(f"{cause}:\n{error}") from None
+        message = "run {base} must be scored as run {run} was, but those scorers do not load:\n{cause}"
+        raise InputError(
+            message, code="scorers_not_loadable", base=base.label, run=candidate.label, cause=error
+        ) from None
     if budget:
         budget.check(judge_providers(scoring))
     # The scorers' files may have changed since the candidate ran.
@@ -280,13 +294,16 @@ def rank_runs(
     """Rank the runs, after scoring all of them the way the last one was scored."""
     counts = Counter(run.id for run in runs)
     if twice := next((run for run in runs if counts[run.id] > 1), None):
-        raise InputError(f"run {twice.label} is named twice")
+        raise InputError("run {run} is named twice", code="run_named_twice", run=twice.label)
     summarized = [(run, summary_of(store, run)) for run in runs]
     ranked = [run for run, summary in summarized if is_rankable(summary)]
     if not ranked:
-        lacking = " ".join(map(str, unscored_sentences(unscored_in(summarized[-1][1]))))
-        hint = f"{lacking} `gaugeline resume RUN` finishes one.".strip()
-        raise InputError("none of these runs has a score for half its cases", hint=hint)
+        advice = [
+            *map(str, unscored_sentences(unscored_in(summarized[-1][1]))),
+            msg("`gaugeline resume RUN` finishes one."),
+        ]
+        hint = msg("{advice:sentences}", advice=advice)
+        raise InputError("none of these runs has a score for half its cases", code="nothing_to_rank", hint=hint)
     *others, reference = ranked
     pairings = [pair_cases(store, run, reference) for run in others]
     for _ in range(2):  # a second round if scorer files changed, which outdates scores that looked complete

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from gaugeline.core.errors import Stopped
+from gaugeline.core.messages import msg
 from gaugeline.core.run import Run
 from gaugeline.core.suite import VERDICTS, Verdict
 from gaugeline.verdicts.models import ResultModel, RunSummary
@@ -45,11 +46,11 @@ class Unfinished(Stopped):
     """At least one run stopped, or scored nothing. `result` has all the runs as far as they got."""
 
     def __init__(self, message: str, result: Runs, hint: str) -> None:
-        super().__init__(message, hint=hint)
+        super().__init__(message, code="run_unfinished", hint=hint)
         self.result = result
 
 
 def resume_hint(runs: Iterable[Run]) -> str:
     """Return the commands that finish the runs. They name the baseline, since `resume` alone gives no verdict."""
     commands = (f"`gaugeline resume {run.id}{f' --against {run.against}' if run.against else ''}`" for run in runs)
-    return f"What was answered is stored. To go on: {' and '.join(commands)}."
+    return msg("The answers so far are stored. To go on: {commands:list}.", commands=list(commands))

@@ -3,10 +3,11 @@
 import asyncio
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
+from functools import partial, reduce
 from itertools import chain
 
-from gaugeline.core.errors import Stopped, counted
+from gaugeline.core.errors import Stopped
+from gaugeline.core.messages import msg
 from gaugeline.core.run import Run, Status
 from gaugeline.db.store import Store
 from gaugeline.evaluation.comparing import gate_scored, load_snapshot
@@ -152,11 +153,15 @@ def _status(store: Store, run: Run, *, otherwise: Status) -> Status:
 def failure_reason(store: Store, run: Run, summary: RunSummary) -> str | None:
     """Return why the run stopped or scored nothing, or None if it succeeded."""
     if summary.stop_reason:
-        return f"stopped: {summary.stop_reason}"
+        return msg("stopped: {reason}", reason=summary.stop_reason)
     if any(metric.scored for metric in summary.metrics.values()):
         return None
-    counts = f"{counted(summary.errors, 'call')} failed and {counted(summary.unscored, 'score')} could not be given"
-    return f"scored nothing: {counts}{next(_example_errors(store, run), '')}"
+    return msg(
+        "scored nothing: {calls:# call|# calls} failed and {scores:# score|# scores} could not be given{example}",
+        calls=summary.errors,
+        scores=summary.unscored,
+        example=next(_example_errors(store, run), ""),
+    )
 
 
 def _example_errors(store: Store, run: Run) -> Iterator[str]:
@@ -168,8 +173,6 @@ def _example_errors(store: Store, run: Run) -> Iterator[str]:
 
 
 def check_finished(store: Store, runs: list[RunSummary], stored: list[Run]) -> Runs:
-    # a list of runs need not load the runner
-
     """Return the summaries as one result. Raise Unfinished if a run stopped or scored nothing."""
     result = Runs(runs=runs)
     by_cause: dict[str, list[Run]] = {}
@@ -177,9 +180,13 @@ def check_finished(store: Store, runs: list[RunSummary], stored: list[Run]) -> R
         if cause := failure_reason(store, run, summary):
             by_cause.setdefault(cause, []).append(run)
     if by_cause:
-        lines = (
-            f"{' and '.join(f'run {run.label} of {run.target!r}' for run in group)} {cause}"
-            for cause, group in by_cause.items()
+        lines = [msg("{runs} {cause}", runs=_describe_runs(group), cause=cause) for cause, group in by_cause.items()]
+        raise Unfinished(
+            msg("{problems:lines}", problems=lines), result, resume_hint(chain.from_iterable(by_cause.values()))
         )
-        raise Unfinished("\n".join(lines), result, resume_hint(chain.from_iterable(by_cause.values())))
     return result
+
+
+def _describe_runs(runs: list[Run]) -> str:
+    names = [msg("run {run} of {target!r}", run=run.label, target=run.target) for run in runs]
+    return reduce(lambda first, second: msg("{first} and {second}", first=first, second=second), names)

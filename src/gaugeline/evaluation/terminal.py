@@ -47,8 +47,8 @@ def run_and_show(start: Callable[..., "Runs"], as_json: bool) -> int:
         from gaugeline.evaluation.service.runs import show_run
 
         if not (runs := [each.progress.run for each in watcher.tracked]):
-            raise Stopped("interrupted") from None
+            raise Stopped("interrupted", code="interrupted") from None
         show_result(Runs(runs=[show_run(run.id).run for run in runs]), as_json)
-        raise Stopped("interrupted", hint=resume_hint(runs)) from None
+        raise Stopped("interrupted", code="interrupted", hint=resume_hint(runs)) from None
     show_result(result, as_json)
     return exit_code(result)

@@ -148,7 +148,8 @@ class ScoringStage:
         if self._current and monotonic() - self._current[1] > STUCK_SECONDS:
             item = self._current[0]
             metrics = " or ".join(repr(name) for name in item.metrics if name not in item.scores)
-            raise Stopped(f"metric {metrics} did not score case {item.case.id!r} within {STUCK_SECONDS} s")
+            message = "metric {metrics} did not score case {case!r} within {seconds} s"
+            raise Stopped(message, code="scorer_stuck", metrics=metrics, case=item.case.id, seconds=STUCK_SECONDS)
 
     def _score_by_rules(self, items: list[WorkItem]) -> list[WorkItem]:
         unfinished = []

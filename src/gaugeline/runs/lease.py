@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Protocol, Self
 
 from gaugeline.core.errors import InputError, Stopped
+from gaugeline.core.messages import msg
 from gaugeline.core.run import HELD_BY_JOB, Run
 from gaugeline.db.store import Store
 from gaugeline.runs.queries.runs import RunQueries
@@ -34,7 +35,7 @@ class Lease:
         self._lost = False
 
     def stop(self) -> Stopped | None:
-        return Stopped("another process took over the run") if self._lost else None
+        return Stopped("another process took over the run", code="run_taken_over") if self._lost else None
 
     async def acquire(self, successor: str) -> None:
         """Give the lock to `successor`, waiting a few heartbeats to see whether its current holder is dead."""
@@ -64,11 +65,14 @@ class Lease:
                 self._lost = not self._runs.transfer_lock(self._run, self._token, self._token)
 
     def _locked_error(self) -> InputError:
-        return InputError(f"another process is working on run {self._run.label}", hint="Wait for it, or stop it.")
+        message = "another process is working on run {run}"
+        return InputError(message, code="run_locked", run=self._run.label, hint="Wait for it, or stop it.")
 
 
 def refuse_queued(run: Run, holder: str | None) -> None:
     """Raise InputError if a job holds the run. A job has no heartbeat, and holds its runs until it ends."""
     if holder and holder.startswith(HELD_BY_JOB):
-        hint = f"Wait for it, or stop it with `gaugeline jobs cancel {holder.removeprefix(HELD_BY_JOB)}`."
-        raise InputError(f"run {run.label} is in the queue, and the workers hold it", hint=hint)
+        hint = msg(
+            "Wait for it, or stop it with `gaugeline jobs cancel {holder}`.", holder=holder.removeprefix(HELD_BY_JOB)
+        )
+        raise InputError("run {run} belongs to a queued job", code="run_queued", run=run.label, hint=hint)

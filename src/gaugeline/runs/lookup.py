@@ -11,6 +11,7 @@ from typing import Protocol
 
 from gaugeline.core.errors import InputError, NotFound, suggest
 from gaugeline.core.jsonio import digest, storable
+from gaugeline.core.messages import msg
 from gaugeline.core.run import Run
 from gaugeline.db.cache import Cache
 from gaugeline.db.store import Store
@@ -40,7 +41,9 @@ def single_run(runs: list[Run], reference: RunRef) -> Run:
     """Return the only run, or raise InputError if `reference` matched the runs of several targets."""
     if len(runs) > 1:
         names = ", ".join(run.label for run in runs)
-        raise InputError(f"{reference!r} stands for {len(runs)} runs, one for each target", hint=f"Name one: {names}.")
+        message = "{reference!r} matches {count} runs, one for each target"
+        hint = "Name one: {names}."
+        raise InputError(message, code="several_runs", reference=reference, count=len(runs), names=names, hint=hint)
     return runs[0]
 
 
@@ -55,11 +58,11 @@ def _find_runs(store: Store, reference: RunRef) -> list[Run]:
     text = storable(str(reference)) if isinstance(reference, str | Path) else reference.id
     if store.blind:  # a name, a baseline or a hint at either would reveal which version a run is
         if not (run := RunQueries.of(store).get(text)):
-            raise NotFound(f"there is no run with the id {text!r}")
+            raise NotFound("there is no run with the id {id!r}", code="unknown_run_id", id=text)
         return [run]
     if text == LATEST:
         if not (newest := RunQueries.of(store).newest(1)):
-            raise NotFound("there are no runs yet", hint="Start one with `gaugeline run SUITE`.")
+            raise NotFound("there are no runs yet", code="no_runs", hint="Start one with `gaugeline run SUITE`.")
         return newest
     baselines = BaselineQueries.of(store).current()
     if text in baselines:
@@ -68,13 +71,13 @@ def _find_runs(store: Store, reference: RunRef) -> list[Run]:
         return runs
     runs = RunQueries.of(store).with_id_prefix(text) if text else []
     if len(runs) > 1:
-        raise InputError(f"{len(runs)} run ids begin with {text!r}", hint="Type more of the id.")
+        message = "{count} run ids begin with {prefix!r}"
+        raise InputError(message, code="ambiguous_run_id", count=len(runs), prefix=text, hint="Type more of the id.")
     if not runs:
-        hint = (
-            suggest(text, [*baselines, *RunQueries.of(store).names()])
-            or "`gaugeline runs list` shows the runs in this store."
+        hint = suggest(text, [*baselines, *RunQueries.of(store).names()]) or msg(
+            "`gaugeline runs list` shows the runs in this store."
         )
-        raise NotFound(f"there is no run or baseline {text!r}", hint=hint)
+        raise NotFound("there is no run or baseline {name!r}", code="unknown_run", name=text, hint=hint)
     return runs
 
 
@@ -91,9 +94,11 @@ def check_name(name: str | None) -> None:
     if name is None:
         return
     if name == LATEST:
-        raise InputError(f"{LATEST!r} always means the newest run, so it cannot be a name")
+        message = "{latest!r} always means the newest run, so it cannot be a name"
+        raise InputError(message, code="reserved_name", latest=LATEST)
     if not name.strip() or not name.isprintable() or len(name) > MAX_NAME_LENGTH:
-        raise InputError(f"a name must be printable text of 1 to {MAX_NAME_LENGTH} characters")
+        message = "a name must be printable text of 1 to {limit} characters"
+        raise InputError(message, code="invalid_run_name", limit=MAX_NAME_LENGTH)
 
 
 def check_run_name(store: Store, name: str | None, targets: Collection[str] = ()) -> None:
@@ -103,8 +108,11 @@ def check_run_name(store: Store, name: str | None, targets: Collection[str] = ()
     check_name(name)
     _refuse_id_prefix(store, name)
     if taken := _baseline_named(store, name, targets):
-        hint = f"Choose another name. To make the run that baseline, use `gaugeline baseline set {taken} RUN`."
-        raise InputError(f"{taken!r} is the name of a baseline, so a run cannot have it", hint=hint)
+        hint = msg(
+            "Choose another name. To make the run that baseline, use `gaugeline baseline set {taken} RUN`.", taken=taken
+        )
+        message = "{taken!r} is the name of a baseline, so a run cannot have it"
+        raise InputError(message, code="name_is_baseline", taken=taken, hint=hint)
 
 
 def available_run_name(store: Store, name: str, targets: Collection[str]) -> str:
@@ -124,7 +132,8 @@ def check_baseline_name(store: Store, name: str, run: Run) -> None:
     named = [each for each in _runs_named(store, name) if each.name in (name, f"{name}/{each.target}")]
     if any(each.id != run.id for each in named):
         hint = "Choose a name of its own, such as `prod`."
-        raise InputError(f"{name!r} is the name of a run, so a baseline cannot have it", hint=hint)
+        message = "{name!r} is the name of a run, so a baseline cannot have it"
+        raise InputError(message, code="name_is_run", name=name, hint=hint)
 
 
 def _baseline_named(store: Store, name: str, targets: Collection[str]) -> str | None:
@@ -138,7 +147,7 @@ def _refuse_id_prefix(store: Store, name: str) -> None:
     if len(name) >= SHORTEST_ID_PREFIX and any(
         run.id.startswith(name) for run in RunQueries.of(store).with_id_prefix(name)
     ):
-        raise InputError(f"{name!r} is how a run's id begins, so it cannot be a name")
+        raise InputError("{name!r} is how a run's id begins, so it cannot be a name", code="name_is_run_id", name=name)
 
 
 def cache_key(store: Store, runs: Sequence[Run], others: Sequence[str] = (), facts: object = None) -> str:

@@ -9,11 +9,12 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from gaugeline.core.case import Case
-from gaugeline.core.errors import InputError, Problems, counted, suggest
+from gaugeline.core.errors import InputError, Problems, suggest
 from gaugeline.core.files import expand_user
+from gaugeline.core.messages import Translatable, msg
 from gaugeline.core.plugins import forget_functions
 from gaugeline.core.run import PlannedCase, Selection
-from gaugeline.core.suite import OVERALL, Suite, TargetSpec
+from gaugeline.core.suite import OVERALL, Suite, TargetSpec, describe_entry
 from gaugeline.core.suite_file import load_suite_leniently
 from gaugeline.datasets.sources import OpenDataset, combine_cases, open_dataset
 from gaugeline.datasets.suite_use import suite_use
@@ -50,7 +51,7 @@ class Forecast(BaseModel, defer_build=True):
     metrics: dict[str, int]  # how many of the cases each applies to
     targets: dict[str, TargetForecast]
     judges: dict[str, TargetForecast]  # at most, for all targets together
-    warnings: list[str]
+    warnings: list[Translatable]
 
 
 @dataclass(slots=True)
@@ -121,7 +122,10 @@ class Preflight:
 
         if (tier := scope.selection.tier) is not None and tier not in suite.tier_sizes:
             problems.add(
-                InputError(f"there is no tier {tier!r}", hint=suggest(tier, suite.tier_sizes)), suite.at("tiers")
+                InputError(
+                    "there is no tier {tier!r}", code="unknown_tier", tier=tier, hint=suggest(tier, suite.tier_sizes)
+                ),
+                suite.at("tiers"),
             )
         prompts = Prompts(suite, problems)
         for name in scope.targets:
@@ -178,13 +182,16 @@ class Preflight:
         sources = self.suite.dataset_sources
         if not sources:
             hint = "Name a file, as in `dataset: cases.jsonl`."
-            self._problems.add(InputError("the suite has no dataset", hint=hint), self.suite.at("dataset"))
+            message = "the suite has no dataset"
+            self._problems.add(InputError(message, code="suite_without_dataset", hint=hint), self.suite.at("dataset"))
         for task, source in sources:
             with self._problems.caught(self.suite.at(*(("task_tree", task) if task else ()), "dataset")):
                 use = suite_use(self.suite, self.recorded_columns())
                 dataset = files.enter_context(open_dataset(source, self.suite.folder, store, use))
                 self.datasets.append(dataset)
-                self._warnings += [f"{dataset.name}: {warning}" for warning in dataset.warnings]
+                self._warnings += [
+                    msg("{context}: {cause}", context=dataset.name, cause=warning) for warning in dataset.warnings
+                ]
         return len(self.datasets) == len(sources) > 0
 
     def _check_cases(self, prompts: Prompts) -> None:
@@ -211,13 +218,15 @@ class Preflight:
                 if errors.setdefault(error.message, error) is error:
                     error.where = self.datasets[index].place(position)
         for message, first in errors.items():
-            first.message += f" (and {counted(times[message] - 1, 'more case')})" if times[message] > 1 else ""
+            if more := times[message] - 1:
+                first.message = msg("{cause} (and {count:# more case|# more cases})", cause=message, count=more)
             problems.add(first)
         check_gate(suite, suite.gate or [], columns, coverage.metrics_of_task, problems)
         if not errors and not missing:
             self._warnings += coverage.review(problems) + self._unsent.warnings()
             if not self.cases:
-                problems.add(InputError("no case is selected", hint="Check --where and --failed-in."))
+                hint = "Check {option.where} and {option.failed_in}."
+                problems.add(InputError("no case is selected", code="no_case_selected", hint=hint))
         if selection.tier and (per_task := suite.tier_sizes.get(selection.tier)):
             self.cases = planning.apply_tier(self.cases, per_task, self._counted_cases, self._negative_cases)
         if selection.limit:
@@ -264,7 +273,7 @@ class Preflight:
                 self._estimates[target.name].add(target.provider.estimate(request))
                 self._unsent.add(target, case, request)
             except InputError as error:
-                raise InputError(f"target {target.name!r}: {error.message}", hint=error.hint) from None
+                raise error.within(describe_entry("targets", target.name)) from None
 
 
 def load_suite_file(path: str | Path, store: Store, problems: Problems) -> Suite:

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gaugeline.core.case import FIELDS, Case
-from gaugeline.core.errors import InputError, Problems, counted
+from gaugeline.core.errors import InputError, Problems
 from gaugeline.core.jsonio import digest
+from gaugeline.core.messages import msg
 from gaugeline.core.run import SUBMITTED, Run
 from gaugeline.core.suite import DatasetSource, Suite, TargetSpec
 from gaugeline.core.suite_file import load_suite
@@ -128,7 +129,8 @@ def prepare_resume(store: Store, run: Run, against: Run | None) -> PreparedRun:
     """Reopen a stored run. Raise InputError if its target has changed since it gave answers."""
     refuse_imported(store, run)
     if against and against.id == run.id:
-        raise InputError(f"run {run.label} cannot be its own baseline", hint="Give --against the earlier run.")
+        message = "run {run} cannot be its own baseline"
+        raise InputError(message, code="own_baseline", run=run.label, hint="Set {option.against} to the earlier run.")
     with with_scorer_files(store, run, _with_current_limits(run)) as suite:
         return _prepare_resume(store, run, suite, against)
 
@@ -143,10 +145,9 @@ def _prepare_resume(store: Store, run: Run, suite: Suite, against: Run | None) -
     target.provider.keep_defaults(run.target_identity if answered > errors else {})
     changed = [key for key, value in target.provider.identity().items() if run.target_identity.get(key) != value]
     if changed and answered > errors:
-        raise InputError(
-            f"target {run.target!r} has changed since run {run.label} began (its {', '.join(changed)})",
-            hint="One run cannot mix two versions. Undo the change, or start a new run.",
-        )
+        message = "target {target!r} has changed since run {run} began (its {changed:list})"
+        hint = "One run cannot mix two versions. Undo the change, or start a new run."
+        raise InputError(message, code="target_changed", target=run.target, run=run.label, changed=changed, hint=hint)
     run.target_identity |= target.provider.identity()
     reuse = RunQueries.of(store).with_id_prefix(run.reused_from) if run.reused_from else []
     return PreparedRun(run, build_scoring(suite), target, against, next(iter(reuse), None))
@@ -197,16 +198,24 @@ class Rescoring:
         )
         self.scoring = self._checked.scoring
         if self._unanswered and not self._old_slots:
-            raise InputError(f"run {source.label} asked none of this suite's cases")
+            raise InputError("run {run} ran none of this suite's cases", code="no_shared_cases", run=source.label)
         problems.raise_any()
 
     def record(self, store: Store, name: str | None, now: datetime, watcher: Watcher, rejudge: bool) -> PreparedRun:
         """Store the new run with copies of the answers and, unless `rejudge` is set, of the judges' scores."""
         source, checked = self.source, self._checked
         if changed := source.cases - len(self._old_slots):
-            watcher.noted(f"leaving out {counted(changed, 'case')} of {source.label} that the suite now asks otherwise")
+            watcher.noted(
+                msg(
+                    "leaving out {count:# case|# cases} of {source} that the suite has changed or removed",
+                    count=changed,
+                    source=source.label,
+                )
+            )
         if (new := self._unanswered - changed) > 0 and source.selection.every_case:
-            watcher.noted(f"leaving out {counted(new, 'case')} that {source.label} did not ask")
+            watcher.noted(
+                msg("leaving out {count:# case|# cases} that {source} did not run", count=new, source=source.label)
+            )
         watcher.checked(checked.forecast())
         plan = in_run_order(checked.cases, source.seed)
         read = None if source.columns_read is None else set(source.columns_read)
@@ -237,7 +246,11 @@ class Rescoring:
             copied := ReusableScores(store, source, run, self.scoring).copy_to(run, slots, run.signatures)
         ):
             watcher.noted(
-                f"keeping {counted(copied, 'judged score')} of {source.label}; --rejudge asks the judges anew"
+                msg(
+                    "keeping {count:# judged score|# judged scores} of {source}; {option.rejudge} judges them again",
+                    count=copied,
+                    source=source.label,
+                )
             )
         return PreparedRun(run, self.scoring, target=None)
 

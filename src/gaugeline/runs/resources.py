@@ -14,11 +14,12 @@ from typing import TypeVar
 
 from gaugeline.core.answer import Answer
 from gaugeline.core.case import Case
-from gaugeline.core.errors import InputError, Problems, Stopped, counted
+from gaugeline.core.errors import InputError, Problems, Stopped
 from gaugeline.core.jsonio import Json
 from gaugeline.core.keys import KeyHider
+from gaugeline.core.messages import msg
 from gaugeline.core.run import SUBMITTED, Run
-from gaugeline.core.suite import Suite
+from gaugeline.core.suite import Suite, describe_entry
 from gaugeline.db.blobs import BlobQueries
 from gaugeline.db.store import Store
 from gaugeline.lib.event_loop import run_sync
@@ -68,15 +69,25 @@ async def drain(in_flight: Callable[[], int], warn: Callable[[str], None]) -> bo
     deadline = monotonic() + DRAIN_SECONDS
     if calls := in_flight():
         warn(
-            f"Stopping: no new calls are made. Waiting up to {DRAIN_SECONDS:g} s for {counted(calls, 'call')} "
-            "in flight, to store what is paid for. Press Ctrl-C again to leave at once."
+            msg(
+                "Stopping: no new calls are made. Waiting up to {drain_seconds:g} s for {count:# call|# calls} in"
+                " flight, to store what is paid for. Press Ctrl-C again to leave at once.",
+                drain_seconds=DRAIN_SECONDS,
+                count=calls,
+            )
         )
     try:
         while in_flight() and monotonic() < deadline:
             await asyncio.sleep(0.02)
     finally:
         if calls := in_flight():
-            warn(f"Abandoned {counted(calls, 'call')} in flight. That work may be billed, and is in no cost figure.")
+            warn(
+                msg(
+                    "Abandoned {count:# call|# calls} in flight. They may still be billed, but are not counted in the"
+                    " run's cost.",
+                    count=calls,
+                )
+            )
     return not calls
 
 
@@ -86,7 +97,7 @@ async def _report_stalls(services: Services, warn: Callable[[str], None]) -> Non
         await asyncio.sleep(LONG_STALL_SECONDS / 2)
         stalled = services.writes.stalled(LONG_STALL_SECONDS)
         if stalled and not reported:
-            warn("Waiting for the store, which another writer may have locked. No new calls are made meanwhile.")
+            warn(msg("Waiting for the store, which another writer may have locked. No new calls are made meanwhile."))
         reported = stalled
 
 
@@ -149,7 +160,7 @@ def with_scorer_files(store: Store, run: Run, suite: Suite) -> Iterator[Suite]:
 
 def judge_providers(scoring: Scoring) -> dict[str, Provider]:
     """Return the judges' providers, by a description for messages."""
-    return {f"judge {name!r}": judge for name, judge in scoring.providers.items()}
+    return {describe_entry("judges", name): judge for name, judge in scoring.providers.items()}
 
 
 def build_scoring(suite: Suite) -> Scoring:
@@ -173,8 +184,10 @@ def refuse_unregistered(store: Store, run: Run, kind: Kind) -> None:
             spec.provider != "recorded"
             and _service_settings({"provider": spec.provider} | spec.options) not in registered
         ):
-            message = f"{kind} {name!r} of run {run.label} is no longer registered with the settings that it had"
-            raise InputError(message, hint="Submit the suite again, and use its new run.")
+            message = "{entry} of run {run} is no longer registered with the settings that it had"
+            hint = "Submit the suite again, and use its new run."
+            entry = describe_entry(f"{kind}s", name)
+            raise InputError(message, code="no_longer_registered", entry=entry, run=run.label, hint=hint)
 
 
 def _service_settings(settings: Json) -> Json:
@@ -183,7 +196,7 @@ def _service_settings(settings: Json) -> Json:
 
 def called_providers(targets: Iterable[Target], scoring: Scoring) -> dict[str, Provider]:
     """Return the targets' and judges' providers, by a description for messages."""
-    return {f"target {target.name!r}": target.provider for target in targets} | judge_providers(scoring)
+    return {describe_entry("targets", target.name): target.provider for target in targets} | judge_providers(scoring)
 
 
 def build_budget(called: Mapping[str, Provider], max_cost: float | None, max_tokens: int | None) -> Budget | None:

@@ -9,8 +9,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from gaugeline.core.errors import InputError, Problems, counted
+from gaugeline.core.errors import InputError, Problems
 from gaugeline.core.keys import KeyHider
+from gaugeline.core.messages import msg
 from gaugeline.core.run import Run, Signatures
 from gaugeline.core.suite import MetricSpec
 from gaugeline.db.blobs import BlobQueries
@@ -43,7 +44,9 @@ async def score_stored(
         if score.value is None and score.reason == "judge_error" and score.slot in slots:
             answers.add((score.slot, score.repeat))
     if answers:
-        resources.watcher.noted(f"scoring {counted(len(answers), 'stored answer')} of {run.label} again")
+        resources.watcher.noted(
+            msg("scoring {count:# stored answer|# stored answers} of {run} again", count=len(answers), run=run.label)
+        )
         source = WorkSource(resources.store, run, signatures, scored_like=(reference, slots))
         execution = Execution(source, scoring, resources.services, resources.hide, Progress(run, len(answers)))
         await execution.work(steps_of(answers))
@@ -80,10 +83,9 @@ def refuse_imported(store: Store, run: Run) -> None:
     source: Run | None = run
     while source:
         if RunQueries.of(store).imported(source):
-            raise InputError(
-                f"run {source.label} came from an archive, so its suite's code and services are not run here",
-                hint=f"With a suite of your own: `gaugeline run SUITE --reuse {run.id}`, or `rescore` with --suite.",
-            )
+            message = "run {source} came from an archive, so its suite's code and services are not run here"
+            hint = "Use a suite of your own: `gaugeline run SUITE --reuse {run}`, or `rescore` with {option.suite}."
+            raise InputError(message, code="imported_run_not_runnable", source=source.label, run=run.id, hint=hint)
         source = RunQueries.of(store).get(source.rescored_from)
 
 

@@ -8,10 +8,11 @@ from itertools import islice
 from typing import Any
 
 from gaugeline.core.case import FIELDS, TRACE_ID, Case
-from gaugeline.core.errors import InputError, Location, Problems, counted, suggest
+from gaugeline.core.errors import InputError, Location, Problems, suggest
 from gaugeline.core.jsonio import Json
+from gaugeline.core.messages import N_, msg, option
 from gaugeline.core.run import Selection
-from gaugeline.core.suite import OVERALL, RATES, USAGE_FIGURES, Rule, Suite
+from gaugeline.core.suite import OVERALL, RATES, USAGE_FIGURES, Rule, Suite, describe_entry
 from gaugeline.datasets.parsing import names as column_names
 from gaugeline.lib.tables.cells import parse_structure
 from gaugeline.runs.rules import check_rules
@@ -20,30 +21,35 @@ from gaugeline.scorers.defaults import built_in_metrics
 from gaugeline.scorers.scoring import Scoring
 
 ColumnUse = tuple[str, Iterable[str], Location | None]  # the reader, its columns, its place in the suite
+_ANSWER_COLUMN_NAMES = {*column_names.LIKELY_ANSWER_NAMES, *column_names.POSSIBLE_ANSWER_NAMES}
 
 
 def check_names(suite: Suite, problems: Problems) -> None:
     """Check that the suite's metrics, tasks and weights are consistent."""
     if not suite.metrics:
         hint = "Add one, as in `metrics: {correct: {scorer: contains}}`."
-        problems.add(InputError("the suite has no metrics", hint=hint), suite.at("metrics"))
+        message = "the suite has no metrics"
+        problems.add(InputError(message, code="suite_without_metrics", hint=hint), suite.at("metrics"))
     # A metric may have the name of a rate, which 0.1.0 allowed. A rule then means the metric.
     for name in suite.metrics.keys() & {OVERALL, *USAGE_FIGURES}.difference(RATES):
-        error = InputError(f"a metric cannot be named {name!r}: rules use that name for another figure")
+        message = "a metric cannot be named {name!r}: rules use that name for another figure"
+        error = InputError(message, code="reserved_metric_name", name=name)
         problems.add(error, suite.at("metrics", name))
     for name, task in suite.task_tree.items():
         for capability in (each for each in task.capabilities if each not in suite.metrics):
-            error = InputError(f"task {name!r} has the capability {capability!r}, which is no metric")
+            message = "task {name!r} has the capability {capability!r}, which is no metric"
+            error = InputError(message, code="unknown_capability", name=name, capability=capability)
             error.hint = suggest(capability, [*suite.metrics, *built_in_metrics()])
             problems.add(error, suite.at("task_tree", name, "capabilities", capability))
     for each in suite.task_tree or [None]:
         if suite.metrics and not any(suite.metric_weights(each).values()):
             where = suite.at("task_tree", each, "capabilities") if each else suite.at("metrics")
-            problems.add(InputError("at least one metric needs a weight above 0"), where)
+            problems.add(InputError("at least one metric needs a weight above 0", code="no_metric_weight"), where)
     if sum(target.anchor for target in suite.targets.values()) > 1:
-        problems.add(InputError("only one target can be the anchor"), suite.at("targets"))
+        problems.add(InputError("only one target can be the anchor", code="several_anchors"), suite.at("targets"))
     if suite.task_tree and not any(task.weight for task in suite.task_tree.values()):
-        problems.add(InputError("at least one task needs a weight above 0"), suite.at("task_tree"))
+        message = "at least one task needs a weight above 0"
+        problems.add(InputError(message, code="no_task_weight"), suite.at("task_tree"))
 
 
 def check_gate(
@@ -51,7 +57,7 @@ def check_gate(
 ) -> None:
     """Check the gate rules against the suite, and against the columns and tasks that the cases have."""
     check_rules(suite, rules, problems, set(filter(None, tasks)))
-    uses = [("the rule", rule.where, suite.at("gate", index, "where")) for index, rule in enumerate(rules)]
+    uses = [(msg("the rule"), rule.where, suite.at("gate", index, "where")) for index, rule in enumerate(rules)]
     check_columns(uses, columns, problems)
 
 
@@ -61,13 +67,13 @@ def columns_used(
     """Yield every use of columns by the targets, prompts, metrics and the case filter."""
     for target in targets:
         own = target.provider.answer_columns() | (target.provider.columns() or set())
-        yield f"target {target.name!r}", own, suite.at("targets", target.name)
+        yield describe_entry("targets", target.name), own, suite.at("targets", target.name)
         for template in target.templates:
-            yield "the prompt", template.required_variables, prompts.places[template.source]
+            yield msg("the prompt"), template.required_variables, prompts.places[template.source]
     for name, metric in scoring.metrics.items():
-        yield f"metric {name!r}", metric.required_columns, suite.at("metrics", name)
-        yield f"metric {name!r}", metric.spec.where, suite.at("metrics", name, "where")
-    yield "--where", selection.where, None
+        yield describe_entry("metrics", name), metric.required_columns, suite.at("metrics", name)
+        yield describe_entry("metrics", name), metric.spec.where, suite.at("metrics", name, "where")
+    yield option("where"), selection.where, None
 
 
 def check_columns(uses: Iterable[ColumnUse], columns: Collection[str], problems: Problems) -> set[str]:
@@ -78,13 +84,16 @@ def check_columns(uses: Iterable[ColumnUse], columns: Collection[str], problems:
         for name in sorted(set(names).difference(known)):
             unknown.add(name)
             hint = suggest(name, known)
-            if "reference" in columns and column_names.fold(name) in (
-                *column_names.LIKELY_ANSWER_NAMES,
-                *column_names.POSSIBLE_ANSWER_NAMES,
-            ):
+            if "reference" in columns and column_names.fold(name) in _ANSWER_COLUMN_NAMES:
                 keeping = column_names.how_to_map("reference")
-                hint = f"If the import read {name!r} as the reference, import the file again with {keeping}. {hint}"
-            problems.add(InputError(f"{user} reads {name!r}, but the cases have no such column", hint=hint), where)
+                hint = msg(
+                    "If the import read {name!r} as the reference, import the file again with {keeping}. {advice}",
+                    name=name,
+                    keeping=keeping,
+                    advice=hint,
+                )
+            message = "{user} reads {name!r}, but the cases have no such column"
+            problems.add(InputError(message, code="column_not_in_cases", user=user, name=name, hint=hint), where)
     return unknown
 
 
@@ -112,11 +121,16 @@ class Coverage:
         # A case made from a trace may name no task. It then gets the metrics that all tasks share.
         without_task = bool(tree) and not case.task and TRACE_ID in case
         if tree and case.task not in tree and not without_task:
-            cause = f"the task {case.task!r} is not in the task tree" if case.task else "the case names no task"
-            raise InputError(cause, hint=suggest(case.task or "", tree))
+            hint = suggest(case.task or "", tree)
+            if not case.task:
+                raise InputError("the case names no task", code="case_without_task", hint=hint)
+            raise InputError(
+                "the task {task!r} is not in the task tree", code="task_not_in_tree", task=case.task, hint=hint
+            )
         for name in case.fields.get("metrics", ()):
             if name not in metrics:
-                raise InputError(f"the case names {name!r}, which is no metric", hint=suggest(name, metrics))
+                message = "the case names {name!r}, which is no metric"
+                raise InputError(message, code="unknown_case_metric", name=name, hint=suggest(name, metrics))
         names = []
         for name, metric in self._scoring.metrics_for(case):
             if without_task and 0 < len(self._tasks[name]) < len(tree) and not metric.is_automatic:
@@ -138,32 +152,41 @@ class Coverage:
         suite, warnings = self._suite, []
         used = set().union(*self.metrics_of_task.values())
         for name, metric in self._scoring.metrics.items():
-            lacking = self._not_applicable[name]
-            lack = f"{counted(lacking, 'case')} {'lacks' if lacking == 1 else 'lack'} {metric.scorer.needs}"
+            count, needs = self._not_applicable[name], metric.scorer.needs
+            lack = msg("{count:# case lacks|# cases lack} {needs}", count=count, needs=needs)
             if name not in used and not metric.is_automatic:
-                cause = lack if lacking else "its `where`, the task tree or the cases' `metrics` rule all out"
-                unmapped = lacking and "reference" in metric.scorer.needs
-                hint = (
-                    f"If a column holds it, name that: {column_names.how_to_map('reference', 'COLUMN')}."
-                    if unmapped
-                    else None
+                cause = lack if count else msg("its `where`, the task tree or the cases' `metrics` exclude every case")
+                error = InputError(
+                    "metric {name!r} applies to no case: {cause}", code="unused_metric", name=name, cause=cause
                 )
-                error = InputError(f"metric {name!r} applies to no case: {cause}", hint=hint)
+                if count and "reference" in needs:
+                    how = column_names.how_to_map("reference", "COLUMN")
+                    error.hint = msg("If a column holds it, name that: {how}.", how=how)
                 problems.add(error, suite.at("metrics", name))
             elif self._unexpected[name]:
-                warnings.append(f"metric {name!r} does not apply everywhere: {lack}")
+                warnings.append(msg("metric {name!r} does not apply everywhere: {lack}", name=name, lack=lack))
         for task, spec in suite.task_tree.items():
             if task not in self.metrics_of_task:
-                warnings.append(f"task {task!r} has no cases, so it and the overall score will be missing")
+                warnings.append(
+                    msg("task {task!r} has no cases, so it and the overall score will be missing", task=task)
+                )
                 continue
             for name in sorted(used.intersection(spec.capabilities) - self.metrics_of_task[task]):
-                error = InputError(f"metric {name!r} applies to no case of the task {task!r}")
+                message = "metric {name!r} applies to no case of the task {task!r}"
+                error = InputError(message, code="metric_unused_in_task", name=name, task=task)
                 problems.add(error, suite.at("task_tree", task, "capabilities", name))
         if self._unmeasured:
-            warnings.append(f"no metric applies to {counted(self._unmeasured, 'case')}: asked, but not scored")
+            warnings.append(
+                msg(
+                    "no metric applies to {count:# case|# cases}, which will be run but not scored",
+                    count=self._unmeasured,
+                )
+            )
         if self._unchecked:
-            cases = counted(self._unchecked, "case")
-            warnings.append(f"no metric applies the `checks` of {cases}: add one with `scorer: instructions`")
+            pattern = N_(
+                "no metric applies the `checks` of {count:# case|# cases}: add one with `scorer: instructions`"
+            )
+            warnings.append(msg(pattern, count=self._unchecked))
         return warnings
 
 
@@ -219,12 +242,21 @@ class UnsentColumns:
 
     def warnings(self) -> list[str]:
         unsent = [
-            f"target {target!r} is not sent {', '.join(map(repr, columns))}, which may be part of the question; "
-            f"to send a column, name it in the prompt or the request, as in {{{{ {next(iter(columns))} }}}}"
+            msg(
+                "target {target!r} is not sent {columns!r:list}, which may be part of the question; to send a column,"
+                " name it in the prompt or the request, as in {{ {column} }}",
+                target=target,
+                columns=columns,
+                column=next(iter(columns)),
+            )
             for target, columns in self._unsent.items()
         ]
         return unsent + [
-            f"target {target!r} is sent the options twice: the input holds them, and its template adds {column!r}"
+            msg(
+                "target {target!r} is sent the options twice: the input holds them, and its template adds {column!r}",
+                target=target,
+                column=column,
+            )
             for target, columns in self._repeated.items()
             for column in columns
         ]

@@ -53,7 +53,8 @@ def compile_prompt(prompt: Prompt, problems: Problems) -> dict[str, Template]:
         if (source := getattr(prompt, role)) is not None:
             with problems.caught(Location(role)):
                 if len(source) > MAX_TEMPLATE_CHARACTERS:
-                    raise InputError(f"the template is longer than {MAX_TEMPLATE_CHARACTERS:,} characters")
+                    message = "the template is longer than {limit:,} characters"
+                    raise InputError(message, code="prompt_too_long", limit=MAX_TEMPLATE_CHARACTERS)
                 templates[role] = Template(source)
     return templates
 
@@ -62,9 +63,11 @@ def save_version(store: Store, name: str, prompt: Prompt, author: str, note: str
     problems = Problems()
     if not PROMPT_NAME.fullmatch(name):
         hint = "Use up to 100 letters, digits, dots, dashes and underscores. Versions number themselves."
-        problems.add(InputError(f"a prompt cannot be named {name[:120]!r}", hint=hint))
+        message = "a prompt cannot be named {name!r}"
+        problems.add(InputError(message, code="invalid_prompt_name", name=name[:120], hint=hint))
     if prompt.system is None and prompt.user is None:
-        problems.add(InputError("the prompt is empty", hint="Give a system template, a user template or both."))
+        message = "the prompt is empty"
+        problems.add(InputError(message, code="empty_prompt", hint="Give a system template, a user template or both."))
     compile_prompt(prompt, problems)
     problems.raise_any()
     version = PromptVersion(
@@ -86,11 +89,14 @@ def find_prompt(store: Store, wanted: str) -> PromptVersion:
     if not (versions := PromptQueries.of(store).versions(name)):
         names = dict.fromkeys(each.name for each in PromptQueries.of(store).versions())
         hint = suggest(name, names) or "Save one with `gaugeline prompt save FILE --name NAME`."
-        raise NotFound(f"there is no saved prompt {name!r}", hint=hint)
+        raise NotFound("there is no saved prompt {name!r}", code="unknown_prompt", name=name, hint=hint)
     for version in reversed(versions):
         if not pinned or number == str(version.number):
             return version
-    raise NotFound(f"there is no prompt version {wanted!r}", hint=f"The newest is {versions[-1]}.")
+    message = "there is no prompt version {wanted!r}"
+    raise NotFound(
+        message, code="unknown_prompt_version", wanted=wanted, versions=versions[-1], hint="The newest is {versions}."
+    )
 
 
 def pin_prompts(suite: Suite, store: Store, problems: Problems) -> Suite:
@@ -111,5 +117,6 @@ def _pinned_spec(written: PromptSpec, version: PromptVersion) -> PromptSpec:
     for role in written.model_fields_set.intersection(PROMPT_ROLES):
         if getattr(written, role) != getattr(version, role):
             hint = "Remove it, or save the changed prompt as a new version."
-            raise InputError(f"`{role}` differs from that of the saved prompt {version}", hint=hint)
+            message = "`{role}` differs from that of the saved prompt {version}"
+            raise InputError(message, code="saved_prompt_differs", role=role, version=version, hint=hint)
     return PromptSpec(system=version.system, user=version.user, saved=str(version))

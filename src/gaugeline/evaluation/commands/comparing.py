@@ -109,9 +109,8 @@ def signoff(
         from gaugeline.evaluation.remote import RemoteRuns
 
         if options.suite:
-            raise InputError(
-                "a server reads no file of yours, so --suite cannot go with --server", hint="Use --release."
-            )
+            message = "{option.suite} cannot be used with {option.server}, because the server cannot read your files"
+            raise InputError(message, code="suite_with_server", hint="Use {option.release}.")
         signed = RemoteRuns(server, allow_http).signoff(base, candidate, options.release, **options.statement)
     else:
         with show_progress() as watcher:

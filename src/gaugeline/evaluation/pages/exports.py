@@ -121,7 +121,8 @@ def whole_case(content: Json) -> Response:
 
 def _download_table(kind: str, name: str, tables: Mapping[str, Table]) -> Response:
     if name not in tables:
-        raise NotFound(f"there is no table {name!r} on this page", hint=suggest(name, tables))
+        message = "there is no table {name!r} on this page"
+        raise NotFound(message, code="unknown_page_table", name=name, hint=suggest(name, tables))
     return table_file(name, kind, [str(title) for title in next(tables[name])], tables[name])
 
 

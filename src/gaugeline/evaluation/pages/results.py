@@ -10,6 +10,7 @@ from fastapi import APIRouter, Depends, Form, Query, Request, Response
 from gaugeline.auth.authentication import WorkspaceDep
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json
+from gaugeline.core.messages import Message
 from gaugeline.core.run import Run
 from gaugeline.evaluation.comparing import DRIFT_UNCHECKED, MissingScores
 from gaugeline.evaluation.options import SignoffOptions
@@ -136,7 +137,7 @@ def gate(
     notes = _NoteCollector()
     decided = comparing.gate(base, candidate, release=release or None, watcher=notes, workspace=workspace)
     ids = [decided.base, decided.candidate]
-    if failures := [each for each in notes.texts if each.startswith(DRIFT_UNCHECKED)]:
+    if failures := [each for each in notes.texts if isinstance(each, Message) and each.pattern == DRIFT_UNCHECKED]:
         return _render_comparison(
             request, workspace, views.resolve_runs(ids, workspace=workspace), None, alert=failures[0]
         )
@@ -157,7 +158,7 @@ def sign_off(
     found = views.resolve_runs(run, workspace=workspace)
     options = SignoffOptions(by=by, reason=reason, rollback=rollback, release=release or None)
     if len(found) != 2:
-        raise InputError("a sign-off is for a baseline and a candidate")
+        raise InputError("a sign-off is for a baseline and a candidate", code="signoff_needs_two_runs")
     try:
         views.sign_off_as_viewed(found[0], found[1], options, fingerprint, workspace=workspace)
     except InputError as error:
@@ -200,7 +201,7 @@ def _render_comparison(
         to=Links([run.id for run in runs], release=release),
         typed=typed or {"by": workspace.actor, "reason": "", "rollback": ""},
         problems=problems_of(error) if error else [],
-        alerts=problems_of(InputError(alert)) if alert else [],
+        alerts=problems_of(InputError(alert, code="drift_unchecked")) if alert else [],
     )
 
 
@@ -211,7 +212,9 @@ def _runs(request: Request, workspace: WorkspaceDep) -> list[Run]:
     """Return the run named in the path, or the runs named in the query."""
     named = [request.path_params["run"]] if "run" in request.path_params else request.query_params.getlist("run")
     if not 1 <= len(named) <= 2:
-        raise InputError("cases are listed for one run, or for a baseline and a candidate")
+        raise InputError(
+            "cases are listed for one run, or for a baseline and a candidate", code="cases_need_one_or_two_runs"
+        )
     return resolve_runs(named, workspace=workspace)
 
 

@@ -72,7 +72,8 @@ def picked(
     """Redirect to the comparison of the ticked runs. A baseline comes first, or else the oldest run."""
     found = overview.browse_runs(RunFilter(ids=run), limit=MAX_PICKED, workspace=workspace).runs if run else []
     if len(found) < 2:
-        raise InputError("a comparison needs two runs or more", hint="Tick them in the list.")
+        message = "a comparison needs two runs or more"
+        raise InputError(message, code="too_few_runs_picked", hint="Tick them in the list.")
     found.reverse()
     ordered = sorted(found, key=lambda each: not each.baselines)
     return redirect(url("/compare", run=[each.id for each in ordered]))

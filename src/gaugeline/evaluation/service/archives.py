@@ -57,7 +57,9 @@ def export_run(run: RunRef, out: str | Path, *, workspace: Workspace | None = No
         manifest = build_manifest(workspace.store, find_or_import_run(workspace.store, run))
         with atomic_write(path) as draft:
             if path.exists() and not (path.is_file() and (not path.stat().st_size or _is_archive(path))):
-                raise InputError("it exists and is no exported run", where=Location(path), hint="Name another file.")
+                message = "the file exists and is no exported run"
+                hint = "Name another file."
+                raise InputError(message, code="export_would_overwrite", where=Location(path), hint=hint)
             write_archive(workspace.store, manifest, draft)
     first, *others = (each.id for each in manifest.runs)
     return Exported(file=str(path), id=first, carried=others)
@@ -169,7 +171,7 @@ def pull(
 def resolve(*names: str, only: Kind | None = None, workspace: Workspace | None = None) -> Packables:
     """Return what each name refers to. All names are looked up before anything is transferred."""
     if not names:
-        raise InputError("name a baseline, a run or a dataset")
+        raise InputError("name a baseline, a run or a dataset", code="nothing_to_transfer")
     with authorize(workspace, Permission.READ) as workspace:
         return Packables(
             items=[item for name in dict.fromkeys(names) for item in _resolve_name(workspace.store, name, only)]
@@ -232,10 +234,13 @@ def _resolve_name(store: Store, name: str, only: Kind | None) -> list[Packable]:
                     *DatasetQueries.of(store).names(),
                     *RunQueries.of(store).names(),
                 ]
-                raise NotFound(f"there is no baseline, run or dataset {name!r}", hint=suggest(name, known)) from None
+                message = "there is no baseline, run or dataset {name!r}"
+                raise NotFound(message, code="unknown_run_or_dataset", name=name, hint=suggest(name, known)) from None
         else:
             if runs:
-                raise InputError(f"{name!r} is both a run and a dataset", hint="Add --only run, or --only dataset.")
+                message = "{name!r} is both a run and a dataset"
+                hint = "Set {option.only} to run or dataset."
+                raise InputError(message, code="run_or_dataset_ambiguous", name=name, hint=hint)
             return [Packable(kind="dataset", id=str(version))]
     baseline = name if name in BaselineQueries.of(store).current() else None
     return [Packable(kind="run", id=run.id, baseline=baseline) for run in runs or find_or_import_runs(store, name)]

@@ -81,10 +81,14 @@ class FilteredCases:
             key, self.listing, self._cache_key = both.id, both.value.listing, both.key
             self._signatures = [baseline_signatures(runs[0], runs[1], signatures), signatures]
         else:
-            raise InputError("cases are listed for one run, or for a baseline and a candidate")
+            raise InputError(
+                "cases are listed for one run, or for a baseline and a candidate", code="cases_need_one_or_two_runs"
+            )
         self.show = wanted.show or next(iter(self.listing.counts))
         if self.show not in self.listing.counts:
-            raise NotFound(f"there are no {self.show} cases here", hint=f"Show: {', '.join(self.listing.counts)}.")
+            message = "there are no {show} cases here"
+            hint = "Choose from: {choices:list}."
+            raise NotFound(message, code="unknown_case_list", show=self.show, choices=self.listing.counts, hint=hint)
 
         shows = {show: PartKey(show, wanted.metric, wanted.reason).stored() for show in self.listing.counts}
         fields = [field_key(k, value) for k in ("task", "layer", *FIELDS) if (value := getattr(wanted, k))]
@@ -141,7 +145,8 @@ class FilteredCases:
 
     def _matching_text(self, text: str) -> Mask:
         if len(text) > MAX_SEARCH_LENGTH:
-            raise InputError(f"a search may have {MAX_SEARCH_LENGTH} characters at most")
+            message = "a search may have {limit} characters at most"
+            raise InputError(message, code="search_too_long", limit=MAX_SEARCH_LENGTH)
         found = np.full(self.listing.cases, not text)
         if text:
             case_queries = CaseQueries(self._store)
@@ -336,7 +341,8 @@ def case_image(
 def _slot(store: Store, run: Run, case_id: str, dataset: int | None) -> int:
     slots = [slot for number, slot in CaseQueries(store).slots(run, case_id).items() if dataset in (None, number)]
     if not slots:
-        raise NotFound(f"there is no case {case_id!r} in run {run.label}")
+        message = "there is no case {case_id!r} in run {run}"
+        raise NotFound(message, code="unknown_case_in_run", case_id=case_id, run=run.label)
     return slots[0]
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from gaugeline.auth.workspace import Workspace, authorize
 from gaugeline.core.errors import InputError, Location, Problems
 from gaugeline.core.files import expand_user
+from gaugeline.core.messages import msg, option
 from gaugeline.core.options import as_conditions
 from gaugeline.core.parameters import keyword_options
 from gaugeline.core.permissions import Permission
@@ -72,9 +73,10 @@ def compare(
         store = workspace.store
         found = [run for reference in runs for run in find_or_import_runs(store, reference)]
         if len(found) < 2:
-            raise InputError("compare needs two runs or more", hint="For one, use `gaugeline runs show RUN`.")
+            message = "compare needs two runs or more"
+            raise InputError(message, code="too_few_runs", hint="For one run, use `gaugeline runs show RUN`.")
         problems = Problems()
-        check_columns([("--by", fields, None), ("--where", wanted, None)], found[-1].columns, problems)
+        check_columns([(option("by"), fields, None), (option("where"), wanted, None)], found[-1].columns, problems)
         problems.raise_any()
         if len(runs) == len(found) == 2:
             base, candidate = found
@@ -86,9 +88,8 @@ def compare(
                 filter_comparison(store, base, candidate, whole, of_base, fields, wanted) if fields or wanted else whole
             )
         if fields:
-            raise InputError(
-                "--by slices a comparison of two runs", hint="To rank on one slice, use --where FIELD=VALUE."
-            )
+            message = "{option.by} only applies to a comparison of two runs"
+            raise InputError(message, code="slices_need_two_runs", hint="To rank on one slice, use {option.where}.")
         return rank_runs(store, found, wanted, watcher, score=score)
 
 
@@ -108,7 +109,9 @@ def gate(
         try:
             comparison, decided = evaluate_gate(workspace.store, old, new, options, watcher, budget)
         except BudgetExhausted as spent:
-            spent.hint = "There is no verdict yet. What was judged is stored, and the same command goes on from there."
+            spent.hint = msg(
+                "There is no verdict yet. The scores so far are stored, and the same command continues from there."
+            )
             raise
         record_release(workspace.store, decided)
         notify_verdict(workspace.store, old, new, comparison)
@@ -128,7 +131,7 @@ def evaluate_gate(
     """Compute a verdict and its record. The caller checks permission and stores the record."""
     suite, release = options.suite, options.release
     if suite and release:
-        raise InputError("the rules come from a suite or from a release, and not from both")
+        raise InputError("the rules come from a suite or from a release, and not from both", code="suite_and_release")
     own = load_suite(expand_user(suite)) if suite else None
     stored = release_of_pair(store, base, candidate, release) if release else None
     terms = terms_of_suite(store, candidate, own) if own else terms_of_release(store, candidate, stored)
@@ -177,7 +180,8 @@ def report(
         If false, runs that were scored differently raise InputError instead of being scored again.
     """
     if release and against is None:
-        raise InputError("a report on a release needs its baseline too", hint="Add --against.")
+        message = "a report on a release needs its baseline too"
+        raise InputError(message, code="release_needs_baseline", hint="Add {option.against}.")
     path = expand_user(out)
     check_report_path(path)
     with authorize(workspace, Permission.READ, "run.export") as workspace:
@@ -187,9 +191,9 @@ def report(
         subject = ReportInput(store, candidate, summary_of(store, candidate))
         if len(found) > 1:
             if path.suffix.lower() not in RANKING_FORMATS:
-                problem = f"a ranking of {len(found)} runs is written as {' or '.join(RANKING_FORMATS)}"
-                hint = f"For this format, name one run: {', '.join(each.label for each in found)}."
-                raise InputError(problem, where=Location(path), hint=hint)
+                problem = "a ranking of {count} runs is written as .html or .json"
+                hint = msg("For this format, name one run: {names:list}.", names=(each.label for each in found))
+                raise InputError(problem, code="ranking_format", count=len(found), where=Location(path), hint=hint)
             subject.ranking = rank_runs(store, found, {}, watcher, score=score)
         if against is not None:
             subject.base = find_or_import_run(store, against)
@@ -230,14 +234,20 @@ def sign_off(
     problems = Problems()
     for name, text in options.statement.items():
         if not any(character.isalnum() for character in text):
-            problems.add(InputError(f"--{name} is blank: a sign-off says who, why, and how to roll back"))
+            message = "{field} is blank: a sign-off says who, why, and how to roll back"
+            problems.add(InputError(message, code="blank_signoff_field", field=option(name)))
         elif len(text) > MAX_SIGNOFF_LENGTH:
-            problems.add(InputError(f"--{name} is over the limit of {MAX_SIGNOFF_LENGTH:,} characters"))
+            message = "{field} is over the limit of {limit:,} characters"
+            problems.add(
+                InputError(message, code="signoff_field_too_long", field=option(name), limit=MAX_SIGNOFF_LENGTH)
+            )
     problems.raise_any()
     with authorize(workspace, Permission.SIGN_OFF, "release.signoff") as workspace:
         old, new = find_or_import_run(workspace.store, base), find_or_import_run(workspace.store, candidate)
         if old.id == new.id:
-            raise InputError(f"both are run {old.label}", hint="Name the baseline, and then the candidate.")
+            message = "the baseline and the candidate are both run {run}"
+            hint = "Name the baseline, and then the candidate."
+            raise InputError(message, code="signoff_same_run", run=old.label, hint=hint)
         before = release_of_pair(workspace.store, old, new)
         comparison, decided = evaluate_gate(workspace.store, old, new, options, watcher, rejudge=False)
         if seen and not decided.failed.items() <= {(each.rule, each.verdict) for each in seen.rules}:
@@ -249,8 +259,12 @@ def sign_off(
             and {*written_rules(before)} != {*written_rules(decided)}
         ):
             watcher.noted(
-                f"warning: this signs for the candidate's own rules. The last gate gave {before.verdict} under other"
-                f" rules: to sign for those, add --release {before.id}"
+                msg(
+                    "warning: this signs for the candidate's own rules. The last gate gave {verdict} under other"
+                    " rules: to sign for those, add {option.release} {before}",
+                    verdict=before.verdict,
+                    before=before.id,
+                )
             )
         record_release(workspace.store, decided)
         comparison.signoff = record_signoff(workspace.store, decided, new, workspace.actor, **options.statement)
@@ -259,4 +273,5 @@ def sign_off(
 
 
 def changed_since_opened() -> InputError:
-    return InputError("this comparison has changed since you opened it", hint="Look at it again, then sign.")
+    message = "this comparison has changed since you opened it"
+    return InputError(message, code="comparison_changed", hint="Look at it again, then sign.")

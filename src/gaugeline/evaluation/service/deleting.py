@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 from gaugeline.auth.workspace import Workspace, authorize
 from gaugeline.core.errors import InputError, NotFound, Problems, suggest
+from gaugeline.core.messages import Translatable, msg
 from gaugeline.core.permissions import Permission
 from gaugeline.core.run import HELD_BY_JOB, Run
 from gaugeline.db.store import Store
@@ -28,7 +29,7 @@ MAX_DAYS = 36_500
 class Considered(BaseModel, defer_build=True):
     id: str
     name: str | None
-    why: str | None = None  # why it was kept, or would have been without `force`
+    why: Translatable | None = None  # why it was kept, or would have been without `force`
 
 
 class Deleted(BaseModel, defer_build=True):
@@ -62,9 +63,10 @@ def delete_runs(
         Only report what would be deleted.
     """
     if bool(runs) == (older_than is not None):
-        raise InputError("either name runs, or give --older-than DAYS")
+        raise InputError("either name runs, or set {option.older_than}", code="runs_or_age_needed")
     if (force and not runs) or (suite is not None and runs):
-        raise InputError("--force goes only with named runs, and --suite only with --older-than")
+        message = "{option.force} goes only with named runs, and {option.suite} only with {option.older_than}"
+        raise InputError(message, code="conflicting_delete_options")
     with authorize(workspace, Permission.ADMIN, "" if dry_run else "run.delete") as workspace:
         store = workspace.store
         named = (run for each in runs for run in find_runs(store, each))
@@ -104,10 +106,11 @@ def _record_lapses(store: Store, runs: Collection[str]) -> None:
 
 def _runs_older_than(store: Store, days: int, suite: str | None) -> list[Run]:
     if not 0 <= days <= MAX_DAYS:
-        raise InputError(f"--older-than must be from 0 to {MAX_DAYS:,} days")
+        raise InputError("{option.older_than} must be from 0 to {limit:,} days", code="invalid_run_age", limit=MAX_DAYS)
     existing, cut = RunQueries.of(store).newest(), datetime.now(UTC) - timedelta(days)
     if suite is not None and suite not in (suites := {run.suite.name for run in existing}):
-        raise NotFound(f"there is no run of a suite {suite!r}", hint=suggest(suite, suites))
+        message = "there is no run of a suite {suite!r}"
+        raise NotFound(message, code="suite_without_runs", suite=suite, hint=suggest(suite, suites))
     return [run for run in existing if run.created_at.timestamp() < cut.timestamp() and suite in (None, run.suite.name)]
 
 
@@ -129,8 +132,8 @@ def _in_progress(store: Store, chosen: Collection[str]) -> dict[str, str]:
                 break
             time.sleep(HEARTBEAT_SECONDS / 2)
         if alive:
-            busy = dict.fromkeys(sources, f"run {run.label}, which is in progress, needs it") | busy
-            busy[run.id] = "it is in progress"
+            busy = dict.fromkeys(sources, msg("run {run}, which is in progress, needs it", run=run.label)) | busy
+            busy[run.id] = msg("it is in progress")
     return busy
 
 
@@ -143,32 +146,35 @@ def _reasons_to_keep(
     force: bool,
 ) -> dict[str, str]:
     """Return why each run should stay. If there are several reasons, the last one found here is shown."""
-    reasons = dict.fromkeys(deletion.labelled(), "people have labelled its answers")
+    reasons = dict.fromkeys(deletion.labelled(), msg("people have labelled its answers"))
     for signoff in ReleaseQueries.of(store).signoffs(chosen):
-        reasons |= dict.fromkeys((signoff.base, signoff.candidate), f"{signoff.by} signed off a release with it")
+        reasons |= dict.fromkeys(
+            (signoff.base, signoff.candidate), msg("{by} signed off a release with it", by=signoff.by)
+        )
     for name, against in deletion.scheduled_baselines().items():
         with suppress(InputError):  # it may name no run yet
             for run in find_runs(store, against):
-                reasons[run.id] = f"the schedule {name} is gated against it"
+                reasons[run.id] = msg("the schedule {name} is gated against it", name=name)
     settings, current = BaselineQueries.of(store).history(), BaselineQueries.of(store).current()
     for name, baseline in current.items():
         earlier = baselines_since_signoff(store, [each for each in settings if each.name == name], baseline.run, None)
-        reasons |= dict.fromkeys(earlier, f"it has been the baseline {name} since the last sign-off")
-    reasons |= {baseline.run: f"it is the baseline {name}" for name, baseline in current.items()}
+        reasons |= dict.fromkeys(earlier, msg("it has been the baseline {name} since the last sign-off", name=name))
+    reasons |= {baseline.run: msg("it is the baseline {name}", name=name) for name, baseline in current.items()}
     for run in existing.values():
         if run.anchor and (run.id not in chosen or run.id in busy or (run.id in reasons and not force)):
             summary = RunQueries.of(store).summary(run)
             calibrated = RunSummary.model_validate_json(summary).calibrated if summary else None
             for anchor in (run.anchor, calibrated.reference if calibrated else run.anchor):
-                reasons.setdefault(anchor, f"it is an anchor of run {run.label}")
+                reasons.setdefault(anchor, msg("it is an anchor of run {run}", run=run.label))
     return reasons
 
 
 def _refuse_deletion(kept: list[Considered], busy: Collection[str]) -> None:
     problems = Problems()
     for each in kept:
-        hint = "Wait for the run, or stop it." if each.id in busy else "To delete it all the same, add --force."
-        problems.add(InputError(f"nothing was deleted, as run {each.name or each.id} must stay: {each.why}", hint=hint))
+        hint = "Wait for the run, or stop it." if each.id in busy else "To delete it anyway, add {option.force}."
+        message = "nothing was deleted, as run {run} must stay: {why}"
+        problems.add(InputError(message, code="run_still_needed", run=each.name or each.id, why=each.why, hint=hint))
     problems.raise_any()
 
 

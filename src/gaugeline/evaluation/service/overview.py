@@ -155,7 +155,8 @@ class Choices(ResultModel):
 def browse_runs(wanted: RunFilter, *, offset: int = 0, limit: int = 50, workspace: Workspace | None = None) -> RunPage:
     """Return a page of runs, newest first. A filter by verdict ignores verdicts that have lapsed."""
     if len(wanted.search) > MAX_SEARCH_LENGTH:
-        raise InputError(f"a search may have {MAX_SEARCH_LENGTH} characters at most")
+        message = "a search may have {limit} characters at most"
+        raise InputError(message, code="search_too_long", limit=MAX_SEARCH_LENGTH)
     with authorize(workspace, Permission.READ) as workspace:
         listing = RunListQueries.of(workspace.store)
         if wanted.verdict:
@@ -314,7 +315,7 @@ class ReleaseRecord(ListedRelease):
 def list_releases(*, limit: int | None = 20, workspace: Workspace | None = None) -> Releases:
     """List the newest `limit` verdicts of `gate` and `run(against=...)`, newest first. None lists all."""
     if limit is not None and limit < 1:
-        raise InputError("--limit must be at least 1")
+        raise InputError("{option.limit} must be at least 1", code="invalid_limit")
     with authorize(workspace, Permission.READ) as workspace:
         return Releases(releases=with_status(workspace.store, ReleaseQueries.of(workspace.store).newest(limit)))
 
@@ -325,11 +326,14 @@ def show_release(release: RunRef, *, workspace: Workspace | None = None) -> Rele
         queries = ReleaseQueries.of(workspace.store)
         found = queries.with_id_prefix(release) if release and isinstance(release, str) else []
         if len(found) > 1:
-            raise InputError(f"{len(found)} release ids begin with {release!r}", hint="Type more of the id.")
+            message = "{count} release ids begin with {release!r}"
+            hint = "Type more of the id."
+            raise InputError(message, code="ambiguous_release_id", count=len(found), release=release, hint=hint)
         if not found:
             run = find_or_import_run(workspace.store, release)
             if not (found := queries.for_candidates([run.id])):
-                raise InputError(f"run {run.label} has no verdict", hint="`gaugeline gate RUN RUN` gives one.")
+                hint = "To get one, use `gaugeline gate RUN RUN`."
+                raise InputError("run {run} has no verdict", code="run_without_verdict", run=run.label, hint=hint)
         [status] = with_status(workspace.store, found[:1])
         signoffs = [each for each in queries.signoffs([status.candidate]) if each.covers(status)]
         return ReleaseRecord(**dict(listed_release(workspace.store, status)), signoffs=signoffs)

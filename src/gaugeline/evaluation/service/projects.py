@@ -77,11 +77,15 @@ def init(folder: str | Path = ".", *, example: str = "starter") -> list[Path]:
     """Write the project `example` into `folder`, ready to run, and return its files. No file is ever overwritten."""
     names, name = list_examples().examples, example.lower().replace("_", "-")
     if name not in names:
-        raise InputError(f"there is no example {example!r}", hint=suggest(name, names))
+        message = "there is no example {example!r}"
+        raise InputError(message, code="unknown_example", example=example, hint=suggest(name, names))
     files = _example_files(name) | {SCHEMA_FILE: json.dumps(schema(), ensure_ascii=False, indent=1).encode()}
     if taken := [name for name in files if (Path(folder) / name).exists()]:
         hint = "Give another folder, as in `gaugeline init evals`."
-        raise InputError(f"{', '.join(taken)} would be overwritten", where=Location(Path(folder).absolute()), hint=hint)
+        message = "{taken:list} would be overwritten"
+        raise InputError(
+            message, code="example_would_overwrite", taken=taken, where=Location(Path(folder).absolute()), hint=hint
+        )
     return _write_files(files, Path(folder))
 
 
@@ -92,7 +96,8 @@ def demo(folder: str | Path = "gaugeline-demo", *, watcher: Watcher | None = Non
     there = [name for name in files if (folder / name).exists()]
     if there and not {"bot.py", "suite.yaml"}.issubset(there):
         hint = "Give another folder, as in `gaugeline demo my-demo`."
-        raise InputError(f"the folder holds other files named {', '.join(there)}", where=Location(folder), hint=hint)
+        message = "the folder holds other files named {there:list}"
+        raise InputError(message, code="demo_folder_in_use", there=there, where=Location(folder), hint=hint)
     _write_files({name: content for name, content in files.items() if name not in there}, folder)
     suite = folder / "suite.yaml"
     with closing(Workspace.local(folder / ".gaugeline")) as workspace:
@@ -116,5 +121,8 @@ def _write_files(files: Mapping[str, bytes], folder: Path) -> list[Path]:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(content)
     except OSError as error:
-        raise InputError(f"cannot write there: {error.strerror}", where=Location(folder)) from None
+        message = "cannot write there: {strerror}"
+        raise InputError(
+            message, code="unwritable_project_folder", strerror=error.strerror, where=Location(folder)
+        ) from None
     return [folder / name for name in files]

@@ -7,12 +7,13 @@ from pathlib import Path
 
 from gaugeline.auth.workspace import Workspace, authorize
 from gaugeline.core.errors import InputError, Problems, Stopped, suggest
+from gaugeline.core.messages import msg
 from gaugeline.core.options import as_conditions, as_list
 from gaugeline.core.parameters import keyword_options
 from gaugeline.core.permissions import Permission
 from gaugeline.core.plugins import forget_functions
 from gaugeline.core.run import Run, Selection
-from gaugeline.core.suite import Suite
+from gaugeline.core.suite import Suite, describe_entry
 from gaugeline.db.store import Store
 from gaugeline.evaluation.models import Runs
 from gaugeline.evaluation.options import (
@@ -42,13 +43,14 @@ def build_scope(
     selection = Selection(tier=options.tier, where=as_conditions(options.where))
     with problems.caught():
         if options.limit is not None and options.limit < 1:
-            raise InputError("--limit must be at least 1")
+            raise InputError("{option.limit} must be at least 1", code="invalid_limit")
         selection.limit = options.limit
     with problems.caught():
         if failed_in is not None:
             runs = find_or_import_runs(store, failed_in)
             if not (failed := set().union(*(failed_cases(store, run) for run in runs))):
-                raise InputError(f"no case failed in {runs[0].label}, so there is nothing to ask again")
+                message = "no case failed in {run}, so there is nothing to run again"
+                raise InputError(message, code="no_failed_cases", run=runs[0].label)
             selection.failed_in = ",".join(run.id for run in runs)
             return Scope(targets, selection, lambda _, case: case.id in failed)
     return Scope(targets, selection)
@@ -59,7 +61,12 @@ def target_names(suite: Suite, wanted: str | Sequence[str] | None, problems: Pro
     asked_for = [] if wanted is None else as_list(wanted)
     names = list(dict.fromkeys([*(asked_for or suite.targets), *filter(None, [suite.anchor])]))
     for name in (name for name in names if name not in suite.targets):
-        problems.add(InputError(f"there is no target {name!r}", hint=suggest(name, suite.targets)), suite.at("targets"))
+        problems.add(
+            InputError(
+                "there is no target {name!r}", code="unknown_target", name=name, hint=suggest(name, suite.targets)
+            ),
+            suite.at("targets"),
+        )
     return [name for name in names if name in suite.targets]
 
 
@@ -74,8 +81,9 @@ def runs_by_target(store: Store, reference: RunRef | None, targets: list[str], p
         runs = [] if reference is None else find_or_import_runs(store, reference)
         found = dict.fromkeys(targets, runs[0]) if len(runs) == 1 else {run.target: run for run in runs}
         if runs and (lacking := [target for target in targets if target not in found]):
-            hint = f"Name one: {', '.join(run.label for run in runs)}."
-            raise InputError(f"none of those {len(runs)} runs is of the target {lacking[0]!r}", hint=hint)
+            hint = msg("Name one: {names:list}.", names=(run.label for run in runs))
+            message = "none of those {count} runs is of the target {lacking!r}"
+            raise InputError(message, code="no_run_of_target", count=len(runs), lacking=lacking[0], hint=hint)
         return {target: run for target, run in found.items() if target in targets}
     return {}
 
@@ -100,7 +108,9 @@ def check(
                     provider.check_keys()
                     await provider.probe(resources.services)
             except Stopped as stop:
-                problems.add(Stopped(resources.hide(f"{section[:-1]} {name!r}: {stop}")), loaded.at(section, name))
+                problems.add(
+                    stop.within(describe_entry(section, name)).map_text(resources.hide), loaded.at(section, name)
+                )
 
         services = [("targets", name, each.provider) for name, each in checked.targets.items()]
         services += [("judges", name, judge) for name, judge in checked.scoring.providers.items()]
@@ -111,7 +121,7 @@ def check(
             lambda resources: asyncio.gather(*(probe(resources, *each) for each in services)),
         )
     if problems and not bad_input:
-        raise Stopped("\n".join(map(str, problems.errors)))
+        raise Stopped("{problems:lines}", code="services_unavailable", problems=problems.errors)
     problems.raise_any()
     return checked.forecast()
 
@@ -138,7 +148,8 @@ def run(
         loaded = load_suite_file(suite, workspace.store, problems)
         store = workspace.store
         if options.stop_early and against is None:
-            problems.add(InputError("--stop-early needs --against: it stops once the verdict is settled"))
+            message = "{option.stop_early} needs {option.against}: it stops once the verdict is settled"
+            problems.add(InputError(message, code="stop_early_needs_baseline"))
         names = target_names(loaded, target, problems)
         if name and name == against:  # the caller knows that the name means the baseline
             name = available_run_name(store, name, names)
@@ -201,7 +212,13 @@ def resume(
         problems.raise_any()
         for each in runs:
             if watcher and each.against and against is None:  # exit code 0 could be mistaken for a pass
-                watcher.noted(f"warning: this gives no verdict. For one: `gaugeline gate {each.against} {each.id}`")
+                watcher.noted(
+                    msg(
+                        "warning: this gives no verdict. For one: `gaugeline gate {against} {each}`",
+                        against=each.against,
+                        each=each.id,
+                    )
+                )
         return _finish_and_check(workspace.store, prepared_runs, watcher, budget)
 
 

@@ -7,6 +7,7 @@ from pydantic import Field
 from gaugeline.auth.workspace import Workspace, authorize
 from gaugeline.core.errors import InputError, NotFound, suggest
 from gaugeline.core.jsonio import storable
+from gaugeline.core.messages import Translatable, msg
 from gaugeline.core.permissions import Permission
 from gaugeline.core.run import MAX_BASELINE_GAPS, Baseline, UtcTime
 from gaugeline.datasets.lineage import LineageGraph, absolute, exists
@@ -25,7 +26,7 @@ from gaugeline.verdicts.stored_summaries import summary_of
 
 
 class NewBaseline(Baseline):
-    warning: str | None = None  # why gates against it may only get `review`
+    warning: Translatable | None = None  # why gates against it may only get `review`
 
 
 class Baselines(ResultModel):
@@ -52,7 +53,7 @@ class BaselineHistory(ResultModel):
 def list_runs(*, limit: int | None = 20, workspace: Workspace | None = None) -> Runs:
     """List the newest `limit` runs, newest first. None lists all."""
     if limit is not None and limit < 1:
-        raise InputError("--limit must be at least 1")
+        raise InputError("{option.limit} must be at least 1", code="invalid_limit")
     with authorize(workspace, Permission.READ) as workspace:
         store = workspace.store
         runs = (RunQueries.of(store).get(row.id) for row in RunListQueries.of(store).runs(RunFilter(), 0, limit))
@@ -80,7 +81,7 @@ def set_baseline(name: str, run: RunRef, *, strict: bool = False, workspace: Wor
         if unfit and strict:
             raise unfit
         baseline = BaselineQueries.of(workspace.store).set(name, found, workspace.actor)
-        return NewBaseline(**dict(baseline), warning=str(unfit) if unfit else None)
+        return NewBaseline(**dict(baseline), warning=unfit.as_message() if unfit else None)
 
 
 def remove_baseline(name: str, *, workspace: Workspace | None = None) -> RemovedBaseline:
@@ -88,7 +89,8 @@ def remove_baseline(name: str, *, workspace: Workspace | None = None) -> Removed
     with authorize(workspace, Permission.EDIT, "baseline.remove", name) as workspace:
         current = BaselineQueries.of(workspace.store).current()
         if name not in current:
-            raise NotFound(f"there is no baseline {name!r}", hint=suggest(name, current))
+            message = "there is no baseline {name!r}"
+            raise NotFound(message, code="unknown_baseline", name=name, hint=suggest(name, current))
         workspace.store.note_runs(filter(None, [RunQueries.of(workspace.store).get(current[name].run)]))
         return RemovedBaseline(
             **dict(_removal(BaselineQueries.of(workspace.store).remove(name, workspace.actor))), run=current[name].run
@@ -108,7 +110,10 @@ def baseline_history(name: str, *, workspace: Workspace | None = None) -> Baseli
     with authorize(workspace, Permission.READ, "baseline.read", name) as workspace:
         settings = BaselineQueries.of(workspace.store).history()
         if not (history := [each for each in settings if each.name == name]):
-            raise NotFound(f"there is no baseline {name!r}", hint=suggest(name, {each.name for each in settings}))
+            message = "there is no baseline {name!r}"
+            raise NotFound(
+                message, code="unknown_baseline", name=name, hint=suggest(name, {each.name for each in settings})
+            )
         ids, current = {each.run for each in history}, BaselineQueries.of(workspace.store).current().get(name)
         verdicts = with_status(workspace.store, ReleaseQueries.of(workspace.store).for_candidates(ids))
         return BaselineHistory(
@@ -126,18 +131,25 @@ def _removal(row: Baseline) -> Removal:
 def _baseline_problem(run: RunSummary) -> InputError | None:
     """Return why the run would make a poor baseline, or None if it is fine."""
     scored, due = (sum(getattr(each, count) for each in run.metrics.values()) for count in ("scored", "of"))
-    hint = f"`gaugeline resume {run.id}` asks and scores what it lacks."
+    hint = msg("`gaugeline resume {id}` adds the missing answers and scores.", id=run.id)
     if run.selection.partial:
-        problem, hint = "asked only some of the suite's cases", "Run it without --limit, --where and --failed-in."
+        problem = msg("ran only some of the suite's cases")
+        hint = msg("Run it without {option.limit}, {option.where} and {option.failed_in}.")
     elif run.status != "complete":
-        problem = "is not complete"
+        problem = msg("is not complete")
     elif run.overall.score is None:
-        problem = "has no overall score"
+        problem = msg("has no overall score")
     elif run.errors > MAX_BASELINE_GAPS * run.answers or due - scored > MAX_BASELINE_GAPS * due:
-        problem = f"lacks over {MAX_BASELINE_GAPS:.0%} of its scores"
+        problem = msg("lacks over {limit:.0%} of its scores", limit=MAX_BASELINE_GAPS)
     else:
         return None
-    return InputError(f"run {run.name or run.id} is unfit as a baseline: it {problem}", hint=hint)
+    return InputError(
+        "run {run} is unfit as a baseline: it {problem}",
+        code="unfit_baseline",
+        run=run.name or run.id,
+        problem=problem,
+        hint=hint,
+    )
 
 
 def lineage(subject: RunRef | Path, *, workspace: Workspace | None = None) -> Lineage:
@@ -159,7 +171,7 @@ def lineage(subject: RunRef | Path, *, workspace: Workspace | None = None) -> Li
         if DatasetQueries.of(store).current(name) and (store.served or not (pinned and exists(text))):
             return graph.of_version(find_version(text, store))
         if not text:
-            raise InputError("name a dataset, a run, or a file or folder")
+            raise InputError("name a dataset, a run, or a file or folder", code="lineage_needs_subject")
         if store.served:
             return graph.of_runs(text, find_or_import_runs(store, text))
         of_path = graph.of_path(absolute(text))
@@ -173,4 +185,5 @@ def lineage(subject: RunRef | Path, *, workspace: Workspace | None = None) -> Li
             if RunQueries.of(store).with_id_prefix(text):
                 raise
             hint = suggest(name, [*DatasetQueries.of(store).names(), *RunQueries.of(store).names()])
-            raise NotFound(f"there is no dataset, run, file or folder {text!r}", hint=hint) from None
+            message = "there is no dataset, run, file or folder {name!r}"
+            raise NotFound(message, code="unknown_lineage_subject", name=text, hint=hint) from None

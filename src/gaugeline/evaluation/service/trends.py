@@ -62,12 +62,13 @@ def trend(
 ) -> Trend:
     """Return the scores of the newest `limit` runs after `offset`; by default the latest suite's overall score."""
     if not 1 <= limit <= MAX_POINTS:
-        raise InputError(f"a trend has from 1 to {MAX_POINTS:,} runs")
+        raise InputError("a trend has from 1 to {limit:,} runs", code="invalid_trend_length", limit=MAX_POINTS)
     with authorize(workspace, Permission.READ) as workspace:
         store, listing = workspace.store, RunListQueries.of(workspace.store)
         suites = list(listing.suites())
         if suite and suite not in suites:
-            raise NotFound(f"there is no suite {suite!r}", hint=suggest(suite, suites))
+            message = "there is no suite {suite!r}"
+            raise NotFound(message, code="unknown_suite", suite=suite, hint=suggest(suite, suites))
         suite = suite or next(iter(suites), "")
         wanted = RunFilter(suite=suite, target=target)
         rows = listing.runs(wanted, offset, limit + 1)

@@ -28,6 +28,7 @@ from sqlalchemy import Column, Table
 from gaugeline.core.dataset import DatasetVersion
 from gaugeline.core.errors import InputError, Location
 from gaugeline.core.jsonio import Json, digest, digest_bytes, loads
+from gaugeline.core.messages import Message, msg
 from gaugeline.core.release import Release, Signoff
 from gaugeline.core.run import Baseline, Run
 from gaugeline.datasets.images import image_digests
@@ -143,16 +144,18 @@ class ArchiveReader:
         self._archive = archive
         entries = archive.infolist()
         if sum(entry.file_size for entry in entries) > MAX_BYTES:
-            raise InputError(f"the archive unpacks to more than the limit of {MAX_BYTES / 10**9:g} GB")
+            message = "the archive unpacks to more than the limit of {limit:g} GB"
+            raise InputError(message, code="archive_too_large", limit=MAX_BYTES / 10**9)
         if MANIFEST not in archive.namelist():
-            raise InputError("this is not an exported run", hint="If it is a CI artifact, unzip it first.")
-        require(all(entry.compress_type in (ZIP_STORED, ZIP_DEFLATED) for entry in entries), "unknown compression")
+            message = "this is not an exported run"
+            raise InputError(message, code="not_an_archive", hint="If it is a CI artifact, unzip it first.")
+        require(all(entry.compress_type in (ZIP_STORED, ZIP_DEFLATED) for entry in entries), msg("unknown compression"))
         fields = loads(self.whole(MANIFEST).decode())
         if fields["gaugeline_archive"] > FORMAT:
-            raise InputError("the archive is from a newer Gaugeline", hint="Upgrade Gaugeline.")
+            raise InputError("the archive is from a newer Gaugeline", code="archive_too_new", hint="Upgrade Gaugeline.")
         self.manifest = Manifest.model_validate(fields)
-        require(self.manifest.runs or self.manifest.dataset, "it holds no run")
-        require(all(1970 < time.year < 9999 for time in self.manifest.times), "a time is out of range")
+        require(self.manifest.runs or self.manifest.dataset, msg("it contains no run"))
+        require(all(1970 < time.year < 9999 for time in self.manifest.times), msg("a time is out of range"))
 
     def whole(self, name: str) -> bytes:
         _check_size(name, self._archive.getinfo(name).file_size)
@@ -161,13 +164,13 @@ class ArchiveReader:
 
     def blob(self, name: str) -> bytes:
         data = self.whole(f"blobs/{name}")
-        require(digest_bytes(data) == name, "a blob does not match its digest")
+        require(digest_bytes(data) == name, msg("a blob does not match its digest"))
         return data
 
     def lines(self, name: str) -> Iterator[bytes]:
         with BufferedReader(self._archive.open(name), 2**18) as member:  # type: ignore[type-var]
             while line := member.readline(MAX_ITEM_BYTES + 1):
-                _check_size(f"a line of {name}", len(line))
+                _check_size(msg("a line of {name}", name=name), len(line))
                 yield line
 
     def pages(self, run: Run, table: Table) -> Iterator[list[tuple[Any, ...]]]:
@@ -200,7 +203,7 @@ class ArchivedDataset:
             self.ids.append(case_id := fields.pop("id"))
             self._images.update(image_digests(fields))
             whole.update(f"{case_id}\0{digest(fields)}".encode())
-        require(len(self.ids) == claimed.cases, f"cases of {claimed} are missing")
+        require(len(self.ids) == claimed.cases, msg("cases of {claimed} are missing", claimed=claimed))
         actual = whole.hexdigest()[:32]
         changes = {} if actual == claimed.digest else {"digest": actual, "unordered_digest": ""}
         self.version = claimed.model_copy(update=changes)
@@ -213,7 +216,7 @@ class ArchivedDataset:
 
     def fingerprints(self) -> bytes:
         fingerprints = self._reader.whole(f"{self._name}.questions")
-        require(len(fingerprints) == 8 * len(self.ids), "fingerprints are missing")
+        require(len(fingerprints) == 8 * len(self.ids), msg("fingerprints are missing"))
         return fingerprints
 
 
@@ -228,16 +231,19 @@ def open_archive(path: Path) -> Iterator[ArchiveReader]:
         error.where = error.where or where
         raise
     except OSError as error:
-        raise InputError(f"cannot read the archive: {error.strerror}", where=where) from None
+        message = "cannot read the archive: {strerror}"
+        raise InputError(message, code="unreadable_archive", strerror=error.strerror, where=where) from None
     except _CORRUPTION_ERRORS as error:
-        cause = error.errors()[0]["msg"] if isinstance(error, ValidationError) else str(error)[:200]
-        hint = "`gaugeline runs export RUN --out FILE` writes one."
-        raise InputError(f"this is not an exported run, or it is damaged: {cause}", where=where, hint=hint) from None
+        cause = _describe_damage(error)
+        hint = "To export a run, use `gaugeline runs export RUN --out FILE`."
+        message = "this is not an exported run, or it is damaged: {cause}"
+        raise InputError(message, code="damaged_archive", cause=cause, where=where, hint=hint) from None
 
 
 def _check_size(what: str, size: int) -> None:
     if size > MAX_ITEM_BYTES:
-        raise InputError(f"{what} is over the limit of {MAX_ITEM_BYTES / 10**6:g} MB")
+        message = "{what} is over the limit of {limit:g} MB"
+        raise InputError(message, code="archive_item_too_large", what=what, limit=MAX_ITEM_BYTES / 10**6)
 
 
 @cache
@@ -248,3 +254,10 @@ def _row_type(table: Table, version: int) -> TypeAdapter[tuple[Any, ...]]:
         kind = Annotated[int, Field(ge=-(2**63), lt=2**63)] if kind is int else kind
         kinds.append(kind | None if column.nullable else kind)
     return TypeAdapter(tuple[*kinds], config=ConfigDict(strict=True, allow_inf_nan=False))  # type: ignore[valid-type]
+
+
+def _describe_damage(error: Exception) -> str:
+    if isinstance(error, ValidationError):
+        return error.errors()[0]["msg"]
+    cause = error.args[0] if error.args else None
+    return cause if isinstance(cause, Message) else str(error)[:200]

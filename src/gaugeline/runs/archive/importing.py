@@ -17,6 +17,7 @@ from gaugeline.core.errors import InputError, NotFound
 from gaugeline.core.files import expand_user
 from gaugeline.core.jsonio import loads
 from gaugeline.core.label import Label, QueueItem
+from gaugeline.core.messages import msg
 from gaugeline.core.run import Run
 from gaugeline.datasets.queries import DatasetQueries
 from gaugeline.db.blobs import BlobQueries
@@ -92,7 +93,7 @@ def import_archive(
     """Merge an archive into the store. A run imported `in_passing` never becomes `latest` or takes over a name."""
     with open_archive(path) as reader, store.database.writing(alone=True) as connection:
         manifest, importer = reader.manifest, _Importer(store, reader, connection, uploader)
-        require(manifest.runs, "it holds a dataset alone")
+        require(manifest.runs, msg("it contains only a dataset"))
         oldest_first = sorted(manifest.runs, key=lambda run: run.created_at.timestamp())  # for version numbers
         imported = {run.id: importer.import_run(run, in_passing or run is not manifest.runs[0]) for run in oldest_first}
         if uploader:
@@ -117,9 +118,11 @@ class _Importer:
         self.new: list[str] = []
 
     def import_run(self, archived: Run, in_passing: bool) -> Run:
-        require(re.fullmatch("[0-9a-f]{12}", archived.id), "a run's id is not one")
-        require({*archived.judged} <= {*archived.signatures} <= {*archived.suite.metrics}, "a signature has no metric")
-        require(archived.target in archived.suite.targets, "a run's suite lacks its target")
+        require(re.fullmatch("[0-9a-f]{12}", archived.id), msg("a run's id is invalid"))
+        require(
+            {*archived.judged} <= {*archived.signatures} <= {*archived.suite.metrics}, msg("a signature has no metric")
+        )
+        require(archived.target in archived.suite.targets, msg("a run's suite lacks its target"))
         same = (runs.c.workspace == self._store.workspace) & (runs.c.id == archived.id)
         existing = self._connection.execute(select(runs.c.key, runs.c.body, runs.c.in_passing).where(same)).first()
         if existing is None:
@@ -130,7 +133,7 @@ class _Importer:
             return run
         run = Run.model_validate_json(existing.body)
         if run.model_dump(include=_IDENTITY_FIELDS) != archived.model_dump(include=_IDENTITY_FIELDS):
-            raise InputError(f"this store has another run with the id {run.id}")
+            raise InputError("this store has another run with the id {run}", code="run_id_conflict", run=run.id)
         answered, more_answers = self._add_answers(existing.key, run)
         more_scores = self._add_scores(existing.key, run, answered)
         more_labels = self._add_review(existing.key, run, answered)
@@ -158,11 +161,14 @@ class _Importer:
         for page in self._reader.pages(run, plans):
             for slot, dataset, position, _, case_id, *_, metrics in page:
                 fits = slot == planned and min(dataset, position) >= 0 and ids[dataset][position] == case_id
-                require(fits and all(name in run.signatures for name in metric_names(metrics)), "a plan is broken")
+                require(
+                    fits and all(name in run.signatures for name in metric_names(metrics)),
+                    msg("a run's plan is invalid"),
+                )
                 planned += 1
             rows = ((key, slot, dataset, dataset_keys[dataset], *rest) for slot, dataset, *rest in page)
             database.insert_rows(self._connection, database.insert(plans), rows)
-        require(planned == run.cases, "a plan lacks cases")
+        require(planned == run.cases, msg("a plan lacks cases"))
         for name, digest in self._reader.manifest.files.get(run.id, {}).items():
             self._add_blob(digest)
             self._connection.execute(insert(run_files).values(run_key=key, name=name, digest=digest))
@@ -190,20 +196,22 @@ class _Importer:
             new = []
             for row in page:
                 slot, repeat, error, *_, request_digest, request, body, _attempts, _timeouts, _truncated, _reused = row
-                require(last < (slot, repeat) and 0 <= slot < run.cases and repeat > 0, "an answer is out of place")
+                require(
+                    last < (slot, repeat) and 0 <= slot < run.cases and repeat > 0,
+                    msg("an answer does not fit the run's plan"),
+                )
                 seen.add(last := (slot, repeat))
                 ours = existing.get(last)
                 if ours is None or (ours.error and not error):
                     AnswerBody.model_validate_json(body)
-                    require(bool(Answer.from_json(loads(body)).error) == bool(error), "an answer is broken")
+                    require(bool(Answer.from_json(loads(body)).error) == bool(error), msg("an answer is invalid"))
                     if request is None:
                         self._add_blob(request_digest)
                     new.append((key, *row))
                 elif not error and ours.body != body:
-                    raise InputError(
-                        f"run {run.label} has other answers here than in the archive: it was resumed in both places",
-                        hint="Import it into another GAUGELINE_HOME.",
-                    )
+                    message = "run {run} has other answers here than in the archive: it was resumed in both places"
+                    hint = "Import it into another GAUGELINE_HOME."
+                    raise InputError(message, code="run_answers_conflict", run=run.label, hint=hint)
             ResultQueries.of(self._store).merge(self._connection, answer_rows=new)
             changed = changed or bool(new)
         return seen, changed
@@ -218,11 +226,14 @@ class _Importer:
             for row in page:
                 score_key, (value, _, _, counts, usage, _, evidence) = row[:4], row[4:]
                 if score_key not in existing or (existing[score_key] is None and value is not None):
-                    require(score_key[:2] in answered and 0 <= (value or 0) <= 1, "a score is out of place")
+                    require(
+                        score_key[:2] in answered and 0 <= (value or 0) <= 1,
+                        msg("a score has no answer or is out of range"),
+                    )
                     for text, model in ((counts, Counts), (usage, Usage)):
                         if text:
                             model.model_validate_json(text)
-                    require(not evidence or isinstance(loads(evidence), dict), "a score is broken")
+                    require(not evidence or isinstance(loads(evidence), dict), msg("a score is invalid"))
                     new[score_key] = (key, *row)
             ResultQueries.of(self._store).merge(self._connection, score_rows=list(new.values()))
             changed = changed or bool(new)
@@ -237,7 +248,7 @@ class _Importer:
         ]
         for each in (*archived, *queue):
             in_place = each.source or (each.slot, each.repeat) in answered
-            require(in_place and each.metric in run.signatures, "a label or an item of the queue is out of place")
+            require(in_place and each.metric in run.signatures, msg("a label or a queue item has no answer or metric"))
         existing = {label.id for label in ledger.labels()}
         new = {label.id: label for label in archived if label.id not in existing}
         if uploader := self._uploader:
