@@ -105,7 +105,7 @@ def test_a_failure_midway_keeps_the_old_report(project, two_runs, monkeypatch):
 
     two_runs([RIGHT])
     old = project.write("out/answers.jsonl", "the old report")
-    monkeypatch.setattr(data, "rows_of", rows_until_the_disk_is_full)
+    monkeypatch.setattr(data, "answer_rows", rows_until_the_disk_is_full)
     outcome = project.cli("report", "new", "--out", old)
     assert outcome.code == 1
     assert "No space left" in outcome.err

@@ -3,32 +3,45 @@
 Unless `score` is set, nothing here calls a service or runs user code.
 """
 
-import logging
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from threading import Event, Thread
-from typing import TypeVar
-
+from collections.abc import Callable
+from collections.abc import Iterator
+from collections.abc import Sequence
+from contextlib import contextmanager
+from contextlib import suppress
 from gaugeline.auth.queries import WorkspaceQueries
 from gaugeline.core.errors import GaugelineError
 from gaugeline.core.jsonio import digest
 from gaugeline.core.release import ReleaseStatus
 from gaugeline.core.run import Run
-from gaugeline.core.sentences import Sentence
-from gaugeline.db.cache import Cache, CacheEntry, PartKey
+from gaugeline.db.cache import Cache
+from gaugeline.db.cache import CacheEntry
+from gaugeline.db.cache import PartKey
 from gaugeline.db.store import Store
-from gaugeline.evaluation.comparing import compare_runs, rank_runs
+from gaugeline.evaluation.comparing import compare_runs
+from gaugeline.evaluation.comparing import rank_runs
 from gaugeline.evaluation.drift import baseline_signatures
 from gaugeline.evaluation.safeguards import earlier_baselines
-from gaugeline.reports import models
-from gaugeline.reports.charts import ByLength, judged_by_length
+from gaugeline.reports.charts import ByLength
+from gaugeline.reports.charts import judged_by_length
+from gaugeline.reports.models import ComparisonReport
+from gaugeline.reports.models import comparison_report
 from gaugeline.runs.lookup import cache_key
 from gaugeline.runs.queries.releases import ReleaseQueries
-from gaugeline.runs.queries.runs import RunListQueries, RunQueries
-from gaugeline.verdicts.case_sets import Listing, sets_of_comparison, sets_of_run
-from gaugeline.verdicts.loading import load_layout, load_observations
-from gaugeline.verdicts.models import Comparison, Ranking, ResultModel
+from gaugeline.runs.queries.runs import RunListQueries
+from gaugeline.runs.queries.runs import RunQueries
+from gaugeline.verdicts.case_sets import Listing
+from gaugeline.verdicts.case_sets import sets_of_comparison
+from gaugeline.verdicts.case_sets import sets_of_run
+from gaugeline.verdicts.loading import load_layout
+from gaugeline.verdicts.loading import load_observations
+from gaugeline.verdicts.models import Comparison
+from gaugeline.verdicts.models import Ranking
+from gaugeline.verdicts.models import ResultModel
 from gaugeline.verdicts.release_status import release_of_pair
+from threading import Event
+from threading import Thread
+from typing import TypeVar
+import logging
 
 MAX_IDS = 100  # cached from each list of unpaired cases
 UNPAIRED = ("added", "removed", "changed")
@@ -44,11 +57,7 @@ class RunView(ResultModel):
 
 class ComparisonView(RunView):
     comparison: Comparison  # without its lists of cases, which `listing` replaces
-    sentences: list[list[Sentence]]  # of each rule, since a comparison's JSON leaves them out
-    titles: list[Sentence | None]
-    headline: Sentence | None
-    record_sentences: list[Sentence]
-    findings: models.Findings
+    report: ComparisonReport
     unpaired: dict[str, int]
 
 
@@ -67,7 +76,7 @@ def comparison_view(
 ) -> CacheEntry[ComparisonView]:
     """Return the comparison under the rules of `release`, by default the newest verdict on these two runs."""
     stored = release or release_of_pair(store, base, candidate)
-    entry = _cached(
+    return _cached(
         store,
         ComparisonView,
         [base, candidate],
@@ -76,11 +85,6 @@ def comparison_view(
         writes=score,
         variant=stored.id if stored else "",
     )
-    view = entry.value
-    view.comparison.headline_sentence, view.comparison.record_sentences = view.headline, view.record_sentences
-    for outcome, sentences, title in zip(view.comparison.rules, view.sentences, view.titles, strict=True):
-        outcome.sentences, outcome.title_sentence = sentences, title
-    return entry
 
 
 def ranking_view(store: Store, runs: Sequence[Run], *, score: bool = False) -> Ranking:
@@ -102,11 +106,7 @@ def _compute_comparison_view(
         listing=listing,
         by_length=judged_by_length(store, candidate),
         comparison=comparison.model_copy(update=lists),
-        sentences=[outcome.sentences for outcome in comparison.rules],
-        titles=[outcome.title_sentence for outcome in comparison.rules],
-        headline=comparison.headline_sentence,
-        record_sentences=comparison.record_sentences,
-        findings=models.findings(comparison),
+        report=comparison_report(comparison),
         unpaired={name: len(getattr(comparison, name)) for name in UNPAIRED},
     )
     return view, sets

@@ -9,7 +9,7 @@ from gaugeline.core.run import Run
 from gaugeline.db.store import Store
 from gaugeline.integrations.models import Notice
 from gaugeline.integrations.notifications import notify
-from gaugeline.reports import models
+from gaugeline.reports.models import comparison_report
 from gaugeline.reports.notice import verdict_notice
 from gaugeline.runs.queries.releases import ReleaseQueries
 from gaugeline.ui.translation import with_translations
@@ -27,6 +27,7 @@ def build_release(base: Run, candidate: Run, comparison: Comparison, basis: Basi
     findings = [Finding(**each.model_dump(include=set(Finding.model_fields))) for each in comparison.rules]
     outcomes = sorted((each.rule, each.verdict) for each in findings)
     now = datetime.now(UTC)
+    report = comparison_report(comparison, MAX_REGRESSIONS_LISTED)
     return Release(
         id=digest([binding, basis.model_dump(exclude={"rules"}), outcomes])[:ID_LENGTH],
         base=base.id,
@@ -42,13 +43,11 @@ def build_release(base: Run, candidate: Run, comparison: Comparison, basis: Basi
         **comparison.overall.model_dump(include={"delta", "low", "high"}),
         **comparison.model_dump(include={"rejudged", "headline", "regressed", "improved"}),
         compared=comparison.compared,
-        first_regressed=[
-            each.change.candidate_slot for each in models.findings(comparison, MAX_REGRESSIONS_LISTED).cases
-        ],
+        first_regressed=[each.change.candidate_slot for each in report.cases],
         rules=findings,
         sentences=Sentences(
-            headline=with_translations(models.headline(comparison)),
-            titles=[with_translations(models.title(each)) for each in comparison.rules],
+            headline=with_translations(report.headline),
+            titles=[with_translations(each.title) for each in report.rules],
             reasons=[list(map(with_translations, each.sentences)) for each in comparison.rules],
         ),
         basis=basis,

@@ -13,6 +13,7 @@ from gaugeline.lib.stats import means
 from gaugeline.lib.stats.agreement import rank_correlation, ranks
 from gaugeline.lib.stats.estimates import Floats
 from gaugeline.reports.models import (
+    ComparisonReport,
     run_letters,
 )
 from gaugeline.runs.queries.results import ResultQueries
@@ -21,7 +22,6 @@ from gaugeline.verdicts.models import (
     Comparison,
     Difference,
     Figure,
-    Parts,
     RankedRun,
     Ranking,
     Slices,
@@ -45,12 +45,11 @@ class Axis:
 SCORE_AXIS = Axis(0, 50, 100)
 
 
-def comparison_axis(comparison: Comparison) -> Axis:
+def comparison_axis(comparison: Comparison, report: ComparisonReport) -> Axis:
     of_tasks = (each for task in comparison.tasks.values() for each in (task, *task.metrics.values()))
-    sets, tagged = comparison.explanation.datasets, comparison.explanation.contamination
-    apart = [*([sets.frozen, sets.rolling] if sets else []), *([tagged.without] if tagged else [])]
+    subsets = (each.difference for each in report.subsets)
     return _around_zero(
-        [comparison.overall, *comparison.metrics.values(), *comparison.calibrated.values(), *apart, *of_tasks]
+        [comparison.overall, *comparison.metrics.values(), *comparison.calibrated.values(), *subsets, *of_tasks]
     )
 
 
@@ -64,8 +63,8 @@ def slices_axis(fields: Mapping[str, Slices]) -> Axis:
     return _around_zero([Difference(), *(each for slices in fields.values() for each in slices.values.values())])
 
 
-def parts_axis(parts: Parts) -> Axis:
-    points = [0, *(part.points for _, split in parts for part in split)]
+def breakdown_axis(report: ComparisonReport) -> Axis:
+    points = [0, *(part.points for each in report.breakdowns for part in each.parts)]
     return Axis(min(points), 0, max(points) if any(points) else 1)
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 from rapidfuzz.distance import Indel, Prefix
 
 from gaugeline.core.case import Document
-from gaugeline.verdicts.models import REQUIREMENT_FAILED, CaseChange, Part, TaskDifference, TaskFigure
+from gaugeline.verdicts.models import REQUIREMENT_FAILED, CaseChange, TaskDifference, TaskFigure
 
 CONTEXT = 150  # characters kept on each side of a difference
 MAX_MARKED = 4_000  # characters of a text with its differences marked
@@ -116,12 +116,6 @@ def root_causes(counts: Mapping[str, int]) -> dict[str, int]:
 
 def case_causes(reasons: Mapping[str, str]) -> tuple[str, ...]:
     return tuple(root_causes(Counter(reasons.values())))
-
-
-def largest_parts(parts: Sequence[Part], most: int) -> tuple[list[Part], list[Part]]:
-    """Those that moved most either way, in their own order; and the rest."""
-    kept = {part.name for part in sorted(parts, key=lambda part: -abs(part.points))[:most]}
-    return [part for part in parts if part.name in kept], [part for part in parts if part.name not in kept]
 
 
 def worst_rows(figures: Mapping[str, Item], by: str, most: int) -> list[tuple[str, Item]]:

@@ -8,7 +8,7 @@ from markupsafe import Markup
 
 from gaugeline.core.jsonio import Json
 from gaugeline.db.blobs import BlobQueries
-from gaugeline.reports import models
+from gaugeline.reports import models, wording
 from gaugeline.reports.charts import judged_by_length, tradeoff_chart
 from gaugeline.reports.examples import Pictures, changed_cases, errored_cases, failed_cases, regressed_by_layer
 from gaugeline.reports.files import ReportInput
@@ -61,12 +61,13 @@ def _comparison(subject: ReportInput) -> Json:
     signatures = comparison.signatures
     worse = models.worse_cases(comparison)
     intermittent, regressions, worsened = (
-        [each.change for each in worse if each.kind == k] for k in models.CHANGE_LABELS
+        [each.change for each in worse if each.kind == k] for k in wording.CHANGE_LABELS
     )
     regressed = regressed_by_layer(store, base, run, comparison, regressions, MAX_FAILURES)
     return {
         "base": subject.base_summary,
         "comparison": comparison,
+        "report": models.comparison_report(comparison),
         "settings": run_settings([(base, subject.base_summary.models), (run, subject.summary.models)]),
         "regressed": regressed,
         "first_layer": {task: layer for layer in reversed(regressed) for task in regressed[layer].shown},

@@ -16,7 +16,6 @@ from gaugeline.reports.files import ReportInput
 from gaugeline.ui.translation import Translator
 from gaugeline.verdicts import wording
 from gaugeline.verdicts.labels import comment_with_label
-from gaugeline.verdicts.models import Comparison
 
 MAX_TEXT = 2_000  # characters of a question or an answer
 MAX_LISTED = 20  # cases under the verdict
@@ -37,14 +36,15 @@ def write_junit(subject: ReportInput, file: BinaryIO, language: str | None) -> N
     name, comparison, words = subject.run.suite.name, subject.summary.comparison, subject.translator(language)
     file.write(f'<?xml version="1.0" encoding="UTF-8"?>\n<testsuites name={_attribute(name)}>\n'.encode())
     if comparison:
-        detail = "\n".join(words.sentences(note.line) for note in models.sensitivity(comparison))
-        _write_suite(file, f"{name}.gate", _gate(f"{name}.gate", comparison, words), detail)
+        report = models.comparison_report(comparison, MAX_LISTED)
+        detail = "\n".join(words.sentences(note.line) for note in report.sensitivity)
+        _write_suite(file, f"{name}.gate", _gate(f"{name}.gate", report, words), detail)
     about_run = [*(each.line for each in models.run_statistics(subject.summary)), *models.run_caveats(subject.summary)]
     _write_suite(file, f"{name}.cases", _cases(subject, words), "\n".join(map(words.sentence, about_run)))
     file.write(b"</testsuites>\n")
 
 
-def _gate(group: str, comparison: Comparison, words: Translator) -> Iterator[_Test]:
+def _gate(group: str, report: models.ComparisonReport, words: Translator) -> Iterator[_Test]:
     """A rule's test is named as the rule is written, so that CI can follow it from build to build in any language."""
 
     def test(name: str, verdict: str, message: str, *details: str) -> _Test:
@@ -52,27 +52,24 @@ def _gate(group: str, comparison: Comparison, words: Translator) -> Iterator[_Te
         detail = "\n".join([message, *details])
         if verdict == "pass":
             return _Test(group, name, detail=detail)
-        if signed := comparison.signoff:
+        if signed := report.signoff:
             said = wording.sentence(wording.SIGNED_OFF, by=signed.by, reason=signed.reason, rollback=signed.rollback)
             return _Test(group, name, "skipped", f"{message} {words.sentence(said)}", detail)
         return _Test(group, name, "failure", message, detail)
 
-    found = models.findings(comparison, MAX_LISTED)
     yield test(
         "verdict",
-        comparison.verdict,
-        words.sentence(models.headline(comparison)),
-        *([f"{words.gettext('Signed off by')} {comparison.signoff.by}"] if comparison.signoff else []),
-        *map(words.sentence, [*models.record_note(comparison), *found.counts]),
-        *(f"{words.sentence(each.label)} {each.change.case_id} ({each.reasons})" for each in found.cases),
-        *([words.gettext("and {n} more", n=f"{found.more:,}")] if found.more else []),
-        *(words.sentence(each.line) for each in models.statistics(comparison)),
-        *(words.sentences(note.line) for note in found.caveats),
+        report.verdict,
+        words.sentence(report.headline),
+        *([f"{words.gettext('Signed off by')} {report.signoff.by}"] if report.signoff else []),
+        *map(words.sentence, [*report.record_note, *report.counts]),
+        *(f"{words.sentence(each.label)} {each.change.case_id} ({each.reasons})" for each in report.cases),
+        *([words.gettext("and {n} more", n=f"{report.more_cases:,}")] if report.more_cases else []),
+        *map(": ".join, models.legend(report.reason_codes, words.language)),
+        *(words.sentence(each.line) for each in report.statistics),
+        *(words.sentences(note.line) for note in report.caveats),
     )
-    for each in comparison.rules:
-        yield test(
-            each.rule, each.verdict, words.sentences(models.Note(models.title(each), models.reasoning(each)).line)
-        )
+    yield from (test(each.rule, each.verdict, words.sentences(each.line)) for each in report.rules)
 
 
 def _cases(subject: ReportInput, words: Translator) -> Iterator[_Test]:

@@ -12,13 +12,12 @@ from typing import BinaryIO
 from gaugeline.core.sentences import Sentence
 from gaugeline.reports import models
 from gaugeline.reports.examples import ExampleCase, failed_cases, read_changed_cases
-from gaugeline.reports.excerpts import largest_parts, worst_rows
+from gaugeline.reports.excerpts import worst_rows
 from gaugeline.reports.files import ReportInput
 from gaugeline.ui import numbers
 from gaugeline.ui.translation import Translator
 from gaugeline.verdicts import wording
-from gaugeline.verdicts.models import Comparison, Difference, Figure, Parts, RuleOutcome
-from gaugeline.verdicts.wording import verdict_word
+from gaugeline.verdicts.models import Comparison, Difference, Figure
 
 MAX_BYTES = 60_000  # a comment on GitHub takes 65,536 characters
 MAX_RULES = 20
@@ -53,35 +52,35 @@ def code(text: str, most: int = 80) -> str:
 def _comparison(subject: ReportInput, words: Translator) -> Iterator[str]:
     base, run, comparison, _ = subject.base, subject.run, subject.summary.comparison, words.gettext
     assert base and comparison
-    found = models.findings(comparison, MAX_CASES)
-    verdict = _said(words, verdict_word(comparison.verdict))
-    yield f"## {_MARKS[comparison.verdict]} {verdict}: {code(run.suite.name)}\n"
-    yield _said(words, models.headline(comparison)) + "\n"
-    if note := models.record_note(comparison):
-        yield _said(words, *note) + "\n"
-    if signed := comparison.signoff:
-        said = {name: code(getattr(signed, name), 500) for name in ("by", "reason", "rollback")}
-        yield _(wording.SIGNED_OFF, **said) + "\n"
+    report = models.comparison_report(comparison, MAX_CASES)
+    yield f"## {_MARKS[report.verdict]} {_text(words, report.verdict_word)}: {code(run.suite.name)}\n"
+    yield _text(words, report.headline) + "\n"
+    if report.record_note:
+        yield _text(words, *report.record_note) + "\n"
+    if report.signoff:
+        terms = {name: code(getattr(report.signoff, name), 500) for name in ("by", "reason", "rollback")}
+        yield _(wording.SIGNED_OFF, **terms) + "\n"
     else:
-        yield _said(words, models.advice(comparison)) + "\n"
-    yield f"{code(base.label)} → {code(run.label)} · {' · '.join(_said(words, line) for line in found.counts)}"
-    changes = [each.change for each in found.cases]
-    exhibits = read_changed_cases(subject.store, base, run, comparison.signatures, changes, worse=True)
-    labels = [words.sentence(each.label) for each in found.cases]
-    yield from _cases(list(zip(labels, exhibits, strict=True)), ["Baseline", "Candidate"], words)
-    yield from _more(found.more, words)
+        yield _text(words, report.advice) + "\n"
+    yield f"{code(base.label)} → {code(run.label)} · {' · '.join(_text(words, line) for line in report.counts)}"
+    changes = [each.change for each in report.cases]
+    examples = read_changed_cases(subject.store, base, run, comparison.signatures, changes, worse=True)
+    labels = [words.sentence(each.label) for each in report.cases]
+    yield from _cases(list(zip(labels, examples, strict=True)), ["Baseline", "Candidate"], words)
+    yield from _more(report.more_cases, words)
+    yield from _legend(report.reason_codes, words)
     yield f"\n### {_('Rules and safeguards')}\n"
-    rules = models.outcomes(comparison)
-    yield from (_rule(outcome, words) for outcome in rules[:MAX_RULES])
-    yield from _more(len(rules) - MAX_RULES, words)
-    yield from _statistics(models.statistics(comparison), words)
-    yield from (f"\n{_said(words, *note.line)}" for note in found.caveats)
+    yield from (_rule(rule, words) for rule in report.rules_worst_first[:MAX_RULES])
+    yield from _more(len(report.rules) - MAX_RULES, words)
+    yield from _statistics(report.statistics, words)
+    yield from (f"\n{_text(words, *note.line)}" for note in report.caveats)
     yield f"\n### {_('Scores')}"
     headers = ("Task and metric", "Baseline", "Candidate", "Change", "95% interval", "Cases")
-    yield from _table(map(_, headers), _differences(comparison, words), "--:")
+    yield from _table(map(_, headers), _differences(comparison, report, words), "--:")
     yield from _more(max(0, len(comparison.tasks) - MAX_ROWS) + max(0, len(comparison.metrics) - MAX_ROWS), words)
-    yield from _causes(comparison.explanation.parts, words)
-    yield from (f"\n{_said(words, *note.line)}" for note in models.sensitivity(comparison))
+    if breakdowns := [_breakdown(each, words) for each in report.breakdowns if each.is_informative]:
+        yield from (f"\n### {_('Why it moved')}\n", *breakdowns)
+    yield from (f"\n{_text(words, *note.line)}" for note in report.sensitivity)
     yield f"\n{code(base.id)} → {code(run.id)}"
 
 
@@ -95,7 +94,7 @@ def _run(subject: ReportInput, words: Translator) -> Iterator[str]:
     yield _("One run, with no baseline and so no verdict.")
     yield from _statistics(models.run_statistics(summary), words)
     if caveats := models.run_caveats(summary):
-        yield f"\n{_said(words, *caveats)}"
+        yield f"\n{_text(words, *caveats)}"
     parts = [*worst_rows(summary.tasks, "score", MAX_ROWS), *worst_rows(summary.metrics, "score", MAX_ROWS)]
     rows = [row(f"**{_('Overall')}**", summary.overall, summary.scored)]
     if tagged := summary.contamination:
@@ -106,43 +105,41 @@ def _run(subject: ReportInput, words: Translator) -> Iterator[str]:
     failed = failed_cases(subject.store, subject.run, MAX_CASES)
     yield from _cases([(_("Failed"), exhibit) for exhibit in failed.exhibits], ["Answer"], words)
     yield from _more(failed.totals.total() - failed.shown.total(), words)
+    yield from _legend(models.run_reason_codes(summary), words)
 
 
-def _said(words: Translator, *sentences: Sentence) -> str:
+def _text(words: Translator, *sentences: Sentence) -> str:
     """The sentences, with every value that is not a figure in a code span."""
     return words.sentences(why.quoted(lambda v: v if _FIGURE.fullmatch(v) else code(v, 300)) for why in sentences)
 
 
-def _rule(outcome: RuleOutcome, words: Translator) -> str:
-    verdict, title = (_said(words, each) for each in (verdict_word(outcome.verdict), models.title(outcome)))
-    return f"- **{verdict}** {title} ({code(outcome.rule, 200)}) — {_said(words, *models.reasoning(outcome))}"
+def _rule(rule: models.RuleNote, words: Translator) -> str:
+    verdict, title = _text(words, wording.verdict_word(rule.verdict)), _text(words, rule.title)
+    return f"- **{verdict}** {title} ({code(rule.rule, 200)}) — {_text(words, *rule.sentences)}"
+
+
+def _legend(codes: list[models.ReasonCode], words: Translator) -> Iterator[str]:
+    if legend := models.legend(codes, words.language):
+        yield ""
+        yield from (f"- {code(name)} — {meaning}" for name, meaning in legend)
 
 
 def _statistics(statistics: list[models.Statistic], words: Translator) -> Iterator[str]:
-    shown = (f"**{_said(words, each.line)}**" if each.troubling else _said(words, each.line) for each in statistics)
+    shown = (f"**{_text(words, each.line)}**" if each.is_problem else _text(words, each.line) for each in statistics)
     yield f"\n### {words.gettext('Run statistics')}\n\n{' · '.join(shown)}"
 
 
-def _causes(parts: Parts, words: Translator) -> Iterator[str]:
-    """The largest parts, then the rest as one, so that each line still adds up."""
-    _, lines = words.gettext, []
-    for title, split, unnamed in (
-        (_("By task"), parts.tasks, _("No task")),
-        (_("By capability"), parts.capabilities if len(parts.capabilities) > 1 else [], ""),
-        (_("By the cases' failure mode"), parts.failure_modes, f"({_('none')})"),
-        (_("By failure reason"), parts.reasons, _("Passed, under full marks")),
-    ):
-        if any(part.name for part in split) and any(part.points for part in split):
-            kept, rest = largest_parts(split, MAX_PARTS)
-            shown = [(code(part.name) if part.name else unnamed, part.points) for part in kept]
-            if rest:
-                shown.append((_("and {n} more", n=f"{len(rest):,}"), sum(part.points for part in rest)))
-            lines.append(f"- **{title}** " + " · ".join(f"{name} {numbers.points(points)}" for name, points in shown))
-    if lines:
-        yield from (f"\n### {_('Why it moved')}\n", *lines)
+def _breakdown(breakdown: models.Breakdown, words: Translator) -> str:
+    """List the largest parts, then the rest as one, so that the line still adds up."""
+    largest, rest = breakdown.largest(MAX_PARTS)
+    shown = [(code(part.name) if part.name else words.sentence(breakdown.unnamed), part.points) for part in largest]
+    if rest:
+        shown.append((words.gettext("and {n} more", n=f"{len(rest):,}"), sum(part.points for part in rest)))
+    parts = " · ".join(f"{name} {numbers.points(points)}" for name, points in shown)
+    return f"- **{words.sentence(breakdown.title)}** {parts}"
 
 
-def _differences(comparison: Comparison, words: Translator) -> Iterator[list[str]]:
+def _differences(comparison: Comparison, report: models.ComparisonReport, words: Translator) -> Iterator[list[str]]:
     def row(name: str, change: Difference) -> list[str]:
         arrow = {"better": " ▲", "worse": " ▼", "unclear": ""}[change.trend]
         scores = map(numbers.score, (change.base, change.candidate))
@@ -150,8 +147,7 @@ def _differences(comparison: Comparison, words: Translator) -> Iterator[list[str
         return [name, *scores, numbers.points(change.delta) + arrow, interval, f"{change.cases:,}"]
 
     yield row(f"**{words.gettext('Overall')}**", comparison.overall)
-    if tagged := comparison.explanation.contamination:
-        yield row(words.gettext("Without contaminated cases"), tagged.without)
+    yield from (row(words.sentence(each.title), each.difference) for each in report.subsets)
     yield from (row(code(name), each) for name, each in worst_rows(comparison.tasks, "delta", MAX_ROWS))
     yield from (row(code(name), each) for name, each in worst_rows(comparison.metrics, "delta", MAX_ROWS))
 

@@ -1,26 +1,30 @@
-"""What every view says about a run or a verdict. A renderer only lays these facts out, so no two can disagree.
+"""The report model: what is said about a comparison, a run or a ranking.
 
-Each upper-case text is a pattern to translate.
+It is computed here once. The terminal, the HTML report, the dashboard, Markdown, JUnit, spreadsheets and chat notices
+only lay it out, so they cannot disagree.
 """
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import count, groupby, product
+from itertools import count, groupby, islice, product
 from string import ascii_uppercase
 
 from gaugeline.core.answer import Answer
+from gaugeline.core.release import Signoff
 from gaugeline.core.sentences import Sentence
-from gaugeline.core.suite import VERDICTS
+from gaugeline.core.suite import OVERALL, VERDICTS, Verdict
+from gaugeline.reports import wording
 from gaugeline.reports.excerpts import case_causes, pick_changes
+from gaugeline.scorers.reasons import explain_error, explain_reason
 from gaugeline.ui import numbers
-from gaugeline.ui.numbers import MISSING
-from gaugeline.verdicts import wording
 from gaugeline.verdicts.models import (
     CaseChange,
     Comparison,
     Difference,
     LayerGroup,
+    Part,
+    Parts,
     RankedRun,
     Ranking,
     RuleOutcome,
@@ -29,123 +33,14 @@ from gaugeline.verdicts.models import (
     Unscored,
     run_statistics_of,
 )
-from gaugeline.verdicts.wording import sentence
+from gaugeline.verdicts.wording import EXAMPLES, case_ids, first_few, sentence, verbatim, verdict_word
 
-# i18n: constants (the texts of this module's upper-case constants are translated)
-
-ADVICE = {
-    "pass": "The candidate meets every rule and may ship.",
-    "review": "Someone should look at the candidate before it ships.",
-    "block": "The candidate should not ship.",
-}
-SIGNED_OFF = "It was signed off, and may ship."
-TITLED = "{title}:"
-
-# How many cases moved. Each pair is the singular and the plural.
-COMPARED = (
-    "{n} case compared: {regressed} regressed, {improved} improved",
-    "{n} cases compared: {regressed} regressed, {improved} improved",
-)
-INTERMITTENT = (
-    "{n} negative or leak-checked case now fails intermittently",
-    "{n} negative or leak-checked cases now fail intermittently",
-)
-WORSENED = (
-    "{n} already failing case now fails an additional metric",
-    "{n} already failing cases now fail an additional metric",
-)
-CHANGE_LABELS = {"intermittent": "Intermittent", "regressed": "Regressed", "worsened": "Worsened"}
-
-# What else changed among the regressions of one layer.
-DOCUMENTS_CHANGED = "In {count} of them the documents changed too, which alone does not put retrieval at fault."
-CALLS_CHANGED = "In {count} of them the tool calls changed too, which alone does not put the tools at fault."
-
-# What makes a run's figures less than the whole story.
-CANDIDATE, BASELINE = "Candidate", "Baseline"
-INCOMPLETE = "The run is incomplete."
-STOP_REASON = "It stopped with this message: {reason}"
-STOPPED_EARLY = "The run stopped early, after {asked} of {planned} answers. `gaugeline resume {run}` completes it."
-PARTIAL = "Only a part of the suite's cases was asked."
-ERRORS = "{errors} of {answers} calls failed: {reasons}."
-UNSCORED = ("{n} score could not be given.", "{n} scores could not be given.")
-UNSCORED_BECAUSE = ("{n} score could not be given: {reasons}.", "{n} scores could not be given: {reasons}.")
-JUDGE_CUT_OFF = "The judge's replies hit their length limit. Raise `max_tokens` in its `params`, and run again."
-UNMETERED = (
-    "{n} answer reported no usage, so totals are too low.",
-    "{n} answers reported no usage, so totals are too low.",
-)
-UNTIMED = "The latency figures leave out {untimed} of {answers} answers."
-
-# The same for a comparison.
-NOT_COMPARED = "Not compared"
-UNPAIRED = "The differences leave out these cases: {added} added, {removed} removed and {changed} changed."
-OVERFITTING = "Overfitting"
-FROZEN_GAIN = "The gain is on the frozen set alone: {frozen} points there, {rolling} on the rolling set."
-JUDGE_DRIFT = "Judge drift"
-JUDGE_MOVED = "On the same answers, the judge of {metric} moved by {points} points {interval}."
-REJUDGED = "The baseline was judged again, so this is not part of the change."
-CORRECTED = "Corrected by labels"
-CORRECTED_CHANGE = "Metric {metric} went from {base} to {candidate}, a change of {points} points {interval}."
-OVERRULED = "Regressions overruled by labels"
-OVERRULED_COUNT = ("People's labels overruled {n} regression.", "People's labels overruled {n} regressions.")
-
-# The same for a ranking.
-NOT_RANKED = "It is not ranked: too few of its cases have a score."
-NO_OVERALL = "It is not ranked, because it lacks scores that the others have."
-NO_RANKING = "The scores that these runs share give no overall score, so they are not ranked."
-TASK_UNSCORED = "Task {task} has no scores."
-METRIC_UNSCORED = "Metric {metric} has no scores."
-METRIC_UNSCORED_IN_TASK = "Metric {metric} has no scores in task {task}."
-LEFT_OUT_FOR_ALL = (
-    "{n} call failed. A case that it never answered is left out for all runs.",
-    "{n} calls failed. A case that it never answered is left out for all runs.",
-)
-AND_MORE = "and {n} more"
-
-# What the runs could and could not have shown.
-SENSITIVITY = "Sensitivity"
-DETECTABLE = "With this many cases, only overall drops of about {points} points or more are reliably detected."
-FALSE_ALARMS = "False alarms"
-NOISE = "If nothing had changed, chance alone would give review {review} of the time, and block {block}."
-MORE_EVIDENCE = "More evidence"
-TO_RULE_OUT = "To rule out a drop past the margin, you would need {needed}."
-TO_SETTLE = "To tell whether the drop is real, you would need {needed}."
-CASES_NEEDED = "about {cases} cases in all"
-REPEATS_NEEDED = "about {repeats} repeats in both runs"
-CASES_OR_REPEATS_NEEDED = "about {cases} cases in all, or {repeats} repeats in both runs"
-SAVING = "Stopped early"
-SAVED = "It asked for {asked} of {planned} answers, which saved {share}."
-
-# The run statistics, by their names in JSON.
-STATISTICS = {
-    "answers": "Answers in all",
-    "attempts": "Call attempts",
-    "errors": "Failed calls",
-    "retry_rate": "Retried",
-    "timeout_rate": "Timed out",
-    "truncation_rate": "Truncated",
-    "reused": "Reused",
-    "untimed": "Left out of latency",
-    "latency_mean_ms": "Mean latency",
-    "latency_p95_ms": "P95 latency",
-    "cost": "Cost",
-}
-COST_IN_FULL = "Cost, if run in full"
-UNKNOWN = "not known"
-TITLE_AND_VALUE = "{title}: {value}"
-
-# The same for one answer.
-ATTEMPTS = "It took {attempts} attempts."
-TIMED_OUT_ATTEMPTS = "It took {attempts} attempts, of which {timeouts} timed out."
-CUT_OFF = "The answer was cut off at the token limit."
-TAKEN_OVER = "The answer was reused from another run."
-OVERLOADED = "Its latency is in no figure, because the service was overloaded."
-
-PROBLEM_STATISTICS = ("errors", "retry_rate", "timeout_rate", "truncation_rate", "reused")  # i18n: ignore
-_FEW_UNTIMED = 0.05  # up to this share of the answers, the count among the run statistics is warning enough
-_MOST_REASONS = 3
-_MOST_UNSCORED = 10
-_LONGEST_STOP_REASON = 300
+MAX_RUN_COLUMNS = 8  # with more runs, a table of their scores gives each a row
+_MAX_SEPARATE_TIES = 5
+_MAX_UNSCORED = 10
+_MAX_REASONS = 3  # in one list of counts
+_MAX_STOP_REASON = 300  # characters
+_FEW_UNTIMED = 0.05  # up to this share of the answers, the count in the run statistics is warning enough
 
 
 @dataclass
@@ -157,7 +52,15 @@ class Note:
 
     @property
     def line(self) -> list[Sentence]:
-        return [sentence(TITLED, title=self.title), *self.sentences]
+        return [sentence(wording.TITLED, title=self.title), *self.sentences]
+
+
+@dataclass
+class RuleNote(Note):
+    """The outcome of one rule or safeguard."""
+
+    rule: str  # as it is written in a suite, or the safeguard's name
+    verdict: Verdict
 
 
 @dataclass
@@ -171,22 +74,22 @@ class Statistic:
 
     @property
     def line(self) -> Sentence:
-        return sentence(TITLE_AND_VALUE, title=self.title, value=self.text)
+        return sentence(wording.TITLE_AND_VALUE, title=self.title, value=self.text)
 
     @property
-    def troubling(self) -> bool:
+    def is_problem(self) -> bool:
         """Whether it counts something that went wrong in the run, or in the candidate."""
-        return self.name in PROBLEM_STATISTICS and bool(self.values[-1])
+        return self.name in wording.PROBLEM_STATISTICS and bool(self.values[-1])
 
 
 @dataclass
 class WorseCase:
-    kind: str  # a key of `CHANGES`
+    kind: str  # a key of `wording.CHANGE_LABELS`
     change: CaseChange
 
     @property
     def label(self) -> Sentence:
-        return sentence(CHANGE_LABELS[self.kind])
+        return sentence(wording.CHANGE_LABELS[self.kind])
 
     @property
     def reasons(self) -> str:
@@ -194,256 +97,352 @@ class WorseCase:
         return ", ".join(f"{metric}: {code}" for metric, code in self.change.reasons.items() if code in codes)
 
 
+@dataclass(frozen=True)
+class ReasonCode:
+    code: str
+    of_call: bool = False  # a few codes, such as `timeout`, mean one thing for a call and another for a score
+
+    def meaning(self, language: str) -> str | None:
+        """Return a plain explanation, or None for a code of the user's own."""
+        return (explain_error if self.of_call else explain_reason)(self.code, language)
+
+
 @dataclass
-class Findings:
-    """All that rests on a comparison's lists of cases. A page caches this, and leaves those long lists out."""
+class Subset:
+    """The overall score seen another way, such as without the contaminated cases."""
 
-    counts: list[
-        Sentence
-    ]  # lines without a full stop: the cases compared, then each further way in which some got worse
-    cases: list[WorseCase]  # the first few
-    more: int  # worse cases besides those
+    name: str
+    title: Sentence
+    difference: Difference
+
+
+@dataclass
+class Breakdown:
+    """The overall change, split into parts that add up to it."""
+
+    by: str  # the filter that selects a part's cases
+    title: Sentence
+    unnamed: Sentence  # the label of the part that has no name
+    parts: list[Part]
+
+    @property
+    def is_informative(self) -> bool:
+        """Whether it says more than the overall change does. Short formats leave the others out."""
+        only_metric = self.by == "metric" and len(self.parts) == 1
+        return not only_metric and any(part.name for part in self.parts) and any(part.points for part in self.parts)
+
+    def largest(self, limit: int) -> tuple[list[Part], list[Part]]:
+        """Return the parts that moved most in either direction, in their own order, and then the rest."""
+        names = {part.name for part in sorted(self.parts, key=lambda part: -abs(part.points))[:limit]}
+        return [part for part in self.parts if part.name in names], [p for p in self.parts if p.name not in names]
+
+
+@dataclass
+class ComparisonReport:
+    """Everything that a report says about a comparison, besides its table of scores. It is small enough to cache."""
+
+    verdict: Verdict
+    headline: Sentence
+    advice: Sentence
+    record_note: list[Sentence]  # what the stored verdict adds, such as that it has lapsed; usually empty
+    signoff: Signoff | None
+    counts: list[Sentence]  # lines without a full stop: the cases compared, then other ways in which some got worse
+    cases: list[WorseCase]  # the first few that got worse
+    more_cases: int
+    reason_codes: list[ReasonCode]  # those that the cases, the breakdown and the caveats name
+    rules: list[RuleNote]  # in the gate's order
+    statistics: list[Statistic]
     caveats: list[Note]  # what a reader must know before trusting the figures
+    subsets: list[Subset]
+    breakdowns: list[Breakdown]
+    sensitivity: list[Note]
+
+    @property
+    def verdict_word(self) -> Sentence:
+        return verdict_word(self.verdict)
+
+    @property
+    def rules_worst_first(self) -> list[RuleNote]:
+        return sorted(self.rules, key=lambda rule: -VERDICTS.index(rule.verdict))
 
 
-def findings(comparison: Comparison, most_cases: int = 5) -> Findings:
+def comparison_report(comparison: Comparison, max_cases: int = 5) -> ComparisonReport:
+    """Compute the report of a comparison. One that was read from JSON has its verdict's texts in English only."""
     worse = worse_cases(comparison)
     kinds = Counter(each.kind for each in worse)
-    others = ((INTERMITTENT, kinds["intermittent"]), (WORSENED, kinds["worsened"]))
-    return Findings(
+    others = ((wording.INTERMITTENT, kinds["intermittent"]), (wording.WORSENED, kinds["worsened"]))
+    flipped = {"regressed": comparison.regressed, "improved": comparison.improved}
+    record_note = [verbatim(comparison.record_note)] if comparison.record_note else []
+    cases = _first_cases(comparison, worse, max_cases)
+    return ComparisonReport(
+        verdict=comparison.verdict,
+        headline=comparison.headline_sentence or verbatim(comparison.headline),
+        advice=sentence(wording.SIGNED_OFF if comparison.signoff else wording.ADVICE[comparison.verdict]),
+        record_note=comparison.record_sentences or record_note,
+        signoff=comparison.signoff,
         counts=[
-            _counted(COMPARED, comparison.compared, regressed=comparison.regressed, improved=comparison.improved),
-            *(_counted(patterns, count) for patterns, count in others if count),
+            _plural(wording.COMPARED, comparison.compared, **flipped),
+            *(_plural(patterns, number) for patterns, number in others if number),
         ],
-        cases=_first_cases(comparison, worse, most_cases),
-        more=max(0, len(worse) - most_cases),
-        caveats=[Note(sentence(heading), sentences) for heading, sentences in _caveats(comparison) if sentences],
+        cases=cases,
+        more_cases=max(0, len(worse) - max_cases),
+        reason_codes=_reason_codes(comparison, cases),
+        rules=[_rule_note(outcome) for outcome in comparison.rules],
+        statistics=_compared_statistics(comparison),
+        caveats=[Note(sentence(title), sentences) for title, sentences in _caveats(comparison) if sentences],
+        subsets=_subsets(comparison),
+        breakdowns=_breakdowns(comparison.explanation.parts),
+        sensitivity=[Note(sentence(title), sentences) for title, sentences in _sensitivity(comparison)],
     )
 
 
-def headline(comparison: Comparison) -> Sentence:
-    """A comparison that was read from JSON has only the English text. The same goes for the next three."""
-    return comparison.headline_sentence or _verbatim(comparison.headline)
-
-
-def title(outcome: RuleOutcome) -> Sentence:
-    return outcome.title_sentence or _verbatim(outcome.title or outcome.rule)
-
-
-def reasoning(outcome: RuleOutcome) -> list[Sentence]:
-    return outcome.sentences or [_verbatim(outcome.why)]
-
-
-def record_note(comparison: Comparison) -> list[Sentence]:
-    """What the stored verdict adds, such as that it has lapsed. Mostly nothing."""
-    return comparison.record_sentences or [_verbatim(comparison.record_note)] * bool(comparison.record_note)
-
-
-def advice(comparison: Comparison) -> Sentence:
-    return sentence(SIGNED_OFF if comparison.signoff else ADVICE[comparison.verdict])
-
-
-def outcomes(comparison: Comparison) -> list[RuleOutcome]:
-    """The outcomes of the rules and safeguards, worst first."""
-    return sorted(comparison.rules, key=lambda outcome: -VERDICTS.index(outcome.verdict))
-
-
 def worse_cases(comparison: Comparison) -> list[WorseCase]:
-    """Every case that got worse, once: the intermittent ones, then the regressed, then the already failing."""
+    """Return every case that got worse, once: the intermittent ones, then the regressed, then the already failing."""
     found: dict[int, WorseCase] = {}
-    for kind, changes in zip(
-        CHANGE_LABELS, (comparison.intermittent, comparison.regressions, comparison.worsened), strict=True
-    ):
+    lists = (comparison.intermittent, comparison.regressions, comparison.worsened)
+    for kind, changes in zip(wording.CHANGE_LABELS, lists, strict=True):
         for change in changes:
             found.setdefault(change.candidate_slot, WorseCase(kind, change))
     return list(found.values())
 
 
 def also_changed(group: LayerGroup) -> list[Sentence]:
-    counts = {DOCUMENTS_CHANGED: group.documents_changed, CALLS_CHANGED: group.calls_changed}
-    return [sentence(pattern, count=count) for pattern, count in counts.items() if count]
-
-
-def run_statistics(summary: RunSummary) -> list[Statistic]:
-    run = run_statistics_of(summary)
-    return [_statistic(name, [getattr(run, name)], [run.currency]) for name in STATISTICS]
-
-
-def statistics(comparison: Comparison) -> list[Statistic]:
-    """Counts and rates are of each whole run. Latency and cost are of the shared cases, as a rule sees them."""
-    runs = list(comparison.explanation.statistics.values())
-    found = []
-    for name in STATISTICS if runs else ():
-        paired = comparison.usage.get(name) if name == "cost" or name.endswith("_ms") else None
-        on_shared = paired is not None and paired.delta is not None
-        values = [paired.base, paired.candidate] if paired and on_shared else [getattr(run, name) for run in runs]
-        found.append(_statistic(name, values, [run.currency for run in runs]))
-        if name == "cost" and on_shared and comparison.stopped_early:
-            found[-1].title = sentence(COST_IN_FULL)
-    return found
-
-
-def run_caveats(summary: RunSummary) -> list[Sentence]:
-    """What makes a run's figures less than the whole story."""
-    return _run_caveats(run_statistics_of(summary))
-
-
-def sensitivity(comparison: Comparison) -> list[Note]:
-    """The statistical detail: what these runs could have shown, and what would show more."""
-    return [Note(sentence(heading), [text]) for heading, text in _sensitivity(comparison)]
-
-
-def answer_notes(answer: Answer) -> list[Sentence]:
-    """What was unusual about the call behind one answer."""
-    retried = (answer.attempts or 0) > 1
-    sentences = {
-        TIMED_OUT_ATTEMPTS: retried and answer.timeouts,
-        ATTEMPTS: retried and not answer.timeouts,
-        CUT_OFF: answer.truncated,
-        TAKEN_OVER: answer.reused,
-        OVERLOADED: answer.above_capacity,
-    }
-    counts = {"attempts": answer.attempts or 0, "timeouts": answer.timeouts}
-    return [sentence(pattern, **counts) for pattern, holds in sentences.items() if holds]
-
-
-def ranking_caveats(ranking: Ranking) -> list[Sentence]:
-    """What holds for all the runs of a ranking."""
-    return [sentence(NO_RANKING)] * all(run.rank is None for run in ranking.runs) + unscored_sentences(ranking.unscored)
-
-
-def ranked_run_caveats(ranking: Ranking) -> list[Note]:
-    """What holds for single runs. Runs of which the same is said share a note, whose title names them."""
-    groups: dict[str, tuple[list[str], list[Sentence]]] = {}
-    for run in ranking.runs:
-        if sentences := _ranked_run_caveats(run):
-            groups.setdefault(" ".join(map(str, sentences)), ([], sentences))[0].append(run.label)
-    return [Note(_verbatim(wording.first_few(labels)), sentences) for labels, sentences in groups.values()]
-
-
-def unscored_sentences(unscored: Sequence[Unscored]) -> list[Sentence]:
-    found = []
-    for each in unscored[:_MOST_UNSCORED]:
-        pattern = METRIC_UNSCORED if each.task is None else METRIC_UNSCORED_IN_TASK if each.metric else TASK_UNSCORED
-        found.append(sentence(pattern, task=each.task or "", metric=each.metric or ""))
-    return found + [sentence(AND_MORE, n=len(unscored) - len(found))] * (len(unscored) > len(found))
+    """Say what else changed in the regressions of one layer."""
+    counts = {wording.DOCUMENTS_CHANGED: group.documents_changed, wording.CALLS_CHANGED: group.calls_changed}
+    return [sentence(pattern, count=number) for pattern, number in counts.items() if number]
 
 
 def without_quotations(sentences: Sequence[Sentence]) -> list[Sentence]:
-    """Leaves out case ids and services' messages, either of which may hold a question."""
-    return [each for each in sentences if each.pattern not in (wording.EXAMPLES, STOP_REASON)]
+    """Leave out the sentences with case ids or a service's message, since either may contain a question."""
+    return [each for each in sentences if each.pattern not in (EXAMPLES, wording.STOP_REASON)]
 
 
-def top_reasons(reasons: Mapping[str, int], most: int = _MOST_REASONS) -> str:
+def top_reasons(reasons: Mapping[str, int], limit: int = _MAX_REASONS) -> str:
+    """Format the first few reason codes with their counts."""
     codes = list(reasons)
-    return ", ".join([f"{code} ×{reasons[code]:,}" for code in codes[:most]] + ["…"] * (len(codes) > most))
+    return ", ".join([f"{code} ×{reasons[code]:,}" for code in codes[:limit]] + ["…"] * (len(codes) > limit))
 
 
-def _first_cases(comparison: Comparison, worse: list[WorseCase], most: int) -> list[WorseCase]:
-    """Intermittent cases come first, then one case of each failed rule. After that, tasks and reasons take turns."""
+def legend(codes: Iterable[ReasonCode], language: str) -> list[tuple[str, str]]:
+    """Return each reason code once, with its meaning. Codes that have no explanation are left out."""
+    return [(each.code, meaning) for each in dict.fromkeys(codes) if (meaning := each.meaning(language))]
+
+
+def _reason_codes(comparison: Comparison, cases: list[WorseCase]) -> list[ReasonCode]:
+    explanation = comparison.explanation
+    codes = [code for each in cases for code in case_causes(each.change.reasons)]
+    codes += [code for group in explanation.layers for code in islice(group.reasons, _MAX_REASONS)]
+    largest = sorted(explanation.parts.reasons, key=lambda part: -abs(part.points))[:_MAX_REASONS]
+    codes += [part.name for part in largest if part.name]
+    return [*map(ReasonCode, codes), *(code for run in explanation.statistics.values() for code in _error_codes(run))]
+
+
+def _error_codes(run: RunStatistics | RunSummary) -> list[ReasonCode]:
+    of_calls = [ReasonCode(code, of_call=True) for code in islice(run.error_reasons, _MAX_REASONS)]
+    return [*of_calls, *map(ReasonCode, islice(run.unscored_reasons, _MAX_REASONS))]
+
+
+def _rule_note(outcome: RuleOutcome) -> RuleNote:
+    title = outcome.title_sentence or verbatim(outcome.title or outcome.rule)
+    return RuleNote(title, outcome.sentences or [verbatim(outcome.why)], outcome.rule, outcome.verdict)
+
+
+def _first_cases(comparison: Comparison, worse: list[WorseCase], limit: int) -> list[WorseCase]:
+    """Pick intermittent cases first, then one case of each failed rule. After that, tasks and reasons take turns."""
     named = {outcome.cases[0] for outcome in comparison.rules if outcome.verdict != "pass" and outcome.cases}
     groups: dict[tuple[bool, bool, str], list[CaseChange]] = {}
     for each in worse:
         key = (each.kind != "intermittent", each.change.case_id not in named, each.kind)
         groups.setdefault(key, []).append(each.change)
-    return [WorseCase(key[2], change) for key in sorted(groups) for change in pick_changes(groups[key], most)][:most]
+    return [WorseCase(key[2], change) for key in sorted(groups) for change in pick_changes(groups[key], limit)][:limit]
 
 
-def _run_caveats(run: RunStatistics) -> list[Sentence]:
+def _compared_statistics(comparison: Comparison) -> list[Statistic]:
+    """Counts and rates cover each whole run. Latency and cost cover the shared cases, as the rules see them."""
+    runs = list(comparison.explanation.statistics.values())
     found = []
-    if run.status == "stopped_early":
-        found.append(sentence(STOPPED_EARLY, asked=run.answers, planned=run.planned, run=run.id))
-    elif run.status != "complete":
-        found.append(sentence(INCOMPLETE))
-    if run.partial:
-        found.append(sentence(PARTIAL))
-    if run.errors:
-        found.append(sentence(ERRORS, errors=run.errors, answers=run.answers, reasons=top_reasons(run.error_reasons)))
-    if run.unscored:
-        patterns = UNSCORED_BECAUSE if run.unscored_reasons else UNSCORED
-        found.append(_counted(patterns, run.unscored, reasons=top_reasons(run.unscored_reasons)))
-    if "judge_cut_off" in run.unscored_reasons:
-        found.append(sentence(JUDGE_CUT_OFF))
-    if run.unmetered:
-        found.append(_counted(UNMETERED, run.unmetered))
-    if (run.untimed or 0) > _FEW_UNTIMED * run.answers and run.latency_mean_ms is not None:
-        found.append(sentence(UNTIMED, untimed=run.untimed or 0, answers=run.answers))
-    if run.stop_reason and run.status == "incomplete":
-        found.append(sentence(STOP_REASON, reason=run.stop_reason.partition("\n")[0][:_LONGEST_STOP_REASON]))
+    for name in wording.STATISTICS if runs else ():
+        paired = comparison.usage.get(name) if name == "cost" or name.endswith("_ms") else None
+        on_shared = paired is not None and paired.delta is not None
+        values = [paired.base, paired.candidate] if paired and on_shared else [getattr(run, name) for run in runs]
+        found.append(_statistic(name, values, [run.currency for run in runs]))
+        if name == "cost" and on_shared and comparison.stopped_early:
+            found[-1].title = sentence(wording.COST_IN_FULL)
     return found
 
 
 def _caveats(comparison: Comparison) -> Iterator[tuple[str, list[Sentence]]]:
     explanation = comparison.explanation
-    for role, side in ((CANDIDATE, "candidate"), (BASELINE, "base")):
+    for role, side in ((wording.CANDIDATE, "candidate"), (wording.BASELINE, "base")):
         if run := explanation.statistics.get(side):
             yield role, _run_caveats(run)
     if (sets := explanation.datasets) and sets.overfitting:
         gains = {"frozen": numbers.points(sets.frozen.delta), "rolling": numbers.points(sets.rolling.delta)}
-        yield OVERFITTING, [sentence(FROZEN_GAIN, **gains)]
-    drifts = [sentence(JUDGE_MOVED, metric=metric, **_change(each)) for metric, each in comparison.judge_drift.items()]
-    yield JUDGE_DRIFT, drifts + [sentence(REJUDGED)] * comparison.rejudged
-    corrected = comparison.corrected.items()
-    yield CORRECTED, [sentence(CORRECTED_CHANGE, metric=metric, **_change(each)) for metric, each in corrected]
+        yield wording.OVERFITTING, [sentence(wording.FROZEN_GAIN, **gains)]
+    drifts = _metric_changes(wording.JUDGE_MOVED, comparison.judge_drift)
+    yield wording.JUDGE_DRIFT, drifts + [sentence(wording.REJUDGED)] * comparison.rejudged
+    yield wording.CORRECTED, _metric_changes(wording.CORRECTED_CHANGE, comparison.corrected)
     if overruled := [change.case_id for change in comparison.overruled]:
-        yield OVERRULED, [_counted(OVERRULED_COUNT, len(overruled)), wording.case_ids(overruled)]
+        yield wording.OVERRULED, [_plural(wording.OVERRULED_COUNT, len(overruled)), case_ids(overruled)]
     unpaired = {name: len(getattr(comparison, name)) for name in ("added", "removed", "changed")}
     if any(unpaired.values()):
-        yield NOT_COMPARED, [sentence(UNPAIRED, **unpaired)]
+        yield wording.NOT_COMPARED, [sentence(wording.UNPAIRED, **unpaired)]
 
 
-def _ranked_run_caveats(run: RankedRun) -> list[Sentence]:
-    if run.unscored or not run.metrics:  # it was not measured with the others
-        return [sentence(NO_OVERALL), *unscored_sentences(run.unscored)] if run.unscored else [sentence(NOT_RANKED)]
-    return [_counted(LEFT_OUT_FOR_ALL, run.errors)] if run.errors else []
+def _metric_changes(pattern: str, differences: Mapping[str, Difference]) -> list[Sentence]:
+    return [
+        sentence(
+            pattern,
+            metric=metric,
+            base=numbers.score(each.base),
+            candidate=numbers.score(each.candidate),
+            points=numbers.points(each.delta),
+            interval=numbers.points_interval(each.low, each.high),
+        )
+        for metric, each in differences.items()
+    ]
 
 
-def _sensitivity(comparison: Comparison) -> Iterator[tuple[str, Sentence]]:
+def _subsets(comparison: Comparison) -> list[Subset]:
+    sets, tagged = comparison.explanation.datasets, comparison.explanation.contamination
+    found = {"calibrated": comparison.calibrated.get(OVERALL), "uncontaminated": tagged.without if tagged else None}
+    if sets:
+        found |= {"frozen set": sets.frozen, "rolling set": sets.rolling}
+    return [Subset(name, sentence(wording.SUBSETS[name]), each) for name, each in found.items() if each]
+
+
+def _breakdowns(parts: Parts) -> list[Breakdown]:
+    tasks = parts.tasks if any(part.name for part in parts.tasks) else []
+    splits = {"task": tasks, "metric": parts.capabilities, "mode": parts.failure_modes, "reason": parts.reasons}
+    return [
+        Breakdown(by, sentence(wording.BREAKDOWNS[by]), sentence(wording.UNNAMED_PARTS[by]), split)
+        for by, split in splits.items()
+        if split
+    ]
+
+
+def _sensitivity(comparison: Comparison) -> Iterator[tuple[str, list[Sentence]]]:
+    """Say what these runs were able to detect, and how many cases or repeats would detect more."""
     found = comparison.sensitivity
     if found.detectable is not None:
-        yield SENSITIVITY, sentence(DETECTABLE, points=numbers.score(found.detectable))
+        yield wording.SENSITIVITY, [sentence(wording.DETECTABLE, points=numbers.score(found.detectable))]
     if found.noise_review is not None and found.noise_block is not None:
         review, block = numbers.chance(found.noise_review), numbers.chance(found.noise_block)
-        yield FALSE_ALARMS, sentence(NOISE, review=review, block=block)
+        caveat = [sentence(wording.NOISE_UNMEASURED)] if found.noise_is_assumed else []
+        yield wording.FALSE_ALARMS, [sentence(wording.NOISE, review=review, block=block), *caveat]
     cases, repeats = found.cases_needed or 0, found.repeats_needed or 0
     if cases or repeats:
-        pattern = CASES_OR_REPEATS_NEEDED if cases and repeats else CASES_NEEDED if cases else REPEATS_NEEDED
-        needed = sentence(pattern, cases=cases, repeats=repeats)
+        pattern = wording.CASES_NEEDED if cases else wording.REPEATS_NEEDED
+        needed = sentence(
+            wording.CASES_OR_REPEATS_NEEDED if cases and repeats else pattern, cases=cases, repeats=repeats
+        )
         in_doubt = any(each.verdict == "review" and each.sensitivity for each in comparison.rules)
-        yield MORE_EVIDENCE, sentence(TO_SETTLE if in_doubt else TO_RULE_OUT, needed=needed)
+        yield wording.MORE_EVIDENCE, [sentence(wording.TO_SETTLE if in_doubt else wording.TO_RULE_OUT, needed=needed)]
     if saving := comparison.stopped_early:
         share = numbers.chance(saving.saved / saving.planned)
-        yield SAVING, sentence(SAVED, asked=saving.asked, planned=saving.planned, share=share)
+        yield wording.SAVING, [sentence(wording.SAVED, asked=saving.asked, planned=saving.planned, share=share)]
+
+
+def run_statistics(summary: RunSummary) -> list[Statistic]:
+    """Return the counts and usage figures of one run."""
+    run = run_statistics_of(summary)
+    return [_statistic(name, [getattr(run, name)], [run.currency]) for name in wording.STATISTICS]
+
+
+def run_caveats(summary: RunSummary) -> list[Sentence]:
+    """Say what a reader must know before trusting a run's figures, such as that calls failed."""
+    return _run_caveats(run_statistics_of(summary))
+
+
+def run_reason_codes(summary: RunSummary) -> list[ReasonCode]:
+    """Return the most common reason codes of each metric, then those of failed calls and missing scores."""
+    codes = (code for metric in summary.metrics.values() for code in islice(metric.reasons, _MAX_REASONS))
+    return [*map(ReasonCode, codes), *_error_codes(summary)]
+
+
+def answer_notes(answer: Answer) -> list[Sentence]:
+    """Say what was unusual about the call behind one answer."""
+    retried = (answer.attempts or 0) > 1
+    applies = {
+        wording.TIMED_OUT_ATTEMPTS: retried and answer.timeouts,
+        wording.ATTEMPTS: retried and not answer.timeouts,
+        wording.CUT_OFF: answer.truncated,
+        wording.REUSED: answer.reused,
+        wording.OVERLOADED: answer.above_capacity,
+    }
+    counts = {"attempts": answer.attempts or 0, "timeouts": answer.timeouts}
+    return [sentence(pattern, **counts) for pattern in applies if applies[pattern]]
+
+
+def _run_caveats(run: RunStatistics) -> list[Sentence]:
+    found = []
+    if run.status == "stopped_early":
+        found.append(sentence(wording.STOPPED_EARLY, asked=run.answers, planned=run.planned, run=run.id))
+    elif run.status != "complete":
+        found.append(sentence(wording.INCOMPLETE))
+    if run.partial:
+        found.append(sentence(wording.PARTIAL))
+    if run.errors:
+        reasons = top_reasons(run.error_reasons)
+        found.append(sentence(wording.ERRORS, errors=run.errors, answers=run.answers, reasons=reasons))
+    if run.unscored:
+        patterns = wording.UNSCORED_BECAUSE if run.unscored_reasons else wording.UNSCORED
+        found.append(_plural(patterns, run.unscored, reasons=top_reasons(run.unscored_reasons)))
+    if "judge_cut_off" in run.unscored_reasons:
+        found.append(sentence(wording.JUDGE_CUT_OFF))
+    if run.unmetered:
+        found.append(_plural(wording.UNMETERED, run.unmetered))
+    if (run.untimed or 0) > _FEW_UNTIMED * run.answers and run.latency_mean_ms is not None:
+        found.append(sentence(wording.UNTIMED, untimed=run.untimed or 0, answers=run.answers))
+    if run.stop_reason and run.status == "incomplete":
+        found.append(sentence(wording.STOP_REASON, reason=run.stop_reason.partition("\n")[0][:_MAX_STOP_REASON]))
+    return found
 
 
 def _statistic(name: str, values: list[float | None], currencies: Sequence[str | None]) -> Statistic:
     texts = [
-        sentence(UNKNOWN) if value is None else _verbatim(numbers.usage(name, value, currency))
+        sentence(wording.UNKNOWN) if value is None else verbatim(numbers.usage(name, value, currency))
         for value, currency in zip(values, currencies, strict=True)
     ]
     text = texts[0] if texts[0] == texts[-1] else sentence("{base} → {candidate}", base=texts[0], candidate=texts[-1])
-    return Statistic(name, sentence(STATISTICS[name]), values, text)
+    return Statistic(name, sentence(wording.STATISTICS[name]), values, text)
 
 
-def _counted(patterns: tuple[str, str], number: int, **values: str | float) -> Sentence:
+def _plural(patterns: tuple[str, str], number: int, **values: str | float) -> Sentence:
     return sentence(patterns[number != 1], n=number, **values)
 
 
-def _change(difference: Difference) -> dict[str, str]:
-    return {
-        "base": numbers.score(difference.base),
-        "candidate": numbers.score(difference.candidate),
-        "points": numbers.points(difference.delta),
-        "interval": numbers.points_interval(difference.low, difference.high),
-    }
+def ranking_caveats(ranking: Ranking) -> list[Sentence]:
+    """Return the caveats that apply to all the runs of a ranking."""
+    unranked = [sentence(wording.NO_RANKING)] if all(run.rank is None for run in ranking.runs) else []
+    return unranked + unscored_sentences(ranking.unscored)
 
 
-def _verbatim(text: str) -> Sentence:
-    return sentence("{text}", text=text)
+def ranked_run_caveats(ranking: Ranking) -> list[Note]:
+    """Return the caveats about single runs. Runs with the same caveat share a note, whose title names them."""
+    groups: dict[str, tuple[list[str], list[Sentence]]] = {}
+    for run in ranking.runs:
+        if sentences := _ranked_run_caveats(run):
+            groups.setdefault(" ".join(map(str, sentences)), ([], sentences))[0].append(run.label)
+    return [Note(verbatim(first_few(labels)), sentences) for labels, sentences in groups.values()]
 
 
-MAX_RUN_COLUMNS = 8  # with more runs, a table of their scores gives each a row
-_MAX_SEPARATE_TIES = 5
+def unscored_sentences(unscored: Sequence[Unscored]) -> list[Sentence]:
+    """Name the tasks and metrics that have no scores."""
+    found = []
+    for each in unscored[:_MAX_UNSCORED]:
+        of_task = wording.METRIC_UNSCORED_IN_TASK if each.metric else wording.TASK_UNSCORED
+        pattern = wording.METRIC_UNSCORED if each.task is None else of_task
+        found.append(sentence(pattern, task=each.task or "", metric=each.metric or ""))
+    return found + [sentence(wording.AND_MORE, n=len(unscored) - len(found))] * (len(unscored) > len(found))
+
+
+def _ranked_run_caveats(run: RankedRun) -> list[Sentence]:
+    if run.unscored:
+        return [sentence(wording.NO_OVERALL), *unscored_sentences(run.unscored)]
+    if not run.metrics:  # it was not measured with the others
+        return [sentence(wording.NOT_RANKED)]
+    return [_plural(wording.LEFT_OUT_FOR_ALL, run.errors)] if run.errors else []
 
 
 def run_letters(ranking: Ranking) -> dict[str, str]:
@@ -469,5 +468,5 @@ def tied_letters(key: Mapping[str, str], run: RankedRun) -> list[str]:
 def rank_text(ranking: Ranking, run: RankedRun) -> str:
     """With `=` where it is shared."""
     if run.rank is None:
-        return MISSING
+        return numbers.MISSING
     return "=" * (sum(other.rank == run.rank for other in ranking.runs) > 1) + str(run.rank)

@@ -1,53 +1,49 @@
-"""A verdict in a few lines, for a chat group. It names no case: an id may be the question itself."""
+"""The chat notice of a verdict. It names no case, because a case's id may be the question itself."""
 
 from gaugeline.core.jsonio import Json
 from gaugeline.core.run import Run
-from gaugeline.reports import models
+from gaugeline.reports import wording
+from gaugeline.reports.models import Note, comparison_report, without_quotations
 from gaugeline.ui.translation import Translator
 from gaugeline.verdicts.models import Comparison
 from gaugeline.verdicts.wording import verdict_word
 
-MOST_RULES = 50
-_KEYS = {
+MAX_RULES = 50
+_WEBHOOK_FIELDS = {
     *("verdict", "headline", "may_ship", "base", "candidate", "base_name", "candidate_name"),
     *("paired", "compared", "regressed", "improved", "overall"),
-}
-# Of a verdict, of the overall score, and of a sign-off.
-_PATTERNS = {
-    "en": ("{verdict}: {suite}, {candidate} against {base}", "Overall {:.1f} → {:.1f} ({:+.1f})", "Signed off by {}"),
-    "zh": ("{verdict}：{suite}，{candidate} 对比 {base}", "总体得分 {:.1f} → {:.1f}（{:+.1f}）", "{} 已签字放行"),
 }
 
 
 def verdict_notice(base: Run, candidate: Run, comparison: Comparison) -> Json:
-    rules = models.outcomes(comparison)[:MOST_RULES]
+    """Return the fields of a `Notice`: its text in both languages, and its data for a plain webhook."""
+    report, overall = comparison_report(comparison), comparison.overall
+    rules = report.rules_worst_first[:MAX_RULES]
     names = {"suite": candidate.suite.name, "candidate": candidate.label, "base": base.label}
-    overall, found = comparison.overall, models.findings(comparison)
 
-    def worded(language: str) -> list[str]:
-        words, (title, moved, signed) = Translator(language), _PATTERNS[language]
-        lines = [title.format(verdict=words.sentence(verdict_word(comparison.verdict)), **names)]
-        lines.append(words.sentence(models.headline(comparison)))
-        lines += map(words.sentence, models.record_note(comparison))
-        if comparison.signoff:
-            lines.append(signed.format(comparison.signoff.by))
-        lines += map(words.sentence, found.counts)
+    def text(words: Translator) -> list[str]:
+        lines = [words.gettext(wording.NOTICE_TITLE, verdict=words.sentence(report.verdict_word), **names)]
+        lines += map(words.sentence, [report.headline, *report.record_note])
+        if report.signoff:
+            lines.append(words.gettext(wording.NOTICE_SIGNOFF, by=report.signoff.by))
+        lines += map(words.sentence, report.counts)
         if overall.delta is not None:
-            lines.append(moved.format(overall.base, overall.candidate, overall.delta))
-        lines.append(" · ".join(words.sentence(each.line) for each in models.statistics(comparison)))
-        lines += (words.sentences(models.without_quotations(note.line)) for note in found.caveats)
-        for each in rules:
-            if each.verdict != "pass":
-                why = models.Note(models.title(each), models.without_quotations(models.reasoning(each)))
-                lines.append(f"• {words.sentence(verdict_word(each.verdict))} · {words.sentences(why.line)}")
+            scores = {"base": f"{overall.base:.1f}", "candidate": f"{overall.candidate:.1f}"}
+            lines.append(words.gettext(wording.NOTICE_OVERALL, **scores, change=f"{overall.delta:+.1f}"))
+        lines.append(" · ".join(words.sentence(each.line) for each in report.statistics))
+        lines += (words.sentences(without_quotations(note.line)) for note in report.caveats)
+        for rule in rules:
+            if rule.verdict != "pass":
+                why = Note(rule.title, without_quotations(rule.sentences))
+                lines.append(f"• {words.sentence(verdict_word(rule.verdict))} · {words.sentences(why.line)}")
         return lines
 
-    (title, *lines), (zh_title, *zh_lines) = worded("en"), worded("zh")
-    body = comparison.model_dump(mode="json", include=_KEYS)
+    (title, *lines), (zh_title, *zh_lines) = text(Translator("en")), text(Translator("zh"))
+    body = comparison.model_dump(mode="json", include=_WEBHOOK_FIELDS)
     body |= {"suite": candidate.suite.name, "target": candidate.target, "commit": candidate.commit}
     body["statistics"] = {
-        each.name: dict(zip(("base", "candidate"), each.values, strict=True)) for each in models.statistics(comparison)
+        each.name: dict(zip(("base", "candidate"), each.values, strict=True)) for each in report.statistics
     }
-    body["rules"] = [{"rule": each.rule, "title": each.title, "verdict": each.verdict} for each in rules]
+    body["rules"] = [{"rule": each.rule, "title": str(each.title), "verdict": each.verdict} for each in rules]
     page = f"/compare?run={base.id}&run={candidate.id}"
     return {"title": title, "lines": lines, "zh_title": zh_title, "zh_lines": zh_lines, "page": page, "facts": body}

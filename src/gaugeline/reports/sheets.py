@@ -80,27 +80,28 @@ def _fitted(text: str) -> str:
 
 
 def _verdict(comparison: Comparison, words: Translator) -> Rows:
-    found = models.findings(comparison, MAX_LISTED)
-    yield "verdict", comparison.verdict
-    yield "headline", words.sentence(models.headline(comparison))
-    if on_record := models.record_note(comparison):
-        yield "on record", words.sentences(on_record)
-    if signed := comparison.signoff:
+    report = models.comparison_report(comparison, MAX_LISTED)
+    yield "verdict", report.verdict
+    yield "headline", words.sentence(report.headline)
+    if report.record_note:
+        yield "on record", words.sentences(report.record_note)
+    if signed := report.signoff:
         yield from (("signed off by", signed.by), ("reason", signed.reason), ("rollback", signed.rollback))
     yield ()
     yield from ((name, getattr(comparison, name)) for name in ("compared", "regressed", "improved"))
-    yield from ((None, words.sentence(line)) for line in found.counts[1:])
-    for case in found.cases:
+    yield from ((None, words.sentence(line)) for line in report.counts[1:])
+    for case in report.cases:
         yield words.sentence(case.label), case.change.case_id, case.change.question, case.reasons
-    if found.more:
-        yield None, words.gettext("and {n} more", n=f"{found.more:,}")
+    if report.more_cases:
+        yield None, words.gettext("and {n} more", n=f"{report.more_cases:,}")
+    yield from models.legend(report.reason_codes, words.language)
     yield ()
-    for each in models.outcomes(comparison):
-        yield words.sentence(models.title(each)), each.verdict, words.sentences(models.reasoning(each)), each.rule
+    for each in report.rules_worst_first:
+        yield words.sentence(each.title), each.verdict, words.sentences(each.sentences), each.rule
     yield ()
-    yield from ((words.sentence(each.title), words.sentence(each.text)) for each in models.statistics(comparison))
+    yield from ((words.sentence(each.title), words.sentence(each.text)) for each in report.statistics)
     yield ()
-    for note in (*found.caveats, *models.sensitivity(comparison)):
+    for note in (*report.caveats, *report.sensitivity):
         yield words.sentence(note.title), words.sentences(note.sentences)
     yield "paired", comparison.paired
     yield "overall delta", comparison.overall.delta
@@ -124,6 +125,9 @@ def _summary(subject: ReportInput, words: Translator) -> Rows:
     yield from ((f"overall {name}", *(getattr(run.overall, name) for run in runs)) for name in _FIGURE)
     for name in ("attempts", "reused", "untimed", *USAGE_FIGURES, "currency"):
         yield name, *(getattr(run.usage, name) for run in runs)
+    if not comparison:
+        yield ()
+        yield from models.legend(models.run_reason_codes(summary), words.language)
 
 
 def _tasks(subject: ReportInput) -> Rows:

@@ -5,7 +5,8 @@ from functools import cache
 from jinja2 import Environment, PackageLoader
 
 from gaugeline.core.jsonio import digest
-from gaugeline.reports import charts, excerpts, models
+from gaugeline.reports import charts, excerpts, models, wording
+from gaugeline.scorers.reasons import translate_comment
 from gaugeline.ui.templating import new_environment
 from gaugeline.ui.translation import Translator
 from gaugeline.verdicts.wording import SAFEGUARDS, call_text, verdict_word
@@ -15,8 +16,10 @@ GLOBALS = {
     "report_models": models,
     "charts": charts,
     "excerpts": excerpts,
+    "statistic_titles": wording.STATISTICS,
     "safeguard_titles": SAFEGUARDS,
     "anchor": lambda section, task: f"{section}-{digest(task)[:8]}",
+    "translate_comment": translate_comment,
     "call_text": call_text,
     "verdict_word": verdict_word,
 }

@@ -16,8 +16,8 @@ from rich.text import Text
 from gaugeline.core.errors import counted
 from gaugeline.core.jsonio import Json
 from gaugeline.core.suite import OVERALL, VERDICTS
-from gaugeline.reports import excerpts, models
-from gaugeline.reports.excerpts import largest_parts, root_causes, worst_rows
+from gaugeline.reports import excerpts, models, wording
+from gaugeline.reports.excerpts import root_causes, worst_rows
 from gaugeline.reports.models import (
     MAX_RUN_COLUMNS,
     Statistic,
@@ -39,7 +39,7 @@ from gaugeline.ui.terminal import (
     shell_argument,
     table,
 )
-from gaugeline.verdicts.models import Comparison, Difference, Explanation, Figure, Part, Ranking, RunSummary, Setting
+from gaugeline.verdicts.models import Comparison, Difference, Explanation, Figure, Ranking, RunSummary, Setting
 from gaugeline.verdicts.wording import around_difference
 
 MAX_SETTING_LENGTH = 70
@@ -47,29 +47,19 @@ ONE_LINE = 50  # columns that an old and a new text may take together
 _SETTING_TITLES = {"models": "model version", "system": "system prompt", "user": "user prompt", "target": ""}
 
 
-def show_causes(console: Console, explanation: Explanation) -> None:
-    parts = explanation.parts
-    splits = {
-        "task": parts.tasks,
-        "capability": parts.capabilities,
-        "failure mode": parts.failure_modes,
-        "reason": parts.reasons,
-    }
+def _show_causes(console: Console, report: models.ComparisonReport, explanation: Explanation) -> None:
     causes = grid()
-    for title, split in splits.items():
-        if any(part.name for part in split) and (len(split) > 1 or title != "capability"):
-            add_row(causes, plain(f"  by {title}", "dim"), _largest(split))
+    for breakdown in report.breakdowns:
+        if breakdown.is_informative:
+            add_row(causes, plain(f"  {str(breakdown.title).lower()}", "dim"), _largest_parts(breakdown))
     differing = grid()
     for setting in explanation.settings:
-        add_row(differing, plain(f"  {setting_title(setting)}", "dim"), _setting(setting))
-    for title, rows in (("Why it moved, in points of overall", causes), ("What differs", differing)):
-        if rows.row_count:
-            console.print(plain(title, "bold"))
-            console.print(rows)
-            console.print()
+        add_row(differing, plain(f"  {_setting_title(setting)}", "dim"), _setting(setting))
+    _show_section(console, "Why it moved, in points of the overall score", causes)
+    _show_section(console, "What differs between the runs", differing)
 
 
-def show_layers(console: Console, explanation: Explanation) -> None:
+def _show_layers(console: Console, explanation: Explanation) -> None:
     rows = grid()
     for group in explanation.layers:
         example = group.examples[0]
@@ -79,19 +69,16 @@ def show_layers(console: Console, explanation: Explanation) -> None:
             *(plain(str(sentence), "dim") for sentence in models.also_changed(group)),
         ]
         add_row(rows, f"  {group.layer} ×{group.cases:,}", Text("\n").join(lines))
-    if rows.row_count:
-        console.print(plain("Where they went wrong, with an example", "bold"))
-        console.print(rows)
-        console.print()
+    _show_section(console, "Where they went wrong, with an example", rows)
 
 
-def setting_title(setting: Setting) -> str:
+def _setting_title(setting: Setting) -> str:
     return f"{_SETTING_TITLES.get(setting.kind, setting.kind)} {setting.name}".strip()
 
 
-def _largest(parts: list[Part]) -> str:
-    kept, rest = largest_parts(parts, MAX_REASONS)
-    shown = [f"{part.name or '(none)'} {numbers.points(part.points)}" for part in kept]
+def _largest_parts(breakdown: models.Breakdown) -> str:
+    largest, rest = breakdown.largest(MAX_REASONS)
+    shown = [f"{part.name or '(none)'} {numbers.points(part.points)}" for part in largest]
     if rest:
         shown.append(f"{len(rest):,} more {numbers.points(sum(part.points for part in rest))}")
     return ", ".join(shown)
@@ -109,12 +96,27 @@ def _changed(before: str, after: str) -> Text:
     return Text(" → " if cell_len(before + after) < ONE_LINE else "\n→ ").join(sides)
 
 
-def show_statistics(console: Console, statistics: Iterable[Statistic]) -> None:
-    shown = [plain(str(each.line), "yellow" * each.troubling) for each in statistics]
+def _show_reason_codes(console: Console, codes: list[models.ReasonCode]) -> None:
+    rows = grid()
+    for code, meaning in models.legend(codes, "en"):
+        add_row(rows, plain(f"  {code}", "dim"), meaning)
+    _show_section(console, wording.LEGEND, rows)
+
+
+def _show_section(console: Console, title: str, rows: Table) -> None:
+    """Print a table under a title, unless it is empty."""
+    if rows.row_count:
+        console.print(plain(title, "bold"))
+        console.print(rows)
+        console.print()
+
+
+def _show_statistics(console: Console, statistics: Iterable[Statistic]) -> None:
+    shown = [plain(str(each.line), "yellow" * each.is_problem) for each in statistics]
     console.print(Padding(Columns(shown, padding=(0, 3)), (0, 0, 0, 2), expand=False))
 
 
-def show_breakdown(console: Console, runs: Sequence[str], scores: Mapping[str, Sequence[float | None]]) -> None:
+def _show_breakdown(console: Console, runs: Sequence[str], scores: Mapping[str, Sequence[float | None]]) -> None:
     """Each part's score in each run. A few runs get a column each; of many, each part names its best and worst."""
     few = len(runs) <= MAX_RUN_COLUMNS
     rows = table("", *runs) if few else table("", "best", "run", "median", "worst", "run")
@@ -131,8 +133,8 @@ def show_breakdown(console: Console, runs: Sequence[str], scores: Mapping[str, S
         console.print()
 
 
-def scores_by_name(word: str, figures: Sequence[Mapping[str, Figure]]) -> dict[str, list[float | None]]:
-    """Rows for `show_breakdown`, from each run's tasks or metrics."""
+def _scores_by_name(word: str, figures: Sequence[Mapping[str, Figure]]) -> dict[str, list[float | None]]:
+    """Rows for `_show_breakdown`, from each run's tasks or metrics."""
     names = list(dict.fromkeys(name for each in figures for name in each))
     rows = {f"{word} {name}": [each.get(name, Figure()).score for each in figures] for name in names[:MAX_ROWS]}
     return rows | ({f"and {len(names) - MAX_ROWS:,} more {word}s": [None] * len(figures)} if names[MAX_ROWS:] else {})
@@ -145,113 +147,106 @@ _COLOURS = {"pass": "green", "review": "yellow", "block": "red"}
 def show_comparison(
     console: Console, comparison: Comparison, *, all_slices: bool = False, suite: Path | None = None
 ) -> None:
-    """`suite` is the one whose rules were used, if not the candidate's."""
-    show_findings(console, comparison, all_slices=all_slices)
-    show_conclusion(console, comparison, suite=suite)
+    """Print a comparison. `suite` is the file whose rules were used, if they are not the candidate's."""
+    report = models.comparison_report(comparison, MAX_CASES)
+    _show_findings(console, comparison, report, all_slices=all_slices)
+    _show_conclusion(console, comparison, report, f" --suite {shell_argument(str(suite))}" if suite else "")
 
 
-def show_findings(console: Console, comparison: Comparison, *, all_slices: bool = False) -> None:
-    explanation, found = comparison.explanation, models.findings(comparison, MAX_CASES)
-    _show_verdict(console, comparison)
+def _show_findings(
+    console: Console, comparison: Comparison, report: models.ComparisonReport, *, all_slices: bool = False
+) -> None:
+    """Print the verdict and its cause, then the cases, the rules and the figures."""
+    explanation = comparison.explanation
+    _show_verdict(console, comparison, report)
     if explanation.where:
         console.print(
             plain(f"Only cases with {describe_where(explanation.where)}. The verdict is of all cases.", "yellow")
         )
     console.print()
-    _show_cases(console, comparison, found)
-    _show_rules(console, comparison)
+    _show_cases(console, comparison, report)
+    _show_reason_codes(console, report.reason_codes)
+    _show_rules(console, report)
     console.print(plain("Run statistics, baseline → candidate", "bold"))
-    show_statistics(console, models.statistics(comparison))
-    for note in found.caveats:
+    _show_statistics(console, report.statistics)
+    for note in report.caveats:
         console.print(sentences(note.line, "yellow"))
     console.print()
-    console.print(_differences(comparison, all_slices))
+    console.print(_differences(comparison, report, all_slices))
     console.print()
-    show_causes(console, explanation)
-    if notes := models.sensitivity(comparison):
-        console.print(*(sentences(note.line) for note in notes), "", sep="\n")
+    _show_causes(console, report, explanation)
+    if report.sensitivity:
+        console.print(*(sentences(note.line) for note in report.sensitivity), "", sep="\n")
 
 
-def show_conclusion(console: Console, comparison: Comparison, *, suite: Path | None = None, server: str = "") -> None:
-    """Repeats the verdict at the end, because its first showing has scrolled away by then.
-
-    `suite` and `server` complete the hint on signing off.
-    """
-    _show_verdict(console, comparison)
-    if signoff := comparison.signoff:
+def _show_conclusion(console: Console, comparison: Comparison, report: models.ComparisonReport, options: str) -> None:
+    """Repeat the verdict, which has scrolled away by now. `options` complete the suggested sign-off command."""
+    _show_verdict(console, comparison, report)
+    if signoff := report.signoff:
         terms = grid()
         add_row(terms, plain("  reason", "dim"), signoff.reason)
         add_row(terms, plain("  rollback", "dim"), signoff.rollback)
         console.print(terms)
     elif comparison.verdict != "pass":
         console.print(plain("To ship it all the same, on record:", "dim"))
-        option = f" --suite {shell_argument(str(suite))}" if suite else server
-        command = f"gaugeline signoff {comparison.base} {comparison.candidate}{option} --by … --reason … --rollback …"
+        command = f"gaugeline signoff {comparison.base} {comparison.candidate}{options} --by … --reason … --rollback …"
         console.print(plain(f"  {command}", "dim"), soft_wrap=True)
 
 
-def _show_verdict(console: Console, comparison: Comparison) -> None:
+def _show_verdict(console: Console, comparison: Comparison, report: models.ComparisonReport) -> None:
     base, candidate = comparison.base_name or comparison.base, comparison.candidate_name or comparison.candidate
     verdict = Text(f"Verdict: {comparison.verdict.upper()}", f"bold {_COLOURS[comparison.verdict]}")
     console.print(Text.assemble(verdict, plain(f" (candidate {candidate} against baseline {base})")))
-    console.print(plain(comparison.headline, "bold"))
-    if note := models.record_note(comparison):
-        console.print(sentences(note, "yellow"))
-    if signoff := comparison.signoff:
+    console.print(sentences([report.headline], "bold"))
+    if report.record_note:
+        console.print(sentences(report.record_note, "yellow"))
+    if signoff := report.signoff:
         console.print(plain(f"Signed off by {signoff.by} on {signoff.at.astimezone():%Y-%m-%d %H:%M}: it may ship."))
 
 
-def _show_cases(console: Console, comparison: Comparison, found: models.Findings) -> None:
-    console.print(sentences(found.counts[:1]))
+def _show_cases(console: Console, comparison: Comparison, report: models.ComparisonReport) -> None:
+    console.print(sentences(report.counts[:1]))
     for name, task in sorted(comparison.tasks.items(), key=lambda item: -item[1].regressed)[:MAX_CASES]:
         if task.regressed:
             reasons = models.top_reasons(root_causes(task.reasons))
             console.print(plain(f"  task {name}: {task.regressed:,} regressed ({reasons})"))
-    for line in found.counts[1:]:
+    for line in report.counts[1:]:
         console.print(sentences([line]))
     intermittent = {change.candidate_slot for change in comparison.intermittent}
     if flaky := [case.case_id for case in comparison.flaky if case.candidate_slot not in intermittent]:
         ids = ", ".join(flaky[:MAX_REASONS]) + ", …" * (len(flaky) > MAX_REASONS)
         console.print(plain(f"{counted(len(flaky), 'flaky case')}, counted as neither: {ids}"))
     console.print()
-    if not found.cases:
+    if not report.cases:
         return
     cases = table("case that got worse", last="question")
     cases.add_column("why it fails now", overflow="fold")
-    for each in found.cases:
+    for each in report.cases:
         label = "" if each.kind == "regressed" else f" ({each.kind})"
         add_row(cases, each.change.case_id, each.change.question or "", each.reasons + label)
-    if found.more:
-        add_row(cases, f"and {found.more:,} more", style="dim")
+    if report.more_cases:
+        add_row(cases, f"and {report.more_cases:,} more", style="dim")
     console.print(cases)
     console.print()
-    show_layers(console, comparison.explanation)
+    _show_layers(console, comparison.explanation)
 
 
-def _show_rules(console: Console, comparison: Comparison) -> None:
+def _show_rules(console: Console, report: models.ComparisonReport) -> None:
     rules = Table.grid(padding=(0, 2))
     rules.add_column(no_wrap=True)
     rules.add_column(overflow="fold")
-    for outcome in models.outcomes(comparison):
-        lines = [plain(str(models.title(outcome)), "bold"), plain(outcome.why), plain(outcome.rule, "dim")]
+    for outcome in report.rules_worst_first:
+        lines = [sentences([outcome.title], "bold"), sentences(outcome.sentences), plain(outcome.rule, "dim")]
         add_row(rules, Text(f"  {outcome.verdict}", _COLOURS[outcome.verdict]), Text("\n").join(lines))
-    if rules.row_count:
-        console.print(plain("Rules and safeguards", "bold"))
-        console.print(rules)
-        console.print()
+    _show_section(console, "Rules and safeguards", rules)
 
 
-def _differences(comparison: Comparison, all_slices: bool) -> Table:
+def _differences(comparison: Comparison, report: models.ComparisonReport, all_slices: bool) -> Table:
     explanation = comparison.explanation
     rows = table("", "baseline", "candidate", "change", "95% interval", "cases")
     add_row(rows, "overall", *_cells(comparison.overall), style="bold")
-    if OVERALL in comparison.calibrated:
-        add_row(rows, "  calibrated", *_cells(comparison.calibrated[OVERALL]))
-    if explanation.contamination:
-        add_row(rows, "  uncontaminated", *_cells(explanation.contamination.without))
-    if explanation.datasets:
-        add_row(rows, "  frozen set", *_cells(explanation.datasets.frozen))
-        add_row(rows, "  rolling set", *_cells(explanation.datasets.rolling))
+    for subset in report.subsets:
+        add_row(rows, f"  {subset.name}", *_cells(subset.difference))
     for name, task in worst_rows(comparison.tasks, "delta", MAX_ROWS):
         add_row(rows, f"task {name}", *_cells(task))
     if len(comparison.tasks) > MAX_ROWS:
@@ -295,8 +290,9 @@ def show_runs(console: Console, summaries: list[RunSummary], *, server: str = ""
     """
     comparisons = [summary.comparison for summary in summaries if summary.comparison]
     comparisons.sort(key=lambda each: (each.may_ship, -VERDICTS.index(each.verdict)))
-    for comparison in comparisons:
-        show_findings(console, comparison)
+    reports = [(each, models.comparison_report(each, MAX_CASES)) for each in comparisons]
+    for comparison, report in reports:
+        _show_findings(console, comparison, report)
     runs = [summary for summary in summaries if not summary.anchor] or summaries
     if len(runs) == 1:
         _show_run(console, runs[0])
@@ -305,9 +301,9 @@ def show_runs(console: Console, summaries: list[RunSummary], *, server: str = ""
     for anchor in (summary for summary in summaries if summary not in runs):
         console.print(plain(f"anchor {_run_title(anchor)}: {' '.join(_figure(anchor.overall))}"))
         _show_warnings(console, anchor, "anchor: ")
-    for comparison in reversed(comparisons):
+    for comparison, report in reversed(reports):
         console.print()
-        show_conclusion(console, comparison, server=server)
+        _show_conclusion(console, comparison, report, server)
 
 
 def _show_run(console: Console, run: RunSummary) -> None:
@@ -346,9 +342,10 @@ def _show_run(console: Console, run: RunSummary) -> None:
         if "classes" in metric.tables:
             console.print(_classes(name, metric.tables))
             console.print()
-    if not run.comparison:  # else they stand beside the verdict
+    if not run.comparison:  # otherwise these are shown with the verdict
+        _show_reason_codes(console, models.run_reason_codes(run))
         console.print(plain("Run statistics", "bold"))
-        show_statistics(console, models.run_statistics(run))
+        _show_statistics(console, models.run_statistics(run))
     _show_usage(console, run)
     _show_warnings(console, run)
 
@@ -392,9 +389,9 @@ def _show_several(console: Console, runs: list[RunSummary]) -> None:
         for word, overall in (("calibrated", calibrated), ("uncontaminated", uncontaminated))
         if any(overall)
     }
-    scores |= scores_by_name("task", [run.tasks for run in ranked])
-    scores |= scores_by_name("metric", [run.metrics for run in ranked])
-    show_breakdown(console, [f"{place}." for place in range(1, len(ranked) + 1)], scores)
+    scores |= _scores_by_name("task", [run.tasks for run in ranked])
+    scores |= _scores_by_name("metric", [run.metrics for run in ranked])
+    _show_breakdown(console, [f"{place}." for place in range(1, len(ranked) + 1)], scores)
     troubled = [(run, said) for run in ranked if (said := _problems(run))]
     if len(troubled) > MAX_RUNS_WITH_PROBLEMS:
         troubled.sort(key=lambda each: (each[0].status == "complete", -each[0].errors - each[0].unscored))
@@ -409,7 +406,7 @@ def _show_several(console: Console, runs: list[RunSummary]) -> None:
 
 def _problems(run: RunSummary) -> str:
     """What went wrong in one of several runs, unless that already stands beside its verdict."""
-    counts = [f"{each.line}." for each in models.run_statistics(run) if each.troubling and each.name != "errors"]
+    counts = [f"{each.line}." for each in models.run_statistics(run) if each.is_problem and each.name != "errors"]
     return "" if run.comparison else " ".join([*map(str, models.run_caveats(run)), *counts])
 
 
@@ -488,17 +485,17 @@ def show_ranking(console: Console, ranking: Ranking) -> None:
             plain(f"Not weighed on cost and speed, for lack of a figure: {' '.join(letter_ranges(key, unknown))}.")
         )
     if ranking.settings:
-        console.print(plain(f"They differ in: {', '.join(map(setting_title, ranking.settings))}."))
+        console.print(plain(f"They differ in: {', '.join(map(_setting_title, ranking.settings))}."))
     for note in models.ranked_run_caveats(ranking):
         console.print(sentences(note.line, "yellow"))
 
 
 def _show_parts(console: Console, ranking: Ranking) -> None:
     measured, key = [run for run in ranking.runs if run.metrics], run_letters(ranking)
-    tasks = scores_by_name("task", [run.tasks for run in measured])
-    metrics = scores_by_name("metric", [run.metrics for run in measured])
+    tasks = _scores_by_name("task", [run.tasks for run in measured])
+    metrics = _scores_by_name("metric", [run.metrics for run in measured])
     # A lone task or metric only repeats the overall score, unless something else has none.
     parts = [each for each in (tasks, metrics) if len(each) > 1 or ranking.unscored]
-    show_breakdown(
+    _show_breakdown(
         console, [key[run.id] for run in measured], {name: row for each in parts for name, row in each.items()}
     )

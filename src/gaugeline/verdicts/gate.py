@@ -198,7 +198,7 @@ def _parse_rule(text: str) -> Rule:
 def _stored_slide(release: Release) -> tuple[list[Sentence], list[Sentence]]:
     for place, finding in enumerate(release.rules):
         if finding.rule == "slow_slide":
-            stored = release.sentences.reasons[place] if release.sentences else [sentence("{text}", text=finding.why)]
+            stored = release.sentences.reasons[place] if release.sentences else [wording.verbatim(finding.why)]
             sentences: list[Sentence] = list(stored)
             return ([], sentences) if finding.verdict == "pass" else (sentences, [])
     return [], []

@@ -317,6 +317,7 @@ class Sensitivity(ResultModel):
     detectable: float | None = None  # the smallest drop that would be significant four times in five
     noise_review: float | None = None  # how often an unchanged system would get `review`
     noise_block: float | None = None
+    noise_is_assumed: bool = Field(default=False, exclude=True)  # there were no repeats to measure it from
     cases_needed: int | None = None  # in all, to settle it; None if it is settled, or no number would do
     repeats_needed: int | None = None  # instead, of these same cases in both runs
 

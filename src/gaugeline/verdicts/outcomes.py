@@ -265,6 +265,7 @@ def assess_sensitivity(evidence: Evidence, outcomes: Sequence[RuleOutcome]) -> t
     whole = Sensitivity(detectable=overall.noise.detectable(ALPHA) if overall else None)
     if any(each.sensitivity for each in assessed):
         whole.noise_review, whole.noise_block = _false_alarm_rates(stopped.max(axis=0), blocked.max(axis=0))
+        whole.noise_is_assumed = strays is None and bool(whole.noise_review or whole.noise_block)
     if not any(each.verdict == "block" for each in assessed):
         doubts = [each for each in assessed if each.verdict == "review"] or assessed
         needs = [each.sensitivity for each in doubts if each.sensitivity and each.sensitivity.cases_needed]

@@ -196,6 +196,11 @@ def sentence(pattern: str, **values: str | float | Sentence) -> Sentence:
     return Sentence(pattern=pattern, values=texts)
 
 
+def verbatim(text: str) -> Sentence:
+    """Wrap a text that is not to be translated."""
+    return sentence("{text}", text=text)
+
+
 def counted(patterns: Mapping[str, str], count: int, which: str = "") -> Sentence:
     """The pattern whose key is `one` or `many`, followed by `which`."""
     return sentence(patterns[f"{'one' if count == 1 else 'many'} {which}".strip()], count=count)

@@ -161,7 +161,7 @@ def show_release(release: str, /, *, json: AsJson = False) -> None:
     """
     from gaugeline.core.suite import VERDICTS
     from gaugeline.evaluation.service import overview
-    from gaugeline.reports.models import STATISTICS
+    from gaugeline.reports.wording import STATISTICS
     from gaugeline.ui.numbers import points, points_interval, usage
 
     record = overview.show_release(release)

@@ -68,9 +68,8 @@ def comparison_table(request: Request, kind: str, table: str, shown: ComparisonD
     def rules() -> Table:
         yield _("Rule"), _("Verdict"), _("Reason"), _("Rule in words")
         words = translator(request_language(request))
-        for each in comparison.rules:
-            title = words.sentences(filter(None, [each.title_sentence]))
-            yield each.rule, each.verdict, words.sentences(each.sentences), title
+        for each in shown.report.rules:
+            yield each.rule, each.verdict, words.sentences(each.sentences), words.sentence(each.title)
 
     tables = {"scores": scores(), "parts": parts(), "slices": slices(), "rules": rules()}
     tables |= _breakdowns(_, shown.candidate)

@@ -6,6 +6,7 @@ from functools import lru_cache
 from itertools import chain
 
 import numpy as np
+from pydantic import Field
 
 from gaugeline.auth.workspace import Workspace, authorize
 from gaugeline.core.answer import Answer
@@ -166,6 +167,7 @@ class Outcome(ResultModel):
     fails: int
     errors: int  # calls that failed, and answers that lack a score
     reasons: list[str]
+    call_errors: list[str] = Field(exclude=True)  # the reasons that are codes of failed calls
     answer: str
     latency_ms: float | None  # these two are means
     cost: float | None
@@ -410,6 +412,7 @@ def _outcome(run: Run, record: CaseRecord, side: ShownAnswer | None) -> Outcome:
         fails=passed.count(False),
         errors=passed.count(None) if record.metrics or errors else 0,
         reasons=list(dict.fromkeys([*case_causes(_failures(run, record)), *errors])),
+        call_errors=[answer.error.code for answer in answers if answer.error],
         answer=_answer_text(side.answer) if side else "",
         latency_ms=_mean(answer.latency_ms for answer in answers if answer.timeouts or not answer.error),
         cost=_mean(answer.cost for answer in answers),

@@ -20,7 +20,7 @@ from gaugeline.core.sentences import Sentence
 from gaugeline.core.suite import VERDICTS
 from gaugeline.db.store import Store
 from gaugeline.reports.data import answer_rows
-from gaugeline.reports.models import PROBLEM_STATISTICS
+from gaugeline.reports.wording import PROBLEM_STATISTICS
 from gaugeline.runs.archive.importing import find_or_import_run
 from gaugeline.runs.lease import HEARTBEAT_SECONDS, MAX_MISSED_HEARTBEATS
 from gaugeline.runs.lookup import RunRef

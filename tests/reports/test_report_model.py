@@ -10,6 +10,7 @@ from xml.etree import ElementTree
 import openpyxl
 import pytest
 
+from gaugeline.scorers.reasons import explain_error, explain_reason
 from support.hooks import Hook
 from support.labelling import judged_run, kind_judge, label_truly
 from support.reviewing import label
@@ -253,3 +254,33 @@ def test_a_suggested_rule_is_set_as_code_in_html(two_runs, reports, project):
     reports("new", "--against", "old")
     whys = "".join(re.findall('class="why">(.*)', (project.folder / "r.html").read_text(encoding="utf-8")))
     assert "<code>" in whys and "`" not in whys
+
+
+@pytest.mark.parametrize("language", ["en", "zh"])
+def test_every_view_explains_its_reason_codes(two_runs, views, reports, project, language):
+    two_runs([BROKE] * 12 + [RIGHT | {"new": "crash"}] + [RIGHT] * 7)
+    shown, alone = views(language=language), reports("new", "--language", language)
+    del shown["notice"], alone[".xml"]
+    for meaning in (explain_reason("mismatch", language), explain_error("exception", language)):
+        assert not lacking(shown, re.escape(meaning)) and not lacking(alone, re.escape(meaning))
+    assert explain_reason("mismatch") in squeezed(project.cli("runs", "show", "new").out)
+
+
+def test_false_alarms_are_called_an_assumption_without_repeats(two_runs, project):
+    two_runs([BROKE, {"old": "no", "new": "yes"}, RIGHT] * 10)
+    gated = project.cli("gate", "old", "new")
+    assert "Without repeats, this estimate treats" in squeezed(gated.out)
+    assert "noise_is_assumed" not in project.cli("gate", "old", "new", "--json").json["sensitivity"]
+    for name in ("old", "new"):
+        project.cli("run", "suite.yaml", "--target", name, "--name", f"{name}2", "--repeats", "2")
+    assert "Without repeats" not in squeezed(project.cli("gate", "old2", "new2").out)
+
+
+def test_a_verdict_of_an_earlier_release_is_reported_in_chinese(project, reports, monkeypatch):
+    monkeypatch.delenv("GAUGELINE_DB", raising=False)
+    stored = Path(__file__).parents[1] / "formats/0.1.0/store.db.gz"
+    project.write(".gaugeline/gaugeline.db", gzip.decompress(stored.read_bytes()))
+    release = project.cli("releases", "list", "--json").json["releases"][0]
+    shown = reports(release["candidate"], "--against", release["base"], "--language", "zh")
+    assert not lacking(shown, "从 [0-9.]+ 降至")
+    assert not [name for name, text in shown.items() if "Fell by" in text or "may drop" in text]
