@@ -3,45 +3,31 @@
 Unless `score` is set, nothing here calls a service or runs user code.
 """
 
-from collections.abc import Callable
-from collections.abc import Iterator
-from collections.abc import Sequence
-from contextlib import contextmanager
-from contextlib import suppress
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from threading import Event, Thread
+from typing import TypeVar
+
 from gaugeline.auth.queries import WorkspaceQueries
 from gaugeline.core.errors import GaugelineError
 from gaugeline.core.jsonio import digest
 from gaugeline.core.release import ReleaseStatus
 from gaugeline.core.run import Run
-from gaugeline.db.cache import Cache
-from gaugeline.db.cache import CacheEntry
-from gaugeline.db.cache import PartKey
+from gaugeline.db.cache import Cache, CacheEntry, PartKey
 from gaugeline.db.store import Store
-from gaugeline.evaluation.comparing import compare_runs
-from gaugeline.evaluation.comparing import rank_runs
+from gaugeline.evaluation.comparing import compare_runs, rank_runs
 from gaugeline.evaluation.drift import baseline_signatures
 from gaugeline.evaluation.safeguards import earlier_baselines
-from gaugeline.reports.charts import ByLength
-from gaugeline.reports.charts import judged_by_length
-from gaugeline.reports.models import ComparisonReport
-from gaugeline.reports.models import comparison_report
+from gaugeline.reports.charts import ByLength, judged_by_length
+from gaugeline.reports.models import ComparisonReport, comparison_report
 from gaugeline.runs.lookup import cache_key
 from gaugeline.runs.queries.releases import ReleaseQueries
-from gaugeline.runs.queries.runs import RunListQueries
-from gaugeline.runs.queries.runs import RunQueries
-from gaugeline.verdicts.case_sets import Listing
-from gaugeline.verdicts.case_sets import sets_of_comparison
-from gaugeline.verdicts.case_sets import sets_of_run
-from gaugeline.verdicts.loading import load_layout
-from gaugeline.verdicts.loading import load_observations
-from gaugeline.verdicts.models import Comparison
-from gaugeline.verdicts.models import Ranking
-from gaugeline.verdicts.models import ResultModel
+from gaugeline.runs.queries.runs import RunListQueries, RunQueries
+from gaugeline.verdicts.case_sets import Listing, sets_of_comparison, sets_of_run
+from gaugeline.verdicts.loading import load_layout, load_observations
+from gaugeline.verdicts.models import Comparison, Ranking, ResultModel
 from gaugeline.verdicts.release_status import release_of_pair
-from threading import Event
-from threading import Thread
-from typing import TypeVar
-import logging
 
 MAX_IDS = 100  # cached from each list of unpaired cases
 UNPAIRED = ("added", "removed", "changed")

@@ -11,6 +11,7 @@ from pkgutil import resolve_name
 from typing import BinaryIO
 
 from gaugeline.core.errors import InputError, Location, Stopped, suggest
+from gaugeline.core.messages import msg
 from gaugeline.core.run import Run
 from gaugeline.db.store import Store
 from gaugeline.lib.tables.writing import atomic_write
@@ -56,24 +57,28 @@ def check_report_path(path: Path) -> None:
     """Refuses, before any work is done, a path that `write_report` could not write."""
     where = Location(path)
     if path.suffix.lower() not in WRITERS:
-        problem = f"there is no report format {path.suffix!r}" if path.suffix else "a report's name needs a suffix"
-        raise InputError(problem, where=where, hint=suggest(path.suffix, WRITERS))
+        problem = (
+            msg("there is no report format {suffix!r}", suffix=path.suffix)
+            if path.suffix
+            else "the report's file name needs a suffix, such as .html"
+        )
+        raise InputError(problem, code="unknown_report_format", where=where, hint=suggest(path.suffix, WRITERS))
     try:
         place = Path(os.path.realpath(path))
         with suppress(FileNotFoundError, NotADirectoryError):
             place.stat()  # from Python 3.14, `exists` hides that a name is too long
         folder = next(parent for parent in place.parents if parent.exists())
         if place.exists() and not place.is_file():
-            problem = "it is a folder" if place.is_dir() else "it is not an ordinary file"
+            problem = msg("it is a folder") if place.is_dir() else msg("it is not an ordinary file")
         elif not folder.is_dir():
-            problem = f"{folder} is not a folder"
+            problem = msg("{folder} is not a folder", folder=folder)
         elif not os.access(folder, os.W_OK | os.X_OK) or (place.exists() and not os.access(place, os.W_OK)):
-            problem = "permission denied"
+            problem = msg("permission denied")
         else:
             return
     except OSError as error:
         problem = str(error.strerror)
-    raise InputError(f"cannot write the report: {problem}", where=where)
+    raise InputError("cannot write the report: {problem}", code="report_path_unwritable", problem=problem, where=where)
 
 
 def write_report(subject: ReportInput, path: Path, language: str | None = None) -> None:
@@ -88,7 +93,8 @@ def write_report(subject: ReportInput, path: Path, language: str | None = None) 
                     shutil.copymode(path, draft)
                 writer(subject, file, language)
         except OSError as error:  # the path was checked, so this is no bad input
-            raise Stopped(f"cannot write the report: {error.strerror}", where=Location(path)) from error
+            message = "writing the report failed: {cause}"
+            raise Stopped(message, code="report_write_failed", cause=error.strerror, where=Location(path)) from error
 
 
 def _refuse_to_replace_cases(run: Run, path: Path) -> None:
@@ -96,4 +102,5 @@ def _refuse_to_replace_cases(run: Run, path: Path) -> None:
     sources = [*suite.dataset, *(source for task in suite.task_tree.values() for source in task.dataset)]
     files = [suite.folder / source.file for source in sources if source.file]
     if path.exists() and any(file.exists() and file.samefile(path) for file in files):
-        raise InputError("the report would replace the suite's cases", where=Location(path), hint="Name another file.")
+        message = "the report would overwrite the file that holds the suite's cases"
+        raise InputError(message, code="report_replaces_cases", where=Location(path), hint="Choose another file name.")

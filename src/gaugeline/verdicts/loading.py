@@ -232,7 +232,9 @@ def matching_slots(store: Store, run: Run, where: Where) -> set[int]:
     slots = {slot for slot, case in enumerate(ResultQueries.of(store).cases(run)) if case.matches(where)}
     if not slots:
         wanted = " and ".join(f"{field}={' or '.join(values)}" for field, values in where.items())
+        message = "no case of run {run} has {wanted}"
+        hint = "To list the values that exist, set {option.by} to {field}."
         raise InputError(
-            f"no case of run {run.label} has {wanted}", hint=f"`--by {next(iter(where))}` lists the values."
+            message, code="no_matching_cases_in_run", run=run.label, wanted=wanted, field=next(iter(where)), hint=hint
         )
     return slots

@@ -90,8 +90,9 @@ def rank(
     shared = _keep_shared(sides, overall.rows)
     rows = np.flatnonzero(shared.any(axis=1))
     if not len(rows):
-        hint = "Runs are matched by case id and content. `gaugeline compare` of two of them lists what differs."
-        raise InputError("no case has a score in all of these runs, so they cannot be ranked", hint=hint)
+        hint = "Cases are matched by id and content. Run `gaugeline compare` on two of the runs to see what differs."
+        message = "no case has a score in all of these runs, so they cannot be ranked"
+        raise InputError(message, code="no_shared_scores", hint=hint)
     for run, summary in runs:
         if run.id in sides:
             _add_figures(listed[run.id], overall, rows, sides[run.id])

@@ -50,8 +50,12 @@ def release_of_pair(store: Store, base: Run, candidate: Run, release_id: str | N
     found = [each for each in of_pair if each.id.startswith(release_id or "")]
     if release_id and not found:
         raise NotFound(
-            f"there is no release {release_id!r} of run {candidate.label} against run {base.label}",
-            hint="`gaugeline releases list` shows the verdicts on record.",
+            "there is no verdict {release_id!r} for run {candidate} against run {base}",
+            code="unknown_release_of_pair",
+            release_id=release_id,
+            candidate=candidate.label,
+            base=base.label,
+            hint="`gaugeline releases list` shows the recorded verdicts.",
         )
     return next(iter(with_status(store, found[:1])), None)
 
