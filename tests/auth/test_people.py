@@ -10,7 +10,7 @@ import pytest
 from sqlalchemy import select
 
 import gaugeline
-from gaugeline.auth.queries import TRIES_PER_ACCOUNT, TRIES_PER_ADDRESS, CredentialQueries, UserQueries
+from gaugeline.auth.queries import ATTEMPTS_PER_ACCOUNT, ATTEMPTS_PER_ADDRESS, CredentialQueries, UserQueries
 from gaugeline.db.schema import metadata
 from gaugeline.runs.queries.labels import LabelQueries
 from gaugeline.runs.queries.runs import RunQueries
@@ -94,12 +94,12 @@ def test_a_wrong_password_tells_nothing_about_the_name(site):
 
 def test_guesses_are_throttled_by_account_and_by_address(site, store, monkeypatch):
     enrol("guessed", password=PASSWORD)
-    for number in range(TRIES_PER_ACCOUNT - 1):
+    for number in range(ATTEMPTS_PER_ACCOUNT - 1):
         assert UserQueries.of(store).begin_attempt("guessed", f"192.0.2.{number}")
     assert [sign_in(site, "Guessed", each).status for each in ("wrong", PASSWORD)] == [401, 429]
     assert admin(site.project, "person", "password", "guessed").code == 0
 
-    for number in range(TRIES_PER_ADDRESS):
+    for number in range(ATTEMPTS_PER_ADDRESS):
         assert UserQueries.of(store).begin_attempt(f"name{number}", "192.0.2.99")
     assert sign_in(site, "guessed", **{"X-Forwarded-For": "192.0.2.99"}).status == 429
     assert sign_in(site, "guessed").status == 303

@@ -1,4 +1,4 @@
-"""Writes the audit, without letting it slow a page or fill up from polling."""
+"""Writes the audit log, without slowing pages down or filling it with repeated reads."""
 
 import logging
 import re
@@ -17,7 +17,7 @@ from gaugeline.db.database import Database
 from gaugeline.db.store import Store
 
 QUIET_SECONDS = 300  # the same read or refusal is recorded once in this time
-PATIENCE_SECONDS = 0.25  # for the record of a read, which on SQLite may be queued behind a large import
+MAX_WAIT_SECONDS = 0.25  # for the record of a read, which on SQLite may be queued behind a large import
 MAX_REMEMBERED = 10_000
 MAX_SUBJECT = 200  # characters, for each of an event's subjects
 MAX_SUBJECTS = 200
@@ -27,8 +27,8 @@ _lock = Lock()
 _writer = ThreadPoolExecutor(1, "audit")
 
 
-def described(subjects: Iterable[object]) -> str:
-    """A run that is passed as an object is left out, since looking it up names it."""
+def describe_subjects(subjects: Iterable[object]) -> str:
+    """Return an event's subjects as one line, without secrets. A run object is skipped, since its lookup logs it."""
     texts = (str(each) for each in subjects if each is not None and not hasattr(each, "id"))
     hide = KeyHider()
     hidden = (re.sub(SECRET_PATTERN, "[a token]", hide(text)) for text in list(dict.fromkeys(texts))[:MAX_SUBJECTS])
@@ -36,43 +36,44 @@ def described(subjects: Iterable[object]) -> str:
 
 
 def record(store: Store, event: Event, *, changes: bool) -> None:
-    if not store.database.used and event.outcome != "refused":  # the verb worked on files alone
+    """Log an event. Changes are always logged; reads and refusals only where the store has accounts."""
+    if not store.database.used and event.outcome != "refused":  # the function worked on files alone
         return
     if store.database.read_only:  # it can still be read and exported
         return
     if changes:
         AuditLogQueries.of(store).add(event)
         return
-    mark = event.model_dump_json(exclude={"at"})
+    event_key = event.model_dump_json(exclude={"at"})
     repeatable = not (event.action.endswith(".export") and event.outcome == "done")
-    # Someone who is alone with their store is not watched reading it.
-    if not UserQueries.of(store).any() or (repeatable and not _first_in_a_while(store.database, mark)):
+    # Reads are not logged on a single-user store.
+    if not UserQueries.of(store).any() or (repeatable and not _is_first_recently(store.database, event_key)):
         return
     if not store.served:  # without the thread, which a forked process would wait for in vain
-        _add(store, event, mark)
+        _add(store, event, event_key)
         return
     with suppress(TimeoutError):  # it is written as soon as the store is free
-        _writer.submit(_add, store, event, mark).result(PATIENCE_SECONDS)
+        _writer.submit(_add, store, event, event_key).result(MAX_WAIT_SECONDS)
 
 
-def _add(store: Store, event: Event, mark: str) -> None:
+def _add(store: Store, event: Event, event_key: str) -> None:
     try:
         AuditLogQueries.of(store).add(event)
     except Exception:
-        if store.served:  # the request may no longer be waiting to hear of it
-            logging.getLogger("gaugeline").error("the audit could not record %s by %s", event.action, event.actor)
+        if store.served:  # the request may have finished already
+            logging.getLogger("gaugeline").error("the audit log could not record %s by %s", event.action, event.actor)
         with _lock:
-            _recent.get(store.database, {}).pop(mark, None)
+            _recent.get(store.database, {}).pop(event_key, None)
         raise
 
 
-def _first_in_a_while(database: Database, mark: str) -> bool:
+def _is_first_recently(database: Database, event_key: str) -> bool:
     now = time.monotonic()
     with _lock:
         recent = _recent.setdefault(database, {})
-        if recent.get(mark, now) > now:
+        if recent.get(event_key, now) > now:
             return False
         if len(recent) >= MAX_REMEMBERED:
             recent.clear()
-        recent[mark] = now + QUIET_SECONDS
+        recent[event_key] = now + QUIET_SECONDS
     return True

@@ -1,8 +1,8 @@
-"""Who a request comes from: the owner or a person with an account, by a token or a browser session.
+"""Authenticates a request: as the owner or as a person with an account, by a token or a browser session.
 
-A browser's session secret travels in two halves, and a request needs both. One is a cookie, which a browser also sends
-to other ports of the host. The other is the session key, which it sends only to this port, as HTTP Basic credentials.
-Any other client runs no script and visits no other port unasked, so its cookie holds the whole secret.
+A browser's session secret has two halves, and a request needs both. One is a cookie, which a browser also sends to
+other ports of the host. The other is the session key, which it sends only to this port, as HTTP Basic credentials.
+Other clients run no scripts and do not wander to other ports, so their cookie holds the whole secret.
 """
 
 import hmac
@@ -28,7 +28,7 @@ WORKSPACE_HEADER = "gaugeline-workspace"
 
 
 class Authenticator:
-    """Each way in gives a seat in a workspace, or None. They query the store, so keep them off the event loop."""
+    """Finds the principal of a request. Its methods query the database, so call them outside the event loop."""
 
     def __init__(self, owner: Workspace, token: str | None, hosts: Iterable[str]) -> None:
         store = Store(owner.store.database, owner.store.workspace, served=True)
@@ -40,7 +40,7 @@ class Authenticator:
         self._hosts = {"localhost", *(host.lower() for host in hosts)}
 
     def answers_to(self, host: str) -> bool:
-        """Against DNS rebinding, which needs a name: an address is always our own."""
+        """Return whether the Host header is allowed. This stops DNS rebinding, which cannot use a bare IP address."""
         try:
             parts = urlsplit(f"//{host}")
             name, _ = parts.hostname or "", parts.port  # a port that is no number raises
@@ -68,14 +68,14 @@ class Authenticator:
         return principal_for(self.owner(request), secret, wanted, session=True)
 
     def sign_in(self, token: str, request: Request) -> str | None:
-        """Returns the secret of a new session of the owner's, or None if the token is wrong."""
+        """Start a session for the owner and return its secret, or None if the token is wrong."""
         if not (_same(token, self.link_key) or _same(token, self._token)):
             return None
         return sign_in_owner(self.owner(request), self.owner_sessions)
 
 
 def session_key(request: Request) -> str:
-    """The password of the request's Basic credentials, if it has any."""
+    """Return the password of the request's Basic credentials, or an empty string."""
     scheme, _, credentials = request.headers.get("authorization", "").partition(" ")
     try:
         return b64decode(credentials).decode().partition(":")[2] if scheme.lower() == "basic" else ""
@@ -88,7 +88,7 @@ def session_cookie(request: Request) -> str:
 
 
 def session_secret(request: Request, key: str) -> str:
-    """Joins the cookie and the key. A browser's cookie is half a secret, so alone it fails whoever sends it."""
+    """Join the cookie and the key. A browser's cookie is half a secret, so it is useless on its own."""
     if not (cookie := session_cookie(request)).startswith(SESSION_PREFIX):
         return ""
     if len(key) == KEY_LENGTH:
@@ -97,7 +97,7 @@ def session_secret(request: Request, key: str) -> str:
 
 
 def is_browser(request: Request) -> bool:
-    """Every browser says "Gecko". "Mozilla" would not do, as PowerShell and monitoring services say that too."""
+    """Detect a browser by "Gecko", since PowerShell and monitoring services also send "Mozilla"."""
     return "Gecko" in request.headers.get("user-agent", "")
 
 
@@ -122,7 +122,7 @@ def choose_workspace(name: str, request: Request, response: Response) -> None:
 
 
 def _address(request: Request) -> str:
-    """One IPv6 host has a whole /64 to itself."""
+    """Return the client's address. For IPv6 that is its /64 network, since one host can use all of it."""
     try:
         address = ip_address(request.client.host if request.client else "")
     except ValueError:
@@ -145,4 +145,4 @@ async def _workspace(request: Request) -> Workspace:
     return workspace
 
 
-WorkspaceDep = Annotated[Workspace, Depends(_workspace)]  # pass it to every verb, as `workspace=`
+WorkspaceDep = Annotated[Workspace, Depends(_workspace)]  # pass it to every service function, as `workspace=`

@@ -1,4 +1,4 @@
-"""The commands for a team's server. They act as the store's owner, in the workspace that GAUGELINE_WORKSPACE names."""
+"""The `admin` commands. They act as the store's owner, in the workspace that GAUGELINE_WORKSPACE names."""
 
 import sys
 from collections.abc import Iterator
@@ -19,57 +19,63 @@ if TYPE_CHECKING:
     from gaugeline.datasets.models import Publications
 
 
-Within = Annotated[str | None, Parameter(name="--workspace", help="By default GAUGELINE_WORKSPACE, or `default`.")]
+WorkspaceOption = Annotated[
+    str | None, Parameter(name="--workspace", help="By default GAUGELINE_WORKSPACE, or `default`.")
+]
 
 
 def add_workspace(name: str, /, *, json: AsJson = False) -> None:
     """Add a workspace. Only its members see what is in it."""
     from gaugeline.auth import service
 
-    with _place("default") as place:  # GAUGELINE_WORKSPACE may already name the new one
-        _show_team(service.add_workspace(name, workspace=place), json)
+    with _open_workspace("default") as local:  # GAUGELINE_WORKSPACE may already name the new one
+        _show_team(service.add_workspace(name, workspace=local), json)
 
 
 def list_workspaces(*, json: AsJson = False) -> None:
     """List the workspaces."""
     from gaugeline.auth import service
 
-    with _place("default") as place:
-        result = service.list_workspaces(workspace=place)
+    with _open_workspace("default") as local:
+        result = service.list_workspaces(workspace=local)
     if json:
         return show_json(result)
     rows = ((each.workspace, str(len(each.members)), _signers(each)) for each in result.workspaces)
     return show_table(("workspace", "members", "may sign off"), rows, empty="")
 
 
-def set_member(name: str, role: str, /, *, workspace: Within = None, json: AsJson = False) -> None:
+def set_member(name: str, role: str, /, *, workspace: WorkspaceOption = None, json: AsJson = False) -> None:
     """Give someone a role: viewer, reviewer, editor or admin."""
     from gaugeline.auth import service
 
-    with _place(workspace) as place:
-        _show_team(service.set_member(name, role, workspace=place), json)
+    with _open_workspace(workspace) as local:
+        _show_team(service.set_member(name, role, workspace=local), json)
 
 
-def list_members(*, workspace: Within = None, json: AsJson = False) -> None:
+def list_members(*, workspace: WorkspaceOption = None, json: AsJson = False) -> None:
     """List the members."""
     from gaugeline.auth import service
 
-    with _place(workspace) as place:
-        _show_team(service.list_members(workspace=place), json)
+    with _open_workspace(workspace) as local:
+        _show_team(service.list_members(workspace=local), json)
 
 
-def remove_member(name: str, /, *, workspace: Within = None, json: AsJson = False) -> None:
+def remove_member(name: str, /, *, workspace: WorkspaceOption = None, json: AsJson = False) -> None:
     """Take someone out of the workspace, and revoke their tokens for it."""
     from gaugeline.auth import service
 
-    with _place(workspace) as place:
-        _show_team(service.remove_member(name, workspace=place), json)
+    with _open_workspace(workspace) as local:
+        _show_team(service.remove_member(name, workspace=local), json)
 
 
 def signers(
-    *, role: list[str] | None = None, person: list[str] | None = None, workspace: Within = None, json: AsJson = False
+    *,
+    role: list[str] | None = None,
+    person: list[str] | None = None,
+    workspace: WorkspaceOption = None,
+    json: AsJson = False,
 ) -> None:
-    """Say who may sign off, in place of those who might before. At first, admins may.
+    """Set who may sign off, replacing the earlier setting. By default, admins may.
 
     Parameters
     ----------
@@ -81,9 +87,10 @@ def signers(
     from gaugeline.auth import service
 
     if not (role or person):
-        raise InputError("give --role or --person", hint="`gaugeline admin member list` shows who may sign off now.")
-    with _place(workspace) as place:
-        _show_team(service.set_signers(roles=role or (), people=person or (), workspace=place), json)
+        hint = "`gaugeline admin member list` shows who may sign off now."
+        raise InputError("give {option.role} or {option.person}", code="no_signers_given", hint=hint)
+    with _open_workspace(workspace) as local:
+        _show_team(service.set_signers(roles=role or (), people=person or (), workspace=local), json)
 
 
 def create_token(
@@ -93,7 +100,7 @@ def create_token(
     person: str,
     scope: list[str] | None = None,
     days: int = 90,
-    workspace: Within = None,
+    workspace: WorkspaceOption = None,
     json: AsJson = False,
 ) -> None:
     """Make a token, and print it this once.
@@ -112,49 +119,49 @@ def create_token(
     """
     from gaugeline.auth import service
 
-    with _place(workspace) as place:
-        made = service.create_token(name, person=person, scopes=scope or ["read"], days=days, workspace=place)
+    with _open_workspace(workspace) as local:
+        made = service.create_token(name, person=person, scopes=scope or ["read"], days=days, workspace=local)
     if json:
         return show_json(made)
     echo(f"Token {made.id} works in {made.workspace} until {made.expires_at:%Y-%m-%d}. It is shown once:", aside=True)
     return echo(made.token)
 
 
-def list_tokens(*, workspace: Within = None, json: AsJson = False) -> None:
+def list_tokens(*, workspace: WorkspaceOption = None, json: AsJson = False) -> None:
     """List the workspace's tokens that still work."""
     from gaugeline.auth import service
 
-    with _place(workspace) as place:
-        result = service.list_tokens(workspace=place)
+    with _open_workspace(workspace) as local:
+        result = service.list_tokens(workspace=local)
     if json:
         return show_json(result)
     rows = ((it.id, it.name, it.person, " ".join(it.scopes), f"{it.expires_at:%Y-%m-%d}") for it in result.tokens)
     return show_table(("id", "name", "person", "scopes", "expires"), rows, empty="This workspace has no tokens.")
 
 
-def revoke(token_id: str, /, *, workspace: Within = None, json: AsJson = False) -> None:
+def revoke(token_id: str, /, *, workspace: WorkspaceOption = None, json: AsJson = False) -> None:
     """Revoke a token, by the id in the list."""
     from gaugeline.auth import service
 
-    with _place(workspace) as place:
-        gone = service.revoke_token(token_id, workspace=place)
+    with _open_workspace(workspace) as local:
+        gone = service.revoke_token(token_id, workspace=local)
     return show_json(gone) if json else echo(f"Revoked {gone.id}, {gone.person}'s token {gone.name!r}.")
 
 
-def publish(name: str, /, *, workspace: Within = None, json: AsJson = False) -> None:
+def publish(name: str, /, *, workspace: WorkspaceOption = None, json: AsJson = False) -> None:
     """Let every workspace read and run all versions of a dataset, as WORKSPACE:NAME."""
     from gaugeline.datasets.service import versions
 
-    with _place(workspace) as place:
-        _show_published(versions.publish_dataset(name, workspace=place), json)
+    with _open_workspace(workspace) as local:
+        _show_published(versions.publish_dataset(name, workspace=local), json)
 
 
-def withdraw(name: str, /, *, workspace: Within = None, json: AsJson = False) -> None:
+def withdraw(name: str, /, *, workspace: WorkspaceOption = None, json: AsJson = False) -> None:
     """Stop publishing a dataset. Other workspaces keep the versions that they have used."""
     from gaugeline.datasets.service import versions
 
-    with _place(workspace) as place:
-        _show_published(versions.withdraw_dataset(name, workspace=place), json)
+    with _open_workspace(workspace) as local:
+        _show_published(versions.withdraw_dataset(name, workspace=local), json)
 
 
 def list_published(*, json: AsJson = False) -> None:
@@ -186,7 +193,7 @@ def audit(
     action
         Such as run.export, or either half of that.
     outcome
-        Only what ended so.
+        Only events with this outcome.
     since
         A date or time, such as 2027-01-31 or 2027-01-31T09:00:00, in this machine's zone.
     until
@@ -201,8 +208,8 @@ def audit(
     wanted = EventFilter(
         None, storable(" ".join(words)), storable(actor), storable(action), outcome or "", since, until
     )
-    with _place(workspace) as place:
-        result = service.search_audit(wanted, everywhere=not workspace, limit=limit, workspace=place)
+    with _open_workspace(workspace) as local:
+        result = service.search_audit(wanted, everywhere=not workspace, limit=limit, workspace=local)
     if json:
         return show_json(result)
     rows = (
@@ -235,11 +242,11 @@ def move(*, to: str, json: AsJson = False) -> None:
 
 
 @contextmanager
-def _place(name: str | None) -> Iterator["Workspace"]:
+def _open_workspace(name: str | None) -> Iterator["Workspace"]:
     from gaugeline.auth.workspace import Workspace
 
-    with closing(Workspace.local(name=name)) as place:
-        yield place
+    with closing(Workspace.local(name=name)) as local:
+        yield local
 
 
 def _signers(team: "Team") -> str:
@@ -286,7 +293,7 @@ def list_people(*, json: AsJson = False) -> None:
     result = service.list_people()
     if json:
         return show_json(result)
-    rows = ((each.name, _standing(each)) for each in result.people)
+    rows = ((each.name, _describe_account(each)) for each in result.people)
     return show_table(
         ("name", "standing"), rows, empty="Nobody yet. Add someone with `gaugeline admin person add NAME`."
     )
@@ -319,27 +326,28 @@ def set_person(
     from gaugeline.auth import service
 
     if server_admin is None and disabled is None:
-        raise InputError("give one of --disabled, --enabled, --server-admin and --no-server-admin")
+        message = "give one of {option.disabled}, {option.enabled}, {option.server_admin} and {option.no_server_admin}"
+        raise InputError(message, code="no_account_change")
     _show_person(service.change_person(name, server_admin=server_admin, disabled=disabled), json)
 
 
 def _password() -> str:
-    """Never an argument, which the shell's history and the list of processes would show."""
+    """Read a password. It is never an argument, which the shell's history and the process list would show."""
     if not sys.stdin.isatty():
         return sys.stdin.readline().rstrip("\r\n")
     try:
         if (typed := getpass("Password: ")) == getpass("The same again: "):
             return typed
     except EOFError:
-        raise InputError("no password was typed") from None
-    raise InputError("the two passwords differ")
+        raise InputError("no password was typed", code="no_password_typed") from None
+    raise InputError("the two passwords differ", code="passwords_differ")
 
 
-def _standing(person: "Person") -> str:
+def _describe_account(person: "Person") -> str:
     marks = {"disabled": person.disabled, "server admin": person.server_admin, "no password": not person.has_password}
     roles = [f"{role} of {name}" for name, role in sorted(person.roles.items())]
     return ", ".join([*(mark for mark, holds in marks.items() if holds), *roles]) or "in no workspace"
 
 
 def _show_person(person: "Person", json: bool) -> None:
-    return show_json(person) if json else echo(f"{person.name}: {_standing(person)}")
+    return show_json(person) if json else echo(f"{person.name}: {_describe_account(person)}")

@@ -1,4 +1,4 @@
-"""TODO: say what this module is for."""
+"""Accounts, roles, token scopes, credentials and the events of the audit log."""
 
 from typing import Literal
 from unicodedata import normalize

@@ -1,4 +1,4 @@
-"""Passwords are kept as Argon2id hashes, with the library's settings: 64 MB and three passes."""
+"""Hashes passwords with Argon2id, with the library's settings: 64 MB and three passes."""
 
 import secrets
 from functools import cache
@@ -9,26 +9,29 @@ from argon2.exceptions import VerificationError
 
 from gaugeline.core.errors import InputError
 
-SHORTEST, LONGEST = 12, 1024  # characters
+MIN_LENGTH, MAX_LENGTH = 12, 1024  # characters
 
 
 def hash_password(password: str) -> str:
-    if not SHORTEST <= len(password) <= LONGEST or not password.strip():
-        raise InputError(f"a password must have {SHORTEST} to {LONGEST:,} characters", hint="A few words will do.")
-    return PasswordHasher().hash(_plain(password))
+    if not MIN_LENGTH <= len(password) <= MAX_LENGTH or not password.strip():
+        message = "a password must have {shortest} to {limit:,} characters"
+        raise InputError(
+            message, code="password_length", shortest=MIN_LENGTH, limit=MAX_LENGTH, hint="A few words will do."
+        )
+    return PasswordHasher().hash(_normalized(password))
 
 
 def verify_password(password: str, password_hash: str | None) -> bool:
-    """It takes as long without a hash, so the time does not tell whether an account exists."""
+    """Check a password. It takes as long without a hash, so timing does not reveal whether an account exists."""
     decoy = _decoy()
     try:
-        return PasswordHasher().verify(password_hash or decoy, _plain(password))
+        return PasswordHasher().verify(password_hash or decoy, _normalized(password))
     except VerificationError:
         return False
 
 
-def _plain(password: str) -> bytes:
-    """An input method may type full-width letters and digits."""
+def _normalized(password: str) -> bytes:
+    """Normalize a password, since an input method may type full-width letters and digits."""
     return normalize("NFKC", password).encode(errors="surrogatepass")
 
 

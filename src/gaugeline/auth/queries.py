@@ -1,4 +1,4 @@
-"""Accounts, their roles, and recent tries of their passwords."""
+"""The SQL for accounts, credentials, workspaces and the audit log. These queries see the whole server."""
 
 import hmac
 import secrets
@@ -18,11 +18,13 @@ from gaugeline.db.schema import sign_in_attempts as attempts
 from gaugeline.db.store import Queries
 
 THROTTLE_SECONDS = 15 * 60
-TRIES_PER_ACCOUNT = 10
-TRIES_PER_ADDRESS = 30
+ATTEMPTS_PER_ACCOUNT = 10
+ATTEMPTS_PER_ADDRESS = 30
 
 
 class UserQueries(Queries):
+    """Accounts, their roles, and recent sign-in attempts."""
+
     def any(self) -> bool:
         with self._database.reading() as connection:
             return connection.scalar(select(people.c.name).limit(1)) is not None
@@ -41,14 +43,14 @@ class UserQueries(Queries):
         return next(iter(self.all(name)), None)
 
     def add(self, name: str, password_hash: str | None, *, server_admin: bool) -> bool:
-        """False if the name is taken."""
+        """Add an account. Return False if the name is taken."""
         row = {"name": name, "password_hash": password_hash, "server_admin": server_admin, "disabled": False}
         statement = self._database.insert(people).values(row).on_conflict_do_nothing().returning(people.c.name)
         with self._database.writing() as connection:
             return connection.scalar(statement) is not None
 
     def change(self, name: str, *, server_admin: bool, disabled: bool) -> None:
-        """Disabling revokes the person's sessions and tokens for good."""
+        """Update an account. Disabling it revokes its sessions and tokens for good."""
         with self._database.writing() as connection:
             named = update(people).where(people.c.name == name)
             connection.execute(named.values(server_admin=server_admin, disabled=disabled))
@@ -56,21 +58,21 @@ class UserQueries(Queries):
                 connection.execute(delete(credentials).where(credentials.c.person == name))
 
     def password_hash(self, name: str) -> str | None:
-        """None unless the person may sign in."""
+        """Return the password's hash, or None if the person may not sign in."""
         query = select(people.c.password_hash).where(people.c.name == name, ~people.c.disabled)
         with self._database.reading() as connection:
             found: str | None = connection.scalar(query)
         return found
 
     def set_password(self, name: str, password_hash: str) -> None:
-        """Lifts the throttle, and revokes sessions and tokens: whoever knew the old password could have made some."""
+        """Set a password, lift the throttle, and revoke the sessions and tokens that the old one could have made."""
         with self._database.writing() as connection:
             connection.execute(update(people).where(people.c.name == name).values(password_hash=password_hash))
             connection.execute(delete(credentials).where(credentials.c.person == name))
             connection.execute(delete(attempts).where(attempts.c.account == digest(name)))
 
     def set_role(self, name: str, workspace: str, role: Role | None) -> None:
-        """Without a role the person leaves the workspace, and their tokens for it are revoked."""
+        """Set a role. With None the person leaves the workspace, and their tokens for it are revoked."""
         with self._database.writing() as connection:
             if role:
                 statement = self._database.insert(members).values(person=name, workspace=workspace, role=role)
@@ -82,17 +84,17 @@ class UserQueries(Queries):
                 connection.execute(delete(table).where(table.c.person == name, table.c.workspace == workspace))
 
     def begin_attempt(self, name: str, address: str) -> str | None:
-        """Its id, or None if there have been too many. It counts as wrong until `forget_attempt`.
+        """Record a sign-in attempt and return its id, or None if there have been too many.
 
-        It is counted before the password is checked, so that tries which arrive together gain nothing.
+        It counts as failed until `forget_attempt`, so that concurrent attempts cannot get past the limit.
         """
-        if self._spare_tries(name, address) <= 0:
+        if self._attempts_left(name, address) <= 0:
             return None
         attempt, now = secrets.token_hex(8), time.time()
         with self._database.writing() as connection:
             connection.execute(delete(attempts).where(attempts.c.at < now - THROTTLE_SECONDS))
             connection.execute(insert(attempts).values(id=attempt, account=digest(name), address=address, at=now))
-        if self._spare_tries(name, address) >= 0:
+        if self._attempts_left(name, address) >= 0:
             return attempt
         self.forget_attempt(attempt)
         return None
@@ -101,27 +103,29 @@ class UserQueries(Queries):
         with self._database.writing() as connection:
             connection.execute(delete(attempts).where(attempts.c.id == attempt))
 
-    def _spare_tries(self, name: str, address: str) -> int:
+    def _attempts_left(self, name: str, address: str) -> int:
         counts = (
             func.count().filter(each) for each in (attempts.c.account == digest(name), attempts.c.address == address)
         )
         query = select(*counts).where(attempts.c.at >= time.time() - THROTTLE_SECONDS)
         with self._database.reading() as connection:
             of_account, of_address = list(connection.execute(query).one())
-        return int(min(TRIES_PER_ACCOUNT - of_account, TRIES_PER_ADDRESS - of_address))
+        return int(min(ATTEMPTS_PER_ACCOUNT - of_account, ATTEMPTS_PER_ADDRESS - of_address))
 
 
-TOKEN_PREFIX = "gaugeline_"  # by which a scanner for leaked secrets can know one
+TOKEN_PREFIX = "gaugeline_"  # lets secret scanners recognize a token
 SECRET_PATTERN = TOKEN_PREFIX + "[0-9a-f]{64}"
 SESSION_PREFIX = TOKEN_PREFIX + "session_"
 _OWNER_SESSION = "owner_session"
 
 
 class CredentialQueries(Queries):
+    """API tokens and sessions. A secret is long and random, so storing a fast digest of it is safe."""
+
     def issue(
         self, person: str, lasts: timedelta, workspace: str | None = None, name: str = "", scopes: Sequence[str] = ()
     ) -> tuple[Credential, str]:
-        """Returns a token, or without a workspace a session, and its secret. The secret cannot be read again."""
+        """Create a token, or without a workspace a session. Return it with its secret, which cannot be read again."""
         secret, now = _new_secret(TOKEN_PREFIX if workspace else SESSION_PREFIX), datetime.now(UTC)
         row = {"id": secrets.token_hex(6), "person": person, "workspace": workspace}
         made = Credential.model_validate(
@@ -137,7 +141,7 @@ class CredentialQueries(Queries):
         return next(iter(self._valid(credentials.c.digest == _digest(secret))), None)
 
     def tokens(self) -> list[Credential]:
-        """Oldest first."""
+        """Return the valid tokens, oldest first."""
         return sorted(self._valid(credentials.c.workspace.is_not(None)), key=lambda each: each.created_at)
 
     def revoke(self, credential: Credential) -> None:
@@ -151,16 +155,16 @@ class CredentialQueries(Queries):
 
 
 class OwnerSessions:
-    """The browser sessions of the store's owner, who has no account. They hold only while the server keeps its token.
+    """The browser sessions of the store's owner, who has no account. They are valid until the server's token changes.
 
-    They are rows of the server-wide table of registered things, with the time of expiry as their body.
+    They are stored in the server-wide `registered` table, with the expiry time as their body.
     """
 
     def __init__(self, database: Database, token: str) -> None:
         self._database, self._token = database, token
 
     def start(self, lasts: timedelta) -> str:
-        """Returns the new session's secret."""
+        """Start a session and return its secret."""
         secret, now = _new_secret(SESSION_PREFIX), datetime.now(UTC)
         row = {"kind": _OWNER_SESSION, "name": self._name(secret), "body": (now + lasts).isoformat()}
         with self._database.cache.writing() as connection:
@@ -192,8 +196,10 @@ def _digest(secret: str) -> str:
 
 
 class WorkspaceQueries(Queries):
+    """The workspaces of a server, their settings, and the datasets that they publish."""
+
     def all(self) -> dict[str, Signers]:
-        """The default one first, and then by name."""
+        """Return who may sign off in each workspace, with the default workspace first."""
         with self._database.reading() as connection:
             rows = sorted(connection.execute(select(workspaces)))
         return {DEFAULT_WORKSPACE: Signers()} | {name: Signers.model_validate_json(body) for name, body in rows}
@@ -210,7 +216,7 @@ class WorkspaceQueries(Queries):
             connection.execute(statement.on_conflict_do_update(index_elements=["name"], set_=setting))
 
     def published(self) -> list[tuple[str, str]]:
-        """Each is a workspace and the name of its dataset."""
+        """Return the workspace and the name of each published dataset."""
         with self._database.reading() as connection:
             return sorted((workspace, name) for workspace, name in connection.execute(select(published)))
 
@@ -229,8 +235,10 @@ EVENTS_PER_QUERY = 1000
 
 @dataclass(frozen=True)
 class EventFilter:
+    """Selects events of the audit log. An empty field matches every event."""
+
     workspace: str | None = None  # None is all of them, and the server itself
-    words: str = ""  # each is in the actor, action, subject, way in or address
+    words: str = ""  # each must occur in the actor, action, subject, via or address
     actor: str = ""
     action: str = ""  # whole, or either half: `run.export`, `run`, `export`
     outcome: str = ""
@@ -257,6 +265,8 @@ class EventFilter:
 
 
 class AuditLogQueries(Queries):
+    """The audit log. It is append-only, and the database's triggers refuse anything else."""
+
     def add(self, event: Event) -> None:
         with self._database.writing() as connection:
             connection.execute(insert(audit), dict(event))
@@ -266,7 +276,7 @@ class AuditLogQueries(Queries):
             return connection.execute(select(func.count()).select_from(audit).where(*wanted.conditions())).scalar_one()
 
     def newest(self, wanted: EventFilter, offset: int = 0, limit: int | None = None) -> Iterator[Event]:
-        """Read a page at a time. What is added meanwhile shifts nothing."""
+        """Yield events, newest first, a page at a time. Events that are added meanwhile do not shift the pages."""
         query = select(audit).where(*wanted.conditions()).order_by(audit.c.key.desc())
         following = query.offset(offset)
         while limit is None or limit > 0:

@@ -1,4 +1,4 @@
-"""Who the caller is, and a workspace's members, published datasets and audit."""
+"""The HTTP API for the current user, a workspace's members, tokens, published datasets and the audit log."""
 
 from typing import Annotated, Literal
 
@@ -82,7 +82,7 @@ def remove_member(workspace: WorkspaceDep, person: str) -> service.Team:
 
 @router.put("/signers")
 def set_signers(workspace: WorkspaceDep, signers: Signing) -> service.Team:
-    """Replaces the roles and members who may sign off."""
+    """Replace the roles and members who may sign off."""
     return service.set_signers(**signers.model_dump(), workspace=workspace)
 
 
@@ -98,7 +98,7 @@ def revoke_token(workspace: WorkspaceDep, token_id: str) -> Credential:
 
 @router.get("/published")
 def list_published(workspace: WorkspaceDep) -> Publications:
-    """What all workspaces publish."""
+    """List the datasets that all workspaces publish."""
     return versions.list_published(workspace=workspace)
 
 
@@ -116,7 +116,7 @@ def withdraw_dataset(workspace: WorkspaceDep, dataset: str) -> Publications:
 def search_audit(
     workspace: WorkspaceDep, wanted: EventFilterDep, window: WindowDep, everywhere: bool = False
 ) -> EventPage:
-    """Newest first."""
+    """Search the audit log, newest first."""
     return service.search_audit(
         wanted, everywhere=everywhere, offset=window.offset, limit=window.limit, workspace=workspace
     )

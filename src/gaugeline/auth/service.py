@@ -1,4 +1,4 @@
-"""The verbs for accounts, workspaces, and who has which role in them."""
+"""The service functions for accounts, workspaces, roles, API tokens and the audit log."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -52,35 +52,43 @@ class Teams(BaseModel, defer_build=True):
 def add_person(
     name: str, *, password: str | None, server_admin: bool = False, workspace: Workspace | None = None
 ) -> Person:
-    """Without a password the account cannot sign in, and only holds tokens."""
+    """Add an account called `name`. With `password=None` it cannot sign in, and only holds tokens.
+
+    A `server_admin` manages accounts and workspaces, and is an admin of every workspace.
+    """
     name = normalize_name(name)
     with authorize(
         workspace, Permission.SERVER, "person.add", name, "server admin" if server_admin else None
     ) as workspace:
         if not _PERSON.fullmatch(name):
-            raise InputError("a person's name is 1 to 64 letters, digits, or any of _ . @ · -, with no space")
+            message = "a person's name must be 1 to 64 letters, digits, or any of _ . @ · -, with no space"
+            raise InputError(message, code="invalid_person_name")
         if not UserQueries.of(workspace.store).add(name, _hashed(password), server_admin=server_admin):
-            raise InputError(f"{name!r} has an account already")
+            raise InputError("{name!r} has an account already", code="account_exists", name=name)
         return find_person(workspace.store, name)
 
 
 def change_person(
     name: str, *, server_admin: bool | None = None, disabled: bool | None = None, workspace: Workspace | None = None
 ) -> Person:
-    """Disabling revokes the person's sessions and tokens. Their roles wait for their return."""
+    """Make the account `name` a `server_admin` or not, and `disabled` or not. None leaves a setting as it is.
+
+    Disabling revokes the person's sessions and tokens, and keeps their roles.
+    """
     given = {"server_admin": server_admin, "disabled": disabled}
     changes = {key: value for key, value in given.items() if value is not None}
-    told = (f"{key}={str(value).lower()}" for key, value in changes.items())
-    with authorize(workspace, Permission.SERVER, "person.change", normalize_name(name), *told) as workspace:
+    subjects = (f"{key}={str(value).lower()}" for key, value in changes.items())
+    with authorize(workspace, Permission.SERVER, "person.change", normalize_name(name), *subjects) as workspace:
         person = find_person(workspace.store, name).model_copy(update=changes)
         if workspace.logged_in and person.name == workspace.actor and (person.disabled or not person.server_admin):
-            raise InputError("this would lock you out", hint="Another server administrator can do it.")
+            message = "this would lock you out"
+            raise InputError(message, code="would_lock_out", hint="Another server administrator can do it.")
         UserQueries.of(workspace.store).change(person.name, server_admin=person.server_admin, disabled=person.disabled)
         return person
 
 
 def reset_password(name: str, password: str, *, workspace: Workspace | None = None) -> Person:
-    """Signs the person out everywhere, and revokes their tokens."""
+    """Give the account `name` a new `password`, sign it out everywhere, and revoke its tokens."""
     from gaugeline.auth.passwords import hash_password
 
     with authorize(workspace, Permission.SERVER, "person.password", normalize_name(name)) as workspace:
@@ -89,32 +97,38 @@ def reset_password(name: str, password: str, *, workspace: Workspace | None = No
 
 
 def list_people(*, workspace: Workspace | None = None) -> People:
+    """List the server's accounts and their roles."""
     with authorize(workspace, Permission.SERVER) as workspace:
         return People(people=UserQueries.of(workspace.store).all())
 
 
 def add_workspace(name: str, *, workspace: Workspace | None = None) -> Team:
+    """Add a workspace called `name`. Only its members see what is in it."""
     name = normalize_name(name)
     with authorize(workspace, Permission.SERVER, "server.add_workspace", name) as workspace:
         if not _WORKSPACE.fullmatch(name):
-            raise InputError("a workspace's name is 1 to 64 letters, digits, _ or -, with no space")
+            message = "a workspace's name must be 1 to 64 letters, digits, _ or -, with no space"
+            raise InputError(message, code="invalid_workspace_name")
         if name in WorkspaceQueries.of(workspace.store).all():
-            raise InputError(f"there is a workspace {name!r} already")
+            raise InputError("there is a workspace {name!r} already", code="workspace_exists", name=name)
         WorkspaceQueries.of(workspace.store).add(name)
         return _team(workspace.store, name)
 
 
 def list_workspaces(*, workspace: Workspace | None = None) -> Teams:
+    """List the server's workspaces and their members."""
     with authorize(workspace, Permission.SERVER) as workspace:
         return Teams(workspaces=[_team(workspace.store, name) for name in WorkspaceQueries.of(workspace.store).all()])
 
 
 def list_members(*, workspace: Workspace | None = None) -> Team:
+    """List the workspace's members, and who may sign off."""
     with authorize(workspace, Permission.ADMIN) as workspace:
         return _team(workspace.store, workspace.store.workspace)
 
 
 def set_member(name: str, role: str, *, workspace: Workspace | None = None) -> Team:
+    """Give the account `name` a `role` in the workspace: viewer, reviewer, editor or admin."""
     with authorize(workspace, Permission.ADMIN, "member.set", normalize_name(name), role) as workspace:
         store = workspace.store
         UserQueries.of(store).set_role(find_person(store, name).name, store.workspace, _role(role))
@@ -122,7 +136,7 @@ def set_member(name: str, role: str, *, workspace: Workspace | None = None) -> T
 
 
 def remove_member(name: str, *, workspace: Workspace | None = None) -> Team:
-    """Also revokes their tokens for this workspace, and takes them off its list of who may sign off."""
+    """Remove the account `name` from the workspace and its signers, and revoke its tokens for the workspace."""
     name = normalize_name(name)
     with authorize(workspace, Permission.ADMIN, "member.remove", name) as workspace:
         store = workspace.store
@@ -135,22 +149,24 @@ def remove_member(name: str, *, workspace: Workspace | None = None) -> Team:
 
 
 def set_signers(*, roles: Sequence[str] = (), people: Sequence[str] = (), workspace: Workspace | None = None) -> Team:
-    """Replaces the roles, and the members beside them, who may sign off."""
+    """Let everyone with one of `roles`, and the members in `people`, sign off. This replaces the earlier setting."""
     names = sorted(set(map(normalize_name, people)))
-    told = [*(f"role {role}" for role in roles), *names] or ["nobody"]
-    with authorize(workspace, Permission.ADMIN, "signers.set", *told) as workspace:
+    subjects = [*(f"role {role}" for role in roles), *names] or ["nobody"]
+    with authorize(workspace, Permission.ADMIN, "signers.set", *subjects) as workspace:
         team = _team(workspace.store, workspace.store.workspace)
         signers = Signers(roles=sorted(set(map(_role, roles))), people=names)
         if "reviewer" in [*signers.roles, *(_member(team, name).role for name in names)]:
-            raise InputError("a reviewer cannot sign off, since that shows the scores and versions")
+            message = "a reviewer cannot sign off, since that shows the scores and versions"
+            raise InputError(message, code="reviewer_cannot_sign_off")
         WorkspaceQueries.of(workspace.store).set_signers(team.workspace, signers)
         return _team(workspace.store, team.workspace)
 
 
 def find_person(store: Store, name: str) -> Person:
-    """It suggests no other name: a workspace's admin may not list the server's accounts."""
+    """Return an account, or raise NotFound. It suggests no name, since a workspace's admin may not list accounts."""
     if not (person := UserQueries.of(store).named(normalize_name(name))):
-        raise NotFound(f"there is no account {normalize_name(name)!r}", hint="A server administrator adds accounts.")
+        hint = "A server administrator adds accounts."
+        raise NotFound("there is no account {name!r}", code="unknown_account", name=normalize_name(name), hint=hint)
     return person
 
 
@@ -164,13 +180,14 @@ def _role(text: str) -> Role:
     for role in ROLES:
         if role == normalize_name(text):
             return role
-    raise InputError(f"{text[:100]!r} is no role", hint=suggest(text[:100], ROLES))
+    raise InputError("there is no role {text!r}", code="unknown_role", text=text[:100], hint=suggest(text[:100], ROLES))
 
 
 def _member(team: Team, name: str) -> Member:
     members = {each.name: each for each in team.members}
     if name not in members:
-        raise NotFound(f"{name!r} is no member of {team.workspace}", hint=suggest(name, members))
+        message = "{name!r} is not a member of {workspace}"
+        raise NotFound(message, code="not_a_member", name=name, workspace=team.workspace, hint=suggest(name, members))
     return members[name]
 
 
@@ -205,24 +222,39 @@ def create_token(
     days: int = DEFAULT_DAYS,
     workspace: Workspace | None = None,
 ) -> NewToken:
-    """People make their own. Only the store's owner makes one for a `person`."""
+    """Create an API token, which acts for one person in this workspace and never beyond their role.
+
+    Parameters
+    ----------
+    name
+        What the token is for.
+    person
+        Whose token it is. Only the store's owner sets this; everyone else makes their own.
+    scopes
+        Any of read, label, edit, trace, signoff and admin.
+    days
+        How long it lasts, 730 at most.
+    """
     with authorize(workspace, Permission.ACCOUNT, "token.create") as workspace:
         store = workspace.store
         if not workspace.logged_in and not person:
-            raise InputError("say whose token it is")
+            raise InputError("the token needs an owner: set {option.person}", code="token_needs_person")
         holder = find_person(store, workspace.acting_as(person))
         if not name.strip() or not name.isprintable() or len(name) > MAX_NAME_LENGTH:
-            raise InputError(f"a token's name must be printable text of 1 to {MAX_NAME_LENGTH} characters")
+            message = "a token's name must be printable text of 1 to {limit} characters"
+            raise InputError(message, code="invalid_token_name", limit=MAX_NAME_LENGTH)
         if not 1 <= days <= MAX_DAYS:
-            raise InputError(f"a token lasts 1 to {MAX_DAYS} days")
+            raise InputError("a token must last 1 to {limit} days", code="invalid_token_lifetime", limit=MAX_DAYS)
         if not scopes:
-            raise InputError("a token needs a scope", hint=suggest("", SCOPES))
+            raise InputError("a token needs a scope", code="token_needs_scope", hint=suggest("", SCOPES))
         held = permissions_of(holder, store.workspace, WorkspaceQueries.of(store).all().get(store.workspace, Signers()))
         for scope in scopes:
             if scope not in SCOPES:
-                raise InputError(f"{scope[:100]!r} is no scope", hint=suggest(scope[:100], SCOPES))
+                message = "there is no scope {scope!r}"
+                raise InputError(message, code="unknown_scope", scope=scope[:100], hint=suggest(scope[:100], SCOPES))
             if Permission(scope) not in held:
-                raise InputError(f"{holder.name} lacks the permission {scope!r} here, so their token cannot have it")
+                message = "{holder} lacks the permission {scope!r} here, so their token cannot have it"
+                raise InputError(message, code="scope_not_held", holder=holder.name, scope=scope)
         wanted = [scope for scope in SCOPES if scope in scopes]
         made, secret = CredentialQueries.of(store).issue(
             holder.name, timedelta(days), store.workspace, name.strip(), wanted
@@ -234,19 +266,21 @@ def create_token(
 
 
 def list_tokens(*, own: bool = False, workspace: Workspace | None = None) -> Tokens:
-    """All of this workspace; or one's `own`, in every workspace."""
+    """List the workspace's valid tokens or, with `own`, the user's own tokens in every workspace."""
     with authorize(workspace, Permission.ACCOUNT if own else Permission.ADMIN) as workspace:
         return Tokens(tokens=_tokens(workspace, own))
 
 
 def revoke_token(token_id: str, *, own: bool = False, workspace: Workspace | None = None) -> Credential:
+    """Revoke the token with the id `token_id`. With `own`, it is one of the user's own, in any workspace."""
     with authorize(workspace, Permission.ACCOUNT if own else Permission.ADMIN, "token.revoke", token_id) as workspace:
         for token in _tokens(workspace, own):
             if token.id == token_id:
                 CredentialQueries.of(workspace.store).revoke(token)
                 workspace.store.note_access(token.name, f"for {token.person}")
                 return token
-        raise NotFound("there is no token with that id here", hint="Give its id from the list, not the token itself.")
+        message = "there is no token with that id here"
+        raise NotFound(message, code="unknown_token", hint="Give its id from the list, not the token itself.")
 
 
 def _tokens(workspace: Workspace, own: bool) -> list[Credential]:
@@ -269,15 +303,19 @@ def search_audit(
     limit: int = 50,
     workspace: Workspace | None = None,
 ) -> EventPage:
-    """This workspace's events. `everywhere` adds the other workspaces', sign-ins and changes to accounts."""
+    """Return up to `limit` events that match `wanted`, newest first, after skipping `offset`.
+
+    `everywhere` adds the other workspaces' events, sign-ins and changes to accounts.
+    """
     if limit < 1:
-        raise InputError("--limit must be at least 1")
+        raise InputError("{option.limit} must be at least 1", code="limit_too_small")
     with authorize(workspace, Permission.SERVER if everywhere else Permission.ADMIN, "audit.read") as workspace:
-        wanted, trail = _within(workspace, wanted, everywhere), AuditLogQueries.of(workspace.store)
-        return EventPage(total=trail.count(wanted), events=list(trail.newest(wanted, offset, limit)))
+        wanted, events = _within(workspace, wanted, everywhere), AuditLogQueries.of(workspace.store)
+        return EventPage(total=events.count(wanted), events=list(events.newest(wanted, offset, limit)))
 
 
 def every_event(wanted: EventFilter, *, everywhere: bool, workspace: Workspace) -> Iterator[Event]:
+    """Yield all events that match `wanted`, for an export."""
     with authorize(workspace, Permission.SERVER if everywhere else Permission.ADMIN, "audit.export") as workspace:
         return AuditLogQueries.of(workspace.store).newest(_within(workspace, wanted, everywhere))
 

@@ -1,4 +1,4 @@
-"""From a password, a session or a token to the workspace in which its holder acts, with their rights there."""
+"""Signs users in and out, and finds the workspace and permissions that a session or a token gives."""
 
 from dataclasses import dataclass, replace
 from datetime import timedelta
@@ -15,16 +15,19 @@ SESSION_LIFETIME = timedelta(days=7)
 
 class WrongPassword(InputError):
     def __init__(self) -> None:
-        super().__init__("the name or the password is wrong")
+        super().__init__("the name or the password is wrong", code="wrong_password")
 
 
 class Throttled(InputError):
     def __init__(self) -> None:
-        super().__init__(f"there were too many wrong passwords; try again in {THROTTLE_SECONDS // 60} minutes")
+        message = "there were too many wrong passwords; try again in {minutes} minutes"
+        super().__init__(message, code="too_many_attempts", minutes=THROTTLE_SECONDS // 60)
 
 
 @dataclass(frozen=True)
 class Principal:
+    """The authenticated user of a request."""
+
     workspace: Workspace
     workspaces: list[str]  # those that the holder may enter
     team: bool = True  # whether the server has accounts
@@ -35,16 +38,16 @@ def has_accounts(owner: Workspace) -> bool:
 
 
 def owner_principal(owner: Workspace, wanted: str | None, *, strict: bool) -> Principal:
-    """If `wanted` does not exist: with `strict` there are no rights, and otherwise it is the server's own workspace."""
+    """Return the owner's principal. An unknown workspace gives no permissions if `strict`, else the server's own."""
     names, name = list(WorkspaceQueries.of(owner.store).all()), normalize_name(wanted or owner.store.workspace)
-    place = owner.within(name) if name in names else owner
+    workspace = owner.within(name) if name in names else owner
     if strict and name not in names:
-        place = replace(owner.within(""), permissions=frozenset())
-    return Principal(place, names, has_accounts(owner))
+        workspace = replace(owner.within(""), permissions=frozenset())
+    return Principal(workspace, names, has_accounts(owner))
 
 
 def principal_for(owner: Workspace, secret: str, wanted: str | None, *, session: bool) -> Principal | None:
-    """Rights are read afresh each time, so a change of role holds from the next request on."""
+    """Return the principal of a token or session. Permissions are not cached, so a new role applies at once."""
     store = owner.store
     credential = CredentialQueries.of(store).with_secret(secret)
     if not credential or session != (credential.workspace is None):
@@ -55,43 +58,43 @@ def principal_for(owner: Workspace, secret: str, wanted: str | None, *, session:
     names = [each for each in settings if person.role_in(each) and credential.workspace in (None, each)]
     if session and name not in names:
         name = next((each for each in names if each in person.roles), names[0] if names else "")
-    may = permissions_of(person, name, settings[name]) if name in names else frozenset()
+    permissions = permissions_of(person, name, settings[name]) if name in names else frozenset()
     if session:
-        may |= {Permission.ACCOUNT}
+        permissions |= {Permission.ACCOUNT}
     else:
-        may &= frozenset().union(*(SCOPES[scope] for scope in credential.scopes))
+        permissions &= frozenset().union(*(SCOPES[scope] for scope in credential.scopes))
     via = "password" if session else f"token {credential.id}"
-    place = owner.within(name if name in settings else "")
-    return Principal(replace(place, actor=person.name, permissions=may, logged_in=True, via=via), names)
+    workspace = owner.within(name if name in settings else "")
+    return Principal(replace(workspace, actor=person.name, permissions=permissions, logged_in=True, via=via), names)
 
 
 def sign_in(owner: Workspace, name: str, password: str) -> str:
-    """The secret of a new session. A name without an account is treated just as one with."""
+    """Check a password and return a new session's secret. An unknown name fails just as a wrong password does."""
     name, people = normalize_name(name), UserQueries.of(owner.store)
     # An unknown name may be a password in the wrong field.
-    asker = replace(owner, actor=name if people.named(name) else "(unknown)", via="password")
+    visitor = replace(owner, actor=name if people.named(name) else "(unknown)", via="password")
     try:
-        checked = _check_password(asker, name, password)
+        checked = _check_password(visitor, name, password)
         session, secret = CredentialQueries.of(owner.store).issue(name, SESSION_LIFETIME)
         if people.password_hash(name) != checked:  # it was changed meanwhile, which must end this session too
             CredentialQueries.of(owner.store).revoke(session)
             raise WrongPassword
     except InputError as error:
-        asker.record("session.start", ["throttled"] if isinstance(error, Throttled) else [], "refused")
+        visitor.record("session.start", ["throttled"] if isinstance(error, Throttled) else [], "refused")
         raise
-    asker.record("session.start", [])
+    visitor.record("session.start", [])
     return secret
 
 
 def sign_in_owner(owner: Workspace, sessions: OwnerSessions) -> str:
-    """Starts a session for whoever has shown the owner's token, and returns its secret."""
+    """Start a session for whoever has shown the owner's token, and return its secret."""
     secret = sessions.start(SESSION_LIFETIME)
     owner.record("session.start", [])
     return secret
 
 
 def sign_out(secret: str, owner_sessions: OwnerSessions, *, workspace: Workspace) -> None:
-    """Revokes the session on the server, so that no copy of it works."""
+    """Revoke the session on the server, so that no copy of it works."""
     with authorize(workspace, Permission.ACCOUNT, "session.end") as workspace:
         if session := CredentialQueries.of(workspace.store).with_secret(secret):
             CredentialQueries.of(workspace.store).revoke(session)
@@ -100,23 +103,24 @@ def sign_out(secret: str, owner_sessions: OwnerSessions, *, workspace: Workspace
 
 
 def change_password(current: str, new: str, *, workspace: Workspace) -> str:
-    """Revokes all the person's sessions and tokens, and gives the secret of a new session."""
-    with authorize(workspace, Permission.ACCOUNT, "person.password", workspace.actor) as place:
-        if not place.logged_in:
-            raise InputError("the owner has a token, and no password")
+    """Change the user's password, revoke all their sessions and tokens, and return a new session's secret."""
+    with authorize(workspace, Permission.ACCOUNT, "person.password", workspace.actor) as workspace:
+        if not workspace.logged_in:
+            message = "the store's owner signs in with a token and has no password"
+            raise InputError(message, code="owner_has_no_password")
         try:
-            _check_password(place, place.actor, current)
+            _check_password(workspace, workspace.actor, current)
         except InputError:
-            place.record("person.password", [place.actor], "refused")
+            workspace.record("person.password", [workspace.actor], "refused")
             raise
-        UserQueries.of(place.store).set_password(place.actor, hash_password(new))
-        return CredentialQueries.of(place.store).issue(place.actor, SESSION_LIFETIME)[1]
+        UserQueries.of(workspace.store).set_password(workspace.actor, hash_password(new))
+        return CredentialQueries.of(workspace.store).issue(workspace.actor, SESSION_LIFETIME)[1]
 
 
-def _check_password(asker: Workspace, name: str, password: str) -> str | None:
-    """Gives the hash that it matched."""
-    people = UserQueries.of(asker.store)
-    if not (attempt := people.begin_attempt(name, asker.address)):
+def _check_password(visitor: Workspace, name: str, password: str) -> str | None:
+    """Return the hash that the password matches, or raise WrongPassword or Throttled."""
+    people = UserQueries.of(visitor.store)
+    if not (attempt := people.begin_attempt(name, visitor.address)):
         raise Throttled
     if not verify_password(password, password_hash := people.password_hash(name)):
         raise WrongPassword

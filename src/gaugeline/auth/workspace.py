@@ -1,4 +1,4 @@
-"""Where a verb works, who is acting, and whether they may."""
+"""The workspace that a service function acts in, and `authorize`, which checks permission and writes the audit log."""
 
 import getpass
 import os
@@ -14,38 +14,49 @@ from gaugeline.auth.models import ALL_PERMISSIONS, DEFAULT_WORKSPACE, Event, Out
 from gaugeline.auth.queries import UserQueries, WorkspaceQueries
 from gaugeline.core.errors import Forbidden, InputError, NotFound, Stopped, suggest
 from gaugeline.core.files import expand_user
+from gaugeline.core.messages import msg
 from gaugeline.core.permissions import Permission
 from gaugeline.db.database import Database
 from gaugeline.db.store import Store
 
-_OF_THE_SERVER = ("person.", "session.", "server.")  # actions that belong to no workspace
-_DEEDS = {
-    Permission.ACCOUNT: "manage an account without signing in by password",
-    Permission.ENTER: "enter this workspace",
-    Permission.READ: "read runs and datasets here",
-    Permission.LABEL: "label answers here",
-    Permission.EDIT: "change anything here",
-    Permission.TRACE: "send traces or feedback here",
-    Permission.SIGN_OFF: "sign off here",
-    Permission.ADMIN: "administer this workspace",
-    Permission.SERVER: "administer the server",
+_SERVER_ACTIONS = ("person.", "session.", "server.")  # actions that belong to no workspace
+_ACTIONS = {
+    Permission.ACCOUNT: msg("manage an account without signing in by password"),
+    Permission.ENTER: msg("enter this workspace"),
+    Permission.READ: msg("read runs and datasets here"),
+    Permission.LABEL: msg("label answers here"),
+    Permission.EDIT: msg("change anything here"),
+    Permission.TRACE: msg("send traces or feedback here"),
+    Permission.SIGN_OFF: msg("sign off here"),
+    Permission.ADMIN: msg("administer this workspace"),
+    Permission.SERVER: msg("administer the server"),
 }
 
 
 @dataclass(frozen=True)
 class Workspace:
+    """One workspace of a store, with the user who is acting in it and their permissions.
+
+    Every service function takes one as `workspace=`. Without it, the function opens `Workspace.local()`.
+    """
+
     store: Store
     actor: str
     permissions: frozenset[Permission] = ALL_PERMISSIONS
-    logged_in: bool = False  # else this is the store's owner, whose word is taken for who they are
-    via: str = "local"  # how they came in, and from where
+    logged_in: bool = False  # false for the store's owner, who has no account
+    via: str = "local"  # how the user authenticated
     address: str = ""
 
     @classmethod
     def local(cls, home: str | Path | None = None, name: str | None = None) -> "Workspace":
-        """The store in the folder `home`. By default the one at GAUGELINE_DB, else in GAUGELINE_HOME or .gaugeline.
+        """Open a store as its owner, with all permissions.
 
-        `name` picks one of its workspaces, by default the one in GAUGELINE_WORKSPACE.
+        Parameters
+        ----------
+        home
+            The store's folder. By default GAUGELINE_DB is used if it is set, else GAUGELINE_HOME or `.gaugeline`.
+        name
+            The workspace. By default it is GAUGELINE_WORKSPACE, or `default`.
         """
         if home is None and (url := os.environ.get("GAUGELINE_DB")):
             database = Database.at(url)
@@ -61,11 +72,11 @@ class Workspace:
         return cls(store, _user_name())
 
     def acting_as(self, claimed: str | None) -> str:
-        """The name to put on a sign-off or a label."""
+        """Return the name to put on a sign-off or a label. Only the owner may claim another name."""
         return self.actor if self.logged_in else claimed or self.actor
 
     def crediting(self, author: str) -> str:
-        """The name for a label or baseline that a file brings. No file speaks for another account."""
+        """Return the author's name for an imported label or baseline. A file cannot act for another account."""
         theirs = (
             self.logged_in
             and normalize_name(author) != self.actor
@@ -74,18 +85,19 @@ class Workspace:
         return f"{author} (via {self.actor})" if theirs else author
 
     def within(self, name: str) -> "Workspace":
-        """With the same rights, so only for those who hold them everywhere."""
+        """Return another workspace with the same permissions. Use it only for users who have them everywhere."""
         return replace(self, store=Store(self.store.database, name, served=self.store.served))
 
     def record(self, action: str, subjects: list[object], outcome: Outcome = "done", *, reads: bool = False) -> None:
+        """Write an event to the audit log."""
         event = Event(
             at=datetime.now(UTC),
-            workspace="" if action.startswith(_OF_THE_SERVER) else self.store.workspace,
+            workspace="" if action.startswith(_SERVER_ACTIONS) else self.store.workspace,
             actor=self.actor,
             via=self.via,
             address=self.address,
             action=action,
-            subject=audit_log.described(subjects),
+            subject=audit_log.describe_subjects(subjects),
             outcome=outcome,
         )
         audit_log.record(self.store, event, changes=not reads and outcome != "refused")
@@ -98,40 +110,47 @@ class Workspace:
 def authorize(
     workspace: Workspace | None, permission: Permission = Permission.ADMIN, action: str = "", *subjects: object
 ) -> Iterator[Workspace]:
-    """Every verb begins here. This is the one place where permission is decided and the audit is written.
+    """Check a permission, yield the workspace, and write the outcome to the audit log.
 
-    `action`, such as "baseline.set", goes into the audit with its `subjects`, and with the runs and dataset versions
-    that the verb looks up. A verb that names no action is recorded as a read of those, and a list is not recorded.
+    Every service function begins with this. `action`, such as "baseline.set", is logged with its `subjects` and with
+    the runs and datasets that the function looks up. Without an action, those lookups are logged as reads.
     """
     with nullcontext(workspace) if workspace else closing(Workspace.local()) as given:
         if permission not in given.permissions:
             given.record(action or f"workspace.{permission}", [*subjects], "refused")
-            hint = f"It needs the permission {permission.value!r}, from a role and, for a token, from its scopes too."
-            raise Forbidden(f"{given.actor} may not {_DEEDS[permission]}", hint=hint)
+            hint = msg(
+                "It needs the permission {permission!r}, from a role and, for a token, from its scopes too.",
+                permission=permission.value,
+            )
+            message = "{actor} may not {action}"
+            raise Forbidden(
+                message, code="permission_denied", actor=given.actor, action=_ACTIONS[permission], hint=hint
+            )
         reads = not action or permission is Permission.READ or action.endswith((".read", ".export"))
         if reads and given.store.accessed is not None and not action.endswith(".export"):
-            yield given  # a step of another verb, which records it
+            yield given  # called by another service function, which logs it
             return
-        place, touched = replace(given, store=copy(given.store)), list[str]()
-        place.store.accessed, place.store.blind = touched, Permission.READ not in place.permissions
+        scoped, accessed = replace(given, store=copy(given.store)), list[str]()
+        scoped.store.accessed, scoped.store.blind = accessed, Permission.READ not in scoped.permissions
         try:
-            yield place
+            yield scoped
         except InputError:  # nothing was shown or changed
             raise
         except BaseException as error:
             if action:
                 outcome: Outcome = "refused" if isinstance(error, Forbidden) else "failed"
                 with suppress(Stopped):  # the store itself may be what failed
-                    place.record(action, [*subjects, *touched], outcome, reads=reads)
+                    scoped.record(action, [*subjects, *accessed], outcome, reads=reads)
             raise
-        if action or touched:
-            noun = "run" if any(each.startswith("run ") for each in touched) else "dataset"
-            place.record(action or f"{noun}.read", [*subjects, *touched], reads=reads)
+        if action or accessed:
+            noun = "run" if any(each.startswith("run ") for each in accessed) else "dataset"
+            scoped.record(action or f"{noun}.read", [*subjects, *accessed], reads=reads)
 
 
 def existing_workspace(store: Store, name: str) -> str:
+    """Return the normalized name of a workspace, or raise NotFound."""
     if (name := normalize_name(name)) != DEFAULT_WORKSPACE and name not in (known := WorkspaceQueries.of(store).all()):
-        raise NotFound(f"there is no workspace {name!r}", hint=suggest(name, known))
+        raise NotFound("there is no workspace {name!r}", code="unknown_workspace", name=name, hint=suggest(name, known))
     return name
 
 

@@ -1,4 +1,4 @@
-"""Parse, call, show. Whatever is slow to import is imported late: Ctrl-C is heard at once, and `--help` is quick."""
+"""The command's entry point. Slow imports are deferred, so that Ctrl-C works at once and `--help` is quick."""
 
 import gc
 import os
@@ -13,7 +13,7 @@ CLEAN_UP_SECONDS = 3  # after a second interrupt
 
 
 def program() -> int:
-    """`main` in a process of its own, which may therefore be tuned."""
+    """Run `main` as the `gaugeline` program, with signal handling and tuning that apply to the whole process."""
     received: list[int] = []
     try:
         with signals_as_interrupts(on_second=_exit_soon) as received:
@@ -26,7 +26,7 @@ def program() -> int:
         if received:  # a library that is interrupted while it loads may raise anything
             print("error: interrupted", file=sys.stderr)
         elif is_out_of_resources(error):
-            hint = "Raise `ulimit -v`, or lower limits.concurrency. `gaugeline resume` goes on with a run that began."
+            hint = "Raise `ulimit -v`, or lower limits.concurrency. `gaugeline resume` continues an unfinished run."
             print(f"error: out of memory or threads\n  {hint}", file=sys.stderr)
         else:
             raise
@@ -37,7 +37,7 @@ def program() -> int:
 
 
 def _exit_soon() -> None:
-    """Cleaning up may block, as on a locked store, and a second interrupt asks to leave at once."""
+    """Exit shortly after a second interrupt, even if cleaning up blocks, as it may on a locked store."""
 
     def leave() -> None:
         try:
@@ -51,7 +51,7 @@ def _exit_soon() -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Gives the exit code."""
+    """Run a command and return its exit code."""
     from cyclopts import CycloptsError
 
     from gaugeline.cli.commands import application
@@ -73,7 +73,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         show_error(error)
         return error.exit_code
     except KeyboardInterrupt:
-        show_error(Stopped("interrupted"))
+        show_error(Stopped("interrupted", code="interrupted"))
         return Stopped.exit_code
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -81,5 +81,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except OSError as error:
         if not error.filename:
             raise
-        show_error(InputError(str(error.strerror), where=Location(error.filename)))
+        show_error(InputError("{cause}", code="os_error", cause=error.strerror, where=Location(error.filename)))
         return InputError.exit_code

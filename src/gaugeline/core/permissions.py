@@ -1,4 +1,4 @@
-"""Permissions, the roles and token scopes that grant them, and the records of accounts and of the audit log."""
+"""The permissions that service functions require. `auth` says which roles and token scopes grant them."""
 
 from enum import StrEnum
 

@@ -67,7 +67,7 @@ class DatasetQueries(Queries):
         With `follows`, raises Overtaken unless that is the number of the name's current version, or 0 and it has none.
         """
         self.refuse_copy(version.name)
-        with self._database.writing(alone=True) as connection:
+        with self._database.writing(exclusive=True) as connection:
             key, current = self._current(connection, version.name) or (0, None)
             if follows is not None and follows != (current.number if current else 0):
                 raise VersionConflict
@@ -117,7 +117,7 @@ class DatasetQueries(Queries):
         taken = {tag for each in self.tags(version.name).values() for tag in each}
         if ours and taken.issuperset(tags) and not (current and ours != self.current(version.name)):
             return ours
-        with self._database.writing(alone=True) as connection:
+        with self._database.writing(exclusive=True) as connection:
             ours, known = held()
             if ours:
                 key = self.key(ours)
@@ -145,7 +145,7 @@ class DatasetQueries(Queries):
     def tag(self, version: DatasetVersion, tags: Sequence[str]) -> None:
         self.refuse_copy(version.name)
         key = self.key(version)
-        with self._database.writing(alone=True) as connection:
+        with self._database.writing(exclusive=True) as connection:
             self._tag(connection, version, key, tags)
 
     def tags(self, name: str | None = None) -> dict[str, list[str]]:

@@ -1,4 +1,4 @@
-"""The SQL views for BI tools. Their names and columns are a promise, which docs/sql.md states."""
+"""The SQL views for BI tools. Their names and columns are a stable interface, described in docs/sql.md."""
 
 from typing import Literal
 
@@ -11,13 +11,13 @@ NUMBER: Kind = "double precision"
 
 
 class _Json:
-    """The little that the two databases spell differently."""
+    """Writes the JSON expressions, whose syntax differs between the two databases."""
 
     def __init__(self, dialect: str) -> None:
         self._sqlite = dialect == "sqlite"
 
     def of(self, column: str) -> str:
-        """PostgreSQL refuses a NUL. Escaped backslashes go first, so that none is taken for the start of one."""
+        """Return a column as JSON, without NULs, which PostgreSQL refuses. Escaped backslashes are replaced first."""
         cleaned = rf"replace(replace({column}, '\\', '\u005c'), '\u0000', '\ufffd')"
         return cleaned if self._sqlite else f"CAST({cleaned} AS jsonb)"
 
@@ -27,18 +27,18 @@ class _Json:
         return f"CAST({document} #>> '{{{path.replace('.', ',')}}}' AS {kind})"
 
     def columns(self, document: str, kind: Kind, *paths: str) -> str:
-        """Each is named after the end of its path."""
+        """Return a column for each path, named after its last part."""
         return ", ".join(f"{self.at(document, path, kind)} AS {path.rpartition('.')[2]}" for path in paths)
 
     def each(self, document: str, key: str, *, texts: bool = False) -> str:
-        """A table of the `key` and `value` of an object's entries."""
+        """Return a table with the `key` and `value` of each entry of an object."""
         if self._sqlite:
             return f"json_each({document}, '$.{key}')"
         return f"jsonb_each{'_text' if texts else ''}({document} -> '{key}')"
 
 
 def create_views(connection: Connection) -> None:
-    """Creates or updates them. PostgreSQL keeps a view's grants and dependents if new columns come last."""
+    """Create or update the views. PostgreSQL keeps a view's grants and dependents if new columns come last."""
     for name, query in _queries(_Json(connection.dialect.name)).items():
         if connection.dialect.name == "sqlite":
             connection.exec_driver_sql(f"DROP VIEW IF EXISTS {name}")

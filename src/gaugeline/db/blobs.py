@@ -1,4 +1,4 @@
-"""Images and large bodies, kept once under the digest of their content."""
+"""Images and large bodies, each stored once under the digest of its content."""
 
 from collections.abc import Mapping
 
@@ -10,7 +10,7 @@ from gaugeline.db.store import Queries
 
 class BlobQueries(Queries):
     def add(self, connection: Connection, by_digest: Mapping[str, bytes]) -> None:
-        """Within the transaction that stores what refers to them."""
+        """Store blobs, in the transaction that stores the rows which refer to them."""
         if by_digest:
             rows = [{"workspace": self._workspace, "digest": key, "data": data} for key, data in by_digest.items()]
             connection.execute(self._database.insert(blobs).on_conflict_do_nothing(), rows)

@@ -1,4 +1,4 @@
-"""Connections, transactions and migrations: the only place that knows which database it is."""
+"""Connections, transactions and migrations. Only this module deals with the differences of SQLite and PostgreSQL."""
 
 import os
 import sqlite3
@@ -43,13 +43,13 @@ POSTGRES_DEFAULTS = {"connect_timeout": 10, "keepalives_idle": 30, "keepalives_i
 
 
 class Database:
-    """Nothing is created before the first query."""
+    """A SQLite or PostgreSQL database. It is created, or migrated, at the first query."""
 
     def __init__(self, url: str | URL) -> None:
         url = make_url(url)
         self._is_sqlite = url.get_backend_name() == "sqlite"
         options = {"paramstyle": "qmark"} if self._is_sqlite else _postgres_options(url)
-        # The connection that was used last still has its pages and statements at hand.
+        # The connection that was used last still has its pages and statements cached.
         self._engine = create_engine(url, hide_parameters=True, max_overflow=-1, pool_use_lifo=True, **options)
         self._shown = str(url.database if self._is_sqlite else url.set(query={}))  # a query may hold a password
         self._url = url
@@ -66,17 +66,21 @@ class Database:
         return cls(URL.create("sqlite", database=str(home.absolute() / "gaugeline.db")))
 
     @classmethod
-    def at(cls, url: str, *, called: str = "GAUGELINE_DB") -> "Database":
+    def at(cls, url: str, *, source: str = "GAUGELINE_DB") -> "Database":
+        """Return the database at a URL. `source` tells error messages where the URL came from."""
         scheme, _, rest = url.partition("://")
         scheme = "postgresql" if scheme == "postgres" else scheme
         if scheme.partition("+")[0] not in ("postgresql", "sqlite") or not rest.strip("/"):
-            raise InputError(f"{called} must be a URL that begins with postgresql:// or sqlite:///")
+            message = "{source} must be a URL that begins with postgresql:// or sqlite:///"
+            raise InputError(message, code="unsupported_database_url", source=source)
         try:
             return cls(f"{scheme}://{rest}")
         except ImportError:
-            raise InputError("PostgreSQL needs a driver", hint='Install it: pip install "psycopg[binary]"') from None
+            hint = 'Install it: pip install "psycopg[binary]"'
+            raise InputError("PostgreSQL needs a driver", code="missing_postgres_driver", hint=hint) from None
         except (ArgumentError, ValueError):
-            raise InputError(f"{called} is not a valid database URL") from None
+            message = "{source} is not a valid database URL"
+            raise InputError(message, code="invalid_database_url", source=source) from None
 
     def __str__(self) -> str:
         return self._shown
@@ -87,7 +91,7 @@ class Database:
 
     @property
     def url(self) -> str:
-        """With its password."""
+        """The URL, including its password."""
         return self._url.render_as_string(hide_password=False)
 
     @property
@@ -111,7 +115,8 @@ class Database:
     def check_writable(self) -> None:
         if self.read_only:
             hint = "To change it, copy its folder to a place where you can write, and set GAUGELINE_HOME to the copy."
-            raise InputError(f"the store at {self._shown} is read-only, and this needs to write to it", hint=hint)
+            message = "the store at {store} is read-only, and this needs to write to it"
+            raise InputError(message, code="store_read_only", store=self._shown, hint=hint)
 
     def close(self) -> None:
         self._engine.dispose()
@@ -127,35 +132,37 @@ class Database:
             with self._engine.connect() as connection:
                 yield connection
         except sqlite3.Error as error:
-            raise Stopped(f"the store at {self._shown} failed: {error}") from error
+            message = "the store at {store} failed: {cause}"
+            raise Stopped(message, code="store_failed", store=self._shown, cause=error) from error
         except DBAPIError as error:
             if isinstance(error, DataError) and "NUL (0x00)" in str(error.orig):  # no stored name has one
-                raise InputError("a name or a search holds a NUL character") from None
-            raise Stopped(f"the store at {self._shown} failed: {error.orig}") from error
+                raise InputError("a name or a search contains a NUL character", code="nul_in_query") from None
+            message = "the store at {store} failed: {cause}"
+            raise Stopped(message, code="store_failed", store=self._shown, cause=error.orig) from error
 
     @contextmanager
-    def writing(self, *, alone: bool = False, small: bool = False) -> Iterator[Connection]:
-        """One transaction. Those that read before they write ask to be `alone`, and then take turns.
+    def writing(self, *, exclusive: bool = False, small: bool = False) -> Iterator[Connection]:
+        """Open a write transaction.
 
-        One whose statements are all `small` spares SQLite a temporary file for each.
+        Set `exclusive` if it reads before it writes; such transactions then run one at a time. Set `small` if all its
+        statements are small, which spares SQLite a temporary file for each.
         """
         self.check_writable()
         with self.reading() as connection:
-            self._begin(connection, alone, small)
+            self._begin(connection, exclusive, small)
             yield connection
             connection.commit()
 
     def insert(self, table: Table) -> "Insert":
-        """An INSERT that takes ON CONFLICT, which both databases spell alike."""
+        """Return an INSERT that supports ON CONFLICT, which has the same syntax in both databases."""
         statement: Insert = import_module(f"sqlalchemy.dialects.{self._engine.dialect.name}").insert(table)
         return statement
 
     def insert_rows(self, connection: Connection, statement: "Insert", rows: Iterable[Sequence[Any]]) -> list[Any]:
-        """Each row has a plain value for every column of the table, in order. No key may come twice.
+        """Insert many rows, and return what the statement returns, if anything.
 
-        It gives what the statement returns, if anything.
-
-        Many rows go into one statement: SQLite gives up the GIL for each, and waits to get it back from a busy loop.
+        Each row has a plain value for every column of the table, in order, and no key may occur twice. Rows are batched
+        because SQLite releases the GIL for each statement, and is slow to get it back from a busy event loop.
         """
         head, _, rest = self._compiled(statement).partition(" VALUES (")
         one_row, _, tail = rest.partition(")")
@@ -170,17 +177,17 @@ class Database:
         return returned
 
     def lock(self, connection: Connection, *tables: Table) -> None:
-        """Others may read the tables, but not write to them, until the transaction ends. SQLite has only one writer."""
+        """Block other writers of the tables until the transaction ends. SQLite has only one writer anyway."""
         if not self._is_sqlite:
             names = ", ".join(map(self._engine.dialect.identifier_preparer.format_table, tables))
             connection.exec_driver_sql(f"LOCK TABLE {names} IN SHARE ROW EXCLUSIVE MODE")
 
-    def count_on(self, connection: Connection, table: Table) -> None:
-        """After rows were inserted with keys of their own, so that the next key is none of those."""
+    def advance_sequence(self, connection: Connection, table: Table) -> None:
+        """Move the table's key sequence past the rows that were inserted with explicit keys."""
         if not self._is_sqlite and (key := table.autoincrement_column) is not None:
             connection.execute(select(func.setval(func.pg_get_serial_sequence(table.name, key.name), func.max(key))))
 
-    def _begin(self, connection: Connection, alone: bool, small: bool = False) -> None:
+    def _begin(self, connection: Connection, exclusive: bool, small: bool = False) -> None:
         if self._is_sqlite:
             if not connection.in_transaction():
                 connection.begin()
@@ -192,7 +199,7 @@ class Database:
             finally:
                 if small:
                     driver.execute("PRAGMA temp_store=DEFAULT")
-        elif alone:
+        elif exclusive:
             connection.exec_driver_sql("SELECT pg_advisory_xact_lock(hashtext('gaugeline'))")
 
     def _open(self) -> None:
@@ -208,7 +215,7 @@ class Database:
             self._opened = True
 
     def _open_read_only(self, path: Path) -> None:
-        """A store from an earlier release cannot be migrated in place, so a temporary copy is migrated and read."""
+        """Open a read-only store. One from an earlier release is copied to a temporary folder and migrated there."""
         source, self._read_only = path, True
         # No connection is kept, because the store may change through another mount between two queries.
         self._engine = create_engine(
@@ -228,7 +235,7 @@ class Database:
     def _upgrade(self) -> None:
         with self._engine.connect() as connection:
             if self._revision(connection) != REVISION:
-                self._begin(connection, alone=True)
+                self._begin(connection, exclusive=True)
                 revision = self._revision(connection)  # another process may have migrated meanwhile
                 if revision is None:
                     self._check_unused(connection)
@@ -241,15 +248,18 @@ class Database:
             return None
         revision: str = connection.execute(select(revisions)).scalar_one()
         if revision > REVISION:
-            raise InputError(f"the store at {self._shown} is from a newer Gaugeline", hint="Upgrade Gaugeline.")
+            message = "the store at {store} is from a newer Gaugeline"
+            raise InputError(message, code="store_too_new", store=self._shown, hint="Upgrade Gaugeline.")
         return revision
 
     def _check_unused(self, connection: Connection) -> None:
-        hint = "Give Gaugeline a database of its own: createdb --encoding=UTF8 --template=template0 gaugeline"
+        hint = "Give Gaugeline a database of its own: `createdb --encoding=UTF8 --template=template0 gaugeline`"
         if taken := sorted(metadata.tables.keys() & set(inspect(connection).get_table_names())):
-            raise InputError(f"{self._shown} is no Gaugeline store, and has a table {taken[0]!r}", hint=hint)
+            message = "{store} is not a Gaugeline store, and already has a table {table!r}"
+            raise InputError(message, code="database_in_use", store=self._shown, table=taken[0], hint=hint)
         if not self._is_sqlite and (encoding := connection.scalar(text("SHOW server_encoding"))) != "UTF8":
-            raise InputError(f"{self._shown} has the encoding {encoding}, not UTF8", hint=hint)
+            message = "{store} has the encoding {encoding}, not UTF8"
+            raise InputError(message, code="database_not_utf8", store=self._shown, encoding=encoding, hint=hint)
 
 
 def _driver(connection: Connection) -> sqlite3.Connection:
@@ -262,7 +272,7 @@ def _postgres_options(url: URL) -> dict[str, Any]:
         "paramstyle": "format",  # positional, for `insert_rows`
         "pool_pre_ping": True,  # replaces a connection that was lost while it lay idle
         "pool_size": 10,
-        "isolation_level": "READ COMMITTED",  # who has waited for a lock must see what its holder wrote
+        "isolation_level": "READ COMMITTED",  # after waiting for a lock, see what its holder wrote
         "connect_args": defaults | {"client_encoding": "utf8"},
     }
 

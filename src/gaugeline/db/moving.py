@@ -12,39 +12,41 @@ from gaugeline.db.database import Database
 from gaugeline.db.schema import OPEN_JOB_STATES, claims, jobs, metadata, paces, revisions, workers
 
 ROWS_PER_PAGE = 200
-_LEFT_BEHIND = (revisions, workers, paces, claims)  # they describe the database itself, and running processes
+_NOT_COPIED = (revisions, workers, paces, claims)  # they describe the database itself, and running processes
 
 
 def copy_store(source: Database, destination: Database) -> dict[str, int]:
-    """How many rows each table has. The copy is one transaction, and no one can write to the source meanwhile."""
-    tables = [table for table in metadata.sorted_tables if table not in _LEFT_BEHIND]
+    """Copy a store in one transaction, while the source is locked. Return the number of rows of each table."""
+    tables = [table for table in metadata.sorted_tables if table not in _NOT_COPIED]
     with destination.reading() as connection:  # before any lock, since the two may be one store
         _check_empty(destination, connection, tables)
-    held = source.reading() if source.read_only else source.writing(alone=True)
-    with held as old, destination.writing(alone=True) as new:
+    locked = source.reading() if source.read_only else source.writing(exclusive=True)
+    with locked as old, destination.writing(exclusive=True) as new:
         source.lock(old, *tables)
         destination.lock(new, *tables)
         _check_empty(destination, new, tables)
         if old.scalar(select(exists().where(jobs.c.state.in_(OPEN_JOB_STATES)))):
-            raise InputError("jobs are queued or running, and the queue is not moved", hint="Wait, or cancel them.")
+            message = "jobs are queued or running, and the queue is not moved"
+            raise InputError(message, code="jobs_block_move", hint="Wait, or cancel them.")
         counts = {}
         for table in tables:
-            sent, names = _Tally(), table.c.keys()
+            sent, names = _Checksum(), table.c.keys()
             for page in _pages(old, table):
                 new.execute(insert(table), [dict(zip(names, row, strict=True)) for row in page])
                 sent.add(page)
-            destination.count_on(new, table)
-            stored = _Tally()
+            destination.advance_sequence(new, table)
+            stored = _Checksum()
             for page in _pages(new, table):
                 stored.add(page)
             if vars(sent) != vars(stored):
-                raise Stopped(f"the copy of the table {table.name} differs from the original, so nothing was kept")
+                message = "the copy of the table {table} differs from the original, so nothing was kept"
+                raise Stopped(message, code="copy_differs", table=table.name)
             counts[table.name] = sent.rows
     return counts
 
 
-class _Tally:
-    """The same in any order, since the databases sort text differently."""
+class _Checksum:
+    """A checksum of rows that ignores their order, since the databases sort text differently."""
 
     def __init__(self) -> None:
         self.rows = self.digests = 0
@@ -56,7 +58,8 @@ class _Tally:
 
 def _check_empty(database: Database, connection: Connection, tables: list[Table]) -> None:
     if any(connection.scalar(select(exists().select_from(table))) for table in tables):
-        raise InputError(f"the store at {database} is not empty", hint="Give a new database.")
+        message = "the store at {database} is not empty"
+        raise InputError(message, code="destination_not_empty", database=database, hint="Give a new database.")
 
 
 def _pages(connection: Connection, table: Table) -> Iterator[list[tuple[Any, ...]]]:
@@ -67,7 +70,7 @@ def _pages(connection: Connection, table: Table) -> Iterator[list[tuple[Any, ...
 
 
 def _in_utc(row: Iterable[Any]) -> tuple[Any, ...]:
-    """SQLite gives a time without its zone, and PostgreSQL in the server's."""
+    """Convert a row's times to UTC. SQLite returns them without a zone, and PostgreSQL in the server's."""
     return tuple(
         each.replace(tzinfo=each.tzinfo or UTC).astimezone(UTC) if isinstance(each, datetime) else each for each in row
     )

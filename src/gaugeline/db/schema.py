@@ -1,4 +1,4 @@
-"""The tables. A `body` is JSON text; other columns exist to be searched, or to be read without it."""
+"""All table definitions. A `body` is JSON text; other columns exist to be searched, or to be read without it."""
 
 from typing import Any
 
@@ -60,7 +60,7 @@ dataset_tags = Table(
     Column("dataset_key", ForeignKey("datasets.key"), nullable=False),
 )
 
-# Only ever added to: each time that a version was stored, or its cases came about again.
+# Append-only: a row for each time that a version was stored, or the same cases were imported again.
 dataset_origins = Table(
     "dataset_origins",
     metadata,
@@ -98,9 +98,9 @@ runs = Table(
     Column("status", Text, nullable=False),
     Column("created_at", DateTime(timezone=True), nullable=False),
     Column("body", Text, nullable=False),
-    Column("summary", Text),  # its figures when work on it last ended
+    Column("summary", Text),  # cached when the run last stopped
     Column("worker", Text),  # who is working on it
-    Column("heartbeat", Integer, nullable=False),  # that worker counts it up while it lives
+    Column("heartbeat", Integer, nullable=False),  # that worker increments it while it is alive
     Column("imported", Boolean, nullable=False, default=False),  # then its suite is data, and is never run
     Column("in_passing", Boolean, nullable=False, default=False),  # imported beside another run, or named by its path
     UniqueConstraint("workspace", "id", name="one_run_per_id"),
@@ -181,7 +181,7 @@ scores = Table(
     Column("evidence", Text),
 )
 
-# Counted up by every write of a run's answers or scores, so that what was worked out from them is known to be stale.
+# Incremented by every write of a run's answers or scores, which invalidates cache entries that depend on them.
 run_changes = Table(
     "run_changes",
     metadata,
@@ -189,19 +189,19 @@ run_changes = Table(
     Column("changes", Integer, nullable=False),
 )
 
-# What a page shows of one run or several, worked out once. Any row may be dropped.
+# The entries of the cache. Any row may be deleted.
 views = Table(
     "views",
     metadata,
     Column("key", Integer, primary_key=True),
     Column("workspace", Text, nullable=False),
-    Column("name", Text, nullable=False),  # the ids of its runs
-    Column("stamp", Text, nullable=False),  # a digest of all that it was worked out from
+    Column("name", Text, nullable=False),  # what is cached, such as a kind of page and its runs' ids
+    Column("stamp", Text, nullable=False),  # the cache key: a digest of the code and the inputs
     Column("body", Text, nullable=False),
     UniqueConstraint("workspace", "name", "stamp", name="one_view_per_stamp"),
 )
 
-# The cases of a view that one filter selects, as packed numbers: a row for each case would make counting them slow.
+# The parts of cache entries, such as the cases that one filter selects. These are packed, so that counting is fast.
 view_sets = Table(
     "view_sets",
     metadata,
@@ -212,7 +212,7 @@ view_sets = Table(
     Column("members", LargeBinary, nullable=False),
 )
 
-# Only ever added to: the newest row of a name is the baseline, and the others are its history.
+# Append-only: the newest row of a name is the baseline, and the others are its history.
 # A row with an empty `run` records that the baseline was removed.
 # Here and in `decisions` a run is its id, since an archive brings the history without all its runs.
 baselines = Table(
@@ -243,7 +243,7 @@ decisions = Table(
     Index("decisions_by_time", "workspace", "kind", "at"),
 )
 
-# Only ever added to.
+# Append-only.
 prompts = Table(
     "prompts",
     metadata,
@@ -279,7 +279,7 @@ uploads = Table(
     Column("data", LargeBinary, nullable=False),
 )
 
-# What the playground asked and got. A try is no run, and enters no figure.
+# The playground's trials. A trial is not a run, and counts in no score.
 tries = Table(
     "tries",
     metadata,
@@ -290,7 +290,7 @@ tries = Table(
     Column("body", Text, nullable=False),
 )
 
-# Only ever added to.
+# Append-only.
 labels = Table(
     "labels",
     metadata,
@@ -299,7 +299,7 @@ labels = Table(
     Column("body", Text, nullable=False),
 )
 
-# A run's review queue.
+# A run's labelling queue.
 review_items = Table(
     "review_items",
     metadata,
@@ -357,7 +357,7 @@ credentials = Table(
     Column("body", Text, nullable=False),
 )
 
-# Recent tries of a password that were wrong, or are still being checked.
+# Recent sign-in attempts that failed, or are still being checked.
 sign_in_attempts = Table(
     "sign_in_attempts",
     metadata,
@@ -448,10 +448,10 @@ workers = Table(
     "workers",
     metadata,
     Column("id", Text, primary_key=True),
-    Column("beat", Double, nullable=False),  # 0 once it has left, or is taken for dead
+    Column("beat", Double, nullable=False),  # 0 once it has exited, or is presumed dead
 )
 
-# A rate limit that all workers share: until when its allowance is spent.
+# A rate limit that all workers share: the time until which its allowance is used up.
 paces = Table(
     "paces",
     metadata,
@@ -474,10 +474,10 @@ OPEN_JOB_STATES = ("queued", "running")  # the states of a job that has not ende
 
 
 _Key = BigInteger().with_variant(Integer, "sqlite")
-_BESIDES = ("failed_metrics", "service", "model", "name")
+_SEARCH_COLUMNS = ("failed_metrics", "service", "model", "name")
 
 
-# Only what a search needs. All else is worked out from the parts when a trace is read.
+# Only what a search needs; the rest is computed from `trace_parts`. Times are microseconds of Unix time.
 traces = Table(
     "traces",
     metadata,
@@ -502,12 +502,14 @@ traces = Table(
         Index(f"traces_by_{name}", "workspace", name, "started", "key", info={"with": name})
         for name in ("name", "service", "model", "session")
     ),
-    # Few traces are in these, so they can hold what a search may ask besides.
-    Index("traces_by_rating", "workspace", "rating", "started", "key", "failed", *_BESIDES, info={"with": "rating"}),
-    Index("traces_by_failed", "workspace", "failed", "started", "key", *_BESIDES, info={"with": "failed"}),
+    # These indexes hold few traces, so they can also cover the other search columns.
+    Index(
+        "traces_by_rating", "workspace", "rating", "started", "key", "failed", *_SEARCH_COLUMNS, info={"with": "rating"}
+    ),
+    Index("traces_by_failed", "workspace", "failed", "started", "key", *_SEARCH_COLUMNS, info={"with": "failed"}),
     Index(
         "traces_that_failed_a_metric",
-        *("workspace", "started", "key", "failed", "rating", *_BESIDES),
+        *("workspace", "started", "key", "failed", "rating", *_SEARCH_COLUMNS),
         info={"with": "failed_metrics"},
     ),
     sqlite_autoincrement=True,
@@ -516,7 +518,7 @@ traces = Table(
 
 @event.listens_for(traces, "before_create")
 def _leave_out_nulls(table: Table, connection: Connection, **_: Any) -> None:
-    """Not stated with the indexes, since naming PostgreSQL there would import its dialect at every start."""
+    """Make the indexes partial. Saying so in their definitions would import PostgreSQL's dialect at every start."""
     for index in table.indexes:
         if name := index.info.get("with"):
             index.dialect_kwargs[f"{connection.dialect.name}_where"] = table.c[name].is_not(None)
@@ -564,7 +566,8 @@ trace_expiry = Table(
 )
 
 
-# A row without a metric says that the trace is done with, by the metrics that its signature stands for.
+# Production's scores. They contain no text of a trace, and so are kept after it expires.
+# A row without a metric marks the trace as scored by all the metrics that its signature stands for.
 readings = Table(
     "production_readings",
     metadata,
@@ -580,7 +583,7 @@ readings = Table(
     Index("production_over_time", "workspace", "series", "metric", "signature", "at"),
 )
 
-# Each way in which a series has scored a metric.
+# Each signature with which a series has scored a metric.
 gauges = Table(
     "production_gauges",
     metadata,
@@ -609,7 +612,7 @@ channels = Table(
     Column("body", Text, nullable=False),
 )
 
-# What was sent or is being sent, so that nobody sends it again before the Unix time `until`.
+# A notification that was sent or is being sent, so that nobody sends it again before the Unix time `until`.
 sent = Table(
     "notices_sent",
     metadata,

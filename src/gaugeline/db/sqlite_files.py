@@ -26,10 +26,13 @@ def prepare(path: Path) -> None:
         with suppress(FileExistsError):
             path.touch(mode=0o600, exist_ok=False)
     except OSError as error:
-        raise InputError(f"cannot open the store at {path}: {error.strerror}", hint="Set GAUGELINE_HOME.") from None
+        message = "cannot open the store at {path}: {cause}"
+        hint = "Set GAUGELINE_HOME."
+        raise InputError(message, code="cannot_open_store", path=path, cause=error.strerror, hint=hint) from None
     if not os.access(path, os.R_OK):
         hint = "A store is private to its owner. To share one, run `gaugeline serve` and give people accounts."
-        raise InputError(f"this account may not read the store at {path}", hint=hint)
+        message = "this account may not read the store at {path}"
+        raise InputError(message, code="store_not_readable", path=path, hint=hint)
     for suffix in _SUFFIXES:
         file = _beside(path, suffix)
         with suppress(OSError):  # it does not exist, is on a read-only mount, or belongs to another account
@@ -38,7 +41,7 @@ def prepare(path: Path) -> None:
 
 
 def is_read_only(path: Path) -> bool:
-    """Writing needs the database file and its write-ahead log, which SQLite creates beside it."""
+    """Return whether the store cannot be written. That needs its file and the write-ahead log beside it."""
     log = _beside(path, "-wal")
     return not (os.access(path, os.W_OK) and (os.access(path.parent, os.W_OK) or os.access(log, os.W_OK)))
 

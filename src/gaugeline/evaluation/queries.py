@@ -135,6 +135,6 @@ def deletion_transaction(store: Store) -> Iterator[Deletion]:
 
     It also keeps them from sharing a blob that is about to be deleted.
     """
-    with store.database.writing(alone=True) as connection:
+    with store.database.writing(exclusive=True) as connection:
         store.database.lock(connection, blobs, baselines, decisions, labels)
         yield Deletion(store, connection)

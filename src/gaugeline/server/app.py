@@ -1,4 +1,4 @@
-"""Puts the application together."""
+"""Builds the FastAPI application from every feature's routes and pages."""
 
 from importlib.metadata import version
 
@@ -13,7 +13,7 @@ from gaugeline.ui.errors import API, HANDLED_ERRORS, Failure, UnhandledErrorMidd
 from gaugeline.ui.rendering import feature_modules
 
 
-def create_app(access: Authenticator) -> FastAPI:
+def create_app(authenticator: Authenticator) -> FastAPI:
     app = FastAPI(
         title="Gaugeline",
         version=version("gaugeline"),
@@ -26,7 +26,7 @@ def create_app(access: Authenticator) -> FastAPI:
     for kind in HANDLED_ERRORS:
         app.add_exception_handler(kind, handle_error)
     app.add_middleware(UnhandledErrorMiddleware)
-    app.add_middleware(Guard, access=access)
+    app.add_middleware(Guard, authenticator=authenticator)
     app.add_api_route(HEALTH, _health, methods=["GET", "HEAD"], include_in_schema=False)
     for module in (ingest, rendering, *feature_modules("pages")):
         app.include_router(module.router, include_in_schema=False)

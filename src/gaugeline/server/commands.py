@@ -20,7 +20,7 @@ def serve(
 ) -> None:
     """Start the dashboard and the HTTP API.
 
-    Both want a token: GAUGELINE_TOKEN, or else a random one.
+    Both require a token: GAUGELINE_TOKEN, or else a random one.
 
     Parameters
     ----------

@@ -1,4 +1,4 @@
-"""What every request passes through. A route is closed unless it is listed here as open."""
+"""The middleware that every request passes through: authentication, security headers, body limits and logging."""
 
 import logging
 import time
@@ -11,17 +11,17 @@ from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from gaugeline.auth.authentication import WORKSPACE_HEADER, Authenticator, session_key
-from gaugeline.auth.pages.session import KEY_PATH, key_challenge, locked, signed_in
+from gaugeline.auth.pages.session import KEY_PATH, key_challenge, require_sign_in, sign_in_with_token
 from gaugeline.auth.sessions import Principal
 from gaugeline.core.errors import Stopped
-from gaugeline.core.messages import as_field, naming_options
+from gaugeline.core.messages import as_field, msg, naming_options
 from gaugeline.core.permissions import Permission
 from gaugeline.ui.errors import error_response, wants_json
 from gaugeline.ui.rendering import url_with
 from gaugeline.ui.transfers import BODY_LIMITS
 
 MAX_BODY = 2 * 2**20
-SENDER_SECONDS = 1
+SENDER_CACHE_SECONDS = 1
 HEALTH, SIGN_IN = "/healthz", "/sign-in"
 HEADERS = {
     "content-security-policy": (
@@ -39,8 +39,10 @@ HEADERS = {
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, access: Authenticator) -> None:
-        self._app, self._access = app, access
+    """Authenticates each request and adds security headers. Every route needs a principal unless it is exempt here."""
+
+    def __init__(self, app: ASGIApp, authenticator: Authenticator) -> None:
+        self._app, self._authenticator = app, authenticator
         self._senders: dict[object, Principal] = {}
         self._senders_until = 0.0
 
@@ -53,72 +55,76 @@ class Guard:
             await send(message)
 
         request = Request(scope)
-        request.state.access, request.state.principal, request.state.workspace = self._access, None, None
+        request.state.authenticator, request.state.principal, request.state.workspace = self._authenticator, None, None
         try:
-            instead = None if scope["path"] == HEALTH else await self._checked(request)
+            rejection = None if scope["path"] == HEALTH else await self._check(request)
         except Stopped:  # its message names the database, and nobody is signed in yet
-            instead = error_response(request, 503, "The store cannot be reached.")
-        respond = instead or self._app
+            rejection = error_response(request, 503, "The store cannot be reached.")
+        respond = rejection or self._app
         with naming_options(as_field):
-            await respond(scope, _limited(request, receive), send_with_headers)
+            await respond(scope, _limit_body(request, receive), send_with_headers)
 
-    async def _checked(self, request: Request) -> Response | None:
-        """Looking a token up costs as much as storing a hundred spans, so a sender's holds for a moment."""
+    async def _check(self, request: Request) -> Response | None:
+        """Return the rejection of a request, if any. A trace sender's token is cached, since looking it up is slow."""
         if not (request.scope["path"].startswith("/v1/") and request.headers.get("authorization", "")[:7] == "Bearer "):
-            return await run_in_threadpool(self._instead, request)
+            return await run_in_threadpool(self._rejection, request)
         if time.monotonic() > self._senders_until:
-            self._senders, self._senders_until = {}, time.monotonic() + SENDER_SECONDS
+            self._senders, self._senders_until = {}, time.monotonic() + SENDER_CACHE_SECONDS
         senders, client = self._senders, request.client and request.client.host
         sender = (client, *map(request.headers.get, ("authorization", "host", WORKSPACE_HEADER)))
-        if _seated(request, senders.get(sender)):
+        if _set_principal(request, senders.get(sender)):
             return None
-        instead = await run_in_threadpool(self._instead, request)
-        if not instead and Permission.TRACE in request.state.workspace.permissions:
+        rejection = await run_in_threadpool(self._rejection, request)
+        if not rejection and Permission.TRACE in request.state.workspace.permissions:
             senders[sender] = request.state.principal
-        return instead
+        return rejection
 
-    def _instead(self, request: Request) -> Response | None:
-        """The reply to a request that may not reach its route."""
+    def _rejection(self, request: Request) -> Response | None:
+        """Return the response for a request that may not reach its route, or None if it may."""
         path, reads = request.scope["path"], request.method in ("GET", "HEAD")
-        if not self._access.answers_to(request.headers.get("host", "")):
+        if not self._authenticator.answers_to(request.headers.get("host", "")):
             return PlainTextResponse("This server does not answer to that name. See `serve --allow-host`.\n", 400)
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() == "bearer":
-            return None if _seated(request, self._access.by_token(token.strip(), request)) else locked(request)
+            return (
+                None
+                if _set_principal(request, self._authenticator.by_token(token.strip(), request))
+                else require_sign_in(request)
+            )
         if reads and "token" in request.query_params:
-            return signed_in(request, request.query_params["token"], url_with(request, token=None))
+            return sign_in_with_token(request, request.query_params["token"], url_with(request, token=None))
         if path == KEY_PATH:
             return key_challenge(request)
         key, foreign = session_key(request), not (_from_our_page(request) or (reads and _opens_a_page(request)))
-        seated = _seated(request, self._access.by_session(request, key))
+        authenticated = _set_principal(request, self._authenticator.by_session(request, key))
         # A 401 makes a browser forget its key, which another site must not be able to cause.
-        if not seated and (reads or path != SIGN_IN) and not (key and foreign):
-            return locked(request)
+        if not authenticated and (reads or path != SIGN_IN) and not (key and foreign):
+            return require_sign_in(request)
         return (
             error_response(request, 403, "This request came from another site, so it was refused.") if foreign else None
         )
 
 
-def _seated(request: Request, principal: Principal | None) -> bool:
+def _set_principal(request: Request, principal: Principal | None) -> bool:
     request.state.principal, request.state.workspace = principal, principal and principal.workspace
     return principal is not None
 
 
 def _from_our_page(request: Request) -> bool:
-    """Another port of this host is the same site to a cookie, but not the same origin."""
+    """Return whether the request has our origin. A cookie does not tell, since all ports of a host share it."""
     if site := request.headers.get("sec-fetch-site"):
         return site in ("same-origin", "none")
     return request.headers.get("origin", "").partition("://")[2] == request.headers["host"]
 
 
 def _opens_a_page(request: Request) -> bool:
-    """As a followed link does, unlike an image or a script on another site."""
+    """Return whether this is a navigation, such as a followed link, rather than another site's image or script."""
     if wants_json(request) and "sec-fetch-site" in request.headers:  # comparing there may call a judge
         return False
     return request.headers.get("sec-fetch-dest", "document") == "document"
 
 
-def _limited(request: Request, receive: Receive) -> Receive:
+def _limit_body(request: Request, receive: Receive) -> Receive:
     received = 0
 
     async def counting() -> Message:
@@ -130,7 +136,7 @@ def _limited(request: Request, receive: Receive) -> Receive:
             received += len(message.get("body", b""))
             if received <= limit:
                 return message
-        raise HTTPException(413, f"The request is over the limit of {limit // 2**20:,} MB.")
+        raise HTTPException(413, msg("The request is over the limit of {limit:,} MB.", limit=limit // 2**20))
 
     return counting
 
@@ -139,33 +145,35 @@ _log = logging.getLogger("gaugeline.web")
 
 
 class RequestLog:
+    """Logs each request. It names the route and not the URL, which may contain a token or a case's text."""
+
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         start, status = perf_counter(), None
 
-        async def noting(message: Message) -> None:
+        async def record_status(message: Message) -> None:
             nonlocal status
             status = message.get("status", status)
             await send(message)
 
         try:
-            await self._app(scope, receive, noting)
+            await self._app(scope, receive, record_status)
         finally:
-            # A probe or a batch of spans that went well would drown the rest.
+            # A probe or a batch of spans that went well would flood the log.
             if not (scope["path"] == HEALTH or (status == 200 and scope["path"].startswith("/v1/"))):
                 _log.info("request", extra={"fields": _fields(scope, status, start)})
 
 
 def _fields(scope: Scope, status: int | None, start: float) -> dict[str, object]:
-    place = scope.get("state", {}).get("workspace")
+    workspace = scope.get("state", {}).get("workspace")
     return {
         "method": scope["method"],
         "route": getattr(scope.get("route"), "path", None),
         "status": status,
         "ms": round(1000 * (perf_counter() - start), 1),
         "client": (scope.get("client") or [None])[0],
-        "actor": place and place.actor,
-        "workspace": place and place.store.workspace,
+        "actor": workspace and workspace.actor,
+        "workspace": workspace and workspace.store.workspace,
     }

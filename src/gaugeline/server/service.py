@@ -1,4 +1,4 @@
-"""The verb `serve`. It loads the server only when it is called."""
+"""The `serve` function. It imports the web framework only when it is called."""
 
 import sys
 from collections.abc import Callable, Sequence
@@ -16,7 +16,19 @@ def serve(
     worker: bool = True,
     ready: Callable[["Server"], None] = lambda server: print(f"Gaugeline is at {server.link}", flush=True),
 ) -> None:
-    """Serves the dashboard and the HTTP API until Ctrl-C. `ready` is called once it listens."""
+    """Serve the dashboard and the HTTP API until Ctrl-C.
+
+    Parameters
+    ----------
+    port, host
+        Where to listen. Port 0 takes any free one, and by default only this machine can connect.
+    allow_hosts
+        Further names by which the server is reached, such as a proxy's.
+    worker
+        Whether this process also runs submitted jobs.
+    ready
+        Called with the server once it listens.
+    """
     from gaugeline.server.server import listening
 
     with listening(host, port, allow_hosts, logged=not sys.stdout.isatty()) as server:

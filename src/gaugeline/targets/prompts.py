@@ -19,7 +19,7 @@ class PromptQueries(Queries):
 
     def add(self, version: PromptVersion) -> tuple[PromptVersion, bool]:
         """Store the prompt under the next number, unless its name has these templates. Also return if it is new."""
-        with self._database.writing(alone=True) as connection:
+        with self._database.writing(exclusive=True) as connection:
             bodies = connection.scalars(self._bodies.where(prompts.c.name == version.name))
             known = {each.digest: each for each in map(PromptVersion.model_validate_json, bodies)}
             if version.digest in known:

@@ -1,4 +1,4 @@
-"""What routes ask of a request, as annotations."""
+"""The request parameters that many routes and pages share, as FastAPI annotations."""
 
 from dataclasses import dataclass
 from typing import Annotated, Literal
@@ -13,7 +13,7 @@ MAX_OFFSET = 10**9
 
 @dataclass
 class Paging:
-    """A page of a list that people read. `ui.pager` shows it."""
+    """The page of a list in the dashboard. The `ui.pager` macro renders it."""
 
     page: Annotated[int, Query(ge=1, le=MAX_OFFSET)] = 1
     per_page: Annotated[int, Query(ge=1, le=200)] = 50
@@ -25,14 +25,14 @@ class Paging:
 
 @dataclass
 class Window:
-    """A page of a list in the API."""
+    """The page of a list in the HTTP API."""
 
     limit: Annotated[int, Query(ge=1, le=500)] = 50
     offset: Annotated[int, Query(ge=0, le=MAX_OFFSET)] = 0
 
 
 class JsonBody(BaseModel, extra="forbid"):
-    """A body of JSON, which can spell characters that no database takes."""
+    """A JSON request body. Characters that JSON can spell but no database accepts are replaced."""
 
     @model_validator(mode="before")
     @classmethod
@@ -40,7 +40,7 @@ class JsonBody(BaseModel, extra="forbid"):
         return sanitize(sent)
 
 
-JsonText = Annotated[str, AfterValidator(storable)]  # likewise, outside a `Sent`
+JsonText = Annotated[str, AfterValidator(storable)]  # likewise, outside a `JsonBody`
 FormText = Annotated[str, Form()]
 PagingDep = Annotated[Paging, Depends()]
 WindowDep = Annotated[Window, Depends()]

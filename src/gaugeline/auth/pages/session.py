@@ -1,4 +1,4 @@
-"""Signing in and out, and a reader's language and theme."""
+"""The pages for signing in and out, and for choosing a workspace, a language and a theme."""
 
 import asyncio
 from base64 import b64encode
@@ -37,8 +37,8 @@ Result = TypeVar("Result")
 _hashers = ThreadPoolExecutor(2, "passwords")
 
 
-def locked(request: Request, back: str | None = None, refused: str = "", name: str = "") -> Response:
-    """Asks the visitor to sign in."""
+def require_sign_in(request: Request, back: str | None = None, refused: str = "", name: str = "") -> Response:
+    """Ask the visitor to sign in."""
     if wants_json(request):
         response = error_response(request, 401, "Send the token as `Authorization: Bearer TOKEN`.")
     else:
@@ -49,13 +49,14 @@ def locked(request: Request, back: str | None = None, refused: str = "", name: s
     return response
 
 
-def signed_in(request: Request, token: str, back: str) -> Response:
-    secret = request.state.access.sign_in(token, request)
-    return session_started(request, secret, back) if secret else locked(request, back, "token")
+def sign_in_with_token(request: Request, token: str, back: str) -> Response:
+    """Sign the owner in with a token."""
+    secret = request.state.authenticator.sign_in(token, request)
+    return start_session(request, secret, back) if secret else require_sign_in(request, back, "token")
 
 
-def session_started(request: Request, secret: str, back: str) -> Response:
-    """Sets the cookie and goes to `back`. A browser goes by way of a page that gives it the session key."""
+def start_session(request: Request, secret: str, back: str) -> Response:
+    """Set the cookie and go to `back`. A browser passes through a page that gives it the session key."""
     response: Response = redirect(back)
     if is_browser(request):
         response = _sign_in_page(request, 200, response.headers["location"], "browser", key=secret[-KEY_LENGTH:])
@@ -70,7 +71,7 @@ def key_challenge(request: Request) -> Response:
     answer is refused would ask its user for a password.
     """
     key = request.headers.get("gaugeline-session-key", "")
-    if not request.state.access.by_session(request, key):
+    if not request.state.authenticator.by_session(request, key):
         return PlainTextResponse("The session has ended.\n", 403)
     if session_key(request) != key:
         return Response(status_code=401, headers={"www-authenticate": 'Basic realm="Gaugeline"'})
@@ -78,11 +79,11 @@ def key_challenge(request: Request) -> Response:
 
 
 def _sign_in_page(request: Request, status: int, back: str, refused: str, name: str = "", key: str = "") -> Response:
-    """No stylesheet or script is served before sign-in, so the page contains its own."""
+    """Render the sign-in page. It inlines its style and script, since no static file is served before sign-in."""
     style, script = (rendering.asset_content(each, request_theme(request)) for each in ("gaugeline.css", "session.js"))
     values = {"style": Markup(style), "script": Markup(script), "back": back, "refused": refused, "name": name}
     resumes = request.method == "GET" and not refused and bool(session_cookie(request))
-    team = has_accounts(request.state.access.owner(request))
+    team = has_accounts(request.state.authenticator.owner(request))
     response = render(request, "ui/locked.html", status=status, team=team, key=key, resumes=resumes, **values)
     response.headers["content-security-policy"] = (
         f"default-src 'none'; style-src {_source(style)}; script-src {_source(script)}; connect-src 'self'; "
@@ -95,8 +96,8 @@ def _source(inline: str) -> str:
     return f"'sha256-{b64encode(sha256(inline.encode()).digest()).decode()}'"
 
 
-async def hashing(work: Callable[[], Result]) -> Result:
-    """Runs what hashes a password. Each hash takes 64 MB, so they queue here and leave the pages' threads free."""
+async def run_hashing(work: Callable[[], Result]) -> Result:
+    """Run a function that hashes a password. Each hash takes 64 MB, so they queue on two threads of their own."""
     return await asyncio.wrap_future(_hashers.submit(work))
 
 
@@ -105,32 +106,32 @@ async def sign_in(
     request: Request, token: FormText = "", name: FormText = "", password: FormText = "", back: FormText = "/"
 ) -> Response:
     if not (name or password):
-        return await run_in_threadpool(signed_in, request, token.strip(), back)
-    return await hashing(lambda: _by_password(request, name, password, back))
+        return await run_in_threadpool(sign_in_with_token, request, token.strip(), back)
+    return await run_hashing(lambda: _by_password(request, name, password, back))
 
 
 def _by_password(request: Request, name: str, password: str, back: str) -> Response:
-    owner = request.state.access.owner(request)
+    owner = request.state.authenticator.owner(request)
     if owner.store.database.read_only:  # neither a session nor a wrong password could be recorded
-        return locked(request, back, "read_only", name[:100])
+        return require_sign_in(request, back, "read_only", name[:100])
     try:
         secret = sessions.sign_in(owner, name, password)
     except InputError as error:
-        return locked(request, back, "throttled" if isinstance(error, Throttled) else "password", name[:100])
-    return session_started(request, secret, back)
+        return require_sign_in(request, back, "throttled" if isinstance(error, Throttled) else "password", name[:100])
+    return start_session(request, secret, back)
 
 
 @router.post("/sign-out")
 def sign_out(request: Request, workspace: WorkspaceDep) -> Response:
     secret, response = session_secret(request, session_key(request)), redirect("/")
-    sessions.sign_out(secret, request.state.access.owner_sessions, workspace=workspace)
+    sessions.sign_out(secret, request.state.authenticator.owner_sessions, workspace=workspace)
     delete_session_cookie(request, response)
     return response
 
 
 @router.post("/workspace")
 def switch(request: Request, name: FormText = "") -> Response:
-    """Home, since what the page showed belongs to the workspace that is left."""
+    """Switch the workspace and go home, since the current page belongs to the old workspace."""
     response = redirect("/")
     choose_workspace(name, request, response)
     return response

@@ -1,4 +1,4 @@
-"""What a workspace's admin manages."""
+"""The pages for a workspace's members and audit log, the server's accounts, and the user's own account."""
 
 from collections.abc import Callable
 from functools import partial
@@ -9,7 +9,7 @@ from fastapi import APIRouter, Form, Request, Response
 from gaugeline.auth import service, sessions
 from gaugeline.auth.authentication import WorkspaceDep
 from gaugeline.auth.models import Event
-from gaugeline.auth.pages.session import hashing, session_started
+from gaugeline.auth.pages.session import run_hashing, start_session
 from gaugeline.auth.routes import EventFilterDep
 from gaugeline.auth.workspace import Workspace
 from gaugeline.core.errors import InputError
@@ -28,7 +28,8 @@ Flag = Annotated[bool, Form()]
 Page = Callable[[Request, Workspace, list[Problem]], Response]
 
 
-def submitted(request: Request, workspace: Workspace, change: Callable[[], object], page: Page, then: str) -> Response:
+def _submit(request: Request, workspace: Workspace, change: Callable[[], object], page: Page, then: str) -> Response:
+    """Apply a form's change and redirect to `then`, or show the page again with the errors."""
     try:
         change()
     except InputError as error:
@@ -68,12 +69,12 @@ def set_member(
             else service.set_member(name, role, workspace=workspace)
         )
 
-    return submitted(request, workspace, change, _team_page, "/team")
+    return _submit(request, workspace, change, _team_page, "/team")
 
 
 @team_router.post("/signers")
 def set_signers(request: Request, workspace: WorkspaceDep, role: Texts, person: Texts) -> Response:
-    return submitted(
+    return _submit(
         request,
         workspace,
         lambda: service.set_signers(roles=role, people=person, workspace=workspace),
@@ -84,15 +85,13 @@ def set_signers(request: Request, workspace: WorkspaceDep, role: Texts, person: 
 
 @team_router.post("/published")
 def publish(request: Request, workspace: WorkspaceDep, name: Text = "", withdraw: Flag = False) -> Response:
-    verb = versions.withdraw_dataset if withdraw else versions.publish_dataset
-    return submitted(request, workspace, lambda: verb(name, workspace=workspace), _team_page, "/team")
+    change = versions.withdraw_dataset if withdraw else versions.publish_dataset
+    return _submit(request, workspace, lambda: change(name, workspace=workspace), _team_page, "/team")
 
 
 @team_router.post("/revoke")
 def revoke(request: Request, workspace: WorkspaceDep, token_id: Text = "") -> Response:
-    return submitted(
-        request, workspace, lambda: service.revoke_token(token_id, workspace=workspace), _team_page, "/team"
-    )
+    return _submit(request, workspace, lambda: service.revoke_token(token_id, workspace=workspace), _team_page, "/team")
 
 
 @team_router.get("/audit")
@@ -140,9 +139,9 @@ async def change_password(
             secret = sessions.change_password(current, new, workspace=workspace)
         except InputError as error:
             return _account_page(request, workspace, problems_of(error))
-        return session_started(request, secret, "/account?changed=1")
+        return start_session(request, secret, "/account?changed=1")
 
-    return await hashing(change)
+    return await run_hashing(change)
 
 
 @account_router.post("/tokens")
@@ -153,7 +152,7 @@ def create_token(
     name: Text = "",
     days: Annotated[int, Form()] = service.DEFAULT_DAYS,
 ) -> Response:
-    """It does not redirect, since the token is in this reply alone."""
+    """Create a token. There is no redirect, since only this response contains the token."""
     try:
         return _account_page(
             request, workspace, [], service.create_token(name, scopes=scope, days=days, workspace=workspace)
@@ -164,7 +163,7 @@ def create_token(
 
 @account_router.post("/revoke")
 def revoke_own_token(request: Request, workspace: WorkspaceDep, token_id: Text = "") -> Response:
-    return submitted(
+    return _submit(
         request,
         workspace,
         lambda: service.revoke_token(token_id, own=True, workspace=workspace),
@@ -173,8 +172,8 @@ def revoke_own_token(request: Request, workspace: WorkspaceDep, token_id: Text =
     )
 
 
-HERE = "/team/server"
-server_router = APIRouter(prefix=HERE)
+SERVER_PATH = "/team/server"
+server_router = APIRouter(prefix=SERVER_PATH)
 
 
 def _server_page(request: Request, workspace: Workspace, problems: list[Problem]) -> Response:
@@ -196,13 +195,13 @@ def server(request: Request, workspace: WorkspaceDep) -> Response:
 @server_router.post("/people")
 async def add_person(request: Request, workspace: WorkspaceDep, name: Text = "", password: Secret = "") -> Response:
     change = partial(service.add_person, name, password=password, workspace=workspace)
-    return await hashing(lambda: submitted(request, workspace, change, _server_page, HERE))
+    return await run_hashing(lambda: _submit(request, workspace, change, _server_page, SERVER_PATH))
 
 
 @server_router.post("/password")
 async def reset_password(request: Request, workspace: WorkspaceDep, name: Text = "", password: Secret = "") -> Response:
     change = partial(service.reset_password, name, password, workspace=workspace)
-    return await hashing(lambda: submitted(request, workspace, change, _server_page, f"{HERE}?changed=1"))
+    return await run_hashing(lambda: _submit(request, workspace, change, _server_page, f"{SERVER_PATH}?changed=1"))
 
 
 @server_router.post("/standing")
@@ -210,12 +209,14 @@ def change_person(
     request: Request, workspace: WorkspaceDep, name: Text = "", server_admin: Flag = False, disabled: Flag = False
 ) -> Response:
     change = partial(service.change_person, name, server_admin=server_admin, disabled=disabled, workspace=workspace)
-    return submitted(request, workspace, change, _server_page, HERE)
+    return _submit(request, workspace, change, _server_page, SERVER_PATH)
 
 
 @server_router.post("/workspaces")
 def add_workspace(request: Request, workspace: WorkspaceDep, name: Text = "") -> Response:
-    return submitted(request, workspace, lambda: service.add_workspace(name, workspace=workspace), _server_page, HERE)
+    return _submit(
+        request, workspace, lambda: service.add_workspace(name, workspace=workspace), _server_page, SERVER_PATH
+    )
 
 
 NAVIGATION = [NavigationItem("Team", "/team", 90, permission=Permission.ADMIN)]

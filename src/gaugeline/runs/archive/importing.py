@@ -91,7 +91,7 @@ def import_archive(
     store: Store, path: Path, *, in_passing: bool = False, uploader: Uploader | None = None
 ) -> ImportResult:
     """Merge an archive into the store. A run imported `in_passing` never becomes `latest` or takes over a name."""
-    with open_archive(path) as reader, store.database.writing(alone=True) as connection:
+    with open_archive(path) as reader, store.database.writing(exclusive=True) as connection:
         manifest, importer = reader.manifest, _Importer(store, reader, connection, uploader)
         require(manifest.runs, msg("it contains only a dataset"))
         oldest_first = sorted(manifest.runs, key=lambda run: run.created_at.timestamp())  # for version numbers

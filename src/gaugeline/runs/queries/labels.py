@@ -97,7 +97,7 @@ class LabelQueries(Queries):
     def changing(self, run: Run) -> Iterator[RunLabels]:
         """One transaction. Reviewers take turns, so what it reads stays true until it ends."""
         key = self._runs.key(run)
-        with self._database.writing(alone=True) as connection:
+        with self._database.writing(exclusive=True) as connection:
             yield RunLabels(self._database, connection, key)
 
     def all(self, run: Run) -> list[Label]:
