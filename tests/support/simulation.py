@@ -50,7 +50,7 @@ def simulate(cases, capacity, work, *, seed=0, overload="queue", streamed=False,
     `refuses(rng, now)` adds 429s, and `gap` spaces our calls as `rpm` would.
     """
     rng, controller, outcome = random.Random(seed), CapacityEstimator(512), Outcome()
-    hindsight = OverloadDetector()
+    detector = OverloadDetector()
     room = capacity if callable(capacity) else lambda now: capacity
     events, order, numbers, queue = [], count(), count(), deque()
     now = next_call = in_flight = at_work = 0
@@ -88,7 +88,7 @@ def simulate(cases, capacity, work, *, seed=0, overload="queue", streamed=False,
         latency = now - flight.started
         first_token = latency - taken + min(taken, 0.02) if streamed else latency
         above = controller.answered(flight, first_token, latency, now)
-        hindsight.add(len(outcome.answers), flight.concurrency, latency, above, now)
+        detector.add(len(outcome.answers), flight.concurrency, latency, above, now)
         outcome.answers.append((latency, seconds, above))
         outcome.limits.append((now, controller.limit))
         outcome.seconds = now
@@ -117,6 +117,6 @@ def simulate(cases, capacity, work, *, seed=0, overload="queue", streamed=False,
         now, _, action, arguments = heapq.heappop(events)
         action(*arguments)
         send()
-    for index in hindsight.overloaded():
+    for index in detector.overloaded():
         outcome.answers[index] = (*outcome.answers[index][:2], True)
     return outcome

@@ -65,6 +65,8 @@ class Connectors(BaseModel, defer_build=True):
 
 
 class Written(BaseModel, defer_build=True):
+    """What `write_back` wrote."""
+
     address: str  # without its login
     runs: list[str]  # the ids of the runs
     rows: dict[str, int]  # the number of rows in each table
@@ -75,5 +77,7 @@ class Channels(BaseModel, defer_build=True):
 
 
 class Deliveries(BaseModel, defer_build=True):
+    """Which channels received a test notice, and which did not."""
+
     sent: list[str]
     failed: dict[str, str]  # the cause, by channel name

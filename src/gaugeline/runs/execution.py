@@ -232,7 +232,7 @@ class _ExecutionPass:
         self._one_ended = asyncio.Event()
         self._retry_later: list[tuple[int, int]] = []
         self._variants: list[tuple[int, int]] = []  # scored last, after their parents
-        self._hindsight = OverloadDetector()
+        self._overload = OverloadDetector()
         self._stop: Stopped | None = None
 
     async def run(self, steps: Iterable[Step]) -> None:
@@ -256,7 +256,7 @@ class _ExecutionPass:
                     stage.cancel()
                 await asyncio.gather(processing, *stages, return_exceptions=True)
                 await self._writer.flush()
-        if overloaded := self._hindsight.overloaded():
+        if overloaded := self._overload.overloaded():
             await asyncio.to_thread(
                 ResultQueries.of(self._source.store).mark_above_capacity, self._source.run, overloaded
             )
@@ -334,7 +334,7 @@ class _ExecutionPass:
             first_try = answer.attempts == 1 and not answer.error
             if first_try and answer.concurrency and answer.latency_ms and provider.seeks_capacity(services):
                 key, seconds = (item.slot, item.repeat), answer.latency_ms / 1000
-                self._hindsight.add(key, answer.concurrency, seconds, answer.above_capacity, monotonic())
+                self._overload.add(key, answer.concurrency, seconds, answer.above_capacity, monotonic())
             if item.answer.cost is not None:
                 progress.cost = (progress.cost or 0) + item.answer.cost - paid_before
             await self._on_answer(item)

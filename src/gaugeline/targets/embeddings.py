@@ -111,6 +111,7 @@ class _VectorReader(ReplyReader):
 
 
 def decode_vector(answer: Answer) -> Vector:
+    """Return the vector in an answer from `Embeddings`."""
     return array("f", b64decode(answer.output))
 
 

@@ -18,6 +18,8 @@ from gaugeline.targets.overload import RefusalCounts
 
 
 class Pool(Protocol):
+    """A resource that targets share, such as HTTP connections."""
+
     async def close(self) -> None: ...
 
 

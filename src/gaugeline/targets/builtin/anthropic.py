@@ -118,6 +118,8 @@ class MessagesReader(ReplyReader):
 
 
 class Messages(WireFormat):
+    """The wire format of Anthropic's Messages API."""
+
     path = "/messages"
     reader = MessagesReader
     length_param = "max_tokens"

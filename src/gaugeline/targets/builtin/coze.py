@@ -25,6 +25,8 @@ from gaugeline.targets.services import Services
 
 
 class CozeReader(ReplyReader):
+    """Reads the event stream of a chat."""
+
     needs_event_names = True
 
     def __init__(self) -> None:

@@ -186,6 +186,8 @@ class ChatReader(ReplyReader):
 
 
 class Chat(WireFormat):
+    """The wire format of Chat Completions."""
+
     path = "/chat/completions"
     reader = ChatReader
     streaming: ClassVar[Json] = {"stream": True, "stream_options": {"include_usage": True}}
@@ -306,6 +308,8 @@ def _parts(items: list[Json], kind: str, key: str) -> list[Json]:
 
 
 class Responses(WireFormat):
+    """The wire format of the Responses API."""
+
     path = "/responses"
     reader = ResponsesReader
     messages_key = "input"

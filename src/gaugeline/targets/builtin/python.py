@@ -21,12 +21,11 @@ from gaugeline.core.messages import msg
 from gaugeline.core.options import Options, Text, validation_error
 from gaugeline.core.plugins import UserFunction, check_arguments, error_location, load_function
 from gaugeline.lib.text.structured import check_depth
-from gaugeline.targets import services as pictures
 from gaugeline.targets.base import provider
 from gaugeline.targets.conversation import MultiTurnProvider, script
 from gaugeline.targets.models import CallError, OnError, Question, check_document
 from gaugeline.targets.reasoning import tags_setting
-from gaugeline.targets.services import Service, Services
+from gaugeline.targets.services import Service, Services, load_images
 
 
 def _plain_json(value: Any) -> Any:
@@ -157,7 +156,7 @@ class Python(MultiTurnProvider):
     async def call(self, request: Json, service: Service, services: Services) -> Answer:
         case = Case({name: value if type(value) is str else deepcopy(value) for name, value in request["case"].items()})
         if "images" in case.fields:
-            case.fields["images"] = await pictures.load_images(case.images, services)
+            case.fields["images"] = await load_images(case.images, services)
         conversation_id = None
         if "conversation_id" in request:  # made only now: repeats share a request, but not a conversation
             conversation_id = case.fields["conversation_id"] = request["conversation_id"] or str(uuid4())

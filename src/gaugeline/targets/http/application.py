@@ -14,7 +14,6 @@ from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json, as_text, dumps
 from gaugeline.core.keys import VARIABLE, read_variable
 from gaugeline.core.messages import msg
-from gaugeline.targets import services as pictures
 from gaugeline.targets.conversation import script, tool_definitions
 from gaugeline.targets.http.endpoint import APPLICATION, RequestTarget, Vendor
 from gaugeline.targets.http.errors import safe_excerpt
@@ -36,7 +35,7 @@ from gaugeline.targets.http.wire import (
 from gaugeline.targets.models import CallError, OnError, Question
 from gaugeline.targets.pricing import TYPICAL_OUTPUT_TOKENS, estimate_tokens
 from gaugeline.targets.reasoning import tags_setting
-from gaugeline.targets.services import Service, Services
+from gaugeline.targets.services import Service, Services, load_images, stored_images
 
 SESSION_ID = "session_id"
 FAILURES_BEFORE_ANY_ANSWER = 10
@@ -199,8 +198,8 @@ class ApplicationProvider(HttpProvider):
             message = msg("the application gave no conversation id, so the conversation cannot continue")
             raise CallError("no_conversation", message, OnError.FAIL)
         carried = {name: state[name] for name in _KEEPS_STATE if name in state}
-        if blobs := pictures.stored_images(state["turn"]["images"] + images_in(state["history"])):
-            state = _with_images(state, dict(zip(blobs, await pictures.load_images(blobs, services), strict=True)))
+        if blobs := stored_images(state["turn"]["images"] + images_in(state["history"])):
+            state = _with_images(state, dict(zip(blobs, await load_images(blobs, services), strict=True)))
         try:
             address, body = self._rendered(state, self._keys)
         except InputError as error:

@@ -13,7 +13,6 @@ from gaugeline.core.jsonio import Json, dumps, loads
 from gaugeline.core.keys import VARIABLE, expand_keys
 from gaugeline.core.messages import msg
 from gaugeline.core.options import Text
-from gaugeline.targets import services as pictures
 from gaugeline.targets.conversation import script, scripted_results, tool_definitions
 from gaugeline.targets.http.endpoint import OLLAMA, Params, Url, with_path
 from gaugeline.targets.http.provider import HttpProvider
@@ -29,7 +28,7 @@ from gaugeline.targets.http.wire import (
 from gaugeline.targets.models import CallError, OnError, Question
 from gaugeline.targets.pricing import TYPICAL_OUTPUT_TOKENS, estimate_tokens
 from gaugeline.targets.reasoning import tags_setting
-from gaugeline.targets.services import Service, Services
+from gaugeline.targets.services import Service, Services, load_images, stored_images
 
 
 def safe_max_tokens(params: Json) -> int:
@@ -242,7 +241,7 @@ class ModelProvider(HttpProvider):
             message = "{vendor} takes no web address as an image"
             hint = "Name a file instead."
             raise InputError(message, code="image_url_unsupported", vendor=self.vendor.name, hint=hint)
-        if blobs := pictures.stored_images(images):
+        if blobs := stored_images(images):
             request["blobs"] = blobs
         results = scripted_results(case.tools)
         return request | script([user, *case.followups], results=results, rounds=self.max_tool_rounds if results else 0)
@@ -306,7 +305,7 @@ class ModelProvider(HttpProvider):
     async def _with_images(self, request: Json, services: Services) -> Json:
         """Return the body with its images loaded. Only whole image parts are replaced, never a text like `blob:…`."""
         references = list(map(self.wire.image, request["blobs"]))
-        images = list(map(self.wire.image, await pictures.load_images(request["blobs"], services)))
+        images = list(map(self.wire.image, await load_images(request["blobs"], services)))
 
         def filled(message: Json) -> Json:
             if not isinstance(parts := message.get("content"), list):

@@ -34,6 +34,8 @@ PROBE_TIMEOUT = 60  # seconds, unless the suite sets a timeout
 
 
 class HttpProvider(MultiTurnProvider):
+    """Base class for providers that call a URL, with the options `api_key_env` and `headers`."""
+
     default_vendor: ClassVar[Vendor] = UNKNOWN  # whose quirks apply at an unknown address, such as a gateway
     default_headers: ClassVar[dict[str, str]] = {}
     key_header: ClassVar[str] = "authorization"

@@ -162,6 +162,7 @@ def user_text(question: Question) -> str:
 
 
 def build_messages(system: str | None, history: list[Json], user: str, images: list[str]) -> list[Json]:
+    """Return the messages of a call: the system prompt, the history, and the user's text with its images."""
     content: Any = user
     if images:
         content = [*([{"type": "text", "text": user}] if user else []), *map(image_part, images)]
@@ -174,6 +175,7 @@ def image_part(url: str) -> Json:
 
 
 def image_in(part: Any) -> str | None:
+    """Return the URL of a content part, or None if it is not an image."""
     match part:
         case {"type": "image_url", "image_url": {"url": str(url)} | str(url)}:
             return url
@@ -198,6 +200,7 @@ def convert_content(content: Any, text_type: str, image: Callable[[str], Json]) 
 
 
 def text_in(content: Any) -> str:
+    """Return the text of a message's content, which may be a list of parts."""
     if isinstance(content, list):
         return "\n".join(str(part.get("text", "") if isinstance(part, dict) else part) for part in content)
     return str(content or "")
