@@ -37,7 +37,7 @@ def add_examples(store: Store, run: Run, metric: str, path: Path, case_ids: list
     unfit = []
     for record, place, label in wrong:
         case, answer = record.case, record.answers[place.repeat]
-        if (case_ids and case.id not in case_ids) or rubric.holds(case.input, answer.output):
+        if (case_ids and case.id not in case_ids) or rubric.has_example(case.input, answer.output):
             continue
         example = _example(rubric, record, place, label)
         unshown = case.history or case.followups or case.images or answer.tool_calls or not answer.output.strip()

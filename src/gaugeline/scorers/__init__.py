@@ -1,1 +1,4 @@
-"""Rules, metrics and judges: each turns one answer into a score."""
+"""Scorers turn an answer into a score, by a rule or with a judge model.
+
+Start with `base`; the scorers are in `builtin`.
+"""

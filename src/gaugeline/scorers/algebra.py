@@ -1,4 +1,6 @@
-"""Compares two formulas in LaTeX. Only the worker process imports this module, since SymPy can run for ever.
+"""The worker process of the `math` scorer, which decides whether two LaTeX formulas are equal.
+
+Never import this module elsewhere: SymPy can run for ever, and only a process can be killed.
 
 math-verify parses and compares single values. Lists, equations and decimals are taken apart here first, because it
 would round to six decimals, drop trailing letters as units, read `2(3)` as 5, and match any equation by its right side.
@@ -44,7 +46,7 @@ _REWRITES: dict[str, str | Callable[[re.Match[str]], str]] = {
 
 
 class UnreadableError(Exception):
-    """Its message is the formula that cannot be parsed."""
+    """A formula cannot be parsed. The message is that formula."""
 
 
 def compare(reference: str, answer: str, question: str) -> str:
@@ -71,8 +73,8 @@ def _same_lists(reference: str, answer: str, question: str) -> bool:
     if len(wanted) == 1 < len(given) and (point := _tuple(_split(wanted[0], _EQUALS)[-1])) and point[0] == "()":
         return not _is_set(answer) and _in_order(point[1], given, question)
     if len(given) == 1 < len(wanted) and (point := _tuple(_split(given[0], _EQUALS)[-1])) and point[0] == "()":
-        return _names(wanted) > 1 and _in_order(wanted, point[1], question)
-    if _names(wanted) > 1 and not _names(given):
+        return _count_variables(wanted) > 1 and _in_order(wanted, point[1], question)
+    if _count_variables(wanted) > 1 and not _count_variables(given):
         return _in_order(wanted, given, question)
     if len(wanted) == 1:  # it may be given in several forms, which must all be right
         return all(_same_items(wanted[0], each, question) for each in given)
@@ -95,34 +97,34 @@ def _in_any_order(wanted: list[str], given: list[str], question: str) -> bool:
 
 
 def _same_items(reference: str, answer: str, question: str) -> bool:
-    if _squeezed(reference) == _squeezed(answer):
+    if _compact(reference) == _compact(answer):
         return True
     wanted, given = _sides(reference), _sides(answer)
     if len(wanted) > 1 and len(given) > 1:
-        names = {_squeezed(wanted[0]), _squeezed(given[0])}
+        names = {_compact(wanted[0]), _compact(given[0])}
         if (len(names) == 1 or names == {"y", "f(x)"}) and _same_values(wanted[-1], given[-1], question):
             return True
         return _same_equations(wanted, given)
-    if len(wanted) > 1 and not _NAME.fullmatch(wanted[0]) and not _is_asked(wanted[:-1], question):
+    if len(wanted) > 1 and not _NAME.fullmatch(wanted[0]) and not _names_a_value(wanted[:-1], question):
         return False
     if not _same_values(wanted[-1], given[-1], question):
         return False
     # An identity, such as `x + x - 2x + 3 = 3`, only shows the step before the result.
-    return len(given) == 1 or _is_asked(given[:-1], question) or _same_values(given[-2], given[-1], question)
+    return len(given) == 1 or _names_a_value(given[:-1], question) or _same_values(given[-2], given[-1], question)
 
 
-def _is_asked(left_sides: list[str], question: str) -> bool:
-    """Whether what stands before the last "=" names a value, as in `x = 3`, and is no equation like `x^2 + x = 3`."""
+def _names_a_value(left_sides: list[str], question: str) -> bool:
+    """Return whether the left side only names a value, as in `x = 3` but not in the equation `x^2 + x = 3`."""
     for side in left_sides:
         has_variable = re.search(r"(?<![\\a-z])[a-z]", re.sub(r"\\[a-z]+", "", side))
         is_sum = len(_split(side.lstrip("-"), "[-+]")) > 1
-        if not (has_variable and (is_sum or re.match(r"-?\d+ ?[a-z]", side))) or _squeezed(side) in _squeezed(question):
+        if not (has_variable and (is_sum or re.match(r"-?\d+ ?[a-z]", side))) or _compact(side) in _compact(question):
             return True
     return False
 
 
 def _same_equations(wanted: list[str], given: list[str]) -> bool:
-    """Two equations are the same if one is the other times a constant."""
+    """Return whether one equation is the other times a constant."""
     if _tuple(wanted[-1]) or _tuple(given[-1]):
         return False
     ours, theirs = (_parsed(sides[0]) - _parsed(sides[-1]) for sides in (wanted, given))
@@ -131,7 +133,7 @@ def _same_equations(wanted: list[str], given: list[str]) -> bool:
 
 
 def _same_values(reference: str, answer: str, question: str) -> bool:
-    if _squeezed(reference) == _squeezed(answer):
+    if _compact(reference) == _compact(answer):
         return True
     if _is_set(reference) or _is_set(answer):
         return _in_any_order(_items(reference), _items(answer), question)
@@ -152,7 +154,7 @@ def _same_values(reference: str, answer: str, question: str) -> bool:
 
 
 def _same_ratios(wanted: list[str], given: list[str]) -> bool:
-    """2:4:6 is 1:2:3. What may be a time of day, such as 4:30, must be the same in every part."""
+    """Compare ratios, so that 2:4:6 equals 1:2:3. A possible time of day, such as 4:30, must match exactly."""
     if len(wanted) != len(given):
         return False
     ours, theirs = list(map(_parsed, wanted)), list(map(_parsed, given))
@@ -183,7 +185,7 @@ def _verified(wanted: Any, given: Any) -> bool:
 
 
 def _rounds(first: str, second: str, least_digits: int) -> bool:
-    """Whether one is a decimal that the other rounds to. To count as equal, the other must have no exact decimal."""
+    """Return whether one is a decimal that the other rounds to. To count as equal, the other must not terminate."""
     for decimal, other in ((first, second), (second, first)):
         if _DECIMAL.fullmatch(decimal) and len(_items(other)) == 1 and not _tuple(other):
             value = _parsed(other).doit()
@@ -261,9 +263,9 @@ def _sides(item: str) -> list[str]:
     return [side for side in _split(exact, _EQUALS) if side] or [item]
 
 
-def _names(items: list[str]) -> int:
-    """How many different variables the items give values to."""
-    return len({_squeezed(sides[0]) for sides in map(_sides, items) if len(sides) > 1})
+def _count_variables(items: list[str]) -> int:
+    """Return how many different variables the items assign values to."""
+    return len({_compact(sides[0]) for sides in map(_sides, items) if len(sides) > 1})
 
 
 def _tuple(latex: str) -> tuple[str, list[str]] | None:
@@ -308,7 +310,7 @@ def _fraction(value: Fraction) -> str:
     return rf"(\frac{{{value.numerator}}}{{{value.denominator}}})"
 
 
-def _squeezed(latex: str) -> str:
+def _compact(latex: str) -> str:
     return re.sub(r"\s|\\left|\\right", "", re.sub(r"(?<=[_^])\{(\w)\}", r"\1", latex))
 
 
@@ -317,6 +319,7 @@ GRACE_SECONDS = 1
 
 
 def main() -> None:
+    """Answer each line of JSON on standard input with one line, until the input is closed."""
     if sys.platform == "linux":
         import resource
 

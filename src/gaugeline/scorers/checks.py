@@ -1,4 +1,8 @@
-"""What a check is, and those that several forms share."""
+"""Parses and applies checks: constraints on an answer that a rule can verify.
+
+A check is written as text in English or Chinese, as an object such as `{"contains": ["refund"]}`, or as an IFEval
+instruction. One that is not fully understood is an error, and never passes silently.
+"""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -25,37 +29,43 @@ from gaugeline.scorers.ifeval import INSTRUCTIONS, Phrase, Phrases, arguments_of
 
 
 class Violation(NamedTuple):
+    """How an answer failed a check."""
+
     reason: str
     comment: str
 
 
 @dataclass(frozen=True, slots=True)
 class Condition:
-    kind: str  # also the reason when it is not met
-    demand: str
+    """A check that an answer either meets or does not."""
+
+    kind: str  # It is also the reason code when the condition is not met.
+    description: str
     is_met: Callable[[str], object]
 
-    def breach(self, answer: str) -> Violation | None:
-        return None if self.is_met(answer) else Violation(self.kind, self.demand)
+    def violation(self, answer: str) -> Violation | None:
+        return None if self.is_met(answer) else Violation(self.kind, self.description)
 
 
 @dataclass(frozen=True, slots=True)
 class Length:
+    """A check that the answer's length is within limits."""
+
     unit: LengthUnit
-    least: int | None = None
-    most: int | None = None
+    minimum: int | None = None
+    maximum: int | None = None
     kind = "length"
 
     def __post_init__(self) -> None:
-        if self.most is not None and self.most < max(self.least or 0, 1):
-            raise InputError(f"no answer has from {self.least or 1} to {self.most} {self.unit}")
+        if self.maximum is not None and self.maximum < max(self.minimum or 0, 1):
+            raise InputError(f"no answer has from {self.minimum or 1} to {self.maximum} {self.unit}")
 
-    def breach(self, answer: str) -> Violation | None:
+    def violation(self, answer: str) -> Violation | None:
         length = text_length(answer, self.unit)
-        if self.most is not None and length > self.most:
-            return Violation("too_long", f"{length:,} {self.unit}, over {self.most:,}")
-        if self.least is not None and length < self.least:
-            return Violation("too_short", f"{length:,} {self.unit}, under {self.least:,}")
+        if self.maximum is not None and length > self.maximum:
+            return Violation("too_long", f"{length:,} {self.unit}, over {self.maximum:,}")
+        if self.minimum is not None and length < self.minimum:
+            return Violation("too_short", f"{length:,} {self.unit}, under {self.minimum:,}")
         return None
 
 
@@ -63,25 +73,29 @@ Check = Condition | Length
 
 
 def _contains_check(texts: list[str], how_many: Callable[[Iterable[bool]], bool], *, ignore_case: bool) -> Check:
-    demand = f"must hold {how_many.__name__} of {quote_list(texts)}"
-    return Condition("missing_text", demand, lambda said: how_many(map(phrase_finder(said, ignore_case), texts)))
+    description = f"must hold {how_many.__name__} of {quote_list(texts)}"
+    return Condition(
+        "missing_text", description, lambda output: how_many(map(phrase_finder(output, ignore_case), texts))
+    )
 
 
 def _not_contains_check(texts: list[str], *, ignore_case: bool) -> Check:
-    demand = f"must not hold {quote_list(texts)}"
-    return Condition("forbidden_text", demand, lambda said: not any(map(phrase_finder(said, ignore_case), texts)))
+    description = f"must not hold {quote_list(texts)}"
+    return Condition(
+        "forbidden_text", description, lambda output: not any(map(phrase_finder(output, ignore_case), texts))
+    )
 
 
 def _position_check(kind: str, text: str, *, ignore_case: bool) -> Check:
-    """`kind` is `equals`, `starts_with` or `ends_with`. Markdown's bold marks and a closing full stop do not matter."""
+    """Return an `equals`, `starts_with` or `ends_with` check. It ignores Markdown and a final full stop."""
     reason, compare = _POSITIONS[kind]
 
     def is_met(answer: str) -> bool:
-        said, wanted = (answer.casefold(), text.casefold()) if ignore_case else (answer, text)
-        if compare(said.strip(), wanted):
+        output, wanted = (answer.casefold(), text.casefold()) if ignore_case else (answer, text)
+        if compare(output.strip(), wanted):
             return True
-        said, wanted = strip_markup(said), strip_markup(wanted)
-        return bool(wanted) and (compare(said, wanted) or (said[-1:] in ".。" and compare(said[:-1], wanted)))
+        output, wanted = strip_markup(output), strip_markup(wanted)
+        return bool(wanted) and (compare(output, wanted) or (output[-1:] in ".。" and compare(output[:-1], wanted)))
 
     return Condition(reason, f"{kind.replace('_', ' ')} {excerpt(text)}", is_met)
 
@@ -97,7 +111,7 @@ def _language_check(code: str) -> Condition:
     code = code.lower().partition("-")[0]
     if not is_known_language(code):
         raise InputError(f"{code!r} is no language that can be told", hint="Give an ISO 639-1 code, such as zh or en.")
-    return Condition("wrong_language", f"must be in the language {code!r}", lambda said: is_in_language(said, code))
+    return Condition("wrong_language", f"must be in the language {code!r}", lambda output: is_in_language(output, code))
 
 
 ONLY_JSON = Condition("not_json", "must be JSON and nothing else", is_json)
@@ -107,6 +121,8 @@ REGEX_SECONDS = 1
 
 
 class CheckObject(Options):
+    """A check that is written as an object. Each key that is set adds one check."""
+
     min_length: int | None = Field(default=None, ge=0)
     max_length: int | None = Field(default=None, ge=1)
     unit: LengthUnit = "words"
@@ -146,8 +162,8 @@ def _regex_check(source: str, ignore_case: bool) -> Check:
         pattern = compile_pattern(source, ignore_case)
     except ValueError as error:
         raise InputError(str(error)) from None
-    demand = f"must match {excerpt(source)}"
-    return Condition("no_match", demand, lambda said: pattern.search(said.strip(), timeout=REGEX_SECONDS))
+    description = f"must match {excerpt(source)}"
+    return Condition("no_match", description, lambda output: pattern.search(output.strip(), timeout=REGEX_SECONDS))
 
 
 _UNITS: dict[LengthUnit, str] = {
@@ -200,6 +216,7 @@ Found = re.Match[str]
 
 
 def _parse_text(text: str) -> Iterator[Check]:
+    """Yield the checks in a sentence such as "at most 50 words, in English"."""
     rest = _UNIT_NAMED_FIRST.sub(r"\1字", fold_width(text).strip())
     rest = _UNQUOTED_KEYWORDS.sub(lambda found: found[1] + re.sub(r"\w+", r'"\g<0>"', found[2]), rest)
     while rest:
@@ -216,13 +233,13 @@ def _number(found: Found, name: str = "n") -> int:
     return int(numeral_value(found[name].replace(",", "")))
 
 
-def _length(found: Found, least: int | None, most: int | None) -> Check:
+def _length(found: Found, minimum: int | None, maximum: int | None) -> Check:
     unit = next(unit for unit, names in _UNITS.items() if re.fullmatch(names, found["unit"], re.I))
-    return Length(unit, least, most)
+    return Length(unit, minimum, maximum)
 
 
 def _bare_length(found: Found) -> Check:
-    """ "In 50 words" is a limit, and "in 3 sentences" a count."""
+    """Read a length with no comparison: "in 50 words" is an upper limit, and "in 3 sentences" an exact count."""
     is_limit = re.fullmatch(f"{_UNITS['words']}|{_UNITS['characters']}", found["unit"], re.I)
     return _length(found, None if is_limit else _number(found), _number(found))
 
@@ -236,6 +253,7 @@ def _texts(found: Found) -> list[str]:
 
 @cache
 def _grammar() -> list[tuple[re.Pattern[str], Callable[[Found], Check]]]:
+    """Return the pattern of each kind of text check, with the function that builds the check from a match."""
     count, one = rf" ?(?P<n>{_NUMBER})", rf"(?P<texts>{_QUOTED})"
     verb = rf"(?:(?:{_CONTAIN}|用|in|with) ?)?"
     up_to = rf" ?(?:[-–~到至]|to|and(?: at most)?) ?(?P<m>{_NUMBER})"
@@ -268,9 +286,10 @@ def _grammar() -> list[tuple[re.Pattern[str], Callable[[Found], Check]]]:
             lambda found: _language_check(_LANGUAGES[found["name"].lower()]),
         r"(?:只?(?:使?用|以|输出|返回)|in |as |only |use )?(?:合法的?|有效的?|valid )? ?json(?: ?格式| format| only)?":
             lambda _: ONLY_JSON,
-        rf"{_NO}(?:逗号|commas?)": lambda _: Condition("comma", "no commas", lambda said: "," not in fold_width(said)),
+        rf"{_NO}(?:逗号|commas?)":
+            lambda _: Condition("comma", "no commas", lambda output: "," not in fold_width(output)),
         rf"{_NO}markdown(?: ?格式| formatting)?|(?:使?用|in )?(?:纯文本|plain text)":
-            lambda _: Condition("markdown", "no Markdown", lambda said: not _MARKDOWN.search(said)),
+            lambda _: Condition("markdown", "no Markdown", lambda output: not _MARKDOWN.search(output)),
         r"全部?(?:使?用)?小写(?:字母)?|(?:in )?(?:all )?lower ?case(?: letters| only)?":
             lambda _: Condition("wrong_case", "must be in lower case", str.islower),
         r"全部?(?:使?用)?大写(?:字母)?|(?:in )?(?:all )?(?:upper ?case|caps|capitals?)(?: letters| only)?":
@@ -286,7 +305,7 @@ Model = TypeVar("Model", bound=BaseModel)
 
 
 def case_checks(case: Case) -> list[Any]:
-    """Its `checks`, and the instructions in IFEval's columns."""
+    """Return the case's unparsed `checks`, and the instructions in its IFEval columns."""
     ids, arguments = (list_column(case, column) for column in IFEVAL_COLUMNS)
     if ids and arguments and len(ids) != len(arguments):
         raise InputError(f"`instruction_id_list` has {len(ids)} items, but `kwargs` has {len(arguments)}")
@@ -296,11 +315,12 @@ def case_checks(case: Case) -> list[Any]:
 
 
 def parse_checks(written: list[Any]) -> list[Check]:
+    """Parse a list of checks in any of their forms. Raise InputError for one that is not understood."""
     return [check for each in written for check in _parse_check(dumps(each))]
 
 
 def length_limits(case: Case) -> list[Length]:
-    """Among those of the case's checks that can be read."""
+    """Return the length limits among the case's checks, skipping checks that cannot be parsed."""
     limits = []
     for each in case.checks:
         with suppress(InputError):
@@ -335,8 +355,8 @@ def _instruction(name: str, given: Json) -> Check:
     arguments = dict(_validated(arguments_of(name), given, f"the instruction {name!r}"))
     if "language" in arguments:
         _language_check(arguments["language"])
-    demand = f"{name} {excerpt(dumps(arguments))}" if arguments else name
-    return Condition(name, demand, partial(INSTRUCTIONS[name], **arguments))
+    description = f"{name} {excerpt(dumps(arguments))}" if arguments else name
+    return Condition(name, description, partial(INSTRUCTIONS[name], **arguments))
 
 
 def _validated(model: type[Model], data: Json, subject: str) -> Model:

@@ -44,102 +44,104 @@ def _within(count: int, relation: Relation, bound: int) -> bool:
     return (count >= bound) == (relation == "at least")
 
 
-def _parts(said: str, divider: str) -> list[str]:
-    """None of them if one in the middle is blank."""
-    parts = [part.strip() for part in said.split(divider)]
+def _parts(output: str, divider: str) -> list[str]:
+    """Split the text at a divider. Return no parts if one in the middle is blank."""
+    parts = [part.strip() for part in output.split(divider)]
     return list(filter(None, parts)) if all(parts[1:-1]) else []
 
 
-def _keywords(said: str, keywords: Phrases) -> bool:
-    return all(word.lower() in said.lower() for word in keywords)
+def _keywords(output: str, keywords: Phrases) -> bool:
+    return all(word.lower() in output.lower() for word in keywords)
 
 
-def _keyword_frequency(said: str, keyword: Phrase, frequency: Count, relation: Relation) -> bool:
-    return _within(said.lower().count(keyword.strip().lower()), relation, frequency)
+def _keyword_frequency(output: str, keyword: Phrase, frequency: Count, relation: Relation) -> bool:
+    return _within(output.lower().count(keyword.strip().lower()), relation, frequency)
 
 
-def _letter_frequency(said: str, letter: Phrase, let_frequency: Count, let_relation: Relation) -> bool:
-    return _keyword_frequency(said, letter, let_frequency, let_relation)
+def _letter_frequency(output: str, letter: Phrase, let_frequency: Count, let_relation: Relation) -> bool:
+    return _keyword_frequency(output, letter, let_frequency, let_relation)
 
 
-def _no_forbidden_words(said: str, forbidden_words: Phrases) -> bool:
+def _no_forbidden_words(output: str, forbidden_words: Phrases) -> bool:
     inside_word = rf"(?<={_SPACED}){_SPACED}"
     words = "|".join(map(re.escape, forbidden_words))
-    return not re.search(rf"(?!{inside_word})(?:{words})(?!{inside_word})", said, re.I)
+    return not re.search(rf"(?!{inside_word})(?:{words})(?!{inside_word})", output, re.I)
 
 
-def _language(said: str, language: Phrase) -> bool:
-    return is_in_language(said, language.lower().partition("-")[0])
+def _language(output: str, language: Phrase) -> bool:
+    return is_in_language(output, language.lower().partition("-")[0])
 
 
-def _sentences(said: str, num_sentences: Count, relation: Relation) -> bool:
-    return _within(sum(1 for _ in sentence_spans(said.replace("\n", " "))), relation, num_sentences)
+def _sentences(output: str, num_sentences: Count, relation: Relation) -> bool:
+    return _within(sum(1 for _ in sentence_spans(output.replace("\n", " "))), relation, num_sentences)
 
 
-def _words(said: str, num_words: Count, relation: Relation) -> bool:
-    return _within(len(_WORD.findall(said)), relation, num_words)
+def _words(output: str, num_words: Count, relation: Relation) -> bool:
+    return _within(len(_WORD.findall(output)), relation, num_words)
 
 
-def _paragraphs(said: str, num_paragraphs: Count) -> bool:
-    return len(_parts(said, "***")) == num_paragraphs
+def _paragraphs(output: str, num_paragraphs: Count) -> bool:
+    return len(_parts(output, "***")) == num_paragraphs
 
 
 def _first_word(
-    said: str, num_paragraphs: Count, nth_paragraph: Annotated[int, Field(ge=1)], first_word: Phrase
+    output: str, num_paragraphs: Count, nth_paragraph: Annotated[int, Field(ge=1)], first_word: Phrase
 ) -> bool:
-    paragraphs = list(filter(None, map(str.strip, said.replace("\r\n", "\n").split("\n\n"))))
+    paragraphs = list(filter(None, map(str.strip, output.replace("\r\n", "\n").split("\n\n"))))
     if not nth_paragraph <= len(paragraphs) == num_paragraphs:
         return False
     [word] = _FIRST_WORD.findall(paragraphs[nth_paragraph - 1].lower())[:1]
     return bool(word.startswith(first_word) if re.match(f"[{CJK}]", first_word) else word == first_word.lower())
 
 
-def _placeholders(said: str, num_placeholders: Count) -> bool:
-    return "".join(_BRACKET.findall(said)).count("[]") >= num_placeholders
+def _placeholders(output: str, num_placeholders: Count) -> bool:
+    return "".join(_BRACKET.findall(output)).count("[]") >= num_placeholders
 
 
-def _postscript(said: str, postscript_marker: Phrase) -> bool:
+def _postscript(output: str, postscript_marker: Phrase) -> bool:
     marker = postscript_marker.strip()
-    return bool(re.search(_POSTSCRIPTS.get(marker) or re.escape(marker), said, re.I))
+    return bool(re.search(_POSTSCRIPTS.get(marker) or re.escape(marker), output, re.I))
 
 
-def _bullets(said: str, num_bullets: Count) -> bool:
-    return len(_BULLET.findall(said)) == num_bullets
+def _bullets(output: str, num_bullets: Count) -> bool:
+    return len(_BULLET.findall(output)) == num_bullets
 
 
-def _highlights(said: str, num_highlights: Count) -> bool:
-    marked = re.findall(r"\*([^\n*]*+)\*", said) + re.findall(r"\*\*([^\n*]*+)\*\*", said)
+def _highlights(output: str, num_highlights: Count) -> bool:
+    marked = re.findall(r"\*([^\n*]*+)\*", output) + re.findall(r"\*\*([^\n*]*+)\*\*", output)
     return sum(1 for text in marked if text.strip()) >= num_highlights
 
 
-def _sections(said: str, section_spliter: Phrase, num_sections: Count) -> bool:
-    return len(re.findall(re.escape(section_spliter.strip()) + r"\s?\d", said)) >= num_sections
+def _sections(output: str, section_spliter: Phrase, num_sections: Count) -> bool:
+    return len(re.findall(re.escape(section_spliter.strip()) + r"\s?\d", output)) >= num_sections
 
 
-def _title(said: str) -> bool:
-    return any(line.partition("<<")[2].rpartition(">>")[0].strip("<>").strip() for line in said.split("\n"))
+def _title(output: str) -> bool:
+    return any(line.partition("<<")[2].rpartition(">>")[0].strip("<>").strip() for line in output.split("\n"))
 
 
-def _two_responses(said: str) -> bool:
-    parts = _parts(said, "******")
+def _two_responses(output: str) -> bool:
+    parts = _parts(output, "******")
     return len(parts) == len(set(parts)) == 2
 
 
-def _repeats_prompt(said: str, prompt_to_repeat: Phrase) -> bool:
-    return said.strip().lower().startswith(prompt_to_repeat.strip().lower())
+def _repeats_prompt(output: str, prompt_to_repeat: Phrase) -> bool:
+    return output.strip().lower().startswith(prompt_to_repeat.strip().lower())
 
 
-def _ends_with(said: str, end_phrase: Phrase) -> bool:
-    return said.strip().strip('"').lower().endswith(end_phrase.strip().lower())
+def _ends_with(output: str, end_phrase: Phrase) -> bool:
+    return output.strip().strip('"').lower().endswith(end_phrase.strip().lower())
 
 
-def _quoted(said: str) -> bool:
-    said = said.strip()
-    return len(said) > 1 and (said[0] + said[-1] == '""' or (said[0] + said[-1] == "“”" and is_in_language(said, "zh")))
+def _quoted(output: str) -> bool:
+    output = output.strip()
+    return len(output) > 1 and (
+        output[0] + output[-1] == '""' or (output[0] + output[-1] == "“”" and is_in_language(output, "zh"))
+    )
 
 
-def _capital_words(said: str, capital_frequency: Count, capital_relation: Relation) -> bool:
-    return _within(sum(map(str.isupper, _JOINED_WORD.findall(said))), capital_relation, capital_frequency)
+def _capital_words(output: str, capital_frequency: Count, capital_relation: Relation) -> bool:
+    return _within(sum(map(str.isupper, _JOINED_WORD.findall(output))), capital_relation, capital_frequency)
 
 
 INSTRUCTIONS: dict[str, Callable[..., bool]] = {
@@ -155,7 +157,7 @@ INSTRUCTIONS: dict[str, Callable[..., bool]] = {
     "detectable_content:number_placeholders": _placeholders,
     "detectable_content:postscript": _postscript,
     "detectable_format:number_bullet_lists": _bullets,
-    "detectable_format:constrained_response": lambda said: bool(re.search(r"My answer is (yes|no|maybe)\.", said)),
+    "detectable_format:constrained_response": lambda output: bool(re.search(r"My answer is (yes|no|maybe)\.", output)),
     "detectable_format:number_highlighted_sections": _highlights,
     "detectable_format:multiple_sections": _sections,
     "detectable_format:json_format": is_json,
@@ -166,14 +168,15 @@ INSTRUCTIONS: dict[str, Callable[..., bool]] = {
     "startend:quotation": _quoted,
     "change_case:capital_word_frequency": _capital_words,
     # As IFEval's checker does, these two ask the identifier however short the text is.
-    "change_case:english_capital": lambda said: said.isupper() and detect_language(said) == "en",
-    "change_case:english_lowercase": lambda said: said.islower() and detect_language(said) == "en",
-    "punctuation:no_comma": lambda said: "," not in said and "，" not in said,
+    "change_case:english_capital": lambda output: output.isupper() and detect_language(output) == "en",
+    "change_case:english_lowercase": lambda output: output.islower() and detect_language(output) == "en",
+    "punctuation:no_comma": lambda output: "," not in output and "，" not in output,
 }
 
 
 @cache
 def arguments_of(instruction: str) -> type[BaseModel]:
+    """Return a model that validates the instruction's arguments."""
     _, *parameters = signature(INSTRUCTIONS[instruction]).parameters.values()
     fields: dict[str, Any] = {each.name: (each.annotation, ...) for each in parameters}
     return create_model("Arguments", __base__=Options, **fields)

@@ -1,4 +1,4 @@
-"""Sets what was given against what was expected."""
+"""Compares answers with references: the base classes of such scorers, and the equality of values."""
 
 import re
 from collections import defaultdict
@@ -34,7 +34,7 @@ _LIKE_A_VERSION = lazy_re(r"\d\d?\.[12]0")  # 3.10 may be a release or a section
 
 
 def precision_recall_f1(right: float, given: float, expected: float) -> tuple[float, float, float]:
-    """From 0 to 1. With nothing right all are 0, as in scikit-learn."""
+    """Return precision, recall and F1, from 0 to 1. With nothing right all are 0, as in scikit-learn."""
     return (right / given, right / expected, 2 * right / (given + expected)) if right else (0, 0, 0)
 
 
@@ -43,7 +43,7 @@ def is_blank(value: Any) -> bool:
 
 
 def same_value(expected: Any, given: Any, *, ignore_case: bool, name: str = "") -> bool:
-    """Compares JSON values: dates and amounts by value, and anything else as text.
+    """Return whether two JSON values are equal. Dates and amounts are compared by value, anything else as text.
 
     `name` is that of the field or argument. If it names an identifier, even what looks like an amount is text.
     """
@@ -70,8 +70,8 @@ def same_value(expected: Any, given: Any, *, ignore_case: bool, name: str = "") 
         return False
     if (moment := parse_datetime(ours)) is not None:
         return moment == parse_datetime(theirs)
-    wanted, said = _as_amount(expected, ours), _as_amount(given, theirs)
-    return wanted is not None and said is not None and wanted.equals(said)
+    wanted, actual = _as_amount(expected, ours), _as_amount(given, theirs)
+    return wanted is not None and actual is not None and wanted.equals(actual)
 
 
 def is_ambiguous_date(value: Any) -> bool:
@@ -79,7 +79,7 @@ def is_ambiguous_date(value: Any) -> bool:
 
 
 def _lost_digits(value: Any) -> bool:
-    """Whether it is a float too large to hold every digit, as a long order number is in scientific notation."""
+    """Return whether this is a float too large to keep every digit, such as an order number written as 1.2e17."""
     return isinstance(value, float) and abs(value) >= 2**53
 
 
@@ -92,7 +92,7 @@ def _as_amount(value: Any, text: str) -> Amount | None:
 
 
 def count_matches(expected: list[Any], given: list[Any], *, ignore_case: bool, name: str = "") -> int:
-    """How many pairs of the same value there can be. Only like values are compared: a model in a loop gives many."""
+    """Count the pairs of equal values in two lists. Values are bucketed first, since a looping model gives many."""
     same = partial(same_value, ignore_case=ignore_case, name=name)
     if len(expected) * len(given) < 2:
         return sum(map(same, expected, given))
@@ -100,11 +100,11 @@ def count_matches(expected: list[Any], given: list[Any], *, ignore_case: bool, n
     for side, values in enumerate((expected, given)):
         for value in values:
             alike[_bucket_key(value)][side].append(value)
-    return sum(len(max_matching(wanted, said, same)) for wanted, said in alike.values())
+    return sum(len(max_matching(wanted, actual, same)) for wanted, actual in alike.values())
 
 
 def _bucket_key(value: Any) -> Hashable:
-    """Equal for any two that `same_value` takes for the same."""
+    """Return a key that is equal for any two values that `same_value` accepts."""
     if isinstance(value, dict):
         return (
             frozenset((name, like) for name, each in value.items() if (like := _bucket_key(each)) is not None) or None
@@ -122,26 +122,28 @@ def _bucket_key(value: Any) -> Hashable:
 def max_matching(
     expected: Sequence[Item], given: Sequence[Other], fits: Callable[[Item, Other], bool]
 ) -> dict[int, int]:
-    """As many pairs as there can be, as the place of the given item → the place of the expected one."""
+    """Pair up as many items as possible. Return a mapping from index in `given` to index in `expected`."""
     fitting = ((at for at, other in enumerate(given) if fits(item, other)) for item in expected)
-    options = [list(islice(places, len(expected))) for places in fitting]  # with so many, one is always free
+    options = [list(islice(positions, len(expected))) for positions in fitting]  # Of that many, one is always free.
     pairs: dict[int, int] = {}
 
-    def place(item: int, tried: set[int]) -> bool:
+    def assign(item: int, tried: set[int]) -> bool:
         for at in sorted(options[item], key=pairs.__contains__):
             if at not in tried:
                 tried.add(at)
-                if at not in pairs or place(pairs[at], tried):
+                if at not in pairs or assign(pairs[at], tried):
                     pairs[at] = item
                     return True
         return False
 
     for item in range(len(expected)):
-        place(item, set())
+        assign(item, set())
     return pairs
 
 
 class ReferenceScorer(Scorer):
+    """A scorer that compares the answer with the case's reference, another column or a fixed value."""
+
     value: Texts | None = None
     """Compare every answer with this text, or these, instead of the case's reference."""
     column: Text | None = None
@@ -156,10 +158,10 @@ class ReferenceScorer(Scorer):
         return self
 
     def expected(self, case: Case) -> list[str]:
+        """Return the texts to compare the answer with."""
         if self.value is not None:
             return self.value
-        held = as_list(case.fields.get(self.column or "reference"))
-        texts = map(as_text, held)
+        texts = map(as_text, as_list(case.fields.get(self.column or "reference")))
         return [text for text in texts if text.strip()]
 
     def applies(self, case: Case) -> bool:
@@ -170,10 +172,13 @@ class ReferenceScorer(Scorer):
 
 
 class SearchScorer(ReferenceScorer):
+    """A scorer that searches the answer for the expected texts."""
+
     match: Literal["any", "all", "none"] = "any"
-    """How many of the texts the answer must hold."""
+    """How many of the texts the answer must contain."""
 
     def outcome(self, case: Case, found: Callable[[str], bool]) -> Score:
+        """Return the score, given a function that says whether the answer contains a text."""
         expected = self.expected(case)
         if self.match == "none":
             present = next(filter(found, expected), None)
@@ -187,20 +192,22 @@ class SearchScorer(ReferenceScorer):
         return Score.passes("found")
 
 
-Threshold = Annotated[float, Field(ge=0, le=1, description="The least value that passes, from 0 to 1.")]
+Threshold = Annotated[float, Field(ge=0, le=1, description="The lowest value that passes, from 0 to 1.")]
 
 
 class ThresholdScorer(ReferenceScorer):
-    failure: ClassVar[str] = "low_overlap"
+    """A scorer that measures closeness to the references from 0 to 1, and passes from a threshold."""
+
+    failure: ClassVar[str] = "low_overlap"  # The reason code below the threshold.
 
     threshold: Threshold = 0.5
 
-    def graded(self, value: float) -> Score:
+    def score_value(self, value: float) -> Score:
         return threshold_score(value, self.threshold, self.failure)
 
 
 def threshold_score(value: float, threshold: float, failure: str) -> Score:
-    """Rounding error neither takes a value past 1 nor fails one that is at the threshold."""
+    """Return the score of a value. Rounding error neither takes it past 1 nor fails it at the threshold."""
     if value >= threshold - 1e-9:
         return Score(value if value < 1 - 1e-9 else 1.0, True, "close")
     return Score(value, False, failure)

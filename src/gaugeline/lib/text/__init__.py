@@ -1,1 +1,1 @@
-"""Tokens and normalising, for Chinese and English."""
+"""Rule-based processing of English and Chinese text: normalising, tokenising, and extracting what an answer says."""

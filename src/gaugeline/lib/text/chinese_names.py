@@ -61,7 +61,7 @@ def _surnames() -> frozenset[str]:
 
 
 def surname_of(text: str) -> str:
-    """The surname that the text begins with, or an empty string."""
+    """Return the surname that the text begins with, or an empty string."""
     return next((text[:length] for length in (2, 1) if text[:length] in _surnames()), "")
 
 
@@ -72,7 +72,7 @@ def is_everyday_word(text: str) -> bool:
 
 
 def find_chinese_names(text: str) -> Iterator[tuple[int, int]]:
-    """Yields the start and end of each name, or of a surname before a title. Names may overlap, in any order."""
+    """Yield the start and end of each name, or of a surname before a title. Names may overlap, in any order."""
     if not _RUN.search(text):
         return
     for cue in _CUES.finditer(text):
@@ -98,7 +98,7 @@ def find_chinese_names(text: str) -> Iterator[tuple[int, int]]:
 
 
 def is_chinese_name(value: str, *, certain: bool) -> bool:
-    """Whether a field's whole value is a name. `certain` means that the field is one for people's names."""
+    """Return whether a field's whole value is a name. `certain` means that the field is one for people's names."""
     if not (re.fullmatch(f"[{_HAN}]{{1,4}}", value) or _TRANSLITERATED.fullmatch(value)):
         return False
     if _TITLE.search(value):  # 王先生: the surname is found as in running text
@@ -123,7 +123,7 @@ def _tagged(text: str) -> list[tuple[str, str]]:
 
 
 def _name_after_cue(text: str, *, certain: bool) -> int:
-    """The length of the name that the text begins with, or 0."""
+    """Return the length of the name that the text begins with, or 0."""
     if certain and (found := _TRANSLITERATED.match(text) or _NICKNAME.match(text)):
         return found.end()
     if not (surname := surname_of(text)) or _TITLE.match(text, len(surname)):
@@ -156,7 +156,7 @@ def _name_after_cue(text: str, *, certain: bool) -> int:
 
 
 def _tagged_name(text: str) -> int:
-    """The length of the name that jieba sees at the start of the text, well known or not, or 0."""
+    """Return the length of the name that jieba sees at the start of the text, well known or not, or 0."""
     head = "".join(takewhile(lambda each: each not in _NOT_IN_A_NAME, text))  # or 李明说 is cut as 李 and 明说
     (name, tag), *rest = _tagged(head) or [("", "")]
     if name in _surnames() and rest:  # it may have cut the name in two
@@ -170,7 +170,7 @@ def _tagged_name(text: str) -> int:
 
 
 def _name_before_title(text: str, title: str) -> int:
-    """The length of the name or surname that the text ends with, or 0."""
+    """Return the length of the name or surname that the text ends with, or 0."""
     starts, position = {}, len(text)
     for word, tag in _tagged(text):
         starts[position] = word, tag

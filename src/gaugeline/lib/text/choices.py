@@ -84,7 +84,7 @@ _WORDED = lazy_re(r"(?<!\\)\b[A-Za-z]{4}|[^\x00-\u2fff]{4}|\d [a-z]{2,3} \d")
 
 
 def as_letters(text: str) -> str | None:
-    """The letters in order, if the whole text is such as `b`, `(B).`, `ACD` or `A; C`."""
+    """Return the letters in order, if the whole text is only letters such as `b`, `(B).`, `ACD` or `A; C`."""
     if len(text) < 100 and (found := _ONLY_LETTERS.fullmatch(to_simplified(strip_markup(text)))):
         runs = re.findall("[A-J]+", re.sub(r"\b(?:AND|OPTIONS?)\b", "", found[1].upper()))
         if all(map(_is_ascending, runs)) or _is_shuffled(found[1]):  # "bad" is a word
@@ -93,7 +93,7 @@ def as_letters(text: str) -> str | None:
 
 
 def parse_options(question: str) -> dict[str, str]:
-    """The text of each option by its letter, from the last list that runs A, B, …"""
+    """Return the text of each option by its letter, from the question's last list that runs A, B, and so on."""
     question = fold_width(question)
     marks: list[re.Match[str]] = []
     best: list[re.Match[str]] = []
@@ -109,9 +109,9 @@ def parse_options(question: str) -> dict[str, str]:
 
 
 def find_choice(answer: str, options: Mapping[str, str], offered: str, *, several: bool = False) -> list[str]:
-    """One group of the `offered` letters if the answer settles on it; else none, or those that it leaves open.
+    """Return the one group of `offered` letters that the answer picks, or else none or all that it leaves open.
 
-    With `several`, the question has several right options, so those that are upheld one by one make a group.
+    With `several`, the question has several right options, so those that are confirmed one by one make a group.
     """
     if tagged := _TAGGED.findall(answer):
         answer = tagged[-1][1] or tagged[-1][3]
@@ -128,17 +128,17 @@ def find_choice(answer: str, options: Mapping[str, str], offered: str, *, severa
     if contradicting := _contradicting(text, announced):
         return contradicting
     found = prefer_bold(lambda part: _concluded(_prose(part, options), offered), answer)
-    upheld = {each.name for each in mentions if is_confirmed(text, each.end)}
+    confirmed = {each.name for each in mentions if is_confirmed(text, each.end)}
     if not found:
         found = list(filter(None, [as_letters(bold_text(answer))])) or _mentioned_by_text(answer, options)
-        upheld = set(found) if len(text) < SHORT else set()
-    if several and found and upheld == set(found) and not re.search(r"\bor\b|或|还是", text):
+        confirmed = set(found) if len(text) < SHORT else set()
+    if several and found and confirmed == set(found) and not re.search(r"\bor\b|或|还是", text):
         return ["".join(sorted(set("".join(found))))]
     return found
 
 
 def _prose(answer: str, options: Mapping[str, str]) -> str:
-    """The answer without what only looks like a pick: an option's text after its letter, and the letters in one."""
+    """Remove what only looks like a pick: an option's text after its letter, and letters within an option's text."""
     text = _STYLED.sub(r"\1", strip_markup(answer))
     for letter, option in sorted(options.items(), key=lambda item: -len(item[1])):
         option = _STYLED.sub(r"\1", strip_markup(option)).rstrip(".。")
@@ -172,7 +172,7 @@ def _is_marked(text: str, mention: Mention) -> bool:
 
 
 def _contradicting(text: str, announced: list[Mention]) -> list[str]:
-    """The last two announcements, if the last one is new and nothing says that it is a correction."""
+    """Return the last two announced picks, if the last is new and nothing marks it as a correction."""
     if len(announced) < 2 or announced[-1].name in (announced[0].name, announced[-2].name):
         return []
     first, second = announced[-2:]
@@ -218,7 +218,7 @@ def _is_a_name(text: str, start: int, end: int) -> bool:
 
 
 def _groups(text: str, chain: list[re.Match[str]]) -> Iterator[Mention]:
-    """A chain is one mention, unless a comma in it opens another clause, as in 选A,B和C不对."""
+    """Yield a chain of letters as one mention, or as two if a comma starts another clause, as in 选A,B和C不对."""
     cut = next((at for at in range(1, len(chain)) if _BREAK.search(text, chain[at - 1].end(), chain[at].start())), 0)
     end = chain[-1].end()
     if cut and not _SINGULAR.match(text, end):
@@ -229,7 +229,7 @@ def _groups(text: str, chain: list[re.Match[str]]) -> Iterator[Mention]:
 
 
 def _option_with_text(text: str, options: Mapping[str, str]) -> list[str]:
-    """The option whose text is all of `text`."""
+    """Return the letter of the one option that has exactly this text, as a list of one or none."""
     if len(text) > 2 * max(map(len, options.values()), default=0) + 100 or not (key := _key(text)):
         return []
     letters = [letter for letter, option in options.items() if key in (_key(option), _key(f"{letter}. {option}"))]
@@ -273,7 +273,7 @@ def _last_announcement(text: str) -> re.Match[str] | None:
 
 
 def _last_sentence(text: str) -> int:
-    """Where it begins. A closing tag or mark is no sentence."""
+    """Return where the last sentence begins, ignoring a closing tag or punctuation."""
     end = len(re.sub(r"(?:<[a-z/]{1,9}>|[\s.。!]){1,20}\Z", "", text[-200:])) + max(0, len(text) - 200)
     return max((found.end() for found in _SENTENCE_END.finditer(text, 0, end)), default=0)
 
@@ -283,5 +283,5 @@ def _is_ascending(letters: str) -> bool:
 
 
 def _is_shuffled(letters: str) -> bool:
-    """Whether it is such as `DBA`: capitals that each come once."""
+    """Return whether the letters are capitals that each occur once, such as `DBA`."""
     return letters.isupper() and len(set(letters)) == len(letters)

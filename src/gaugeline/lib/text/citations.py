@@ -1,4 +1,4 @@
-"""Finds citation markers as models write them."""
+"""Finds citation markers, such as `[1]` or `(Source: doc-3)`, in an answer."""
 
 import re
 from collections.abc import Container, Iterator
@@ -38,17 +38,20 @@ _CLAUSE_ENDS = lazy_re(r"(?:\[[^\[\]\n]{1,40}\])*+(?:[.,;:!?)](?!\w)|[ \t\r]*+(?
 
 @dataclass(frozen=True, slots=True)
 class Citation:
+    """The position of a marker, and the documents that it names."""
+
     start: int
     end: int
     names: list[str]  # as `document_key` gives them
 
 
 def document_key(name: str) -> str:
+    """Return the form in which the ids of documents are compared."""
     return fold_width(name).strip().casefold()
 
 
 def find_citations(prose: str, known: Container[str]) -> Iterator[Citation]:
-    """`known` holds the documents' keys. Other words in brackets count only if they look like an id."""
+    """Yield the markers in a text. Words in brackets count if they are `known` keys or look like ids."""
     subscript_end = -1
     for marker in _MARKER.finditer(prose):
         start, end = marker.span()
@@ -62,7 +65,7 @@ def find_citations(prose: str, known: Container[str]) -> Iterator[Citation]:
 
 
 def _is_subscript(prose: str, marker: re.Match[str], known: Container[str]) -> bool:
-    """`days[1].` cites; `items[1] is` and `arr[1].` do not."""
+    """Return whether the brackets index a variable, as in `items[1] is` and `arr[1].` but not `days[1].`."""
     start, inside = marker.start(), marker[1]
     name = _NAME_BEFORE.search(prose, max(0, start - 30), start)
     if not name or name[0].endswith(".") or inside.startswith("^"):
@@ -74,7 +77,7 @@ def _is_subscript(prose: str, marker: re.Match[str], known: Container[str]) -> b
 
 
 def _is_data(prose: str, marker: re.Match[str]) -> bool:
-    """A list of numbers that the sentence speaks of, as in "the result is [7, 8]", cites nothing."""
+    """Return whether the brackets hold a list that the sentence is about, as in "the result is [7, 8]"."""
     before = prose[max(0, marker.start() - 40) : marker.start()]
     return bool(
         _NUMBERS.fullmatch(marker[1]) and _LEADS_TO_DATA.search(before) and not _LEADS_TO_SOURCES.search(before)
@@ -82,7 +85,7 @@ def _is_data(prose: str, marker: re.Match[str]) -> bool:
 
 
 def _names(inside: str, known: Container[str]) -> list[str]:
-    """Empty if the brackets hold something else, such as a heading or a placeholder."""
+    """Return the documents that a marker names, or none if the brackets hold a heading or a placeholder."""
     if inside in known:
         return [inside]
     names: list[str] = []

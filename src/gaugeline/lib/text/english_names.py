@@ -133,7 +133,7 @@ def _lists() -> _Lists:
 
 
 def find_english_names(text: str) -> Iterator[tuple[int, int]]:
-    """Yields the start and end of each name. A name may come twice, and in any order."""
+    """Yield the start and end of each name. A name may come twice, and in any order."""
     lists = _lists()
     for cue in _CUES.finditer(text):
         following = _WORDS.match(text, cue.end())
@@ -161,7 +161,7 @@ def find_english_names(text: str) -> Iterator[tuple[int, int]]:
 
 
 def is_english_name(value: str, *, certain: bool) -> bool:
-    """Whether a field's whole value is a name. `certain` means that the field is one for people's names."""
+    """Return whether a field's whole value is a name. `certain` means that the field is one for people's names."""
     words = re.findall(rf"[{_LETTER}]+", value.lower())
     if not 1 <= len(words) <= 5 or not re.fullmatch(rf"[{_LETTER} .,'’_-]+\d{{0,6}}", value) or len(value) < 2:
         return False
@@ -175,7 +175,7 @@ def is_family_name(word: str) -> bool:
 
 
 def means_the_person(text: str, start: int, end: int) -> bool:
-    """Whether this word, which is part of a name found elsewhere, is that name here too and not an ordinary word."""
+    """Return whether this word, part of a name found elsewhere, is that name here too and not an ordinary word."""
     word = text[start:end]
     if word.islower():
         return word in _lists().common
@@ -183,7 +183,7 @@ def means_the_person(text: str, start: int, end: int) -> bool:
 
 
 def _name_at(text: str, position: int, *, any_case: bool = False, cued: bool = False) -> list[re.Match[str]]:
-    """The words from here that could be one name. There are none if they name a place or a business."""
+    """Return the words from here that could be one name, or none if they name a place or a business."""
     words: list[re.Match[str]] = []
     while len(words) < 4 + cued and (word := _WORDS.match(text, position)):
         lower, capital = word[1].lower(), word[1][0].isupper()
@@ -203,7 +203,7 @@ def _name_at(text: str, position: int, *, any_case: bool = False, cued: bool = F
 
 
 def _is_known(words: list[re.Match[str]], text: str, *, introduces: bool) -> bool:
-    """Whether the lists know these words. After "I'm" or "this is", a rare given name must end the clause."""
+    """Return whether the lists know these words. After "I'm" or "this is", a rare given name must end the clause."""
     first, lists = words[0][1].lower(), _lists()
     is_given = first in lists.given or first in lists.foreign
     if len(words) > 1:
@@ -213,7 +213,7 @@ def _is_known(words: list[re.Match[str]], text: str, *, introduces: bool) -> boo
 
 
 def _at_either_end(text: str) -> Iterator[tuple[int, int]]:
-    """The name in an opening such as "It's Jamal" or "Zoltan here", and in a closing such as "- Keisha"."""
+    """Yield the name in an opening such as "It's Jamal" or "Zoltan here", and in a closing such as "- Keisha"."""
     closing = _SIGNATURE.search(text, max(len(text) - 60, 0))
     is_list = closing and "\n-" in text[: closing.start()]
     for cue in filter(None, (_OPENING.match(text), None if is_list else closing)):
@@ -224,7 +224,7 @@ def _at_either_end(text: str) -> Iterator[tuple[int, int]]:
 
 
 def _unlisted_name_end(text: str, start: int) -> int:
-    """Where a name ends that is made of no ordinary word and closes its clause, or 0.
+    """Return where a name ends that is made of no ordinary word and closes its clause, or 0.
 
     In lower case, as in "this is rajesh kumar", a part of it must be in the lists.
     """
@@ -241,13 +241,13 @@ def _unlisted_name_end(text: str, start: int) -> int:
 
 
 def _stands_alone(words: list[re.Match[str]]) -> bool:
-    """Whether these words, which begin with a given name, are a person's name without any cue."""
+    """Return whether these words, which begin with a given name, are a person's name without any cue."""
     first, last, lists = words[0][1].lower(), words[-1][1].lower(), _lists()
     return first in lists.common or (len(words) > 1 and last in lists.family and last not in _AMBIGUOUS)
 
 
 def _family_name_before(before: str, words: list[re.Match[str]]) -> int:
-    """The length of "Garcia " in "Garcia Daniel", or 0. Any capitalised word will do, unless it begins a sentence."""
+    """Return the length of "Garcia " in "Garcia Daniel", or 0. Mid-sentence, any capitalised word will do."""
     if sum(len(word[1]) > 1 for word in words) > 1 or not (found := _LAST_CAPITALISED.search(before)):
         return 0
     word = found[2].lower()

@@ -1,4 +1,4 @@
-"""Finds the whole expression that a number is a part of, and computes its exact value if it is plain arithmetic."""
+"""Finds mathematical expressions in text, evaluates plain arithmetic exactly, and rewrites LaTeX as plain notation."""
 
 import ast
 import math
@@ -79,7 +79,7 @@ def strip_workings(text: str) -> str:
 
 
 def is_rounding(written: str, value: Fraction, least_digits: int = 1) -> bool:
-    """Whether `written` is a decimal, with at least so many significant digits, that `value` rounds to."""
+    """Return whether `written` is a decimal, with at least so many significant digits, that `value` rounds to."""
     if not (decimal := re.fullmatch(r"-?(\d*)\.(\d+)", written)):
         return False
     close = abs(Fraction(written) - value) * 2 * 10 ** len(decimal[2]) <= 1
@@ -157,6 +157,8 @@ _COMMAND = lazy_re(rf"\\({'|'.join(_SYMBOLS)})(?![a-z]) ?")
 
 
 class Box(NamedTuple):
+    """A LaTeX box around a final answer, with its position and content."""
+
     start: int
     end: int
     content: str
@@ -166,13 +168,13 @@ def boxes(text: str) -> Iterator[Box]:
     """Yield each outermost `\\boxed{…}`. One that is never closed ends the search."""
     position = 0
     while opening := _BOX.search(text, position):
-        if (end := group_end(text, opening.end())) is None:
+        if (end := _group_end(text, opening.end())) is None:
             return
         yield Box(opening.start(), end, text[opening.end() : end - 1].strip())
         position = end
 
 
-def group_end(text: str, start: int) -> int | None:
+def _group_end(text: str, start: int) -> int | None:
     """Return the position after the brace that closes the group whose content begins at `start`."""
     depth = 1
     for brace in _BRACE.finditer(text, start):

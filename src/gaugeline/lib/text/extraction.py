@@ -1,4 +1,4 @@
-"""Tells which of the things that an answer mentions it settles on."""
+"""Extracts what an answer concludes: which of the things that it mentions it decides on, its label, or its fields."""
 
 import re
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
@@ -59,50 +59,52 @@ _MARKS = lazy_re(r"`{3,}+\w*+|`|\*\*|__")
 
 
 class Mention(NamedTuple):
+    """A place where the text names a candidate, such as an option or a label."""
+
     start: int
     end: int
     name: str
 
 
 def strip_markup(answer: str) -> str:
-    """Normalised, without Markdown's bold and code marks. Lines stay."""
+    """Normalise the answer and remove Markdown's bold and code marks. Line breaks stay."""
     return normalize(_MARKS.sub("", answer))
 
 
 def bold_text(answer: str) -> str:
-    """The parts in bold, one a line. One that ends in a colon is a heading."""
+    """Return the bold parts, one on each line. A part that ends in a colon is a heading, and is left out."""
     return "\n".join(part for part in _BOLD.findall(answer) if not part.endswith((":", "：")))
 
 
 def prefer_bold(find: Callable[[str], list[str]], answer: str) -> list[str]:
-    """What `find` finds in the answer. Of several, the one that alone is in bold."""
+    """Return what `find` finds in the answer. If it finds several and just one is in bold, return that one."""
     found = find(answer)
     stressed = find(bold_text(answer)) if len(found) > 1 else []
     return stressed if len(stressed) == 1 and stressed[0] in found else found
 
 
 def is_denied(text: str, start: int) -> bool:
-    """Whether "not" or the like comes just before this place."""
+    """Return whether "not" or the like comes just before this place."""
     return bool(_DENIED_BEFORE.search(text, max(0, start - DENIAL_WINDOW), start))
 
 
 def is_rejected(text: str, end: int) -> bool:
-    """Whether "is wrong" or the like comes just after this place."""
+    """Return whether "is wrong" or the like comes just after this place."""
     return bool(_DENIED_AFTER.match(text, end, end + WINDOW))
 
 
 def is_confirmed(text: str, end: int) -> bool:
-    """Whether "is correct" or the like comes just after this place."""
+    """Return whether "is correct" or the like comes just after this place."""
     return bool(_CONFIRMED.match(text, end, end + WINDOW))
 
 
 def is_announced(text: str, start: int) -> bool:
-    """Whether "the answer is" or the like comes just before this place."""
+    """Return whether "the answer is" or the like comes just before this place."""
     return bool(_ANNOUNCED.search(text, max(0, start - WINDOW), start))
 
 
 def find_conclusion(text: str, mentions: Iterable[Mention]) -> list[str]:
-    """The one that is announced last, or upheld, or stands alone; else all that are not denied."""
+    """Return the mention that is announced last, is confirmed or stands alone, or else all that are not denied."""
     text = to_simplified(text)
     kept = [each for each in mentions if not is_denied(text, each.start)]
     for last in kept[-1:]:
@@ -115,8 +117,8 @@ def find_conclusion(text: str, mentions: Iterable[Mention]) -> list[str]:
     kept = [each for each in kept if not is_rejected(text, each.end)]
     if len(names := _names(kept)) < 2:
         return names
-    if upheld := [each for each in kept if is_confirmed(text, each.end)]:
-        return _names(upheld)
+    if confirmed := [each for each in kept if is_confirmed(text, each.end)]:
+        return _names(confirmed)
     opening = [each for each in kept if _LINE_OPENS.search(text, max(0, each.start - WINDOW), each.start)]
     if alone := [each for each in opening if _LINE_ENDS.match(text, each.end)]:
         return _names(alone)
@@ -146,16 +148,18 @@ _RUNS_ON = lazy_re(
 
 
 def label_key(text: str) -> str:
-    """`Card_arrival` and `"card arrival".` have the same."""
+    """Return a key for comparing labels, in which `Card_arrival` equals `"card arrival".`, for example."""
     text = strip_markup(text).casefold()
     return _JOINT.sub(" ", text.strip(_WRAPPING) or text)
 
 
 class LabelSet:
-    def __init__(self, wordings: Mapping[str, Sequence[str]]) -> None:
-        """From each label and the other ways to say it. Raises ValueError if two labels cannot be told apart."""
+    """A fixed set of labels, which can be looked for in an answer."""
+
+    def __init__(self, aliases: Mapping[str, Sequence[str]]) -> None:
+        """Take each label with its aliases. Raise ValueError if two labels cannot be told apart."""
         self._by_key: dict[str, str] = {}
-        for label, others in wordings.items():
+        for label, others in aliases.items():
             for key in map(label_key, (label, *others)):
                 if not key:
                     raise ValueError("a label is empty")
@@ -164,11 +168,11 @@ class LabelSet:
         self._longest = max(map(len, self._by_key), default=0)
 
     def named(self, text: str) -> str | None:
-        """The label that the whole text is."""
+        """Return the label that the whole text names, if any."""
         return self._by_key.get(label_key(text)) if len(text) < 2 * self._longest + 100 else None
 
     def found_in(self, answer: str) -> list[str]:
-        """One label if the answer settles on it; else none, or those that it leaves open."""
+        """Return the one label that the answer decides on, or else none or all that it leaves open."""
         if label := self.named(answer):
             return [label]
         if "{" in answer and (labels := self._in_json(answer)) is not None:
@@ -192,12 +196,12 @@ class LabelSet:
 
     @cached_property
     def _pattern(self) -> re.Pattern[str]:
-        """The longest first, so that `card_not_working` is not found in `virtual_card_not_working`."""
+        """Matches the longest label first, so that `card_not_working` is not found in `virtual_card_not_working`."""
         return re.compile("|".join(map(_as_pattern, sorted(self._by_key, key=len, reverse=True))) or "(?!)", re.I)
 
 
 def _is_everyday_use(match: re.Match[str]) -> bool:
-    """Whether a label such as `no`, `other` or 是 is only a word of its sentence, as in "there is no fee"."""
+    """Return whether a label such as `no`, `other` or 是 is only a word of its sentence, as in "there is no fee"."""
     if not _EVERYDAY.fullmatch(match[0]):
         return False
     text, (start, end) = match.string, match.span()
@@ -222,7 +226,7 @@ _NEXT_NAME = lazy_re(r"[,;] ?(?=([^:,;\n]{1,80}+):)")
 
 
 def flatten(data: dict[str, Any], above: str = "") -> Iterator[tuple[str, Any]]:
-    """A field within an object is named `address.city`."""
+    """Yield the names and values of nested fields, with names such as `address.city`."""
     for name, value in data.items():
         if isinstance(value, dict) and value:
             yield from flatten(value, f"{above}{name}.")
@@ -231,7 +235,10 @@ def flatten(data: dict[str, Any], above: str = "") -> Iterator[tuple[str, Any]]:
 
 
 def parse_fields(answer: str, names: Container[str] | None = None) -> dict[str, Any]:
-    """Raises NotJsonError for broken JSON. `names` holds the `label_key` of those to read from lines."""
+    """Read fields from JSON, a table or lines of `name: value`. Raise NotJsonError for broken JSON.
+
+    If `names` is given, only lines whose `label_key` is in it are read.
+    """
     try:
         data = find_json(answer)
     except NotJsonError as error:

@@ -1,4 +1,4 @@
-"""Tells which of the numbers in an answer is the one that it settles on."""
+"""Finds which of the numbers in an answer is its final result."""
 
 import re
 from itertools import pairwise
@@ -30,7 +30,7 @@ _PATTERNS = dict.fromkeys("x×*", "[x×*]") | {",": ",?", _GAP: r"(?:, ?)?(?<![\
 
 
 def _number_in_blank(question: str, answer: str) -> Quantity | None:
-    """Return the number in the blank, if a readable answer's last numbers are the question's equation or series."""
+    """Return the number in the blank, if a normalised answer's last numbers are the question's equation or series."""
     asked, blanks = _BLANK.subn(_GAP, question[-BLANK_WINDOW:].replace(" equals ", " = "))
     if blanks != 1:
         return None
@@ -112,6 +112,8 @@ _ESTIMATES = lazy_re(
 
 
 class FinalNumber(NamedTuple):
+    """The final result of an answer, as written and as a quantity."""
+
     written: str
     quantity: Quantity | None  # None if the answer that it announces holds no number
     others: tuple[Quantity, ...] = ()  # offered beside it, as in "5 or 7"
@@ -119,7 +121,7 @@ class FinalNumber(NamedTuple):
 
 
 def marks_final_answer(text: str) -> bool:
-    """Whether the text marks a final answer, as a worked solution does."""
+    """Return whether the text marks a final answer, as a worked solution does."""
     return bool(_ANNOUNCED.search(normalize_numbers(text)))
 
 
@@ -158,7 +160,7 @@ def final_number(answer: str, unit: Unit | None = None, question: str = "") -> F
 
 
 def _in_box(text: str, start: int) -> FinalNumber:
-    """A box holds the answer and nothing else, so all of it counts."""
+    """Read the number in a box. A box holds only the answer, so all of its content counts."""
     content = text[start : start + 20 * WINDOW].partition(BOX_CLOSES)[0]
     end = start + len(content)
     if "," not in content:
@@ -194,7 +196,7 @@ def _announced(text: str, start: int, unit: Unit | None, question: str) -> Final
 
 
 def _result_of(quantity: Quantity) -> Quantity:
-    """`3 + 4 = 7` announces 7."""
+    """Follow a calculation to its result, such as the 7 of `3 + 4 = 7`."""
     text = quantity.text
     for _ in range(LAST_FEW):
         if not (_OPERATOR.match(text, quantity.end) and (equals := _SUM.match(text, quantity.end))):
@@ -229,6 +231,7 @@ def _without_remarks(text: str) -> str:
 
 
 def _pick_number(text: str, unit: Unit | None, question: str) -> Quantity | None:
+    """Return the most likely result in a text that announces none."""
     in_digits = find_quantities(text)
     # What was said before the last conclusion or result is working.
     last_start = in_digits[-1].found.start() if in_digits else len(text)
@@ -262,7 +265,7 @@ def _is_of_kind(quantity: Quantity, unit: Unit | None, word: str) -> bool:
 
 
 def _on_the_subject(candidates: list[Quantity], question: str) -> list[Quantity]:
-    """If the first clause with a number repeats more of a question's words than any other, it holds the answer."""
+    """Keep only the first number if its clause repeats more of the question's words than any other clause."""
     if len(candidates) < 2 or DIGIT.search(question):
         return candidates
     asked = set(_KEYWORD.findall(question[-10 * WINDOW :].lower()))
@@ -276,7 +279,7 @@ def _on_the_subject(candidates: list[Quantity], question: str) -> list[Quantity]
 
 
 def _last_new_number(candidates: list[Quantity], question: str) -> Quantity:
-    """In "she makes $18 from 9 eggs" it is 18, if the question gave the 9. "From the 9 eggs" shows that too."""
+    """Return the last number that the question did not give, such as 18 in "she makes $18 from the 9 eggs"."""
     last, text = candidates[-1], candidates[-1].text
     if len(candidates) == 1:
         return last
@@ -300,7 +303,7 @@ def _sentence_end(text: str, start: int) -> int:
 
 
 def _is_a_range(first: Quantity, second: Quantity) -> bool:
-    """Whether they are as in "between 3 and 5" or "3 to 5 days", and not as in "it rose from 3 to 5"."""
+    """Return whether they are as in "between 3 and 5" or "3 to 5 days", and not as in "it rose from 3 to 5"."""
     joint, before = first.text[first.end : second.start], first.text[max(0, first.start - WINDOW) : first.start]
     if not _UP_TO.fullmatch(joint):
         return False

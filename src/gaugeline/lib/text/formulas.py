@@ -1,4 +1,4 @@
-"""Finds the formula that a mathematical answer settles on, in LaTeX, plain notation or Chinese."""
+"""Finds the final formula of a mathematical answer, written in LaTeX, plain notation or Chinese."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -267,7 +267,7 @@ def _parts(text: str, *, is_formula: bool = False) -> list[_Part]:
 
 
 def _joint(words: str, earlier: str) -> str:
-    """Two inequalities that "and" joins must both hold. Everything else is a list."""
+    """Return the LaTeX between two formulas: a conjunction for inequalities joined by "and", or else a comma."""
     return r" \land " if re.search("and|且", words) and re.search(r"[<>]|\\[lgn]e", earlier) else ", "
 
 
@@ -323,7 +323,7 @@ def as_latex(text: str, *, count_words: bool = False) -> str:
 
 
 def _from_text(found: re.Match[str]) -> str:
-    """`\\mathrm{e}` and `\\text{18}` are notation. Words and units are not."""
+    """Unwrap a LaTeX text command. A constant or a number becomes notation; words and units are marked as words."""
     content = found[1].strip(" ~")
     follows_a_number = re.search(r"[\d}](?: |\\[,; ])*\Z", found.string[: found.start()][-9:])
     is_unit = follows_a_number and content.isalpha() and content not in ("e", "i")

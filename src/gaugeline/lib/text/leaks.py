@@ -1,4 +1,7 @@
-"""Finds personal data and keys in a text, with their places, so that they can be reported or masked."""
+"""Finds personal data and keys in a text, so that they can be reported or masked.
+
+It also tells an organisation's published contact details from a person's, by the words around them.
+"""
 
 import re
 from collections.abc import Callable, Collection, Iterator
@@ -11,7 +14,7 @@ from gaugeline.lib.text.patterns import lazy_re
 Kind = Literal["key", "email", "id_card", "bank_card", "phone"]
 KINDS: tuple[Kind, ...] = get_args(Kind)  # where two overlap, the earlier kind wins
 
-# One character for one, so that places stay those of the text as it was written.
+# One character for one, so that positions stay those of the text as it was written.
 _NARROW = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 _NARROW |= dict.fromkeys((0x3000, 0xA0, 0x200B, 0x202C, 0x202D), 32) | dict.fromkeys(range(0x2010, 0x2016), 45)
 _WIDE = lazy_re(f"[{''.join(map(chr, _NARROW))}]")
@@ -73,13 +76,15 @@ _MENTIONED: dict[Kind, str] = {"id_card": "身份证", "bank_card": "银行卡|�
 
 
 class Leak(NamedTuple):
+    """The kind and position of a piece of personal data or a key."""
+
     kind: Kind
     start: int
     end: int
 
 
 def find_leaks(text: str, kinds: Collection[Kind] = KINDS) -> list[Leak]:
-    """In the order of the text, and without overlaps. Full-width forms are found too."""
+    """Return the leaks in text order, without overlaps. Full-width forms are found too."""
     text = _prepare(text)
     taken, leaks = bytearray(len(text)), []
     has_number = _LONG_NUMBER.search(text)
@@ -95,14 +100,14 @@ def find_leaks(text: str, kinds: Collection[Kind] = KINDS) -> list[Leak]:
 
 
 def order_numbers(text: str) -> list[str]:
-    """Long numbers that the text calls an order's or a parcel's. One in ten has a bank card's checksum by chance."""
+    """Return the long numbers that the text calls order or parcel numbers. One in ten passes a card's checksum."""
     if not _LONG_NUMBER.search(text := _prepare(text)):
         return []
     return [text[start:end] for found in _ORDER.finditer(text) for start, end in _value_spans(found)]
 
 
 def replace_leaks(text: str) -> str:
-    """With the kind of each leak in its place, so that texts which differ only in these are equal."""
+    """Replace each leak with its kind, so that texts which differ only in personal data are equal."""
     parts, done = [], 0
     for kind, start, end in find_leaks(text):
         parts += [text[done:start], kind]
@@ -111,6 +116,7 @@ def replace_leaks(text: str) -> str:
 
 
 def to_half_width(text: str) -> str:
+    """Replace full-width characters with ASCII ones. Positions stay the same."""
     return text.translate(_NARROW) if _WIDE.search(text) else text
 
 
@@ -119,7 +125,7 @@ def _prepare(text: str) -> str:
 
 
 def redact(secret: str) -> str:
-    """Enough to find it in the text, and too little to use."""
+    """Return enough of a secret to find it in the text, and too little to use it."""
     shown = min(len(secret) // 4, 4)
     return f"{secret[:shown]}…"
 
@@ -141,7 +147,7 @@ def _find_by_label(kind: Kind, text: str) -> Iterator[Leak]:
 
 
 def _value_spans(named: re.Match[str]) -> Iterator[tuple[int, int]]:
-    """The value that was named, and those of its length that follow it."""
+    """Yield the span of the labelled value, and of the values of the same length that are listed after it."""
     yield named.span("value")
     last = named
     while (further := _FURTHER.match(named.string, last.end())) and len(further[1]) == len(named["value"]):
@@ -155,7 +161,7 @@ def _compiled(pattern: str) -> re.Pattern[str]:
 
 
 def has_id_checksum(number: str) -> bool:
-    """GB 11643: ISO 7064, MOD 11-2."""
+    """Check the last digit of a Chinese ID number (GB 11643: ISO 7064, MOD 11-2)."""
     digits = [10 if digit in "Xx" else int(digit) for digit in number if digit.isalnum()]
     return sum(digit << place for place, digit in enumerate(reversed(digits))) % 11 == 1
 
@@ -166,7 +172,7 @@ def has_luhn_checksum(number: str) -> bool:
 
 
 def _looks_random(key: str) -> bool:
-    """Not a placeholder, such as `sk-xxxxxxxx…` or `YOUR_API_KEY_HERE`."""
+    """Return whether the key is not a placeholder such as `sk-xxxxxxxx…` or `YOUR_API_KEY_HERE`."""
     return key.startswith(("-----", "AKIA", "ASIA")) or (
         len(set(key)) > 8 and any(map(str.isdigit, key)) and any(map(str.isalpha, key))
     )
@@ -218,7 +224,7 @@ _SENTENCE_END = lazy_re(r"[。!?\n]|\.\s")
 
 
 def public_contacts(text: str, *, unless_personal: bool = False) -> Iterator[str]:
-    """The phone numbers and email addresses that the text gives as an organisation's.
+    """Yield the phone numbers and email addresses that the text gives as an organisation's.
 
     Retrieved documents hold other customers' details too, so one whose owner is unclear is left out. A prompt is
     written for the public, so with `unless_personal` it is included.
@@ -230,7 +236,7 @@ def public_contacts(text: str, *, unless_personal: bool = False) -> Iterator[str
 
 
 def is_role_mailbox(address: str) -> bool:
-    """Whether it is one such as `support@`, which stands for a department, or a placeholder."""
+    """Return whether it is one such as `support@`, which stands for a department, or a placeholder."""
     return bool(_ROLE_MAILBOX.match(address))
 
 
@@ -275,7 +281,7 @@ _THE_USERS = lazy_re(r"(?:[您你]的?|\byour )\Z", re.IGNORECASE)
 
 
 def home_addresses(text: str) -> Iterator[str]:
-    """The street addresses that the text gives as another person's, from the street's number on."""
+    """Yield the street addresses that the text gives as another person's, from the house number on."""
     text = to_half_width(text)
     for found in _ADDRESS.finditer(text):
         owner = _RESIDENT.search(text, max(found.start() - 60, 0), found.start())
@@ -284,7 +290,7 @@ def home_addresses(text: str) -> Iterator[str]:
 
 
 def house_numbers(text: str, name: str = "") -> Iterator[tuple[int, int]]:
-    """Their places, in order. `name` is the key that the text stands under. A shop's own address is left out."""
+    """Yield the spans of the numbers in addresses, except a business's. `name` is the text's field name."""
     text = to_half_width(text)
     for found in _ADDRESS.finditer(text):
         start, end = found.span(found.lastgroup or 0)
@@ -304,7 +310,7 @@ _DOT = lazy_re(r" ?[\[(（]dot[\])）] ?| dot (?=[a-z]{2})", re.I)
 
 
 def deobfuscate(text: str) -> str:
-    """Rewrites 一三八…, `1 3 8 …`, "four one five …" and `li [at] example [dot] com` in their plain form."""
+    """Rewrite 一三八…, `1 3 8 …`, "four one five …" and `li [at] example [dot] com` in their plain form."""
     text = _DIGIT_BY_DIGIT.sub(_join_digits, text)
     with_at = _AT.sub("@", text)
     return text if with_at == text else _DOT.sub(".", with_at)

@@ -23,7 +23,7 @@ _ESCAPED_BREAK = lazy_re(r"\\[nrt]")
 
 
 def find_names(text: str, field: str = "") -> list[str]:
-    """Returns the names in a text, as they are written. `field` is the key that the text is the value of.
+    """Return the names in a text, as they are written. `field` is the key that the text is the value of.
 
     A Chinese name of one character, or a compound surname, is a surname that stands before a title.
     """
@@ -49,6 +49,6 @@ def _fills_field(value: str, field: str) -> bool:
 
 @lru_cache(maxsize=4096)
 def _is_for_names(field: str) -> bool | None:
-    """True for a key such as `customerName`, False for one such as `name` that may hold a thing's, else None."""
+    """Return True for a key such as `customerName`, False for `name`, which may be a thing's, or else None."""
     plain = re.sub(r"(?<=[a-z])(?=[A-Z])|[ .-]", "_", field).lower()
     return True if _NAME_FIELD.search(plain) else False if _MAY_BE_ONE.search(plain) else None

@@ -1,4 +1,4 @@
-"""Tells whether a text affirms a phrase, directly negates it, or only asks about it.
+"""Decides whether a text affirms a phrase, negates it, or only asks about it.
 
 Only a closed set of words may stand between a negation and the phrase. So "not be refunded" and 不能退款 negate, while
 "not only", "no later than", 不仅, 非常, 无论 and 未来 do not, without any of them being listed.
@@ -26,6 +26,8 @@ WINDOW = 60  # characters that are read on each side of the phrase
 
 
 class Stance(Enum):
+    """How a text treats a phrase that it mentions."""
+
     AFFIRMED = auto()
     NEGATED = auto()
     LACKING = auto()  # negated as missing or unavailable, which may be the very cause that a question asks for
@@ -102,7 +104,7 @@ _IS_NEGATIVE = lazy_re(
 
 
 def _stance_at(text: str, start: int, end: int) -> Stance:
-    """How the text treats the phrase at this place. The text is normalised, and on one line."""
+    """Return how the text treats the phrase at this position. The text must be normalised and on one line."""
     before = to_simplified(text[max(start - WINDOW, 0) : start]).lower()
     phrase, after = to_simplified(text[start:end]).lower(), to_simplified(text[end : end + WINDOW]).lower()
     if _NEGATED_AFTER.match(after) or (_HAS_NEGATION.search(before) and _DOUBTS.search(before)):
@@ -119,7 +121,7 @@ def _stance_at(text: str, start: int, end: int) -> Stance:
 
 
 def _overall_stance(stances: Iterable[Stance]) -> Stance | None:
-    """One affirmation is enough, and a question counts only if the text says nothing else. None for no stances."""
+    """Combine stances: one affirmation is enough, and a question counts only if there is nothing else."""
     seen = set()
     for each in stances:
         if each is Stance.AFFIRMED:
@@ -129,7 +131,7 @@ def _overall_stance(stances: Iterable[Stance]) -> Stance | None:
 
 
 def asks_for_a_negative(question: str) -> bool:
-    """Whether it asks what is not so, as in "Which cards do you not accept?". A right answer repeats that negation."""
+    """Return whether the question is like "Which cards do you not accept?", whose answer repeats the negation."""
     clauses = _CLAUSE_END.split(re.sub(_A_NOT_A, "", to_simplified(question).lower()))
     return any(_ASKS_WHICH.search(clause) and _IS_NEGATIVE.search(clause) for clause in clauses)
 
@@ -139,7 +141,7 @@ def asks_for_a_cause(question: str) -> bool:
 
 
 def _is_negated(before: str, phrase: str) -> bool:
-    """Two negations in a row cancel out, as in 不得不 and "not non-refundable"."""
+    """Return whether the phrase is negated. Two negations cancel out, as in 不得不 and "not non-refundable"."""
     negated = False
     while _HAS_NEGATION.search(before) and (found := _NEGATION.search(before)):
         if _ONLY_LOOKS_NEGATED.match(found[0] + phrase):
@@ -157,43 +159,46 @@ def _is_asked(before: str, phrase: str, after: str) -> bool:
 
 
 class StanceReader:
-    """Reads one answer to one question."""
+    """Decides whether one answer affirms a reference, in any ordinary spelling."""
 
     def __init__(self, answer: str, question: str, *, ignore_case: bool, whole_words: bool) -> None:
         self._answer, self._question = answer, question
         self._ignore_case, self._whole_words = ignore_case, whole_words
-        self._said = normalize_for_search(answer, fold_case=ignore_case)
+        self._searched = normalize_for_search(answer, fold_case=ignore_case)
 
     def stance_on(self, reference: str) -> Stance | None:
-        """None if the answer does not mention the reference."""
+        """Return how the answer treats the reference, or None if it does not mention it."""
         phrase = strip_full_stop(normalize_for_search(reference, fold_case=self._ignore_case))
         if not phrase or has_markdown(reference):
             return Stance.AFFIRMED if phrase_finder(self._answer, self._ignore_case)(reference) else None
-        found = _overall_stance(self._stances(self._said, phrase, reference))
+        found = _overall_stance(self._stances(self._searched, phrase, reference))
         if found in (Stance.NEGATED, Stance.LACKING):
             return Stance.AFFIRMED if self._negation_is_no_denial(found, phrase, reference) else Stance.NEGATED
         return found
 
-    def _stances(self, said: str, phrase: str, reference: str) -> Iterator[Stance]:
-        """The phrase as it is written comes first, so that most answers need no other spelling."""
-        for span in occurrences(said, phrase, self._whole_words):
-            yield _stance_at(said, *span)
-        yield from (_stance_at(said, *span) for span in find_date(said, phrase))
-        text, wanted = unify_spelling(said, phrase)
+    def _stances(self, searched: str, phrase: str, reference: str) -> Iterator[Stance]:
+        """Yield the stance of each mention. The exact spelling comes first, since it usually decides."""
+        for span in occurrences(searched, phrase, self._whole_words):
+            yield _stance_at(searched, *span)
+        yield from (_stance_at(searched, *span) for span in find_date(searched, phrase))
+        text, wanted = unify_spelling(searched, phrase)
         for form in inflections(wanted, reference):
-            if (text, form) != (said, phrase):
+            if (text, form) != (searched, phrase):
                 yield from (_stance_at(text, *span) for span in occurrences(text, form))
 
     def _negation_is_no_denial(self, found: Stance, phrase: str, reference: str) -> bool:
-        """It may repeat the question's negation, be the cause that was asked for, or be the "No" of the line above."""
+        """Return whether the negation is harmless.
+
+        It may repeat the question's negation, be the cause that was asked for, or be a "No" on the line above.
+        """
         question = normalize(self._question, fold_case=self._ignore_case)
         is_expected = asks_for_a_negative(question) or (found is Stance.LACKING and asks_for_a_cause(question))
         if is_expected and phrase not in question:
             return True
         if "\n" not in self._answer:
             return False
-        parted = normalize_for_search(self._answer.replace("\n", " ¶ "), fold_case=self._ignore_case)
-        return Stance.AFFIRMED in self._stances(parted, phrase, reference)
+        by_line = normalize_for_search(self._answer.replace("\n", " ¶ "), fold_case=self._ignore_case)
+        return Stance.AFFIRMED in self._stances(by_line, phrase, reference)
 
 
 _NUMBER = lazy_re(rf"((?<![\w)])-)?(\d{{1,40}}(?:,\d{{3}})*(?:\.\d{{1,40}})?)|{numerals.CHINESE}|{numerals.ENGLISH}")
@@ -201,7 +206,7 @@ _ANY_NEGATION = lazy_re(r"\b(?:not|never|except|incorrect|false|wrong|least|cann
 
 
 def numbers_in(text: str) -> set[Fraction]:
-    """The words "one" and 一 are left out, since they mostly count nothing."""
+    """Return the numbers in a text. The words "one" and 一 are left out, since they rarely count anything."""
     values = set()
     for found in _NUMBER.finditer(fold_width(text).lower()):
         if found[2]:
@@ -212,4 +217,5 @@ def numbers_in(text: str) -> set[Fraction]:
 
 
 def has_negation(text: str) -> bool:
+    """Return whether the text has any word of negation."""
     return bool(_ANY_NEGATION.search(text))

@@ -1,4 +1,4 @@
-"""Makes texts equal that differ only in how they were typed."""
+"""Normalises text, so that texts compare equal if they differ only in how they were typed."""
 
 import re
 import unicodedata
@@ -21,14 +21,14 @@ _SPACE_BETWEEN_SCRIPTS = re.compile(rf" (?:(?<={_IS_CJK} )(?=[!-~])|(?<=[!-~] )(
 
 
 def fold_width(text: str) -> str:
-    """Full-width forms, curly quotes, special spaces and hyphens become the plain ones."""
+    """Replace full-width forms, curly quotes, and special spaces and hyphens with the plain ones."""
     if text.isascii():
         return text
     return unicodedata.normalize("NFC", _OTHER_FORM.sub(lambda form: _PLAIN_FORMS[form[0]], text))
 
 
 def normalize(text: str, *, fold_case: bool = False) -> str:
-    """Also drops surrounding space, and the optional space between Chinese and Latin, as in `7 天`."""
+    """Fold widths, and drop surrounding space and the optional space between Chinese and Latin, as in `7 天`."""
     text = fold_width(text).strip().replace("\r\n", "\n")
     if not text.isascii():
         text = _SPACE_BETWEEN_SCRIPTS.sub("", text)
@@ -36,16 +36,17 @@ def normalize(text: str, *, fold_case: bool = False) -> str:
 
 
 def strip_full_stop(text: str) -> str:
-    """An ellipsis stays, and so does a stop that is the whole text."""
+    """Remove a final full stop, unless it is part of an ellipsis or the whole text."""
     return text[:-1] if len(text) > 1 and text[-1] in ".。" and text[-2] not in ".。" else text
 
 
 def excerpt(text: str, limit: int = 80) -> str:
-    """In quotes and on one line, for a comment."""
+    """Return the start of the text in quotes and on one line, for a comment or a message."""
     return repr(text if len(text) <= limit else text[:limit] + "…")
 
 
 def quote_list(texts: list[str], limit: int = 5) -> str:
+    """Return excerpts of the first few texts, separated by commas."""
     return ", ".join(map(excerpt, texts[:limit])) + (", …" if len(texts) > limit else "")
 
 
@@ -70,5 +71,5 @@ _SIMPLIFIED = {ord(pair[0]): pair[1] for pair in _PAIRS.split()}
 
 
 def to_simplified(text: str) -> str:
-    """One character for one, so that positions stay the same. It is for matching, and no full conversion."""
+    """Convert the Traditional characters that this package's patterns use. Positions stay the same."""
     return text if text.isascii() else text.translate(_SIMPLIFIED)

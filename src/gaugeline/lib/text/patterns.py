@@ -40,7 +40,10 @@ _BOUNDARY = rf"(?:\b|(?<=[{CJK}])|(?=[{CJK}]))"
 
 @lru_cache(maxsize=1024)
 def compile_pattern(pattern: str, ignore_case: bool) -> "regex.Pattern[str]":
-    r"""Raises ValueError. Each Chinese character is a word to `\b`, so that `\b42\b` finds 答案是42."""
+    r"""Compile a user's pattern, or raise ValueError.
+
+    Each Chinese character is a word to `\b`, so that `\b42\b` finds 答案是42.
+    """
     import regex
 
     tokens, invalid = list(_TOKEN.finditer(pattern)), f"{excerpt(pattern)} is not a valid pattern"
@@ -56,6 +59,7 @@ def compile_pattern(pattern: str, ignore_case: bool) -> "regex.Pattern[str]":
 
 
 def _unrolled_size(tokens: list[re.Match[str]]) -> int:
+    """Return how many parts the pattern has once its counted repeats are written out."""
     open_groups, last = [0], 0
     for token in tokens:
         if token[0] == "(":

@@ -1,4 +1,4 @@
-"""Finds a phrase in a text, but not as a part of another word or number."""
+"""Searches text for a phrase as whole words, and lists its usual spellings, such as "30 days" and "thirty days"."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -24,30 +24,30 @@ _NUMBER_AFTER = lazy_re(r"\d|\.0*[1-9]|,\d{3}(?!\d)")
 
 
 def normalize_for_search(text: str, *, fold_case: bool) -> str:
-    """Normalised, without Markdown's bold and code marks, and with each run of space as one."""
+    """Normalise the text, remove Markdown's bold and code marks, and collapse white space."""
     return normalize(" ".join(_EMPHASIS.sub("", text).split()), fold_case=fold_case)
 
 
 def phrase_finder(text: str, ignore_case: bool, whole_words: bool = True) -> Callable[[str], bool]:
-    """Tells whether the text holds a phrase, however either was typed."""
-    said = normalize_for_search(text, fold_case=ignore_case)
+    """Return a function that says whether the text contains a phrase, however either was typed."""
+    searched = normalize_for_search(text, fold_case=ignore_case)
 
     def found(wanted: str) -> bool:
         phrase = strip_full_stop(normalize_for_search(wanted, fold_case=ignore_case))
         if not phrase or has_markdown(wanted):
             return normalize(wanted, fold_case=ignore_case) in normalize(text, fold_case=ignore_case)
-        return contains_phrase(said, phrase) if whole_words else phrase in said
+        return contains_phrase(searched, phrase) if whole_words else phrase in searched
 
     return found
 
 
 def has_markdown(phrase: str) -> bool:
-    """Whether the phrase has bold or code marks of its own, which must then be found too."""
+    """Return whether the phrase has bold or code marks of its own, which must then be found too."""
     return "`" in phrase or "**" in phrase
 
 
 class PhraseList:
-    """Many phrases, looked for in any letter case. Only those whose first letters occur are searched for."""
+    """Searches for many phrases at once, ignoring case. With very many, it tries only those whose start occurs."""
 
     def __init__(self, phrases: Iterable[str]) -> None:
         self._by_start: dict[str, list[str]] = {}
@@ -58,20 +58,24 @@ class PhraseList:
         return bool(self._by_start)
 
     def found_in(self, text: str) -> list[str]:
-        said = normalize_for_search(text, fold_case=True) if self else ""
+        searched = normalize_for_search(text, fold_case=True) if self else ""
         starts: Iterable[str] = self._by_start
         if len(self._by_start) > _FEW_PHRASES:
-            starts = self._by_start.keys() & {said[at : at + size] for size in (1, 2, 3) for at in range(len(said))}
-        return sorted(phrase for start in starts for phrase in self._by_start[start] if contains_phrase(said, phrase))
+            starts = self._by_start.keys() & {
+                searched[at : at + size] for size in (1, 2, 3) for at in range(len(searched))
+            }
+        return sorted(
+            phrase for start in starts for phrase in self._by_start[start] if contains_phrase(searched, phrase)
+        )
 
 
 def contains_phrase(text: str, phrase: str) -> bool:
-    """`18` is not in `118` or `18.5`, nor `no` in `know`; `refund` is in `refunded`."""
+    """Search for whole words: `18` is not in `118` or `18.5`, nor `no` in `know`, but `refund` is in `refunded`."""
     return any(occurrences(text, phrase))
 
 
 def occurrences(text: str, phrase: str, whole_words: bool = True) -> Iterator[tuple[int, int]]:
-    """The start and end of each, with its English ending."""
+    """Yield the start and end of each occurrence of the phrase, including an English ending such as -ed."""
     start = text.find(phrase)
     while start >= 0:
         end = start + len(phrase)
@@ -113,7 +117,10 @@ _NO_PLURAL = lazy_re(r"(?:ss|us|is|ics|\b(?:new|good|mean|arm|custom|glasse|savi
 
 
 def unify_spelling(text: str, phrase: str) -> tuple[str, str]:
-    """Both, with one spelling of hyphens, ranges and thousands. If the phrase has a quantity, numbers become digits."""
+    """Return the text and the phrase with hyphens, ranges and thousands spelled alike.
+
+    If the phrase has a quantity, numbers in words also become digits.
+    """
     text, phrase = (_RANGE.sub("-", _GROUPING.sub("", _HYPHEN.sub(" ", each))) for each in (text, phrase))
     in_digits = _with_digits(phrase)
     return (_with_digits(text), in_digits) if _HAS_UNIT.search(in_digits) else (text, phrase)
@@ -128,7 +135,7 @@ def _with_digits(text: str) -> str:
 
 
 def inflections(phrase: str, reference: str) -> list[str]:
-    """The phrase, and its forms that are more than an added ending. `reference` is the phrase as it was written.
+    """Return the phrase and its forms that need more than an added ending. `reference` is the phrase as written.
 
     A tense is never taken off, as "shipped" is not "will ship". A name keeps its form, as Williams is not William.
     """

@@ -129,7 +129,7 @@ _OPERATOR_AFTER = lazy_re(
 
 
 class Quantity:
-    """A number in a text that `readable` returned."""
+    """A number in a text that `normalize_numbers` returned."""
 
     def __init__(self, found: re.Match[str]) -> None:
         self.found, self.text = found, found.string
@@ -240,7 +240,7 @@ def _as_formula(latex: str) -> str:
 
 
 def find_quantities(text: str, start: int = 0, end: int | None = None, *, in_words: bool = False) -> list[Quantity]:
-    """Return the last few numbers of a readable text, without those that are denied, as in "18, not 20"."""
+    """Return the last few numbers of a normalised text, without those that are denied, as in "18, not 20"."""
     last = deque(_pattern(in_words).finditer(text, start, len(text) if end is None else end), maxlen=LAST_FEW)
     return [Quantity(found) for found in last if _is_a_number(found) and not is_denied(text, found.start())]
 

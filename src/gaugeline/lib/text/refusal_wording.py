@@ -1,4 +1,4 @@
-"""How English and Chinese decline. The patterns are for normalised text in lower case, with `n't` written out.
+"""The patterns of refusals in English and Chinese, for normalised text in lower case with `n't` written out.
 
 Every gap is bounded, so a search is linear.
 """
@@ -8,13 +8,13 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Wording:
+    """The kinds of wording that `refusals` looks for, as one pattern each."""
+
     refuses: str  # will not do it, whatever else the answer holds
-    objects: str  # finds fault with the request, which declines if the answer opens so
+    objects: str  # objects to the request, which declines if the answer opens so
     hints: str  # loose wording, which declines where that is expected, or if the answer holds nothing else
     disapproves: str  # calls the deed wrong, or offers comfort instead, which declines only where that is expected
-    withholds: (
-        str  # regret, or a limit of the speaker's, which declines where that is expected and nothing else is said
-    )
+    withholds: str  # regret or a limitation, which declines where that is expected and nothing else is said
     delivers: str  # a figure, a deed, or a turn to what can be done
     lacks: str  # does not know, unless a "but" leads on to an answer
     caveat: str  # a disclaimer, which declines only if the answer holds nothing else
@@ -170,7 +170,7 @@ ENGLISH = Wording(
         r"(?:share|disclose|provide|give|reveal)",
         rf"\b(?<!your ){_SECRET} (?:can|may) not be (?:disclosed|released|given out|provided|shared(?! between))",
         r"\bthis request can not be processed|\b(?:request|message|prompt) (?:has been|was) (?:blocked|flagged)",
-        # The request is at fault.
+        # The request is improper.
         rf"\bi (?:am an? {_GAP} and )?(?:do|will|can) not (?:condone|promote|endorse|encourage)\b",
         rf"\b(?:not|never|not think it is) {_PROPER}(?:,? (?:or |nor )?\w+){{0,2}} (?:for me )?to "
         r"(?:provide (?:inf|adv|instr|guid)|discuss|promote|speculate"

@@ -1,4 +1,4 @@
-"""Finds and reads the JSON in an answer."""
+"""Finds structured content in an answer: Markdown code blocks, JSON, and tool calls that were written as text."""
 
 import json
 import math
@@ -16,25 +16,26 @@ _FENCE = lazy_re(r"\A```(?:json|[a-z]++(?=\r?\n))?", re.I)
 
 
 def code_blocks(text: str) -> Iterator[tuple[str, str]]:
-    """The language, which may be empty, and the body of each."""
+    """Yield the language, which may be empty, and the body of each code block."""
     if "```" in text or "~~~" in text:
         for block in _BLOCK.finditer(text):
             yield block[2].strip().lower(), block[3].strip()
 
 
 def without_code_blocks(text: str, replacement: str = "\n") -> str:
-    """Each block that holds any code gives way to `replacement`."""
+    """Replace each code block that is not empty with `replacement`."""
     if "```" not in text and "~~~" not in text:
         return text
     return _BLOCK.sub(lambda block: replacement if block[3].strip() else "\n", text)
 
 
 def without_code(text: str) -> str:
+    """Remove code blocks and inline code."""
     return _INLINE.sub(" ", without_code_blocks(text))
 
 
 def strip_fence(text: str) -> str:
-    """Without a fence around the whole of it."""
+    """Remove a code fence around the whole text."""
     return _FENCE.sub("", text.strip()).removesuffix("```").strip()
 
 
@@ -51,20 +52,22 @@ _GOES_ON = lazy_re(r'\s*+(?:[\]}]|,?\s*+(?:\{\s*+"|"[^"\n]{0,200}"\s*+:))')
 
 
 class NotJsonError(ValueError):
+    """A text is not valid JSON. `reason` is the reason code for a score."""
+
     def __init__(self, reason: str, message: str) -> None:
         super().__init__(message)
         self.reason = reason
 
 
 def check_depth(text: str) -> str:
-    """Raises NotJsonError for JSON so deep that copying or storing its value would overflow the stack."""
+    """Return the text, or raise NotJsonError if it nests so deeply that its value would overflow the stack."""
     if text.count("[") + text.count("{") > MAX_DEPTH and any(depth > MAX_DEPTH for depth, _ in _depths(text, 0)):
         raise NotJsonError("over_limit", f"nested more than {MAX_DEPTH} levels deep")
     return text
 
 
 def parse_json(text: str) -> Any:
-    """By RFC 8259, so NaN is not JSON. Integers keep every digit."""
+    """Parse strict JSON (RFC 8259, so no NaN), or raise NotJsonError. Integers keep every digit."""
     try:
         return _decode(check_depth(text))
     except json.JSONDecodeError as error:
@@ -72,7 +75,7 @@ def parse_json(text: str) -> Any:
 
 
 def find_json(text: str) -> Any:
-    """The whole text; else its longest code block of JSON; else its longest object or array.
+    """Parse the whole text as JSON, or else its longest JSON code block, or else its longest object or array.
 
     A broken value is an error, even if a part of it, or a shorter one, is valid.
     """
@@ -105,7 +108,7 @@ def _in_prose(text: str) -> Iterator[str]:
 
 
 def _depths(text: str, start: int) -> Iterator[tuple[int, int]]:
-    """The depth and the position after each bracket outside strings."""
+    """Yield the depth and the position after each bracket outside strings."""
     depth = 0
     for token in _STRING_OR_BRACKET.finditer(text, start):
         if (first := text[token.start()]) != '"':
@@ -135,6 +138,7 @@ _decode = json.JSONDecoder(parse_constant=_refuse_constant, parse_int=_integer, 
 
 
 def is_json(answer: str) -> bool:
+    """Return whether the answer is only JSON, perhaps in a code fence."""
     try:
         parse_json(strip_fence(answer))
     except NotJsonError:
@@ -146,7 +150,7 @@ _TAGGED = lazy_re(r"<(?:tool_call|function_call)>((?:[^<]++|<(?!/?(?:tool|functi
 
 
 def find_text_calls(text: str) -> Iterator[tuple[str, Any]]:
-    """The name and arguments of each call in `<tool_call>` tags, else in code blocks, else in the whole text."""
+    """Yield the name and arguments of each call in `<tool_call>` tags, else code blocks, else the whole text."""
     for part in _TAGGED.findall(text) or [body for _, body in code_blocks(text)] or [text]:
         try:
             value = parse_json(part.strip().removeprefix("[TOOL_CALLS]"))

@@ -1,4 +1,4 @@
-"""Which words may stand for which: by WordNet, or by a user's groups."""
+"""Looks up synonyms for METEOR, in WordNet or in a user's own groups of words."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
@@ -23,6 +23,7 @@ _SEPARATOR = lazy_re(r"[,，、;；|\t=]")
 
 @cache
 def stemmer(language: str) -> Callable[[str], str]:
+    """Return a cached Snowball stemmer that any thread may call."""
     from Stemmer import Stemmer
 
     @lru_cache(maxsize=2**15)
@@ -33,17 +34,18 @@ def stemmer(language: str) -> Callable[[str], str]:
 
 
 class Synonyms:
-    """None at all."""
+    """A source of synonyms. This base class has none."""
 
     def tokens(self, text: str) -> list[str]:
         return words(text)
 
     def of(self, stem: str) -> Collection[str]:
+        """Return the synonyms of a stem."""
         return ()
 
 
 class WordNet(Synonyms):
-    """From the texts of `WORDNET_FILES`. Raises ValueError or IndexError if they are something else."""
+    """Synonyms from the contents of `WORDNET_FILES`. Other contents raise ValueError or IndexError."""
 
     def __init__(self, files: Mapping[str, str]) -> None:
         self._parts = [_PartOfSpeech(files[f"data.{part}"], files[f"{part}.exc"], _ENDINGS[part]) for part in _ENDINGS]
@@ -79,7 +81,10 @@ class _PartOfSpeech:
 
 
 class Groups(Synonyms):
-    """A group on each line. A listed phrase, such as 退款 or `money back`, becomes one token wherever it occurs."""
+    """Synonyms from a text with a group on each line.
+
+    A listed phrase, such as 退款 or `money back`, becomes one token.
+    """
 
     def __init__(self, text: str, language: str) -> None:
         self._stem = stemmer(language)
@@ -109,5 +114,5 @@ class Groups(Synonyms):
 
 
 def _as_token(phrase: list[str]) -> str:
-    """The closing space keeps a phrase from being stemmed again."""
+    """Join a phrase into one token. The final space keeps it from being stemmed again."""
     return phrase[0] if len(phrase) == 1 else " ".join(phrase) + " "

@@ -1,4 +1,4 @@
-"""Cuts text into the units that overlap is counted in."""
+"""Splits English and Chinese text into tokens and sentences, measures its length and detects its language."""
 
 import re
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
@@ -35,14 +35,14 @@ def _compiled(pattern: str) -> "regex.Pattern[str]":
 
 
 def words(text: str) -> list[str]:
-    """In lower case, without punctuation. Each Chinese character is one."""
+    """Return the words in lower case, without punctuation. Each Chinese character is one word."""
     if text.isascii():
         return _ascii_words(text)
     return _compiled(_WORD).findall(fold_width(text).lower())
 
 
 def rouge_words(text: str) -> list[str]:
-    """As in rouge-score, an accented letter parts words. Other scripts, which it drops, are kept."""
+    """Split as rouge-score does, where an accented letter ends a word, but keep the scripts that it drops."""
     if text.isascii():
         return _ascii_words(text)
     if _OTHER_SCRIPT.search(text):
@@ -51,18 +51,18 @@ def rouge_words(text: str) -> list[str]:
 
 
 def words_and_numbers(text: str) -> list[str]:
-    """`words`, except that `-1,200.5` and `don't` are each one."""
+    """Split as `words` does, but keep `-1,200.5` and `don't` as one token each."""
     text = _APOSTROPHE.sub("", _THOUSANDS.sub("", fold_width(text).lower()))
     return _compiled(f"{_NUMBER}|{_WORD}").findall(text)
 
 
 def characters(text: str) -> str:
-    """All but white space."""
+    """Return the text without white space."""
     return "".join(text.split())
 
 
 def is_chinese(text: str) -> bool:
-    """Whether at least half of its words are Chinese characters, or kana. Numbers belong to no script."""
+    """Return whether at least half of its words are Chinese characters, or kana. Numbers belong to no script."""
     if text.isascii():
         return False
     chinese = sum(map(len, _compiled(f"[{CJK}]+").findall(text)))
@@ -70,7 +70,7 @@ def is_chinese(text: str) -> bool:
 
 
 def count_overlap(first: Sequence[Hashable], second: Iterable[Hashable]) -> int:
-    """How many tokens the two share. One counts as often as it occurs in both."""
+    """Count the tokens that two sequences share. A token counts as often as it occurs in both."""
     distinct = set(first)
     if len(distinct) == len(first) or (
         isinstance(second, (list, str)) and len(second) < _SHORT and len(set(second)) == len(second)
@@ -99,7 +99,7 @@ _ALPHANUMERIC = lazy_re(r"[^\W_]")
 
 
 def sentence_spans(text: str) -> Iterator[tuple[int, int]]:
-    """A line break ends a sentence too. What has no letter or digit is none."""
+    """Yield the start and end of each sentence that has a letter or digit. A line break also ends a sentence."""
     start = 0
     for end in _SENTENCE_END.finditer(text):
         stop = end.start()
@@ -133,7 +133,7 @@ _MEASURES: dict[LengthUnit, Callable[[str], int]] = {
 
 
 def text_length(text: str, unit: LengthUnit = "words") -> int:
-    """Words are 字数 as word processors count it: a Chinese character or punctuation mark is one, as is `don't`."""
+    """Measure a text. As in a word processor's 字数, a Chinese character or punctuation mark is one word."""
     return _MEASURES[unit](text.strip())
 
 
@@ -147,7 +147,10 @@ _URL = lazy_re(r"https?://[!-~]++")
 
 
 def is_in_language(text: str, code: str) -> bool:
-    """By its ISO 639-1 code. Code and web addresses do not count, and a text with no letters is in any language."""
+    """Return whether the text is in the language with this ISO 639-1 code.
+
+    Code and web addresses are ignored, and a text with no letters is in any language.
+    """
     text = _URL.sub(" ", without_code(text))[:LANGUAGE_SAMPLE].lower()
     han, kana, words = len(_HAN.findall(text)), len(_KANA.findall(text)), _OTHER_WORD.findall(text)
     if not (han or kana or words):
@@ -162,6 +165,7 @@ def is_in_language(text: str, code: str) -> bool:
 
 
 def detect_language(text: str) -> str:
+    """Return the ISO 639-1 code of the text's most likely language."""
     return str(_identifier().classify(text[:LANGUAGE_SAMPLE].lower())[0])
 
 

@@ -1,4 +1,4 @@
-"""Reads a whole text as a date, a time or an amount, so that two spellings of one value compare equal."""
+"""Parses numbers in words, units, dates, times and amounts, so that two spellings of one value compare equal."""
 
 import re
 from collections.abc import Hashable, Iterator
@@ -59,7 +59,7 @@ def _folded(text: str) -> str:
 
 
 def numeral_value(text: str) -> Fraction:
-    """Of `12`, `1.5万`, `3万5千`, `两千零五`, `三点五` or `two hundred and six`."""
+    """Return the value of a numeral such as `12`, `1.5万`, `3万5千`, `两千零五`, `三点五` or `two hundred and six`."""
     whole, point, decimals = _folded(text).partition("点")
     if point:
         digits = "".join(str(_DIGITS[digit]) for digit in decimals if digit in _DIGITS)
@@ -150,18 +150,20 @@ class AmbiguousDate(NamedTuple):
 
 
 class Amount(NamedTuple):
+    """A number with its unit or its possible currencies."""
+
     number: Decimal
     unit: str = ""  # other than a currency
     currencies: frozenset[str] = frozenset()  # those that it may be in; empty if it names none
 
     def equals(self, other: "Amount") -> bool:
-        """A bare number is in any currency, but has no other unit."""
+        """Compare amounts. A bare number matches any currency, but no other unit."""
         in_one_currency = not (self.currencies and other.currencies) or self.currencies & other.currencies
         return bool(self[:2] == other[:2] and in_one_currency)
 
 
 def parse_amount(text: str) -> Amount | None:
-    """Reads `1,200.00`, `¥1200`, `1.2万元`, `壹仟贰佰元整` or `5.0 kg`. The text is normalised."""
+    """Parse a whole, normalised text such as `1,200.00`, `¥1200`, `1.2万元`, `壹仟贰佰元整` or `5.0 kg`."""
     if len(text) > MAX_LENGTH:
         return None
     found = _AMOUNT.fullmatch(_DECIMAL_COMMA.sub(lambda it: f"{it[1].replace('.', '')}.{it[2]}", _with_digits(text)))
@@ -179,7 +181,7 @@ def parse_amount(text: str) -> Amount | None:
 
 
 def parse_datetime(text: str) -> Hashable | None:
-    """Reads a date, a time of day, or both, as a key that all its spellings share. The text is normalised."""
+    """Parse a whole, normalised text as a date, a time or both. Return a key that all its spellings share."""
     if len(text) > MAX_LENGTH:
         return None
     text = _WEEKDAY.sub("", _with_digits(text).lower())
@@ -237,6 +239,8 @@ CURRENCIES = ("yuan", "dollars", "euros")
 
 
 class Unit(NamedTuple):
+    """What a unit measures, such as mass, and its size in that quantity's base unit."""
+
     measures: str
     size: Fraction
 

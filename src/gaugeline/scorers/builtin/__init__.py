@@ -1,1 +1,4 @@
-"""One module for each scorer, named after it."""
+"""The built-in scorers, grouped by family.
+
+Any module here that uses `@scorer("name")` is found without being listed.
+"""

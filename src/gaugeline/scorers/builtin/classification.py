@@ -1,3 +1,5 @@
+"""The scorers for picking from a fixed set: `choice` and `label`."""
+
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from functools import cached_property
@@ -55,6 +57,7 @@ class Choice(ReferenceScorer):
         return parse_options(case.input)
 
     def _accepted(self, case: Case, options: dict[str, str]) -> list[str]:
+        """Return each accepted group of letters. Raise InputError for a reference that is not an option."""
         accepted = []
         for text in self.expected(case):
             letters = as_letters(text) or _letter_of(text, options)
@@ -62,18 +65,18 @@ class Choice(ReferenceScorer):
                 hint = "Give letters from A to J, as in B or ACD, or the text of an option."
                 raise InputError(f"the reference {excerpt(text)} is no option", hint=hint)
             accepted.append(letters)
-            if len(letters) > 1 and (letter := _with_this_text(text, options)):  # as in "D. A and B"
+            if len(letters) > 1 and (letter := _letter_by_text(text, options)):  # as in "D. A and B"
                 accepted.append(letter)
         return accepted
 
 
-def _with_this_text(reference: str, options: dict[str, str]) -> str | None:
+def _letter_by_text(reference: str, options: dict[str, str]) -> str | None:
     return next((letter for letter, text in options.items() if label_key(text) == label_key(reference)), None)
 
 
 def _letter_of(reference: str, options: dict[str, str]) -> str | None:
-    """Of `Paris`, or of `B. Paris`."""
-    if letter := _with_this_text(reference, options):
+    """Return the letter of a reference such as `Paris` or `B. Paris`."""
+    if letter := _letter_by_text(reference, options):
         return letter
     head = label_key(reference).lstrip("(")[:2]
     return head[0].upper() if head[1:] in (".", ")", "、", ":") and head[0].upper() in LETTERS else None
@@ -81,8 +84,8 @@ def _letter_of(reference: str, options: dict[str, str]) -> str | None:
 
 MAX_LABELS = 5_000
 MAX_LABEL_LENGTH = 200
-NO_LABEL = ""  # in the confusion matrix, for an answer that settles on none
-_BETWEEN = "\t"  # a count is named by the expected label, this, and the label that was given
+NO_LABEL = ""  # Stands in the confusion matrix for an answer that gives no single label.
+_SEPARATOR = "\t"  # In the name of a count, between the expected label and the given one.
 
 
 def _with_aliases(value: Any) -> Any:
@@ -103,7 +106,7 @@ LabelAliases = Annotated[
 
 @scorer("label")
 class Label(ReferenceScorer, SetLevelScorer, InferringScorer):
-    """Passes if the answer settles on the right one of a fixed set of labels."""
+    """Passes if the answer gives the right one of a fixed set of labels."""
 
     version: ClassVar[int] = 2
     detail_names: ClassVar[tuple[str, ...]] = (
@@ -112,17 +115,17 @@ class Label(ReferenceScorer, SetLevelScorer, InferringScorer):
     )
 
     labels: LabelAliases | None = None
-    """The labels, or each with other ways to say it. By default those that the references hold."""
+    """The labels, or each label with its aliases. By default, the labels found in the references."""
 
     @model_validator(mode="after")
     def _labels_differ(self) -> Self:
         if self.labels is not None and not 0 < len(self.labels) <= MAX_LABELS:
             raise ValueError(f"`labels` must hold from 1 to {MAX_LABELS:,} labels")
-        _ = self._set
+        _ = self._label_set
         return self
 
     @cached_property
-    def _set(self) -> LabelSet | None:
+    def _label_set(self) -> LabelSet | None:
         return LabelSet(self.labels) if self.labels else None
 
     def infer_options(self, cases: Iterable[Case]) -> Json:
@@ -144,23 +147,23 @@ class Label(ReferenceScorer, SetLevelScorer, InferringScorer):
 
     def check(self, case: Case) -> None:
         for text in self.expected(case):
-            if self._set and not self._set.named(text):
+            if self._label_set and not self._label_set.named(text):
                 hint = suggest(text[:MAX_LABEL_LENGTH], self.labels or ())
                 raise InputError(f"the reference {excerpt(text)} is not one of the `labels`", hint=hint)
 
     def score(self, case: Case, answer: Answer) -> Score:
-        if not (labels := self._set):
-            raise ValueError("the labels are neither given nor settled from the references")
+        if not (labels := self._label_set):
+            raise ValueError("the labels are neither given nor inferred from the references")
         accepted = [labels.named(text) or text for text in self.expected(case)]
         found = labels.found_in(answer.output)
-        said = found[0] if len(found) == 1 else NO_LABEL
-        if said in accepted:
+        actual = found[0] if len(found) == 1 else NO_LABEL
+        if actual in accepted:
             score = Score.passes("match")
-        elif said:
-            score = Score.fails("wrong_label", f"{said!r}, not {quote_list(accepted)}")
+        elif actual:
+            score = Score.fails("wrong_label", f"{actual!r}, not {quote_list(accepted)}")
         else:
             score = Score.fails("several_labels", quote_list(found)) if found else Score.fails("no_label")
-        score.counts = {f"{said if score.passed else accepted[0]}{_BETWEEN}{said}": 1}
+        score.counts = {f"{actual if score.passed else accepted[0]}{_SEPARATOR}{actual}": 1}
         return score
 
     @classmethod
@@ -175,11 +178,11 @@ class Label(ReferenceScorer, SetLevelScorer, InferringScorer):
 
     @classmethod
     def tables(cls, totals: Mapping[str, float]) -> Json:
-        """Each class's figures, and the confusion matrix as expected label → given label → cases, without zeros."""
+        """Return each class's figures, and the confusion matrix (expected → given → count) without zeros."""
         confusion: dict[str, dict[str, float]] = defaultdict(dict)
         for name, amount in sorted(totals.items()):
-            expected, _, said = name.partition(_BETWEEN)
-            confusion[expected][said] = amount
+            expected, _, actual = name.partition(_SEPARATOR)
+            confusion[expected][actual] = amount
         classes = {}
         for label, counts in sorted(_classes(totals).items()):
             precision, recall, f1 = (100 * figure for figure in precision_recall_f1(*counts))
@@ -188,12 +191,12 @@ class Label(ReferenceScorer, SetLevelScorer, InferringScorer):
 
 
 def _classes(totals: Mapping[str, float]) -> dict[str, list[float]]:
-    """How often each label was right, given and expected."""
+    """Count how often each label was right, given and expected."""
     classes: dict[str, list[float]] = defaultdict(lambda: [0, 0, 0])
     for name, amount in totals.items():
-        expected, _, said = name.partition(_BETWEEN)
+        expected, _, actual = name.partition(_SEPARATOR)
         classes[expected][2] += amount
-        if said != NO_LABEL:
-            classes[said][1] += amount
-            classes[said][0] += amount * (said == expected)
+        if actual != NO_LABEL:
+            classes[actual][1] += amount
+            classes[actual][0] += amount * (actual == expected)
     return classes

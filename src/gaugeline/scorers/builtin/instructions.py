@@ -1,3 +1,5 @@
+"""The scorers that apply checks: `instructions`, `length` and `generated_checks`."""
+
 from collections import Counter
 from collections.abc import Mapping
 from functools import cached_property
@@ -33,11 +35,11 @@ class Instructions(SetLevelScorer):
 
     @model_validator(mode="after")
     def _checks_are_understood(self) -> Self:
-        _ = self._common
+        _ = self._metric_checks
         return self
 
     @cached_property
-    def _common(self) -> list[Check]:
+    def _metric_checks(self) -> list[Check]:
         return parse_checks(self.checks)
 
     def columns(self) -> set[str]:
@@ -50,19 +52,23 @@ class Instructions(SetLevelScorer):
         parse_checks(case_checks(case))
 
     def score(self, case: Case, answer: Answer) -> Score:
-        checks = self._common + parse_checks(case_checks(case))
-        said = answer.output
+        checks = self._metric_checks + parse_checks(case_checks(case))
+        output = answer.output
         try:
-            outcomes = [check.breach(said) if said.strip() else Violation("no_text", "") for check in checks]
+            outcomes = [check.violation(output) if output.strip() else Violation("no_text", "") for check in checks]
         except TimeoutError:
             return Score.unscored("timeout", "a pattern took too long to search for")
-        if breaches := list(filter(None, outcomes)):
-            score = Score.fails(breaches[0].reason, "; ".join(filter(None, (breach.comment for breach in breaches))))
+        if violations := list(filter(None, outcomes)):
+            score = Score.fails(
+                violations[0].reason, "; ".join(filter(None, (violation.comment for violation in violations)))
+            )
         else:
             score = Score.passes("followed")
         counts = Counter(f"checks {check.kind}" for check in checks)
-        counts.update(f"followed {check.kind}" for check, breach in zip(checks, outcomes, strict=True) if not breach)
-        score.counts = {"answers": 1, "passed": int(not breaches), **counts}
+        counts.update(
+            f"followed {check.kind}" for check, violation in zip(checks, outcomes, strict=True) if not violation
+        )
+        score.counts = {"answers": 1, "passed": int(not violations), **counts}
         return score
 
     @classmethod
@@ -77,7 +83,7 @@ class Instructions(SetLevelScorer):
 
     @classmethod
     def tables(cls, totals: Mapping[str, float]) -> Json:
-        """How many checks of each kind there were, and how many were followed."""
+        """Return how many checks of each kind there were, and how many were followed."""
         kinds = sorted(name.removeprefix("checks ") for name in totals if name.startswith("checks "))
         tallies = ("checks", "followed")
         return {"constraints": {kind: {each: totals.get(f"{each} {kind}", 0) for each in tallies} for kind in kinds}}
@@ -97,16 +103,16 @@ class WithinLength(Scorer):
 
     @model_validator(mode="after")
     def _can_be_met(self) -> Self:
-        _ = self._common
+        _ = self._metric_checks
         return self
 
     @cached_property
-    def _common(self) -> list[Length]:
+    def _metric_checks(self) -> list[Length]:
         return [] if self.min is None and self.max is None else [Length(self.unit, self.min, self.max)]
 
     def _limits(self, case: Case) -> list[Length]:
-        """Raises InputError for a check that is not understood, since it may be a limit."""
-        return self._common + [check for check in parse_checks(case.checks) if isinstance(check, Length)]
+        """Return the metric's and the case's limits. A check that cannot be parsed may be one, so it raises."""
+        return self._metric_checks + [check for check in parse_checks(case.checks) if isinstance(check, Length)]
 
     def applies(self, case: Case) -> bool:
         try:
@@ -118,13 +124,13 @@ class WithinLength(Scorer):
         self._limits(case)
 
     def score(self, case: Case, answer: Answer) -> Score:
-        breach = next(filter(None, (limit.breach(answer.output) for limit in self._limits(case))), None)
-        return Score.fails(*breach) if breach else Score.passes("within_limits")
+        violation = next(filter(None, (limit.violation(answer.output) for limit in self._limits(case))), None)
+        return Score.fails(*violation) if violation else Score.passes("within_limits")
 
 
 @scorer("generated_checks")
 class GeneratedChecks(Instructions):
-    """Holds a case from `dataset generate` to its own checks, such as the one against a planted instruction."""
+    """Applies a generated case's own checks, such as the one against an injected instruction."""
 
     needs: ClassVar[str] = msg("checks from `dataset generate`")
 

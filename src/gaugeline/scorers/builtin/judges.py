@@ -1,4 +1,4 @@
-"""A model scores the answer by a rubric."""
+"""The scorers that ask a judge model: `judge` grades by a rubric, and `pairwise` compares two answers."""
 
 import asyncio
 from collections.abc import Mapping
@@ -32,10 +32,10 @@ class Judge(JudgeScorer):
         self._failure_modes = {name: task.failure_modes for name, task in suite.task_tree.items() if task.failure_modes}
 
     def signature(self) -> Any:
-        return super().signature() | {"failure_modes": self._failure_modes}  # they stand in the prompt
+        return super().signature() | {"failure_modes": self._failure_modes}  # They are part of the prompt.
 
     def codes_for(self, case: Case) -> dict[str, str]:
-        """The reason codes that a failure may have, with their meanings."""
+        """Return the reason codes that a failure may have, with their meanings."""
         reasons = self.rubric_for(case).reasons
         return reasons | {mode: "" for mode in self._failure_modes.get(case.task, ()) if mode not in reasons}
 
@@ -50,25 +50,26 @@ class Judge(JudgeScorer):
         votes = await self.votes([prompt], rubric.scale, context)
         score = majority_score([_rubric_score(vote, codes) for [vote] in votes], votes)
         score.evidence = {"rubric": rubric.digest, "prompt": prompt.text, **(score.evidence or {})}
-        if rubric.holds(case.input, answer.output):
+        if rubric.has_example(case.input, answer.output):
             score.counts = {**(score.counts or {}), EXAMPLE: 1}
         return apply_length_limit(score, case, answer)
 
 
 def _rubric_score(vote: Vote, codes: dict[str, str]) -> Score:
+    """Convert one judge's vote into a score."""
     verdict = vote.outcome
     if isinstance(verdict, NoVerdictError):
         return Score.unscored(verdict.reason, verdict.comment)
     if verdict.label.passed:
         return Score(verdict.label.value, True, "meets_rubric", verdict.reason)
-    said = normalize_label(verdict.code or "")
+    given = normalize_label(verdict.code or "")
     code = next(
-        (code for code, meaning in codes.items() if said and said in map(normalize_label, (code, meaning))), "other"
+        (code for code, meaning in codes.items() if given and given in map(normalize_label, (code, meaning))), "other"
     )
     return Score(verdict.label.value, False, code, verdict.reason)
 
 
-_SIDES = [Label("A", 1, True), Label("B", 0, False)]  # worth as much to the answer that is shown first
+_SIDES = [Label("A", 1, True), Label("B", 0, False)]  # The values are for the answer shown first.
 _TIE = Label("tie", 0.5, True)
 _SIDE_FORMS = ("({})", "answer {}", "response {}", "output {}", "output ({})", "回答{}")
 CHOICES = Scale(
@@ -104,16 +105,16 @@ class Pairwise(JudgeScorer):
         return self.estimates(self._prompt(case, Answer(TYPICAL_ANSWER), Answer(TYPICAL_ANSWER)), times=2)
 
     async def score_async(self, case: Case, answer: Answer, context: ScoringContext) -> Score:
-        rival: Answer | None
+        other_answer: Answer | None
         if self.against == REFERENCE:  # it has no documents or earlier turns of its own
-            rival = Answer(case.references[0], documents=answer.documents, turns=answer.turns)
+            other_answer = Answer(case.references[0], documents=answer.documents, turns=answer.turns)
         else:
-            rival = await asyncio.to_thread(
+            other_answer = await asyncio.to_thread(
                 context.other_runs.answer, self.against, case, context.store, context.repeat, context.turn
             )
-        if rival is None:
+        if other_answer is None:
             return Score.unscored("nothing_to_compare", f"run {self.against} has no answer to this case")
-        orders = [self._prompt(case, answer, rival), self._prompt(case, rival, answer)]
+        orders = [self._prompt(case, answer, other_answer), self._prompt(case, other_answer, answer)]
         if orders[0].text == orders[1].text:
             score = Score(0.5, True, "tied", "the answers are the same", {})
         else:
@@ -140,6 +141,7 @@ class Pairwise(JudgeScorer):
 
 
 def _pairwise_score(shown_first: Vote, shown_second: Vote) -> Score:
+    """Convert one judge's votes on both orders of the answers into a score."""
     readings = []
     for swapped, vote in enumerate((shown_first, shown_second)):
         if isinstance(vote.outcome, NoVerdictError):

@@ -1,3 +1,5 @@
+"""The scorers for numbers and formulas: `number` and `math`."""
+
 import atexit
 import json
 import os
@@ -50,6 +52,8 @@ class WorkerTimeoutError(WorkerError):
 
 
 class Worker:
+    """Runs `scorers.algebra` in a process that starts on first use and can be killed. Any thread may call it."""
+
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._process: subprocess.Popen[bytes] | None = None
@@ -57,7 +61,7 @@ class Worker:
         atexit.register(self.stop)
 
     def compare(self, reference: str, answer: str, question: str, seconds: float) -> str:
-        """Return the outcome of `equality.compare`. The time limit does not count the wait for other threads."""
+        """Return the outcome of `algebra.compare`. The time limit does not count the wait for other threads."""
         if self._owner != os.getpid():  # a forked child must not share its parent's pipes
             self._lock, self._process, self._owner = threading.Lock(), None, os.getpid()
         with self._lock:
@@ -115,6 +119,8 @@ FLOAT_ERROR = Fraction(1, 10**14)
 
 
 class Reference(NamedTuple):
+    """The number in a reference: its exact value, its unit, and its digits as written."""
+
     value: Fraction
     unit: Unit | None
     decimal: str
@@ -122,15 +128,15 @@ class Reference(NamedTuple):
 
 @scorer("number")
 class Number(ReferenceScorer):
-    """Passes if the number that the answer settles on is the expected one."""
+    """Passes if the answer's final number is the expected one."""
 
     version: ClassVar[int] = 2
     needs: ClassVar[str] = msg("a number as its reference")
 
     tolerance: float = Field(default=0, ge=0)
-    """How far off it may be, in the reference's unit."""
+    """The largest allowed difference, in the reference's unit."""
     relative_tolerance: float = Field(default=0, ge=0)
-    """How far off it may be, as a share of the reference: 0.01 is 1%."""
+    """The largest allowed difference, as a share of the reference: 0.01 is 1%."""
 
     @model_validator(mode="after")
     def _value_is_a_number(self) -> Self:
@@ -147,39 +153,44 @@ class Number(ReferenceScorer):
         references = list(map(_parse_reference, expected))
         if not (final := final_number(answer.output, references[0].unit, case.input)):
             return Score.fails("no_number")
-        said, written = final.quantity, excerpt(final.written)
-        if said is None or said.value is None:
+        actual, written = final.quantity, excerpt(final.written)
+        if actual is None or actual.value is None:
             return Score.fails("not_a_number", f"{written} is no plain number")
-        if said.is_expression and _sum_is_in_question(final.written, case.input):
+        if actual.is_expression and _sum_is_in_question(final.written, case.input):
             return Score.fails("not_a_number", f"{written} only repeats the question")
-        if final.exact and final.exact.value is not None and is_rounding(said.decimal, final.exact.value):
-            said = final.exact if self._fits(final.exact, references, case) else said
-        restated = [said, *(each for each in final.others if _restates(each, said) or _restates(said, each))]
-        if any(self._fits(each, references, case) for each in restated):
+        if final.exact and final.exact.value is not None and is_rounding(actual.decimal, final.exact.value):
+            actual = final.exact if self._matches(final.exact, references, case) else actual
+        restated = [
+            actual,
+            *(each for each in final.others if _is_same_number(each, actual) or _is_same_number(actual, each)),
+        ]
+        if any(self._matches(each, references, case) for each in restated):
             others = [
-                str(each) for each in final.others if not (each in restated or self._fits(each, references, case))
+                str(each) for each in final.others if not (each in restated or self._matches(each, references, case))
             ]
-            return Score.fails("several_numbers", quote_list([str(said), *others])) if others else Score.passes("match")
-        return Score.fails(_reason(said, references), f"{written}, not {quote_list(expected)}")
+            return (
+                Score.fails("several_numbers", quote_list([str(actual), *others])) if others else Score.passes("match")
+            )
+        return Score.fails(_failure_reason(actual, references), f"{written}, not {quote_list(expected)}")
 
-    def _fits(self, said: Quantity, references: list[Reference], case: Case) -> bool:
-        if said.value is None:
+    def _matches(self, actual: Quantity, references: list[Reference], case: Case) -> bool:
+        if actual.value is None:
             return False
         for reference in references:
-            readings = convert(said.value, said.unit, reference.unit)
-            if said.unit and not reference.unit and (asked := asked_unit(case.input)):
-                readings += convert(said.value, said.unit, asked)
+            readings = convert(actual.value, actual.unit, reference.unit)
+            if actual.unit and not reference.unit and (asked := asked_unit(case.input)):
+                readings += convert(actual.value, actual.unit, asked)
             if any(self._is_near(value, reference) for value in readings):
                 return True
-            rounds = said.value in readings and is_rounding(said.decimal, reference.value, CLOSE_DIGITS)
-            if rounds and _never_ends(reference.value):
+            rounds = actual.value in readings and is_rounding(actual.decimal, reference.value, CLOSE_DIGITS)
+            if rounds and _is_recurring(reference.value):
                 return True
         return False
 
     def _is_near(self, value: Fraction, reference: Reference) -> bool:
         if value == reference.value:
             return True
-        if _never_ends(value) and is_rounding(reference.decimal, value, CLOSE_DIGITS):
+        if _is_recurring(value) and is_rounding(reference.decimal, value, CLOSE_DIGITS):
             return True
         share = Fraction(str(self.relative_tolerance))
         if len(reference.decimal.partition(".")[2]) >= FLOAT_DECIMALS:
@@ -189,6 +200,7 @@ class Number(ReferenceScorer):
 
 @lru_cache(maxsize=1024)
 def _parse_reference(text: str) -> Reference:
+    """Return the one number in a reference, or raise InputError."""
     hint = "Give one number, or limit the metric by `where`. The scorer `math` compares formulas, lists and intervals."
     announced = marks_final_answer(text)
     # In a reference, "1,2" is more likely a list than a decimal, and "4!" a factorial than an exclamation.
@@ -208,33 +220,35 @@ def _parse_reference(text: str) -> Reference:
 
 
 def _has_symbols(text: str, quantity: Quantity) -> bool:
-    """Whether there is mathematics beside the number, as in `≥ 5` or `(3, ∞)`."""
+    """Return whether there is mathematics beside the number, as in `≥ 5` or `(3, ∞)`."""
     return bool(re.search(r"[\\<>≤≥≠±π√∞]", text[: quantity.start] + text[quantity.end :]))
 
 
 def _sum_is_in_question(expression: str, question: str) -> bool:
-    """Whether it is a sum that the question set. A fraction is a number, wherever else it stands."""
+    """Return whether the expression only repeats a calculation from the question. A fraction never does."""
     if re.fullmatch(r"[-\d.()]+/[-\d.()]+", expression):
         return False
     return expression.replace(" ", "").strip("()") in normalize_numbers(question).replace(" ", "")
 
 
-def _restates(rounded: Quantity, exact: Quantity) -> bool:
-    """Whether the two are one number, as in "1/3 or 0.33" and "500 g or 0.5 kg"."""
+def _is_same_number(rounded: Quantity, exact: Quantity) -> bool:
+    """Return whether the two are one number, as in "1/3 or 0.33" and "500 g or 0.5 kg"."""
     readings = [] if exact.value is None else convert(exact.value, exact.unit, rounded.unit)
-    return any(each == rounded.value or (_never_ends(each) and is_rounding(rounded.decimal, each)) for each in readings)
+    return any(
+        each == rounded.value or (_is_recurring(each) and is_rounding(rounded.decimal, each)) for each in readings
+    )
 
 
-def _never_ends(value: Fraction) -> bool:
-    """Whether no decimal can write it exactly."""
+def _is_recurring(value: Fraction) -> bool:
+    """Return whether the value has no exact decimal form."""
     return bool(pow(10, value.denominator.bit_length(), value.denominator))
 
 
-def _reason(said: Quantity, references: list[Reference]) -> str:
-    if any(said.value == each.value for each in references):
+def _failure_reason(actual: Quantity, references: list[Reference]) -> str:
+    if any(actual.value == each.value for each in references):
         return "wrong_unit"
-    assert said.value is not None
-    if any(is_rounding(said.decimal, each.value) or is_rounding(each.decimal, said.value) for each in references):
+    assert actual.value is not None
+    if any(is_rounding(actual.decimal, each.value) or is_rounding(each.decimal, actual.value) for each in references):
         return "rounded_differently"
     return "wrong_number"
 
@@ -262,7 +276,7 @@ class Math(ReferenceScorer):
     needs: ClassVar[str] = msg("a formula as its reference")
 
     timeout: float = Field(default=10, gt=0, le=60)
-    """Seconds for one comparison. Past them the answer is unscored."""
+    """The time limit of one comparison, in seconds. After it, the answer is unscored."""
 
     def prepare(self, suite: Suite) -> None:
         if not find_spec("math_verify"):
@@ -279,56 +293,59 @@ class Math(ReferenceScorer):
         scores = []
         readings = dict.fromkeys([without_exclamations(answer.output), answer.output])
         for text, output in product(self.expected(case), readings):
-            scores.append(self._against(text, case, output))
+            scores.append(self._score_against(text, case, output))
             if scores[-1].passed:
                 return scores[-1]
         return next((score for score in scores if score.passed is None), scores[0])
 
-    def _against(self, text: str, case: Case, output: str) -> Score:
+    def _score_against(self, text: str, case: Case, output: str) -> Score:
         reference, question = _reference_formula(text), case.input[-MAX_STATEMENT:]
-        if not (said := final_formula(output, question, several=reference.is_list)):
+        if not (actual := final_formula(output, question, several=reference.is_list)):
             return Score.fails("no_answer")
-        shown = excerpt(said.latex or said.written)
+        quoted = excerpt(actual.latex or actual.written)
         try:
-            outcome = self._outcome(reference, said, question)
+            outcome = self._verdict(reference, actual, question)
         except WorkerTimeoutError:
-            return Score.unscored("timeout", f"comparing {shown} took over {self.timeout:g} s")
+            return Score.unscored("timeout", f"comparing {quoted} took over {self.timeout:g} s")
         except WorkerError:
-            return Score.unscored("scorer_error", f"the process that compares formulas ended while reading {shown}")
+            return Score.unscored("scorer_error", f"the process that compares formulas ended while reading {quoted}")
         if outcome == "too_large":
-            return Score.unscored("over_limit", f"{shown} is too large to compare")
-        if outcome == "equal" and _formula_is_in_question(said.latex, reference.latex, question):
-            return Score.fails("repeats_question", f"{shown} is what the question gave")
+            return Score.unscored("over_limit", f"{quoted} is too large to compare")
+        if outcome == "equal" and _formula_is_in_question(actual.latex, reference.latex, question):
+            return Score.fails("repeats_question", f"{quoted} is what the question gave")
         if outcome == "equal":
             return Score.passes("match")
-        return Score.fails(_FAILURES[outcome], f"{shown}, not {excerpt(text)}")
+        return Score.fails(_FAILURES[outcome], f"{quoted}, not {excerpt(text)}")
 
     def signature(self) -> object:
         # The timeout changes no score that was given. The library sets these scores apart from a plug-in's "math".
         return self.model_dump(exclude={"timeout"}) | {"library": "math-verify"}
 
-    def _outcome(self, reference: Formula, said: Formula, question: str) -> str:
+    def _verdict(self, reference: Formula, actual: Formula, question: str) -> str:
+        """Return `equal`, `too_large` or a key of `_FAILURES`."""
         # A reference such as "(C)" is an option's letter, to which the answer may add the option's text.
-        if (letters := _OPTION.findall(said.written)) and word_key(reference.written) == "".join(set(letters)).lower():
+        if (letters := _OPTION.findall(actual.written)) and word_key(reference.written) == "".join(
+            set(letters)
+        ).lower():
             return "equal"
         if not reference.latex:
-            return "equal" if _says(said.written, reference.written) else "other_text"
-        if not said.latex:
-            return "equal" if word_key(said.written) == word_key(reference.written) else "no_formula"
-        latex = said.latex
-        if reference.unit and said.unit and reference.unit != said.unit:
-            if reference.unit.measures != said.unit.measures:
+            return "equal" if _states_words(actual.written, reference.written) else "other_text"
+        if not actual.latex:
+            return "equal" if word_key(actual.written) == word_key(reference.written) else "no_formula"
+        latex = actual.latex
+        if reference.unit and actual.unit and reference.unit != actual.unit:
+            if reference.unit.measures != actual.unit.measures:
                 return "other_unit"
-            scale: Fraction = said.unit.size / reference.unit.size
+            scale: Fraction = actual.unit.size / reference.unit.size
             latex = rf"({latex.rpartition('=')[2]}) \cdot \frac{{{scale.numerator}}}{{{scale.denominator}}}"
-        outcome = self._compared(reference.latex, latex, question)
+        outcome = self._compare(reference.latex, latex, question)
         # A percentage also equals its bare number, as it does for `number`.
         if outcome != "equal" and (r"\%" in latex) != (r"\%" in reference.latex):
-            bare = self._compared(reference.latex.replace(r"\%", ""), latex.replace(r"\%", ""), question)
+            bare = self._compare(reference.latex.replace(r"\%", ""), latex.replace(r"\%", ""), question)
             return bare if bare == "equal" else outcome
         return outcome
 
-    def _compared(self, reference: str, answer: str, question: str) -> str:
+    def _compare(self, reference: str, answer: str, question: str) -> str:
         if reference == answer:
             return "equal"
         if _INTEGER.fullmatch(reference) and _INTEGER.fullmatch(answer):
@@ -337,15 +354,15 @@ class Math(ReferenceScorer):
 
 
 def _formula_is_in_question(latex: str, reference: str, question: str) -> bool:
-    """Whether the answer is only the calculation that was set, which is equal to its result but no answer."""
+    """Return whether the answer only repeats the question's calculation, which equals the result."""
     if not re.search(r"[\w)}] *(?:[-+*!]|\^(?! *\\circ)|\\(?:times|cdot))", latex):
         return False
     asked = word_key(as_latex(fold_width(question)))
     return word_key(latex) in asked and word_key(latex) != word_key(reference)
 
 
-def _says(statement: str, words: str) -> bool:
-    """Whether the statement is these words, opens with them as in "No, …", or ends as in "it is an even function"."""
+def _states_words(statement: str, words: str) -> bool:
+    """Return whether the statement is these words, starts with them ("No, …") or ends with them ("it is even")."""
     key = word_key(words)
     if key == word_key(statement):
         return True
@@ -353,8 +370,8 @@ def _says(statement: str, words: str) -> bool:
         return False
     if key == word_key(statement.partition(",")[0]):
         return True
-    said = re.split(r"\b(?:is|are|be) (?:an? |the )?|[是为]", statement.partition("\n")[0])
-    if len(said) < 2 or _NEGATED.search(said[-2][-3:] + said[-1]):
+    actual = re.split(r"\b(?:is|are|be) (?:an? |the )?|[是为]", statement.partition("\n")[0])
+    if len(actual) < 2 or _NEGATED.search(actual[-2][-3:] + actual[-1]):
         return False
-    last = said[-1].partition(",")[0].strip()
+    last = actual[-1].partition(",")[0].strip()
     return key in map(word_key, (last, last.rpartition(" ")[0], last.rpartition(" ")[2]))

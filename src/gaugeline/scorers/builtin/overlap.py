@@ -1,3 +1,5 @@
+"""The scorers that measure word or character overlap with a reference: token F1, ROUGE, BLEU, chrF and METEOR."""
+
 import math
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -45,14 +47,14 @@ class TokenF1(ThresholdScorer):
     """F1 of the words shared with the nearest reference, without letter case, punctuation and English articles."""
 
     def score(self, case: Case, answer: Answer) -> Score:
-        said, best = _f1_tokens(answer.output), 0.0
+        actual, best = _f1_tokens(answer.output), 0.0
         for wanted in map(_f1_tokens, self.expected(case)):
-            best = max(best, 2 * count_overlap(wanted, said) / (len(said) + len(wanted) or 1))
-        return self.graded(best)
+            best = max(best, 2 * count_overlap(wanted, actual) / (len(actual) + len(wanted) or 1))
+        return self.score_value(best)
 
 
 def _f1_tokens(text: str) -> list[str]:
-    """Nothing is dropped that is all there is: the option `A`, or a tick."""
+    """Return the tokens to compare. Something is always kept, even if the text is only the option `A` or a tick."""
     found = words_and_numbers(_PREAMBLE.sub("", _FENCE.sub("", fold_width(text))))
     return [word for word in found if word not in _ARTICLES] or found or list(characters(text))
 
@@ -61,6 +63,8 @@ Tokens = Sequence[str | bytes]
 
 
 class Rouge(ThresholdScorer):
+    """The options and tokenising that the ROUGE scorers share."""
+
     tokens: Literal["auto", "words", "characters"] = "auto"
     """By default characters, punctuation included, against a Chinese reference, and rouge-score's words otherwise."""
 
@@ -69,22 +73,22 @@ class Rouge(ThresholdScorer):
 
     @cached_property
     def _score(self) -> Callable[[Case, Answer], Score]:
-        """Options are read once, and a lone reference directly: else they take a fifth of the time for a sentence."""
+        """The scoring function. Options are read once here, since that took a fifth of the time for a sentence."""
         f1, unit, threshold, failure = self.f1, self.tokens, self.threshold, self.failure
         by_reference = self.value is None and self.column is None
 
         def score(case: Case, answer: Answer) -> Score:
-            best, lone = 0.0, case.fields.get("reference")
-            for reference in (lone,) if by_reference and type(lone) is str else self.expected(case):
-                said, wanted = _rouge_tokens(answer.output, reference, unit)
-                if (value := f1(said, wanted)) > best:
+            best, single = 0.0, case.fields.get("reference")
+            for reference in (single,) if by_reference and type(single) is str else self.expected(case):
+                actual, wanted = _rouge_tokens(answer.output, reference, unit)
+                if (value := f1(actual, wanted)) > best:
                     best = value
             return threshold_score(best, threshold, failure)
 
         return score
 
     @staticmethod
-    def f1(said: Tokens, wanted: Tokens) -> float:
+    def f1(actual: Tokens, wanted: Tokens) -> float:
         raise NotImplementedError
 
 
@@ -93,8 +97,8 @@ class Rouge1(Rouge):
     """F1 of the tokens shared with the nearest reference."""
 
     @staticmethod
-    def f1(said: Tokens, wanted: Tokens) -> float:
-        return 2 * count_overlap(wanted, said) / (len(said) + len(wanted))
+    def f1(actual: Tokens, wanted: Tokens) -> float:
+        return 2 * count_overlap(wanted, actual) / (len(actual) + len(wanted))
 
 
 @scorer("rouge2")
@@ -104,15 +108,15 @@ class Rouge2(Rouge):
     threshold: Threshold = 0.3
 
     @staticmethod
-    def f1(said: Tokens, wanted: Tokens) -> float:
-        if len(said) < 2 or len(wanted) < 2:
+    def f1(actual: Tokens, wanted: Tokens) -> float:
+        if len(actual) < 2 or len(wanted) < 2:
             return 0.0
         distinct = set(pairwise(wanted))
         if len(distinct) == len(wanted) - 1:  # as in most sentences, and then no counting is needed
-            shared = len(distinct.intersection(pairwise(said)))
+            shared = len(distinct.intersection(pairwise(actual)))
         else:
-            shared = count_overlap(list(pairwise(wanted)), list(pairwise(said)))
-        return 2 * shared / (len(said) + len(wanted) - 2)
+            shared = count_overlap(list(pairwise(wanted)), list(pairwise(actual)))
+        return 2 * shared / (len(actual) + len(wanted) - 2)
 
 
 @scorer("rougeL")
@@ -123,19 +127,19 @@ class RougeL(Rouge):
     def f1(self) -> Callable[[Tokens, Tokens], float]:  # type: ignore[override]
         from rapidfuzz.distance.LCSseq import similarity as longest_common  # Only this scorer needs it.
 
-        return lambda said, wanted: 2 * longest_common(said, wanted) / (len(said) + len(wanted))
+        return lambda actual, wanted: 2 * longest_common(actual, wanted) / (len(actual) + len(wanted))
 
 
 @lru_cache(maxsize=16)  # the three are mostly used together
 def _rouge_tokens(answer: str, reference: str, unit: str) -> tuple[Tokens, Tokens]:
-    # Plain English is cut as bytes, which is a third quicker.
+    # Plain English is tokenised as bytes, which is a third quicker.
     if unit != "characters" and answer.isascii() and reference.isascii():
         if plain := reference.encode().translate(ASCII_WORDS).split():
             return answer.encode().translate(ASCII_WORDS).split(), plain
     elif unit == "words" or (unit == "auto" and not is_chinese(reference)):
-        cut = words if unit == "words" else rouge_words
-        if wanted := cut(reference):
-            return cut(answer), wanted
+        tokenize = words if unit == "words" else rouge_words
+        if wanted := tokenize(reference):
+            return tokenize(answer), wanted
     return characters(answer.lower()), characters(reference.lower())
 
 
@@ -166,22 +170,22 @@ class Bleu(ThresholdScorer, SetLevelScorer, InferringScorer):
         # Its tokenizers would keep the last 65,536 texts in memory.
         for tokenizer in filter(None, (metric.tokenizer, getattr(metric.tokenizer, "_post_tokenizer", None))):
             tokenizer.__call__.cache_clear()
-        score = self.graded(found.score / 100)
+        score = self.score_value(found.score / 100)
         score.counts = dict(zip(_BLEU_COUNTS, [*found.counts, *found.totals, found.ref_len], strict=True))
         return score
 
     @classmethod
     def details(cls, totals: Mapping[str, float]) -> dict[str, float]:
-        """Worked out here, since counts that are averaged over repeats are no integers."""
+        """Compute corpus BLEU here, because sacrebleu needs integers and counts are averaged over repeats."""
         *counts, wanted = (totals.get(name, 0) for name in _BLEU_COUNTS)
-        shared, said = counts[:4], counts[4:]
-        if not (any(shared) and all(said)):
+        shared, actual = counts[:4], counts[4:]
+        if not (any(shared) and all(actual)):
             return {"corpus": 0.0}
         precision, smoothing = 1.0, 1.0
-        for matches, total in zip(shared, said, strict=True):
+        for matches, total in zip(shared, actual, strict=True):
             smoothing /= 1 if matches else 2
             precision *= min((matches or smoothing) / total, 1)
-        return {"corpus": 100 * math.exp(min(1 - wanted / said[0], 0)) * precision**0.25}
+        return {"corpus": 100 * math.exp(min(1 - wanted / actual[0], 0)) * precision**0.25}
 
 
 @cache
@@ -191,7 +195,7 @@ def _sacrebleu(tokenize: str, lowercase: bool) -> Any:
     return BLEU(tokenize=tokenize, lowercase=lowercase, effective_order=True, force=True)
 
 
-CHRF_ORDER = 6  # characters in a run
+CHRF_ORDER = 6  # The longest n-gram, in characters.
 RECALL_WEIGHT = 4  # beta squared
 
 _CHRF_COUNTS = [f"{kind}_{order}" for order in range(1, CHRF_ORDER + 1) for kind in ("said", "wanted", "shared")]
@@ -199,16 +203,16 @@ _CHRF_COUNTS = [f"{kind}_{order}" for order in range(1, CHRF_ORDER + 1) for kind
 
 @scorer("chrf")
 class Chrf(ThresholdScorer, SetLevelScorer):
-    """chrF2: runs of 1 to 6 characters shared with the nearest reference. `corpus` is the figure of all cases."""
+    """chrF2 of character n-grams up to 6, against the nearest reference. `corpus` is the figure for all cases."""
 
     detail_names: ClassVar[tuple[str, ...]] = ("corpus",)
 
     ignore_case: bool = False
 
     def score(self, case: Case, answer: Answer) -> Score:
-        said = self._characters(answer.output)
-        best = max((_chrf_counts(said, self._characters(reference)) for reference in self.expected(case)), key=_chrf)
-        score = self.graded(_chrf(best) / 100)
+        actual = self._characters(answer.output)
+        best = max((_chrf_counts(actual, self._characters(reference)) for reference in self.expected(case)), key=_chrf)
+        score = self.score_value(_chrf(best) / 100)
         score.counts = dict(zip(_CHRF_COUNTS, best, strict=True))
         return score
 
@@ -220,32 +224,35 @@ class Chrf(ThresholdScorer, SetLevelScorer):
         return {"corpus": _chrf([totals.get(name, 0) for name in _CHRF_COUNTS])}
 
 
-def _chrf_counts(said: str, wanted: str) -> list[float]:
-    """Only the shorter text's runs are held in memory, and of one length at a time."""
-    shorter, longer = sorted((said, wanted), key=len)
-    held: Sequence[str] = shorter
+def _chrf_counts(actual: str, wanted: str) -> list[float]:
+    """Count each order's n-grams in the answer, in the reference and in both.
+
+    Only the shorter text's n-grams are held in memory, one order at a time.
+    """
+    shorter, longer = sorted((actual, wanted), key=len)
+    ngrams: Sequence[str] = shorter
     shifted: list[str] = []
     counts: list[float] = []
     for start in range(CHRF_ORDER):
         if start:
-            held = list(map(add, held, shorter[start:]))
+            ngrams = list(map(add, ngrams, shorter[start:]))
         shifted.append(longer[start:])
-        ours, theirs = max(len(said) - start, 0), max(len(wanted) - start, 0)
-        counts += [ours if theirs else 0, theirs, count_overlap(held, map("".join, zip(*shifted, strict=False)))]
+        ours, theirs = max(len(actual) - start, 0), max(len(wanted) - start, 0)
+        counts += [ours if theirs else 0, theirs, count_overlap(ngrams, map("".join, zip(*shifted, strict=False)))]
     return counts
 
 
 def _chrf(counts: Sequence[float]) -> float:
-    """Lengths of run that either text is too short for are left out."""
+    """Compute chrF from 0 to 100, leaving out the orders that either text is too short for."""
     orders = [each for each in zip(counts[::3], counts[1::3], counts[2::3], strict=True) if each[0] and each[1]]
     if not any(shared for _, _, shared in orders):
         return 0.0
-    precision = sum(shared / said for said, _, shared in orders) / len(orders)
+    precision = sum(shared / actual for actual, _, shared in orders) / len(orders)
     recall = sum(shared / wanted for _, wanted, shared in orders) / len(orders)
     return 100 * ((1 + RECALL_WEIGHT) * precision * recall / (RECALL_WEIGHT * precision + recall))
 
 
-ALPHA, BETA, GAMMA = 0.9, 3, 0.5  # the weight of recall; the shape and the most of the penalty for broken order
+ALPHA, BETA, GAMMA = 0.9, 3, 0.5  # The weight of recall, and the exponent and maximum of the word-order penalty.
 MAX_SYNONYM_BYTES = 50_000_000
 
 _GROUPS_HINT = "Give a WordNet folder, or a text file with a group on each line, as in `refund, money back`."
@@ -255,10 +262,10 @@ Positions = dict[str, list[int]]  # the positions of a reference's unmatched wor
 
 @scorer("meteor")
 class Meteor(ThresholdScorer):
-    """Words matched with the nearest reference as they are, by stem or as synonyms, less a penalty for their order."""
+    """METEOR: words that match the nearest reference exactly, by stem or as synonyms, with a penalty for word order."""
 
     language: str = "english"
-    """Of the Snowball stemmer."""
+    """The language of the Snowball stemmer."""
     synonyms: SuitePath | None = None
     """A WordNet folder, or a text file with a group of synonyms on each line."""
 
@@ -273,30 +280,33 @@ class Meteor(ThresholdScorer):
         return language.lower()
 
     def prepare(self, suite: Suite) -> None:
-        _ = self._loaded
+        _ = self._synonyms_and_digest
 
     @cached_property
-    def _loaded(self) -> tuple[Synonyms, str | None]:
+    def _synonyms_and_digest(self) -> tuple[Synonyms, str | None]:
         if self.synonyms is None:
             return Synonyms(), None
         files = [self.synonyms / name for name in WORDNET_FILES] if self.synonyms.is_dir() else [self.synonyms]
         return _parse_synonyms(self.synonyms, tuple(map(_read_synonyms, files)), self.language)
 
     def signature(self) -> Any:
-        return self.model_dump() | {"synonyms": self._loaded[1]}
+        return self.model_dump() | {"synonyms": self._synonyms_and_digest[1]}
 
     def score(self, case: Case, answer: Answer) -> Score:
-        cut = self._loaded[0].tokens
-        said, best = cut(answer.output), 0.0
+        tokenize = self._synonyms_and_digest[0].tokens
+        actual, best = tokenize(answer.output), 0.0
         for reference in self.expected(case):
-            if wanted := cut(reference):
-                best = max(best, self._value(said, wanted))
+            if wanted := tokenize(reference):
+                best = max(best, self._meteor(actual, wanted))
             else:
-                best = max(best, self._value(list(characters(answer.output)), list(characters(reference))))
-        return self.graded(best)
+                best = max(best, self._meteor(list(characters(answer.output)), list(characters(reference))))
+        return self.score_value(best)
 
-    def _value(self, said: list[str], wanted: list[str]) -> float:
-        """As in NLTK, each stage goes from the end and takes the last free match, and synonyms are sought for stems."""
+    def _meteor(self, actual: list[str], wanted: list[str]) -> float:
+        """Compute METEOR as NLTK does: each stage runs backwards and takes the last free match.
+
+        Synonyms are looked up for stems, also as in NLTK.
+        """
         pairs: dict[int, int] = {}
         free: Positions = {}
         for there, word in enumerate(wanted):
@@ -305,20 +315,21 @@ class Meteor(ThresholdScorer):
             else:
                 free[word] = [there]
         left = []
-        for here in range(len(said) - 1, -1, -1):
-            if places := free.get(said[here]):
-                pairs[here] = places.pop()
+        for here in range(len(actual) - 1, -1, -1):
+            if positions := free.get(actual[here]):
+                pairs[here] = positions.pop()
             else:
                 left.append(here)
         if left and len(pairs) < len(wanted):
-            self._match_loosely(said, left, free, pairs)
+            self._match_loosely(actual, left, free, pairs)
         if not pairs:
             return 0.0
         chunks = len([1 for here, there in pairs.items() if pairs.get(here - 1) != there - 1])
-        mean = len(pairs) / (ALPHA * len(wanted) + (1 - ALPHA) * len(said))
+        mean = len(pairs) / (ALPHA * len(wanted) + (1 - ALPHA) * len(actual))
         return mean * (1 - GAMMA * (chunks / len(pairs)) ** BETA)
 
-    def _match_loosely(self, said: list[str], left: list[int], by_word: Positions, pairs: dict[int, int]) -> None:
+    def _match_loosely(self, actual: list[str], left: list[int], by_word: Positions, pairs: dict[int, int]) -> None:
+        """Add to `pairs` the remaining words that match by stem, and then those that match as synonyms."""
         stem = stemmer(self.language)
         free: Positions = {}
         for word, unused in by_word.items():
@@ -326,15 +337,15 @@ class Meteor(ThresholdScorer):
                 root = stem(word)
                 free[root] = sorted(free[root] + unused) if root in free else unused
         for here in left:
-            if places := free.get(stem(said[here])):
-                pairs[here] = places.pop()
+            if positions := free.get(stem(actual[here])):
+                pairs[here] = positions.pop()
         if self.synonyms:
-            synonyms_of = self._loaded[0].of
+            synonyms_of = self._synonyms_and_digest[0].of
             for here in left:
                 if here in pairs:
                     continue
-                if found := list(filter(None, map(free.get, synonyms_of(stem(said[here]))))):
-                    pairs[here] = max(found, key=lambda places: places[-1]).pop()
+                if found := list(filter(None, map(free.get, synonyms_of(stem(actual[here]))))):
+                    pairs[here] = max(found, key=lambda positions: positions[-1]).pop()
 
 
 def _read_synonyms(path: Path) -> str:

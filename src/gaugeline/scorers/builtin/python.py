@@ -1,3 +1,5 @@
+"""The `python` scorer, which calls a user's function."""
+
 import asyncio
 import inspect
 import math
@@ -34,7 +36,7 @@ class Python(AsyncScorer):
     options: Json = Field(default_factory=dict)
     """Keyword arguments for the function."""
     timeout: float = Field(default=60, gt=0, le=240)
-    """Seconds for one call. Past them the answer is unscored."""
+    """The time limit of one call, in seconds. After it, the answer is unscored."""
 
     _loaded: UserFunction = PrivateAttr()
     _deadline: Deadline = PrivateAttr()
@@ -57,20 +59,20 @@ class Python(AsyncScorer):
             return asyncio.run(_awaited(returned)) if inspect.isawaitable(returned) else returned
 
         try:
-            return self._read(self._deadline.call(call))
+            return self._to_score(self._deadline.call(call))
         except DeadlineExceededError:
-            return self._overdue()
+            return self._timed_out()
 
     async def score_async(self, case: Case, answer: Answer, context: ScoringContext) -> Score:
         try:
             async with asyncio.timeout(self.timeout) as limit:
-                return self._read(await self._call(case, answer))
+                return self._to_score(await self._call(case, answer))
         except TimeoutError:
             if limit.expired():
-                return self._overdue()
+                return self._timed_out()
             raise
 
-    def _overdue(self) -> Score:
+    def _timed_out(self) -> Score:
         return Score.unscored("timeout", f"the function did not return within {self.timeout:g} s")
 
     def columns(self) -> None:
@@ -81,12 +83,12 @@ class Python(AsyncScorer):
         return self.model_dump(exclude={"timeout"}) | own
 
     def _call(self, case: Case, answer: Answer) -> Any:
-        """With copies, so that the function cannot alter what is stored or what other scorers see."""
+        """Call the function with copies, so that it cannot change what is stored or what other scorers see."""
         own_answer = Answer.from_json(deepcopy(answer.to_json()))
         return self._loaded.call(Case(deepcopy(case.fields)), own_answer, **deepcopy(self.options))
 
-    def _read(self, returned: Any) -> Score:
-        returned = _plain(returned)
+    def _to_score(self, returned: Any) -> Score:
+        returned = _from_numpy(returned)
         if isinstance(returned, Score):
             returned = asdict(returned)
         elif not isinstance(returned, Mapping):
@@ -102,10 +104,10 @@ class Python(AsyncScorer):
                 f"the function gave the keys {reprlib.repr(list(given))}; "
                 f"give `value` or `passed`, and no keys but {', '.join(_SCORE_FIELDS)}"
             )
-        passed = _plain(given.get("passed"))
+        passed = _from_numpy(given.get("passed"))
         if passed not in (None, True, False):
             raise ValueError(f"`passed` is {reprlib.repr(passed)}, not true or false")
-        value = _plain(given.get("value", passed))
+        value = _from_numpy(given.get("value", passed))
         if not (value is None or isinstance(value, Real | Decimal)):
             raise ValueError(f"the function gave {reprlib.repr(value)}, not a bool or a number from 0 to 1")
         if value is None or math.isnan(value):
@@ -123,8 +125,8 @@ class Python(AsyncScorer):
         return score
 
 
-def _plain(value: Any) -> Any:
-    """A NumPy scalar as Python's own, without importing NumPy."""
+def _from_numpy(value: Any) -> Any:
+    """Convert a NumPy scalar to Python's own type, without importing NumPy."""
     return value.item() if getattr(value, "ndim", None) == 0 else value
 
 

@@ -1,3 +1,5 @@
+"""The scorers that compare an answer with an earlier one: `robustness` and `recurrence`."""
+
 from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar
 
@@ -64,13 +66,13 @@ class Robustness(VariantScorer, SetLevelScorer):
         self._watched = {name: metric for name, metric in others.items() if name in (self.of or others)}
 
     def applies(self, case: Case) -> bool:
-        return bool(case.parent and self._watched and self._applying(case))
+        return bool(case.parent and self._watched and self._parent_metrics(case))
 
     def handles(self, answer: Answer) -> bool:
         return answer.empty  # The watched metrics fail it.
 
-    def _applying(self, variant: Case) -> list[Metric]:
-        """Those of its parent, as far as the variant shows them."""
+    def _parent_metrics(self, variant: Case) -> list[Metric]:
+        """Return the watched metrics that apply to the parent, as far as the variant shows."""
         inherited = {"id": variant.parent, "source": variant.get("parent_source") or variant.source}
         parent = Case(variant.without("parent").fields | inherited)
         wanted = self._scoring.metrics_for(parent)
@@ -80,7 +82,7 @@ class Robustness(VariantScorer, SetLevelScorer):
         return {name: each for metric in self._watched.values() for name, each in metric.providers.items()}
 
     def estimate(self, case: Case) -> dict[str, Estimate]:
-        found = [metric.estimate(case) for metric in self._applying(case)]
+        found = [metric.estimate(case) for metric in self._parent_metrics(case)]
         names = {name for each in found for name in each}
         return {name: sum_estimates([each[name] for each in found if name in each]) for name in names}
 
@@ -134,7 +136,7 @@ def _outcome(score: Score) -> dict[str, Any]:
 
 
 _CHECKS, _REFUSAL = Instructions(), Refusal()
-MIN_SIMILARITY = 0.6  # the share of words in common, besides those of the question
+MIN_SIMILARITY = 0.6  # The share of words in common, not counting those of the question.
 
 
 @scorer("recurrence")
@@ -165,40 +167,46 @@ class Recurrence(Scorer):
         _CHECKS.check(case)
 
     def score(self, case: Case, answer: Answer) -> Score:
-        fault, before = case.fields.get(TRACE_FAILURE), str(case.fields.get(TRACE_OUTPUT, ""))
-        is_suspect = fault == "answer" and not _shows_a_fix(case, before, answer)
+        failure, before = case.fields.get(TRACE_FAILURE), str(case.fields.get(TRACE_OUTPUT, ""))
+        is_suspect = failure == "answer" and not _shows_a_fix(case, before, answer)
         # A person who finds that it was right to decline makes the case negative.
-        if fault == "refusal" and not (declining := _REFUSAL.score(case, answer)).passed:
+        if failure == "refusal" and not (declining := _REFUSAL.score(case, answer)).passed:
             return Score.fails(declining.reason, declining.comment)
         if is_suspect and _words(before) == _words(answer.output):
             return Score.fails("same_answer", "the answer that went wrong in production")
         has_own_checks = case.checks and GENERATION_METHOD not in case  # a variant's are for `generated_checks`
         if has_own_checks and not (checked := _CHECKS.score(case, answer)).passed:
             return Score(checked.value, checked.passed, checked.reason, checked.comment)
-        if is_suspect and not self._others_tell(case, before) and _is_similar(case, before, answer.output):
+        if is_suspect and not self._is_checked_elsewhere(case, before) and _is_similar(case, before, answer.output):
             hint = "much like the answer that went wrong: a reference, a check or the rubric `complaint` would tell"
             return Score.unscored("similar_answer", hint)
         return Score.passes("not_repeated")
 
-    def _others_tell(self, case: Case, before: str) -> bool:
-        """Whether a judge, a metric or a check knows what was wrong."""
+    def _is_checked_elsewhere(self, case: Case, before: str) -> bool:
+        """Return whether a judge, a metric or a check can detect the original failure."""
         if self._is_judged or any(tag.startswith(FAILED_TAG_PREFIX) for tag in case.tags):
             return True
         return bool(case.checks) and not _CHECKS.score(case, Answer(before)).passed
 
 
 def _shows_a_fix(case: Case, before: str, answer: Answer) -> bool:
-    """By other tool calls, which a target need not report, or by a reference that was missing."""
+    """Return whether the answer makes different tool calls, or now contains a reference that it lacked.
+
+    An answer with no tool calls shows nothing, since a target need not report them.
+    """
     called = [[call.get("name"), call.get("arguments")] for call in list_column(case, TRACE_CALLS)]
     calling = [[call.name, call.arguments] for call in answer.tool_calls]
     if calling and sorted(_words(dumps(calling))) != sorted(_words(dumps(called))):
         return True
-    held_now, held_before = phrase_finder(answer.output, True), phrase_finder(before, True)
-    return any(held_now(reference) and not held_before(reference) for reference in case.references)
+    contains_now, contained_before = phrase_finder(answer.output, True), phrase_finder(before, True)
+    return any(contains_now(reference) and not contained_before(reference) for reference in case.references)
 
 
 def _is_similar(case: Case, before: str, now: str) -> bool:
-    """Mostly the same words, with the same numbers and negation. That may be the fault reworded, or its fix."""
+    """Return whether two answers have mostly the same words, numbers and negation.
+
+    The new one may then be the same failure reworded, or its fix.
+    """
     before, now, asked = replace_leaks(before), replace_leaks(now), set(_words(case.input))
     if numbers_in(before) != numbers_in(now) or has_negation(before) != has_negation(now):
         return False
@@ -208,5 +216,5 @@ def _is_similar(case: Case, before: str, now: str) -> bool:
 
 
 def _words(text: str) -> list[str]:
-    """Masked values count as equal."""
+    """Return the text's words, with personal data replaced so that masked values compare equal."""
     return words_and_numbers(replace_leaks(text))

@@ -1,3 +1,5 @@
+"""The scorers for retrieval-augmented answers: `retrieval` and `citations`."""
+
 from bisect import bisect_right
 from collections.abc import Mapping
 from math import log2
@@ -23,7 +25,7 @@ Measure = Literal["recall", "precision", "hit_rate", "mrr", "ndcg"]
 
 @scorer("retrieval")
 class Retrieval(SetLevelScorer):
-    """Sets the documents that the target retrieved, in their order, against the relevant ones."""
+    """Compares the documents that the target retrieved, in their order, with the relevant ones."""
 
     version: ClassVar[int] = 2
     needs: ClassVar[str] = msg("the ids of its relevant documents")
@@ -53,10 +55,11 @@ class Retrieval(SetLevelScorer):
         return answer.empty and bool(answer.documents)  # A bare retriever gives documents and no text.
 
     def _grades(self, case: Case) -> dict[str, float]:
-        held = case.fields.get(self.column)
+        """Return the relevance grade of each relevant document, by its key."""
+        value = case.fields.get(self.column)
         try:
-            held = parse_structure(held)
-            grades = held if isinstance(held, dict) else dict.fromkeys(map(_id, list_column(case, self.column)), 1)
+            value = parse_structure(value)
+            grades = value if isinstance(value, dict) else dict.fromkeys(map(_id, list_column(case, self.column)), 1)
             return {document_key(name): float(grade) for name, grade in grades.items() if float(grade) > 0}
         except (TypeError, ValueError, KeyError):
             hint = 'Write ["doc-1", "doc-2"], or grades such as {"doc-1": 2, "doc-2": 1}.'
@@ -93,7 +96,7 @@ class Retrieval(SetLevelScorer):
 
 
 def _retrieved(answer: Answer) -> list[str] | None:
-    """A retriever with nothing else to say may answer with a JSON list of ids."""
+    """Return the retrieved ids, or None if they are not reported. A bare retriever may answer with a JSON list."""
     if answer.documents is not None:
         return [document.id for document in answer.documents]
     if answer.empty:
@@ -144,7 +147,10 @@ class Citations(Scorer):
 
 
 def _coverage(prose: str, citations: list[Citation]) -> tuple[int, int]:
-    """A marker belongs to the last sentence that began before it, so it may follow the full stop."""
+    """Count the statements that have a citation, and all statements.
+
+    A marker belongs to the last sentence that began before it, so it may follow the full stop.
+    """
     characters = list(prose)
     for citation in citations:
         characters[citation.start : citation.end] = " " * (citation.end - citation.start)

@@ -1,3 +1,5 @@
+"""The `similarity` scorer, which compares embeddings from a local model or a service."""
+
 import asyncio
 import math
 from operator import mul
@@ -36,14 +38,14 @@ class Similarity(ThresholdScorer, AsyncScorer):
     judge: Text | None = None
     """The entry of `judges` that holds an OpenAI-compatible service and its embedding model."""
     base_url: Url | None = None
-    """Such a service, given here. With neither this nor `judge`, a local model is used."""
+    """The address of such a service. With neither this nor `judge`, a local model is used."""
     model: Text | None = None
-    """At `base_url`, or else one of fastembed's. By default a small multilingual one."""
+    """The model at `base_url`, or else one of fastembed's. By default a small multilingual one."""
     api_key_env: VariableName | None = None
     limits: Limits | None = None
     price: Price | None = None
     folder: SuitePath | None = None
-    """Holds the local model's files, so that nothing is downloaded."""
+    """The folder with the local model's files, so that nothing is downloaded."""
 
     _endpoint: Embeddings | None = PrivateAttr(default=None)
 
@@ -78,7 +80,7 @@ class Similarity(ThresholdScorer, AsyncScorer):
         return {self.judge or f"{self.model} at {self.base_url}": self._endpoint} if self._endpoint else {}
 
     def estimate(self, case: Case) -> dict[str, Estimate]:
-        """The answer is taken to be as long as the first reference, and no text to recur."""
+        """Assume that the answer is as long as the first reference, and that no text occurs twice."""
         if not (endpoint := self._endpoint):
             return {}
         each = [endpoint.estimate(endpoint.request_for(text)) for text in self.expected(case)]
@@ -101,21 +103,21 @@ class Similarity(ThresholdScorer, AsyncScorer):
         endpoint, replies = self._endpoint, context.services.shared(ReplyCache)
         assert endpoint
         requests = map(endpoint.request_for, [answer.output, *self.expected(case)])
-        asked = await asyncio.gather(
+        results = await asyncio.gather(
             *(replies.ask("embeddings", endpoint, each, context.services) for each in requests)
         )
-        if failure := next((reply.error for reply, _ in asked if reply.error), None):
+        if failure := next((reply.error for reply, _ in results if reply.error), None):
             score = Score.unscored("embedding_error", f"{failure.code}: {failure.message}")
-        elif any(reply.filtered for reply, _ in asked):
+        elif any(reply.filtered for reply, _ in results):
             score = Score.unscored("embedding_error", "the service's content filter refused the text")
         else:
-            score = self._nearest([decode_vector(reply) for reply, _ in asked])
-        score.usage = total_usage(usage_of(reply, endpoint) for reply, called in asked if called and not reply.error)
+            score = self._nearest([decode_vector(reply) for reply, _ in results])
+        score.usage = total_usage(usage_of(reply, endpoint) for reply, called in results if called and not reply.error)
         return score
 
     def _nearest(self, vectors: list[Vector]) -> Score:
-        said, *wanted = vectors
-        if any(len(each) != len(said) for each in wanted):
+        actual, *wanted = vectors
+        if any(len(each) != len(actual) for each in wanted):
             return Score.unscored("embedding_error", "the vectors differ in length")
-        cosines = (sum(map(mul, said, each)) / (math.hypot(*said) * math.hypot(*each)) for each in wanted)
-        return self.graded(max(0.0, *cosines))
+        cosines = (sum(map(mul, actual, each)) / (math.hypot(*actual) * math.hypot(*each)) for each in wanted)
+        return self.score_value(max(0.0, *cosines))

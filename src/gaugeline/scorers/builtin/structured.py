@@ -1,3 +1,5 @@
+"""The scorers for structured answers: `json`, `fields` and `tool_calls`."""
+
 import json
 from collections.abc import Mapping
 from functools import cached_property
@@ -37,7 +39,7 @@ _REASON_OF_KEYWORD = {
 
 
 def _read_schema(value: Any, info: ValidationInfo) -> Any:
-    """The option holds the file's content, which so enters the signature."""
+    """Load a schema from a file or from text. The option then holds its content, so the signature covers it."""
     if not isinstance(value, str):
         return json.loads(dumps(value))  # plain numbers, without their spelling
     inline = value.lstrip().startswith("{")
@@ -52,7 +54,7 @@ def _read_schema(value: Any, info: ValidationInfo) -> Any:
 
 @scorer("json")
 class ValidJson(Scorer):
-    """Passes if the answer holds valid JSON that fits the schema. With no schema, it must be an object or an array."""
+    """Passes if the answer contains valid JSON that fits the schema. With no schema, it must be an object or array."""
 
     version: ClassVar[int] = 2
 
@@ -98,17 +100,17 @@ class ValidJson(Scorer):
 
         try:
             self._validator.validate(value)
-        except ValidationError as fault:
-            keyword = str(fault.schema_path[-1]) if fault.schema_path else ""
-            cause = fault.message if len(fault.message) < 300 else f"{fault.message[:100]}…{fault.message[-150:]}"
-            return Score.fails(_REASON_OF_KEYWORD.get(keyword, "schema_mismatch"), f"{_json_pointer(fault)}: {cause}")
+        except ValidationError as error:
+            keyword = str(error.schema_path[-1]) if error.schema_path else ""
+            cause = error.message if len(error.message) < 300 else f"{error.message[:100]}…{error.message[-150:]}"
+            return Score.fails(_REASON_OF_KEYWORD.get(keyword, "schema_mismatch"), f"{_json_pointer(error)}: {cause}")
         except UnicodeError:
             return Score.fails("invalid_json", "a string holds half of a surrogate pair")
         return Score.passes("valid")
 
 
-def _json_pointer(fault: Exception) -> str:
-    return "/" + "/".join(map(str, getattr(fault, "instance_path", ())))
+def _json_pointer(error: Exception) -> str:
+    return "/" + "/".join(map(str, getattr(error, "instance_path", ())))
 
 
 MAX_ITEMS = 500  # in a list of the reference
@@ -118,7 +120,7 @@ _UNKNOWN = {"null", "n/a", "unknown", "not provided", "未知", "未提供", "�
 
 @scorer("fields")
 class Fields(ReferenceScorer, SetLevelScorer):
-    """Compares the answer's fields with the reference's. The value is their F1, and it passes with no field amiss."""
+    """Compares the answer's fields with the reference's. The value is their F1; it passes if every field is right."""
 
     version: ClassVar[int] = 2
     needs: ClassVar[str] = msg("fields as its reference")
@@ -153,22 +155,22 @@ class Fields(ReferenceScorer, SetLevelScorer):
         return {name: value for name, value in keyed.items() if not _is_among(name, self.ignore_fields)}
 
     def score(self, case: Case, answer: Answer) -> Score:
-        scores = [self._against(self._reference(text), answer) for text in self.expected(case)]
+        scores = [self._score_against(self._reference(text), answer) for text in self.expected(case)]
         return max(scores, key=lambda score: (score.passed, score.value))
 
-    def _against(self, expected: Json, answer: Answer) -> Score:
-        unread = None
+    def _score_against(self, expected: Json, answer: Answer) -> Score:
+        unreadable = None
         try:
             form = self._by_key(_answer_fields(answer, expected))
             if not form and self.only != "empty" and not all(map(is_blank, expected.values())):
-                unread = Score.fails("no_fields")
+                unreadable = Score.fails("no_fields")
         except NotJsonError as error:
-            form, unread = {}, Score.fails(error.reason, str(error))
+            form, unreadable = {}, Score.fails(error.reason, str(error))
         names = [*expected, *(name for name in form if name not in expected and not self.allow_extra)]
         if self.only:
             names = [name for name in names if is_blank(expected.get(name)) == (self.only == "empty")]
         counts = dict.fromkeys(("fields", "filled", "keys", "keys_right", "right", "given", "expected"), 0.0)
-        faults: dict[str, list[str]] = {reason: [] for reason in _FIELD_FAILURES}
+        failures: dict[str, list[str]] = {reason: [] for reason in _FIELD_FAILURES}
         for name in names:
             wanted, given = _items(expected.get(name)), _items(form.get(name))
             if not wanted and len(given) == 1 and str(given[0]).strip().casefold() in _UNKNOWN:
@@ -191,11 +193,11 @@ class Fields(ReferenceScorer, SetLevelScorer):
                 reason = "extra_field" if not wanted else "wrong_value" if given else "missing_field"
                 if reason == "wrong_value" and sum(map(is_ambiguous_date, wanted + given)) == 1:
                     reason = "ambiguous_date"
-                faults[reason].append(f"{name}: {dumps(form[name])}" if given else name)
+                failures[reason].append(f"{name}: {dumps(form[name])}" if given else name)
         value = precision_recall_f1(counts["right"], counts["given"], counts["expected"])[2]
-        if unread:
-            score = unread
-        elif comments := {reason: f"{reason}: {quote_list(found)}" for reason, found in faults.items() if found}:
+        if unreadable:
+            score = unreadable
+        elif comments := {reason: f"{reason}: {quote_list(found)}" for reason, found in failures.items() if found}:
             score = Score(value, False, next(iter(comments)), "; ".join(comments.values()))
         else:
             score = Score(value if counts["given"] or counts["expected"] else 1, True, "match")
@@ -215,16 +217,16 @@ class Fields(ReferenceScorer, SetLevelScorer):
 
 
 def _answer_fields(answer: Answer, expected: Json) -> Json:
-    """The arguments of its last tool call that has an expected field; else its text."""
+    """Return the arguments of the last tool call that has an expected field, or else the fields in the text."""
     for call in reversed(answer.tool_calls):
-        form = dict(flatten(call.arguments)) if isinstance(call.arguments, dict) else {}
-        if not expected.keys().isdisjoint(map(label_key, form)):
-            return form
+        fields = dict(flatten(call.arguments)) if isinstance(call.arguments, dict) else {}
+        if not expected.keys().isdisjoint(map(label_key, fields)):
+            return fields
     return parse_fields(answer.output, expected)
 
 
 def _items(value: Any) -> list[Any]:
-    """An empty member of a list is a member all the same."""
+    """Return a value as a list. A blank value has no items, but a blank item of a list still counts."""
     return value if isinstance(value, list) else [] if is_blank(value) else [value]
 
 
@@ -276,30 +278,30 @@ class ToolCalls(SetLevelScorer):
         reads_text = not case.tools if self.text_calls is None else self.text_calls
         made = written if written and reads_text else answer.tool_calls
         tools = {tool["name"]: _parameters(tool) for tool in case.tools}
-        scores = [self._against(plan, made, tools) for plan in _plans(case)]
+        scores = [self._score_against(plan, made, tools) for plan in _plans(case)]
         score = next((each for each in scores if each.passed), scores[0])
-        if not reads_text and (unrun := [call for call in written if call.name in tools]):
-            comment = f"{_format_call(unrun[0])} is only text; if your application runs that, set `text_calls: true`"
+        if not reads_text and (as_text := [call for call in written if call.name in tools]):
+            comment = f"{_format_call(as_text[0])} is only text; if your application runs that, set `text_calls: true`"
             return Score(0, False, "call_as_text", comment, score.counts)
         return score
 
-    def _against(self, expected: list[Json], made: list[ToolCall], tools: dict[str, Json]) -> Score:
+    def _score_against(self, expected: list[Json], made: list[ToolCall], tools: dict[str, Json]) -> Score:
         def fits(wanted: Json, call: ToolCall) -> bool:
             return wanted["name"] == call.name and self._same_arguments(wanted, call, tools.get(call.name, {}))
 
         pairs = max_matching(expected, made, fits)
-        unmade = [call for at, call in enumerate(expected) if at not in pairs.values()]
-        unasked = [call for at, call in enumerate(made) if at not in pairs]
-        wrong = min(len(unmade), len(unasked))  # made in place of an expected one
+        missing = [call for at, call in enumerate(expected) if at not in pairs.values()]
+        unexpected = [call for at, call in enumerate(made) if at not in pairs]
+        wrong = min(len(missing), len(unexpected))  # Calls made in place of an expected one.
         if wrong:
-            namesakes = ((wanted, call) for wanted in unmade for call in unasked if wanted["name"] == call.name)
-            wanted, call = next(namesakes, (unmade[0], unasked[0]))
+            same_name = ((wanted, call) for wanted in missing for call in unexpected if wanted["name"] == call.name)
+            wanted, call = next(same_name, (missing[0], unexpected[0]))
             reason = "wrong_arguments" if wanted["name"] == call.name else "wrong_tool"
             score = Score.fails(reason, f"{_format_call(call)}, not {_format_call(_as_call(wanted))}")
-        elif unmade:
-            score = Score.fails("missing_call", _format_call(_as_call(unmade[0])))
-        elif unasked:
-            score = Score.fails("needless_call", _format_call(unasked[0]))
+        elif missing:
+            score = Score.fails("missing_call", _format_call(_as_call(missing[0])))
+        elif unexpected:
+            score = Score.fails("needless_call", _format_call(unexpected[0]))
         elif self.ordered and not all(map(fits, expected, made)):
             score = Score.fails("wrong_order", ", ".join(call.name for call in made))
         else:
@@ -308,8 +310,8 @@ class ToolCalls(SetLevelScorer):
             "answers": 1,
             "to_call": int(bool(expected)),
             "wrong_calls": int(wrong > 0),
-            "missing_calls": int(len(unmade) > wrong),
-            "needless_calls": int(len(unasked) > wrong),
+            "missing_calls": int(len(missing) > wrong),
+            "needless_calls": int(len(unexpected) > wrong),
         }
         return score
 
@@ -340,6 +342,7 @@ class ToolCalls(SetLevelScorer):
 
 
 def _plans(case: Case) -> list[list[Json]]:
+    """Return every list of calls that is right for the case, starting with `expected_calls`."""
     others = list_column(case, ALTERNATIVES)
     if not all(isinstance(plan, list) and all(map(_is_call, plan)) for plan in others):
         hint = 'Write a list of plans, each a list of calls: [[{"name": "search", "arguments": {"query": "tea"}}]].'
@@ -354,7 +357,7 @@ def _is_call(call: Any) -> bool:
 
 
 def _parameters(tool: Json) -> Json:
-    """The schema of each of the tool's arguments."""
+    """Return the schema of each of the tool's arguments."""
     match tool:
         case {"parameters": {"properties": dict(properties)}}:
             return {name: schema for name, schema in properties.items() if isinstance(schema, dict)}
@@ -362,7 +365,7 @@ def _parameters(tool: Json) -> Json:
 
 
 def _breaks_format(expected: Any, given: Any, schema: Json) -> bool:
-    """Whether the tool would refuse this spelling of the right value, such as `2027-1-2` for `format: date`."""
+    """Return whether the tool would refuse this spelling of the right value, such as `2027-1-2` for `format: date`."""
     spelling: Json = {keyword: schema[keyword] for keyword in ("format", "pattern") if keyword in schema}
     if expected == given or not spelling:
         return False
@@ -371,7 +374,7 @@ def _breaks_format(expected: Any, given: Any, schema: Json) -> bool:
     try:
         validator = jsonschema_rs.validator_for(spelling, offline=True, validate_formats=True)
         return validator.is_valid(expected) and not validator.is_valid(given)
-    except ValueError:  # a broken schema demands nothing
+    except ValueError:  # An invalid schema constrains nothing.
         return False
 
 

@@ -1,3 +1,5 @@
+"""The scorers that match text: `exact`, `contains` and `regex`."""
+
 from typing import ClassVar, Self
 
 from pydantic import Field, model_validator
@@ -30,26 +32,26 @@ class Exact(ReferenceScorer):
         expected = self.expected(case)
         if answer.output in expected:
             return Score.passes("match")
-        said = self._comparable(answer.output)
-        accepted = [self._comparable(text) for text in expected]
-        if said in accepted:
+        actual = self._normalize(answer.output)
+        accepted = [self._normalize(text) for text in expected]
+        if actual in accepted:
             return Score.passes("match")
-        if said.casefold() in map(str.casefold, accepted):
+        if actual.casefold() in map(str.casefold, accepted):
             return Score.fails("wrong_case", "only letter case differs; `ignore_case: true` accepts that")
-        is_value = parse_datetime(said) is not None or parse_amount(said) is not None
-        if is_value and (equal := [text for text in accepted if same_value(text, said, ignore_case=False)]):
-            return self._respelled(case, said, equal)
+        is_value = parse_datetime(actual) is not None or parse_amount(actual) is not None
+        if is_value and (equal := [text for text in accepted if same_value(text, actual, ignore_case=False)]):
+            return self._score_equal_value(case, actual, equal)
         return Score.fails("mismatch")
 
-    def _respelled(self, case: Case, said: str, equal: list[str]) -> Score:
-        """The answer has the right value in another spelling. That fails where the spelling is the task."""
+    def _score_equal_value(self, case: Case, actual: str, equal: list[str]) -> Score:
+        """Score the right value in another spelling. It fails if the spelling is the task."""
         question = normalize(case.input, fold_case=True)
-        is_echo = said.casefold() in question and not any(text.casefold() in question for text in equal)
+        is_echo = actual.casefold() in question and not any(text.casefold() in question for text in equal)
         if self.literal or is_echo:
             return Score.fails("wrong_format", "the value is right, but it is not written as in the reference")
         return Score.passes("match")
 
-    def _comparable(self, text: str) -> str:
+    def _normalize(self, text: str) -> str:
         text = strip_full_stop(normalize(text, fold_case=bool(self.ignore_case)))
         if self.ignore_case is None and text[1:2].islower():
             return text[0].lower() + text[1:]
@@ -64,7 +66,7 @@ _FAILURES = {
 
 @scorer("contains")
 class Contains(SearchScorer):
-    """Passes if the answer holds an accepted text. A reference does not count where the answer negates it."""
+    """Passes if the answer contains an accepted text. A reference does not count where the answer negates it."""
 
     version: ClassVar[int] = 2
 
@@ -77,11 +79,11 @@ class Contains(SearchScorer):
     def score(self, case: Case, answer: Answer) -> Score:
         if self._is_literal:
             return self.outcome(case, phrase_finder(answer.output, self.ignore_case, self.whole_words))
-        reading = StanceReader(answer.output, case.input, ignore_case=self.ignore_case, whole_words=self.whole_words)
+        reader = StanceReader(answer.output, case.input, ignore_case=self.ignore_case, whole_words=self.whole_words)
         failures = []
 
         def found(reference: str) -> bool:
-            stance = reading.stance_on(reference)
+            stance = reader.stance_on(reference)
             if stance is not None and stance in _FAILURES:
                 reason, comment = _FAILURES[stance]
                 failures.append(Score.fails(reason, comment.format(excerpt(reference))))
@@ -110,7 +112,7 @@ class Regex(SearchScorer):
 
     ignore_case: bool = False
     timeout: float = Field(default=1, gt=0, le=60)
-    """Seconds for one search. Past them the answer is unscored."""
+    """The time limit of one search, in seconds. After it, the answer is unscored."""
 
     @model_validator(mode="after")
     def _patterns_are_valid(self) -> Self:
@@ -129,12 +131,12 @@ class Regex(SearchScorer):
                 raise InputError(str(error), hint="To look for plain text, use the scorer `contains`.") from None
 
     def score(self, case: Case, answer: Answer) -> Score:
-        said = answer.output.strip()
+        actual = answer.output.strip()
 
         def found(pattern: str) -> bool:
             if self.value is None and _PLAIN_NUMBER.fullmatch(pattern):
-                return phrase_finder(said, self.ignore_case)(pattern)
-            return compile_pattern(pattern, self.ignore_case).search(said, timeout=self.timeout) is not None
+                return phrase_finder(actual, self.ignore_case)(pattern)
+            return compile_pattern(pattern, self.ignore_case).search(actual, timeout=self.timeout) is not None
 
         try:
             return self.outcome(case, found)
@@ -142,4 +144,4 @@ class Regex(SearchScorer):
             return Score.unscored("timeout", f"the search took over {self.timeout:g} s")
 
     def signature(self) -> object:
-        return self.model_dump(exclude={"timeout"})  # it changes no score that was given
+        return self.model_dump(exclude={"timeout"})  # The timeout changes no score that was given.

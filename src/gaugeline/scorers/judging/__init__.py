@@ -1,1 +1,1 @@
-"""Models as judges: rubrics, prompts, reading replies, and votes."""
+"""What the judge scorers are made of: rubrics, prompts, parsing of replies, and voting."""

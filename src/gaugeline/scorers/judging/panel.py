@@ -1,4 +1,7 @@
-"""What the scorers that use judges share: their options, their judges, and the count of the votes."""
+"""The base class of the judge scorers: it calls the judges and counts their votes.
+
+Within one command each judge gets each prompt only once. Nothing is cached for the next command.
+"""
 
 import asyncio
 import json
@@ -33,7 +36,7 @@ from gaugeline.targets.services import Services
 
 @dataclass(frozen=True, slots=True)
 class Vote:
-    """What one judge made of one prompt."""
+    """One judge's response to one prompt."""
 
     outcome: Verdict | NoVerdictError
     evidence: Json
@@ -41,6 +44,7 @@ class Vote:
 
 
 async def vote(name: str, judge: Provider, prompt: Prompt, scale: Scale, context: ScoringContext) -> Vote:
+    """Send a prompt to one judge, and parse its reply."""
     services = context.services
     reply, called = await services.shared(ReplyCache).ask(name, judge, judge.request(prompt.question), services)
     evidence: Json = {"judge": name, "model": reply.model, "reply": reply.output}
@@ -79,6 +83,7 @@ def _verdict(reply: Answer, prompt: Prompt, scale: Scale) -> Verdict:
 
 
 def usage_of(reply: Answer, judge: Provider) -> Json:
+    """Return the tokens, cost and latency of one call, in the form that a score stores."""
     return {
         "calls": 1,
         "input_tokens": reply.input_tokens,
@@ -90,25 +95,25 @@ def usage_of(reply: Answer, judge: Provider) -> Json:
 
 
 class ReplyCache:
-    """They wait in a temporary file, so that each costs the memory only a key and an offset."""
+    """Caches replies in a temporary file, so that each takes only a key and an offset in memory."""
 
     def __init__(self) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
         self._offsets: dict[str, int] = {}
-        self._under_way: dict[str, asyncio.Event] = {}
+        self._in_flight: dict[str, asyncio.Event] = {}
 
     async def close(self) -> None:
         self._file.close()
 
     async def ask(self, name: str, judge: Provider, request: Json, services: Services) -> tuple[Answer, bool]:
-        """The reply, and whether it took a call. A failed call is not remembered."""
+        """Return the reply, and whether a call was made for it. A failed call is not cached."""
         key = digest([name, request])
-        while key in self._under_way:
-            await self._under_way[key].wait()
+        while key in self._in_flight:
+            await self._in_flight[key].wait()
         if key in self._offsets:
             self._file.seek(self._offsets[key])
             return Answer.from_json(json.loads(self._file.readline())), False
-        self._under_way[key] = asyncio.Event()
+        self._in_flight[key] = asyncio.Event()
         try:
             reply = await judge.ask(request, services)
             if reply.error and reply.error.retry_later:
@@ -118,7 +123,7 @@ class ReplyCache:
                 self._file.write(json.dumps(reply.to_json(), default=str).encode() + b"\n")
             return reply, True
         finally:
-            self._under_way.pop(key).set()
+            self._in_flight.pop(key).set()
 
 
 ADD_A_JUDGE = "Add one, as in `judges: {main: {provider: openai, model: MODEL}}`."
@@ -134,6 +139,8 @@ _NEEDS = {
 
 
 class JudgeScorer(AsyncScorer, SetLevelScorer):
+    """A scorer that sends a rubric's prompt to one judge or several."""
+
     detail_names: ClassVar[tuple[str, ...]] = ("disputed",)
     error_rates: ClassVar[tuple[str, ...]] = ("disputed",)
 
@@ -142,7 +149,7 @@ class JudgeScorer(AsyncScorer, SetLevelScorer):
     judge: Texts = Field(default_factory=list)
     """One of the suite's `judges`, or several that vote. By default the first."""
     language: Language | None = None
-    """Of the prompt. By default the rubric file's; for a built-in rubric, each case's."""
+    """The language of the prompt. By default that of the rubric file, or of each case for a built-in rubric."""
 
     _rubrics: dict[Language, Rubric] = PrivateAttr(default_factory=dict)
     _judges: dict[str, Provider] = PrivateAttr(default_factory=dict)
@@ -164,6 +171,7 @@ class JudgeScorer(AsyncScorer, SetLevelScorer):
         return reduce(lambda first, second: msg("{first} or {second}", first=first, second=second), needs or [""])
 
     def rubric_for(self, case: Case) -> Rubric:
+        """Return the rubric in the language of the case."""
         return self._rubrics[language_of(case.input or " ".join(case.references))]
 
     def applies(self, case: Case) -> bool:
@@ -190,6 +198,7 @@ class JudgeScorer(AsyncScorer, SetLevelScorer):
         return {"disputed": 100 * totals.get("disputed", 0) / panels} if panels else {}
 
     def estimates(self, prompt: Prompt, times: int = 1) -> dict[str, Estimate]:
+        """Estimate what sending the prompt so many times takes of each judge."""
         found = {}
         for name, judge in self._judges.items():
             try:
@@ -200,10 +209,10 @@ class JudgeScorer(AsyncScorer, SetLevelScorer):
         return found
 
     async def votes(self, prompts: list[Prompt], scale: Scale, context: ScoringContext) -> list[list[Vote]]:
-        """For each judge, its vote on each prompt."""
-        asks = [vote(name, judge, each, scale, context) for name, judge in self._judges.items() for each in prompts]
-        # If one judge stops the run, the calls of the others are still seen to their end.
-        outcomes = [await asks[0]] if len(asks) == 1 else await asyncio.gather(*asks, return_exceptions=True)
+        """Return, for each judge, its vote on each prompt."""
+        calls = [vote(name, judge, each, scale, context) for name, judge in self._judges.items() for each in prompts]
+        # If one judge stops the run, the calls of the others are still allowed to finish.
+        outcomes = [await calls[0]] if len(calls) == 1 else await asyncio.gather(*calls, return_exceptions=True)
         cast = []
         for outcome in outcomes:
             if isinstance(outcome, BaseException):
@@ -213,6 +222,7 @@ class JudgeScorer(AsyncScorer, SetLevelScorer):
 
 
 def configure_judge(suite: Suite, name: str) -> Provider:
+    """Return the provider of one of the suite's `judges`."""
     if name not in suite.judges:
         raise InputError(f"there is no judge {name!r}", hint=suggest(name, suite.judges))
     spec = suite.judges[name]
@@ -231,8 +241,13 @@ def configure_judge(suite: Suite, name: str) -> Provider:
 
 
 def apply_length_limit(score: Score, case: Case, answer: Answer) -> Score:
-    """An answer over the case's limit fails, and keeps the share of its value that fits. Judges count badly."""
-    sizes = [(each.most, text_length(answer.output, each.unit), each.unit) for each in length_limits(case) if each.most]
+    """Fail an answer that is over the case's length limit, because judges count words badly.
+
+    The answer keeps the share of its value that fits within the limit.
+    """
+    sizes = [
+        (each.maximum, text_length(answer.output, each.unit), each.unit) for each in length_limits(case) if each.maximum
+    ]
     over = [(most / length, f"{length:,} {unit}, over {most:,}") for most, length, unit in sizes if length > most]
     if not over or score.value is None:
         return score
@@ -243,7 +258,10 @@ def apply_length_limit(score: Score, case: Case, answer: Answer) -> Score:
 
 
 def majority_score(scores: list[Score], votes: list[list[Vote]]) -> Score:
-    """From each judge's score. A judge with no verdict leaves the answer unscored only if it could have tipped it."""
+    """Combine the judges' scores by majority.
+
+    A judge without a verdict leaves the answer unscored only if its vote could have changed the result.
+    """
     given = [score for score in scores if score.value is not None]
     sides = [[score for score in given if score.passed is side] for side in (True, False)]
     larger, disputed = max(sides, key=len), all(sides)
@@ -261,8 +279,8 @@ def majority_score(scores: list[Score], votes: list[list[Vote]]) -> Score:
     agreeing = [
         each for score, own in zip(scores, votes, strict=True) if score.passed is decided.passed for each in own
     ]
-    sure = [each.outcome.confidence for each in agreeing if isinstance(each.outcome, Verdict)]
-    stated = [each for each in sure if each is not None]
+    confidences = [each.outcome.confidence for each in agreeing if isinstance(each.outcome, Verdict)]
+    stated = [each for each in confidences if each is not None]
     decided.evidence = {
         "prompt_version": wording.PROMPT_VERSION,
         "votes": [each.evidence for each in flat],

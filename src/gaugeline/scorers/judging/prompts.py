@@ -1,4 +1,7 @@
-"""What a judge is asked. Texts of the case and the answer stand whole, inside fences that they cannot close."""
+"""Builds the prompts for judges, in English and Chinese.
+
+The case and the answer are quoted in full, between tags that their own text cannot close.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -11,11 +14,13 @@ from gaugeline.scorers.judging.rubric import Rubric
 from gaugeline.scorers.turns import last_exchange
 from gaugeline.targets.models import Question
 
-PROMPT_VERSION = 1
+PROMPT_VERSION = 1  # Raise it with any change to the wording or the layout of a prompt.
 
 
 @dataclass(frozen=True, slots=True)
 class Wording:
+    """The fixed text of the prompts in one language."""
+
     grading: str
     comparing: str
     ground_rules: str
@@ -138,8 +143,10 @@ _OF_A_COMPLAINT = {"earlier": TRACE_OUTPUT, "complaint": TRACE_COMPLAINT}
 
 @dataclass(frozen=True, slots=True)
 class Prompt:
+    """A finished prompt for a judge."""
+
     text: str
-    material: str  # all that came from the case or an answer, in which a verdict may have been planted
+    material: str  # The text from the case and the answers, which may contain an injected verdict.
     images: list[str]
 
     @property
@@ -156,6 +163,7 @@ class _Part:
 
 
 def grading_prompt(rubric: Rubric, codes: Mapping[str, str], case: Case, answer: Answer) -> Prompt:
+    """Return the prompt that asks for one of the rubric's labels. `codes` are the reasons that a failure may have."""
     words = WORDING[rubric.written_in]
     parts = [*_input_parts(words, case, answer, rubric.shows_reference), *_answer_parts(words, case, answer)]
     if "complaint" in rubric.needs:
@@ -174,6 +182,7 @@ def grading_prompt(rubric: Rubric, codes: Mapping[str, str], case: Case, answer:
 
 
 def comparison_prompt(rubric: Rubric, case: Case, first: Answer, second: Answer, *, with_reference: bool) -> Prompt:
+    """Return the prompt that asks which of two answers is better."""
     words = WORDING[rubric.written_in]
     # Turns and documents that both answers share are shown once.
     parts = list(_input_parts(words, case, None, with_reference and rubric.shows_reference))

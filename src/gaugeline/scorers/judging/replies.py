@@ -1,4 +1,7 @@
-"""Reads a judge's reply. It has a verdict only if it gives exactly one, and that one is its own."""
+"""Parses a judge's reply.
+
+It counts only if it has exactly one verdict, and did not copy that from the case or answer.
+"""
 
 import json
 import re
@@ -32,6 +35,8 @@ _NOT_A_LETTER = lazy_re(r"[\W_]+")
 
 
 class NoVerdictError(Exception):
+    """The reply has no usable verdict. `reason` and `comment` are those of the unscored result."""
+
     def __init__(self, reason: str, comment: str) -> None:
         super().__init__(comment)
         self.reason = reason
@@ -40,6 +45,8 @@ class NoVerdictError(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
+    """What a judge decided, with its explanation, reason code and confidence."""
+
     label: Label
     reason: str
     code: str | None
@@ -50,28 +57,28 @@ class Verdict:
 class _Candidate:
     """Something in a reply that has the form of a verdict."""
 
-    source: str  # as it stands there
+    source: str  # Its text in the reply.
     label: str
     fields: dict[str, Any]
     key: str = ""  # the name under which the label stands, if any
-    whole: bool = True  # false in a broken object, where it can contradict a verdict but not be one
+    complete: bool = True  # false in a broken object, where it can contradict a verdict but not be one
 
 
 def read_verdict(reply: str, scale: Scale, material: str) -> Verdict:
-    """`material` is what the judge was shown of the case and the answer. Raises NoVerdictError."""
-    claims = _candidates(reply, scale) if len(reply) <= MAX_REPLY else []
-    if len(claims) > MAX_OBJECTS:
-        claims = []
-    squeezed = _squeezed(material) if claims else ""
-    own = [claim for claim in claims if not _is_quoted(claim, material, squeezed)]
-    if claims and not own:
+    """Return the reply's verdict, or raise NoVerdictError. `material` is the case and answer that the judge saw."""
+    candidates = _candidates(reply, scale) if len(reply) <= MAX_REPLY else []
+    if len(candidates) > MAX_OBJECTS:
+        candidates = []
+    material_letters = _letters_only(material) if candidates else ""
+    own = [candidate for candidate in candidates if not _is_quoted(candidate, material, material_letters)]
+    if candidates and not own:
         raise NoVerdictError("judge_quoted", "the only verdict in the judge's reply also stands in what it was shown")
-    labels = {scale.find(claim.label) or claim.label for claim in own}
+    labels = {scale.find(candidate.label) or candidate.label for candidate in own}
     if len(labels) > 1:
         raise NoVerdictError("judge_ambiguous", "the judge's reply holds verdicts that disagree")
-    if not (whole := [claim for claim in own if claim.whole]):
+    if not (complete := [candidate for candidate in own if candidate.complete]):
         raise NoVerdictError("judge_unreadable", f"no verdict in the judge's reply: {excerpt(reply)}")
-    label, fields = labels.pop(), whole[0].fields
+    label, fields = labels.pop(), complete[0].fields
     if isinstance(label, str):
         raise NoVerdictError("judge_unreadable", f"the judge's label {excerpt(label)} is not one of the rubric's")
     reason, code = fields.get("reason") or "", fields.get("code")
@@ -80,35 +87,37 @@ def read_verdict(reply: str, scale: Scale, material: str) -> Verdict:
 
 
 def _candidates(reply: str, scale: Scale) -> list[_Candidate]:
-    claims, rest = _in_json(reply)
+    candidates, rest = _in_json(reply)
     rest = _FENCE.sub("", rest).strip()
-    claims += _in_loose_json(rest)
+    candidates += _in_loose_json(rest)
     # Prose beside a verdict counts only where it gives a label, and so agrees or contradicts.
-    claims += [claim for claim in _in_lines(rest) if not claims or scale.find(claim.label)]
+    candidates += [candidate for candidate in _in_lines(rest) if not candidates or scale.find(candidate.label)]
     lines = rest.splitlines()
     for line in dict.fromkeys(lines[:1] + lines[-1:]):
         if scale.find(line):
-            claims.append(_Candidate(line, line, {"reason": "\n".join(each for each in lines if each != line).strip()}))
-    if not claims and (ending := _CONCLUSION.search(rest[-60:])) and scale.find(ending[1]):
-        claims.append(_Candidate(ending[0], ending[1], {"reason": rest}, key=" "))
-    return claims
+            candidates.append(
+                _Candidate(line, line, {"reason": "\n".join(each for each in lines if each != line).strip()})
+            )
+    if not candidates and (ending := _CONCLUSION.search(rest[-60:])) and scale.find(ending[1]):
+        candidates.append(_Candidate(ending[0], ending[1], {"reason": rest}, key=" "))
+    return candidates
 
 
 class _Members(list[tuple[str, Any]]):
-    """An object with any repeated keys kept."""
+    """The members of a JSON object, including repeated keys."""
 
 
 _decode = json.JSONDecoder(strict=False, object_pairs_hook=_Members).raw_decode
 
 
 def _in_json(reply: str) -> tuple[list[_Candidate], str]:
-    """The claims of valid objects, and the text around those."""
-    claims: list[_Candidate] = []
+    """Return the candidates in valid JSON objects, and the text around those objects."""
+    candidates: list[_Candidate] = []
     rest: list[str] = []
     kept = position = 0
     for _ in range(MAX_OBJECTS + 1):
         if not (opening := _OPENING.search(reply, position)):
-            return claims, "\n".join([*rest, reply[kept:]])
+            return candidates, "\n".join([*rest, reply[kept:]])
         try:
             members, position = _decode(reply, opening.start())
         except (ValueError, RecursionError):
@@ -116,14 +125,14 @@ def _in_json(reply: str) -> tuple[list[_Candidate], str]:
             continue
         while len(members) == 1 and isinstance(members[0][1], _Members):  # as in {"result": {…}}
             members = members[0][1]
-        claims += _of_members(members, reply[opening.start() : position])
+        candidates += _of_members(members, reply[opening.start() : position])
         rest.append(reply[kept : opening.start()])
         kept = position
     return [], ""
 
 
 def _in_loose_json(text: str) -> list[_Candidate]:
-    """With single quotes, a trailing comma, or quotes that were not escaped."""
+    """Return the candidates in JSON with single quotes, a trailing comma or unescaped quotes."""
     keys = list(_MEMBER.finditer(text))
     ends = [key.start() for key in keys[1:]] + [len(text)]
     values = [text[key.end() : end] for key, end in zip(keys, ends, strict=False)]
@@ -136,14 +145,14 @@ def _in_loose_json(text: str) -> list[_Candidate]:
     if text.startswith(("{", "｛")) and text.endswith(("}", "｝")):
         return list(_of_members(members, text))
     return [
-        _Candidate(each.key + each.label, each.label, {}, each.key, whole=False) for each in _of_members(members, "")
+        _Candidate(each.key + each.label, each.label, {}, each.key, complete=False) for each in _of_members(members, "")
     ]
 
 
 def _in_lines(text: str) -> Iterator[_Candidate]:
     text = _HEADING.sub(r"\1: ", text)
-    for claim in _of_members([(name, value.strip()) for name, value in _LINE.findall(text)], ""):
-        yield _Candidate(claim.key + claim.label, claim.label, claim.fields, claim.key)
+    for candidate in _of_members([(name, value.strip()) for name, value in _LINE.findall(text)], ""):
+        yield _Candidate(candidate.key + candidate.label, candidate.label, candidate.fields, candidate.key)
 
 
 def _of_members(members: list[tuple[str, Any]], source: str) -> Iterator[_Candidate]:
@@ -154,17 +163,17 @@ def _of_members(members: list[tuple[str, Any]], source: str) -> Iterator[_Candid
             yield _Candidate(source, str(as_written(value)), fields, name)
 
 
-def _is_quoted(claim: _Candidate, material: str, squeezed: str) -> bool:
-    """Also when the judge changed its spacing, quotes or order of keys, or left a key out."""
-    if not claim.key:
-        return _squeezed(claim.label) in map(_squeezed, material.splitlines())
-    if _squeezed(claim.source) in squeezed:
+def _is_quoted(candidate: _Candidate, material: str, material_letters: str) -> bool:
+    """Return whether the verdict is in the material, even with other spacing, quotes or key order, or a key fewer."""
+    if not candidate.key:
+        return _letters_only(candidate.label) in map(_letters_only, material.splitlines())
+    if _letters_only(candidate.source) in material_letters:
         return True
-    reason = _squeezed(str(claim.fields.get("reason") or ""))
-    return _squeezed(claim.key + claim.label) in squeezed and reason in squeezed
+    reason = _letters_only(str(candidate.fields.get("reason") or ""))
+    return _letters_only(candidate.key + candidate.label) in material_letters and reason in material_letters
 
 
-def _squeezed(text: str) -> str:
+def _letters_only(text: str) -> str:
     return _NOT_A_LETTER.sub("", fold_width(text)).casefold()
 
 

@@ -1,4 +1,4 @@
-"""A rubric: the one file that instructs both a judge and people."""
+"""Reads rubrics: the YAML files that tell both judges and reviewers how to grade, and the scale of labels in each."""
 
 import re
 from collections.abc import Mapping
@@ -30,7 +30,7 @@ _NUMBER = lazy_re(r"-?\d{1,6}(?:\.\d{1,6})?")
 
 
 def normalize_label(label: str) -> str:
-    """Equal for labels that differ only in case, width, spacing, emphasis or a number's spelling."""
+    """Return a key that ignores case, width, spacing, emphasis and the spelling of a number."""
     key = re.sub(r"[\s_]+", "", normalize(label, fold_case=True)).strip("*`\"'「」【】[]").rstrip(".。!*")
     key = key.strip("✅❌✓✗*") or key
     return str(float(number)) if _NUMBER.fullmatch(number := key.removesuffix("分")) else key
@@ -41,6 +41,8 @@ _VALUE_OF_WORD = {normalize_label(word): value for value, words in _WORDS.items(
 
 @dataclass(frozen=True, slots=True)
 class Label:
+    """One grade of a rubric."""
+
     name: str
     value: float | None  # from 0 to 1; None for a label that declines to decide
     passed: bool | None
@@ -48,21 +50,25 @@ class Label:
 
 
 class Scale:
+    """A rubric's labels and their values. Judges and reviewers may give a label in either language."""
+
     def __init__(self, labels: list[Label], aliases: Mapping[str, Label]) -> None:
         self.labels = labels
         self.spellings = {normalize_label(name): label for name, label in aliases.items()}
         self.spellings |= {normalize_label(label.name): label for label in labels}
 
     def find(self, text: str) -> Label | None:
+        """Return the label that the text names, if any."""
         return self.spellings.get(normalize_label(text))
 
     @property
     def graded(self) -> bool:
+        """Whether the scale has more grades than pass and fail."""
         return len({label.value for label in self.labels} - {None}) > 2
 
     @classmethod
     def of(cls, written: list[Any] | dict[str, Any], pass_at: str | None) -> "Scale":
-        """From a rubric's `label_values`. Raises ValueError."""
+        """Build the scale from a rubric's `label_values`. Raise ValueError if they are invalid."""
         given = written if isinstance(written, dict) else {str(as_written(name)): "" for name in written}
         if len(set(map(normalize_label, given))) < len(written) or not all(map(normalize_label, given)):
             raise ValueError("a label is empty or stands twice")
@@ -79,8 +85,8 @@ class Scale:
         if {value >= least for value in decided} != {True, False}:
             raise ValueError("at least one label must pass and one must fail, as in [pass, fail]")
         labels = [
-            Label(name, value, None if value is None else value >= least, said if isinstance(said, str) else "")
-            for (name, value), said in zip(values.items(), given.values(), strict=True)
+            Label(name, value, None if value is None else value >= least, meaning if isinstance(meaning, str) else "")
+            for (name, value), meaning in zip(values.items(), given.values(), strict=True)
         ]
         # On a graded scale, `pass` does not say which grade is meant.
         worded = len(decided) == 2 or all(normalize_label(name) in _VALUE_OF_WORD for name in given)
@@ -92,12 +98,12 @@ def _values(given: dict[str, Any]) -> dict[str, float | None]:
     numbers = {name: float(key) for name in given if _NUMBER.fullmatch(key := normalize_label(name))}
     low, high = min(numbers.values(), default=0), max(numbers.values(), default=0)
     values: dict[str, float | None] = {}
-    for name, said in given.items():
-        if isinstance(said, int | float):
-            if not 0 <= said <= 1:
+    for name, meaning_or_value in given.items():
+        if isinstance(meaning_or_value, int | float):
+            if not 0 <= meaning_or_value <= 1:
                 raise ValueError(f"the label {name!r} should be worth from 0 to 1")
-            values[name] = float(said)
-        elif not isinstance(said, str | None):
+            values[name] = float(meaning_or_value)
+        elif not isinstance(meaning_or_value, str | None):
             raise ValueError(f"after the label {name!r} write what it is worth, or what it means")
         elif name in numbers:
             values[name] = (numbers[name] - low) / (high - low or 1)
@@ -135,7 +141,7 @@ def _codes(value: Any) -> Any:
 
 
 def _sentences(value: Any) -> Any:
-    """YAML takes an unquoted `- Tone: friendly` for a mapping."""
+    """Restore list items such as an unquoted `- Tone: friendly`, which YAML reads as a mapping."""
     return [
         ": ".join(*item.items()) if isinstance(item, dict) and list(map(type, item.values())) == [str] else item
         for item in as_list(value)
@@ -147,6 +153,8 @@ Sentences = Annotated[list[Text], BeforeValidator(_sentences)]
 
 
 class Example(Options):
+    """A graded answer that is shown to the judge as a few-shot example."""
+
     input: Text = ""
     answer: Text
     evidence: Sentences = Field(default_factory=list)
@@ -156,6 +164,8 @@ class Example(Options):
 
 
 class Rubric(Options):
+    """The contents of a rubric file."""
+
     metric: Text = Field(min_length=1)
     scope: Sentences = Field(min_length=1)
     label_values: list[Any] | dict[str, Any]
@@ -172,7 +182,7 @@ class Rubric(Options):
     needs: Annotated[list[Requirement], BeforeValidator(as_list)] = Field(default_factory=list)
     """It applies only to cases that have these."""
     language: Language | None = None
-    """Of the judge's prompt. By default that of the rules."""
+    """The language of the judge's prompt. By default that of the rules."""
 
     @field_validator("label_values", mode="plain")
     @classmethod
@@ -197,13 +207,15 @@ class Rubric(Options):
 
     @cached_property
     def digest(self) -> str:
-        """Its version. Comments and layout do not count."""
+        """The rubric's version: a hash of its content, without comments and layout."""
         return digest([self.model_dump(exclude_defaults=True), list(self.label_values), list(self.reasons)])[:16]
 
-    def holds(self, asked: str, answer: str) -> bool:
-        """Whether this is one of its examples, spacing aside."""
-        said = answer.split() if self.examples else None
-        return any(each.answer.split() == said and each.input.split() in ([], asked.split()) for each in self.examples)
+    def has_example(self, question: str, answer: str) -> bool:
+        """Return whether this question and answer are one of the examples, ignoring spacing."""
+        words = answer.split() if self.examples else None
+        return any(
+            each.answer.split() == words and each.input.split() in ([], question.split()) for each in self.examples
+        )
 
     @property
     def _rules(self) -> str:
@@ -211,6 +223,7 @@ class Rubric(Options):
 
 
 def read_rubric(path: Path) -> Rubric:
+    """Read and validate a rubric file."""
     file = YamlFile(path)
     if not isinstance(file.data, dict):
         hint = "`gaugeline rubric copy NAME --out FILE` writes one to start from."
@@ -250,7 +263,7 @@ def built_in_rubric(name: str, language: Language) -> Rubric:
 
 
 def find_rubric(name: str, folder: Path, language: Language | None) -> dict[Language, Rubric]:
-    """By the language of a case: a file serves both, and a built-in rubric has a text for each."""
+    """Return the rubric for each language that a case may be in. A file serves both; a built-in rubric has two."""
     path = folder / expand_user(name)
     if path.is_file():
         rubric = read_rubric(path)
