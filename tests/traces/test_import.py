@@ -70,7 +70,7 @@ def test_old_traces_stay_for_the_whole_term_after_their_import(project):
     from gaugeline.auth.workspace import authorize
 
     project.write("log.csv", LOG)
-    assert project.cli("traces", "expiry", 7).out == "Traces stay for 7 days after they arrive\n"
+    assert project.cli("traces", "expiry", 7).out == "Traces are kept for 7 days after they arrive\n"
     assert "stay for 7 days from now" in project.cli("traces", "import", "log.csv").out
     with authorize(None) as place:
         assert TraceQueries.of(place.store).expire_some() == 0

@@ -10,6 +10,7 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 from gaugeline.core.errors import InputError, nearest
+from gaugeline.core.messages import msg
 from gaugeline.core.parameters import option
 from gaugeline.traces.options import NO_FLAG, Backflow, Sampling, ValidatedOptions
 
@@ -28,7 +29,7 @@ _WINDOW = re.compile(r"\s*(\d{1,2})(?:[:：](\d\d))?\s*[-–—~～至到]\s*(\d
 class Order(ValidatedOptions):
     """How to run a submitted suite. With `score` or `to_cases`, the job works on traces instead and makes no run."""
 
-    subject = "the order"
+    subject = msg("the order")
 
     target: list[str] = option((), "Run only this target. May be repeated.")
     tier: str | None = option(None, "Run a representative sample: quick, core, full, or one of the suite's `tiers`.")
@@ -55,16 +56,20 @@ class Order(ValidatedOptions):
         from zoneinfo import available_timezones
 
         if self.max_cost is not None and not 0 < self.max_cost < inf:
-            raise InputError(f"--max-cost should be a number above 0, not {self.max_cost:g}")
+            message = "{option.max_cost} should be a number above 0, not {max_cost:g}"
+            raise InputError(message, code="invalid_job_max_cost", max_cost=self.max_cost)
         if self.on_traces and (self.target or self.tier or self.against or (self.score and self.to_cases)):
-            raise InputError("a job on traces either scores them or makes cases, and takes no target, tier or baseline")
+            message = "a job on traces either scores them or makes cases, and takes no target, tier or baseline"
+            raise InputError(message, code="conflicting_trace_job")
         if self.stop_early and self.against is None:
-            raise InputError("--stop-early needs --against: it stops once the verdict is settled")
+            message = "{option.stop_early} needs {option.against}: it stops once the verdict is certain"
+            raise InputError(message, code="job_stop_early_needs_baseline")
         if self.timezone != "UTC" and self.timezone not in (zones := available_timezones()):
             cities = {zone.rpartition("/")[2]: zone for zone in sorted(zones)} | {"Beijing": "Asia/Shanghai"}
             city = nearest(self.timezone.rpartition("/")[2], cities)
-            hint = f"Did you mean {cities[city]!r}?" if city else "Name it as in Asia/Shanghai."
-            raise InputError(f"{self.timezone[:80]!r} is no time zone", hint=hint)
+            hint = msg("Did you mean {zone!r}?", zone=cities[city]) if city else "Name it as in Asia/Shanghai."
+            message = "there is no time zone {timezone!r}"
+            raise InputError(message, code="unknown_job_timezone", timezone=self.timezone[:80], hint=hint)
         self.paused_until(datetime.now(UTC))
 
     def paused_until(self, now: datetime) -> datetime | None:
@@ -86,7 +91,8 @@ def _parse_window(window: str) -> tuple[time, time]:
     ends = [(int(match[group]), int(match[group + 1] or 0)) for group in (1, 3)] if match else []
     times = [time(hour % 24, minute) for hour, minute in ends if (hour, minute) <= (24, 0) and minute < 60]
     if len(set(times)) != 2:
-        raise InputError(f"the window {window[:80]!r} is not two different times", hint="Write it as in 22:00-06:00.")
+        message = "the window {window!r} must be two different times"
+        raise InputError(message, code="invalid_window", window=window[:80], hint="Write it as in 22:00-06:00.")
     return times[0], times[1]
 
 

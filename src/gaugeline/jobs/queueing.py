@@ -75,7 +75,8 @@ def notify_failure(store: Store, job: Job) -> None:
 def cancel(store: Store, job: Job) -> None:
     """Cancel a job. Workers see its state within a second, and store the calls that are in flight."""
     if job.state not in OPEN_JOB_STATES:
-        raise InputError(f"job {job.id} has ended already: it is {job.state}")
+        message = "job {job} has ended already: it is {state}"
+        raise InputError(message, code="job_already_ended", job=job.id, state=job.state)
     end_job(store, job, "cancelled")
     with _client(store) as client:
         client.cancel_workflow(_workflow_id(job), cancel_children=True)
@@ -84,9 +85,10 @@ def cancel(store: Store, job: Job) -> None:
 def retry(store: Store, job: Job) -> None:
     """Queue an ended job again. Like `resume`, it redoes the missing and failed answers and the missing scores."""
     if job.state in OPEN_JOB_STATES:
-        raise InputError(f"job {job.id} is still {job.state}")
+        raise InputError("job {job} is still {state}", code="job_not_ended", job=job.id, state=job.state)
     if not ((runs := job_runs(store, job)) or job.order.on_traces):
-        raise InputError(f"job {job.id} has no run to go on with", hint="Submit the suite again.")
+        message = "job {job} has no run to continue"
+        raise InputError(message, code="job_without_runs", job=job.id, hint="Submit the suite again.")
     try:
         for run in runs:
             run_sync(Lease(store, run).acquire(HELD_BY_JOB + job.id))
@@ -159,7 +161,8 @@ def _next_attempt(store: Store, job: Job) -> Job:
 def refuse_cloud() -> None:
     """Raise InputError if the environment would make DBOS use its hosted service."""
     if os.environ.get("DBOS__CLOUD", "").lower() == "true":
-        raise InputError("DBOS__CLOUD is set, which would hand the queue to another service", hint="Unset it.")
+        message = "DBOS__CLOUD is set, which would hand the queue to another service"
+        raise InputError(message, code="dbos_cloud_set", hint="Unset it.")
 
 
 def _enqueue(client: "DBOSClient", store: Store, job: Job) -> None:
@@ -219,4 +222,4 @@ def _client(store: Store) -> Iterator["DBOSClient"]:
         finally:
             client.destroy()
     except DBAPIError as error:
-        raise Stopped(f"the queue failed: {error.orig}") from error
+        raise Stopped("the queue failed: {cause}", code="queue_failed", cause=error.orig) from error

@@ -89,4 +89,4 @@ def _parse_order(text: str) -> Order:
     try:
         return Order.parse(sanitize(loads(text)))
     except (ValueError, RecursionError):
-        raise InputError("the order is not valid JSON") from None
+        raise InputError("the order is not valid JSON", code="invalid_order_json") from None

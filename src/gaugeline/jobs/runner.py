@@ -87,7 +87,8 @@ class JobRunner:
         for run in job_runs(store, job):
             _apply_registered_limits(store, job, run)
             if not (base := RunQueries.of(store).get(job.bases.get(run.id))) and run.id in job.bases:
-                raise InputError(f"the baseline run {job.bases[run.id]} has been deleted, so there can be no verdict")
+                message = "the baseline run {run} has been deleted, so there can be no verdict"
+                raise InputError(message, code="job_baseline_deleted", run=job.bases[run.id])
             self._runs[run.id] = prepare_resume(store, run, base)
         hide = KeyHider(name for each in self._runs.values() for name in each.run.suite.key_variables)
         self._resources = Resources(store, services, hide, Watcher(), lock=self._lock_run, reraises=self.passes)

@@ -27,7 +27,8 @@ def next_due(cron: str, timezone: str, after: datetime) -> datetime:
         )
     except CroniterError:
         hint = 'Give the minute, hour, day, month and weekday: "0 2 * * *" is 02:00 each day.'
-        raise InputError(f"{cron[:80]!r} is not a cron expression that comes due", hint=hint) from None
+        message = "{cron!r} is not a cron expression, or is never due"
+        raise InputError(message, code="invalid_cron", cron=cron[:80], hint=hint) from None
     return due
 
 
@@ -63,11 +64,13 @@ def _submit(store: Store, schedule: Schedule, job: Job) -> Job:
         if is_orphaned(store, schedule):
             ScheduleQueries.of(store).put(schedule.model_copy(update={"stopped": True}), submitted)
             outcome = "refused"
-            hint = "Someone who may can add it again."
-            raise InputError(f"the schedule has stopped, since {schedule.by} may no longer submit here", hint=hint)
+            hint = "Someone who may submit jobs can add it again."
+            message = "the schedule has stopped, since {by} may no longer submit here"
+            raise InputError(message, code="schedule_orphaned", by=schedule.by, hint=hint)
         if earlier := [each for each in JobQueries.of(store).open() if each.schedule == schedule.name]:
             job.state = "cancelled"
-            raise InputError(f"skipped, since job {earlier[0].id} of this schedule had not ended")
+            message = "skipped, since job {job} of this schedule had not ended"
+            raise InputError(message, code="schedule_overlap", job=earlier[0].id)
         with (
             open_stored(store, submitted) as package,
             validated_submission(store, package, schedule.order, scheduled=True) as submission,

@@ -19,7 +19,9 @@ from gaugeline.auth.workspace import Workspace, authorize
 from gaugeline.core.errors import InputError, NotFound, suggest
 from gaugeline.core.files import expand_user
 from gaugeline.core.jsonio import loads, storable
+from gaugeline.core.messages import Translatable
 from gaugeline.core.permissions import Permission
+from gaugeline.core.suite import describe_entry
 from gaugeline.core.suite_file import load_target
 from gaugeline.db.outages import retry_on_outage
 from gaugeline.db.schema import OPEN_JOB_STATES
@@ -64,7 +66,7 @@ class JobDetails(JobInfo):
     runs: list[RunSummary] = Field(default_factory=list)
     scored: ScoringResult | None = None  # the result of a job that scored traces
     flowed: BackflowResult | None = None  # the result of a job that turned traces into cases
-    warnings: list[str] = Field(default_factory=list)  # from `submit`
+    warnings: list[Translatable] = Field(default_factory=list)  # from `submit`
 
 
 class Jobs(BaseModel, defer_build=True):
@@ -203,7 +205,8 @@ def remove_schedule(name: str, *, workspace: Workspace | None = None) -> Schedul
     """Remove the schedule called `name`. The jobs that it already started continue."""
     with authorize(workspace, Permission.EDIT, "schedule.remove", name) as workspace:
         if name not in (schedules := ScheduleQueries.of(workspace.store).all()):
-            raise NotFound(f"there is no schedule {name!r}", hint=suggest(name, schedules))
+            message = "there is no schedule {name!r}"
+            raise NotFound(message, code="unknown_schedule", name=name, hint=suggest(name, schedules))
         queueing.remove_schedule(workspace.store, name)
         return _schedule_info(workspace.store, schedules[name])
 
@@ -227,9 +230,10 @@ def work(
         Called with the worker's id once it takes work.
     """
     if concurrency is not None and not 1 <= concurrency <= MAX_CONCURRENCY:
-        raise InputError(f"--concurrency must be from 1 to {MAX_CONCURRENCY}")
+        message = "{option.concurrency} must be from 1 to {limit}"
+        raise InputError(message, code="worker_concurrency_out_of_range", limit=MAX_CONCURRENCY)
     if not 2 <= dead_after <= 3600:
-        raise InputError("--dead-after must be from 2 to 3600 seconds")
+        raise InputError("{option.dead_after} must be from 2 to 3600 seconds", code="dead_after_out_of_range")
     with authorize(workspace, Permission.SERVER) as workspace:
         from gaugeline.jobs.workflows import serve_queue
 
@@ -255,7 +259,7 @@ def _open_package(store: Store, suite: SuiteSource, order: Order) -> Iterator[Su
         with open_stored(store, JobQueries.of(store).submitted(_find_job(store, suite.job).id)) as package:
             yield package
     elif store.served:
-        raise InputError("the server reads no suite from its own files")
+        raise InputError("the server does not read a suite from its own files", code="suite_path_on_server")
     else:
         with pack_suite(expand_user(suite), store, on_traces=order.on_traces) as package:
             yield package
@@ -266,9 +270,11 @@ def _find_job(store: Store, reference: str) -> Job:
     jobs = JobQueries.of(store)
     found = jobs.newest(limit=1) if reference == "latest" else jobs.newest(storable(reference), limit=2)
     if not (found and reference):
-        raise NotFound(f"there is no job {reference!r}", hint="`gaugeline jobs list` shows them.")
+        message = "there is no job {reference!r}"
+        raise NotFound(message, code="unknown_job", reference=reference, hint="`gaugeline jobs list` shows them.")
     if len(found) > 1:
-        raise InputError(f"several jobs begin with {reference!r}", hint="Give more of the id.")
+        message = "several jobs begin with {reference!r}"
+        raise InputError(message, code="ambiguous_job", reference=reference, hint="Give more of the id.")
     return found[0]
 
 
@@ -368,11 +374,16 @@ def register(kind: Kind, name: str, file: str | Path, *, workspace: Workspace | 
     """
     with authorize(workspace, Permission.SERVER, "server.register", f"{kind} {name}") as workspace:
         if not _NAME.fullmatch(name):
-            raise InputError(f"a {kind} cannot be named {name[:120]!r}", hint="Use letters, digits, dots and dashes.")
+            message = "{name!r} is not a valid name for a target or judge"
+            hint = "Use letters, digits, dots and dashes."
+            raise InputError(message, code="invalid_registered_name", name=name[:120], hint=hint)
         suite = load_target(expand_user(file), SECTIONS[kind], name)
         spec = getattr(suite, SECTIONS[kind])[name]
         if spec.model_fields_set & {"prompt", "anchor"}:
-            raise InputError("`prompt` and `anchor` belong to the suites that name it", where=suite.at())
+            message = (
+                "a registered target or judge cannot have a `prompt` or an `anchor`: set them in the suites that use it"
+            )
+            raise InputError(message, code="registered_with_prompt", where=suite.at())
         suite.configure(provider.get(spec.provider), SECTIONS[kind], name)
         settings = spec.model_dump(mode="json", exclude_unset=True)
         source, _, function = str(settings.get("function")).rpartition(":")
@@ -394,7 +405,8 @@ def unregister(kind: Kind, name: str, *, workspace: Workspace | None = None) -> 
     """Remove the registered target or judge called `name`. Queued jobs that name it will fail."""
     with authorize(workspace, Permission.SERVER, "server.unregister", f"{kind} {name}") as workspace:
         if name not in (entries := RegistryQueries.of(workspace.store).all(kind)):
-            raise NotFound(f"there is no registered {kind} {name!r}", hint=suggest(name, entries))
+            entry = describe_entry(SECTIONS[kind], name)
+            raise NotFound("{entry} is not registered", code="not_registered", entry=entry, hint=suggest(name, entries))
         RegistryQueries.of(workspace.store).remove(kind, name)
         return _registry_entry(entries[name])
 

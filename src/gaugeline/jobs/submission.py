@@ -14,8 +14,9 @@ from typing import Any
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError, InputErrors, Location, Problems, suggest
 from gaugeline.core.jsonio import digest_bytes
+from gaugeline.core.messages import msg
 from gaugeline.core.run import HELD_BY_JOB, SUBMITTED, Run, Selection
-from gaugeline.core.suite import DatasetSource, MetricSpec, Suite, TargetSpec
+from gaugeline.core.suite import DatasetSource, MetricSpec, Suite, TargetSpec, describe_entry
 from gaugeline.datasets.images import BLOB
 from gaugeline.db.blobs import BlobQueries
 from gaugeline.db.store import Store
@@ -99,11 +100,13 @@ def check_case(case: Case) -> None:
     parts = (part for turn in case.history if isinstance(turn.get("content"), list) for part in turn["content"])
     if not (all(image.startswith(BLOB) for image in case.images) and all(map(_is_inline, parts))):
         hint = "Name an image by its file, or as a data URL: it is then uploaded with the cases."
-        raise InputError("a submitted case holds only text and images, and no address of one", hint=hint)
+        message = "a submitted case may hold only text and images, and no address of an image"
+        raise InputError(message, code="submitted_case_with_url", hint=hint)
     for tool in case.tools:
-        check_allowed_keys(tool, _TOOL_KEYS, f"the tool {tool.get('name')!r}")
+        check_allowed_keys(tool, _TOOL_KEYS, msg("the tool {name!r}", name=tool.get("name")))
         if tool.get("type", "function") != "function":
-            raise InputError("a submitted case offers only tools that are functions")
+            message = "a submitted case may offer only tools that are functions"
+            raise InputError(message, code="submitted_tool_not_function")
 
 
 def _is_inline(part: Any) -> bool:
@@ -118,11 +121,13 @@ def _is_inline(part: Any) -> bool:
 def _check_metric(name: str, metric: MetricSpec, files: Collection[str]) -> None:
     if metric.scorer not in _SCORERS:
         hint = suggest(metric.scorer, _SCORERS) if metric.scorer != "python" else "Run it on your own machine."
-        raise InputError(f"metric {name!r}: the server does not run the scorer {metric.scorer!r}", hint=hint)
+        message = "metric {name!r}: the server does not run the scorer {scorer!r}"
+        raise InputError(message, code="scorer_not_allowed", name=name, scorer=metric.scorer, hint=hint)
     options = metric.options
-    check_allowed_keys(options, _SCORERS[metric.scorer], f"metric {name!r}")
+    check_allowed_keys(options, _SCORERS[metric.scorer], describe_entry("metrics", name))
     if metric.scorer == "similarity" and not (isinstance(options.get("judge"), str) and options["judge"]):
-        raise InputError(f"metric {name!r} needs a registered `judge`: the server loads no local model")
+        message = "metric {name!r} needs a registered `judge`: the server loads no local model"
+        raise InputError(message, code="similarity_needs_judge", name=name)
     for option in options.keys() & {"rubric", "schema", "file"}:
         value = options[option]
         inline = option == "schema" and (isinstance(value, dict) or str(value).lstrip().startswith("{"))
@@ -132,7 +137,8 @@ def _check_metric(name: str, metric: MetricSpec, files: Collection[str]) -> None
 
 
 def _not_uploaded(name: str) -> InputError:
-    return InputError(f"the file {name[:200]!r} did not come with the suite, and the server reads none of its own")
+    message = "the file {name!r} did not come with the suite, and the server reads none of its own"
+    return InputError(message, code="file_not_uploaded", name=name[:200])
 
 
 @dataclass(frozen=True)

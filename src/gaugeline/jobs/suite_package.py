@@ -56,7 +56,7 @@ class SuitePackage:
 
     def new_file(self, name: str) -> Path:
         if not name or len(name.encode(errors="replace")) > 240 or _UNSAFE.search(name):
-            raise InputError(f"{name[:200]!r} is not the plain name of a file")
+            raise InputError("{name!r} is not the plain name of a file", code="invalid_upload_name", name=name[:200])
         return self.folder / name
 
     def write(self, path: Path) -> None:
@@ -71,7 +71,7 @@ class SuitePackage:
     def suite(self) -> Suite:
         """Parse the suite, without expanding variables or following references to other files."""
         if "\\u0000" in dumps(self.manifest.suite).replace("\\\\", ""):
-            raise InputError("the suite holds a NUL character")
+            raise InputError("the suite holds a NUL character", code="nul_in_suite")
         locations = {tuple(keys): Location(file, line) for keys, file, line in self.manifest.lines}
         try:
             return Suite.model_validate(self.manifest.suite).located(self.folder / "suite.yaml", locations)
@@ -94,14 +94,16 @@ def open_upload(file: IO[bytes]) -> Iterator[SuitePackage]:
                 for number, member in enumerate(tar):
                     content = tar.extractfile(member) if member.isfile() and not member.issparse() else None
                     if not content or number > MAX_FILES:
-                        raise InputError(f"an upload holds only plain files, and at most {MAX_FILES}")
+                        message = "an upload may hold only plain files, and at most {limit}"
+                        raise InputError(message, code="invalid_upload_member", limit=MAX_FILES)
                     if member.name == MANIFEST:
                         package.manifest = Manifest.model_validate_json(content.read(MAX_MANIFEST_BYTES))
                         continue
                     with package.new_file(member.name).open("wb") as copy:
                         shutil.copyfileobj(content, copy)
         except (tarfile.TarError, ValidationError):
-            raise InputError("the upload is not a suite as `gaugeline submit` sends it") from None
+            message = "the upload is not a suite as `gaugeline submit` sends it"
+            raise InputError(message, code="invalid_suite_upload") from None
         yield package
 
 

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from gaugeline.core.errors import Stopped, counted
+from gaugeline.core.messages import msg
 from gaugeline.evaluation.terminal import exit_code
 from gaugeline.jobs.options import Order
 from gaugeline.jobs.service import JobDetails, JobInfo, Jobs, ScheduleInfo, Schedules
@@ -65,14 +66,20 @@ def follow_job(service: "RemoteJobs", job: JobDetails, *, wait: bool, as_json: b
     try:
         job = service.wait_for_job(job.id)
     except KeyboardInterrupt:
-        raise Stopped(
-            "interrupted", hint=f"The job goes on. `gaugeline jobs cancel {job.id}{server}` stops it."
-        ) from None
+        hint = "The job continues. `gaugeline jobs cancel {job}{server}` stops it."
+        raise Stopped("interrupted", code="job_wait_interrupted", job=job.id, server=server, hint=hint) from None
     show_job_details(job, as_json, server)
     code = exit_code(Runs(runs=job.runs))
     if job.state != "done":
-        hint = f"What was answered is stored. To go on: `gaugeline jobs retry {job.id}{server}`."
-        show_error(Stopped(f"job {job.id} {'failed' if job.state == 'failed' else 'was cancelled'}", hint=hint))
+        hint = msg(
+            "Its answers so far are stored. To continue: `gaugeline jobs retry {job}{server}`.",
+            job=job.id,
+            server=server,
+        )
+        if job.state == "failed":
+            show_error(Stopped("job {job} failed", code="job_failed", job=job.id, hint=hint))
+        else:
+            show_error(Stopped("job {job} was cancelled", code="job_cancelled", job=job.id, hint=hint))
         return code or Stopped.exit_code
     return code
 

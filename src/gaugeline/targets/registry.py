@@ -9,7 +9,8 @@ from sqlalchemy import delete, select
 
 from gaugeline.core.errors import InputError, suggest
 from gaugeline.core.jsonio import Json, dumps
-from gaugeline.core.suite import Suite, TargetSpec
+from gaugeline.core.messages import msg
+from gaugeline.core.suite import Suite, TargetSpec, describe_entry
 from gaugeline.db.schema import registered
 from gaugeline.db.store import Queries, Store
 
@@ -73,27 +74,32 @@ def find_registered(kind: Kind, name: str, spec: TargetSpec, entries: dict[str, 
     """Return the registry entry that a suite's target or judge refers to."""
     wanted = str(spec.options.get("name", name))
     if wanted not in entries:
-        hint = suggest(wanted, entries) or f"An admin adds one with `gaugeline admin {kind} add`."
-        raise InputError(f"no {kind} is registered as {wanted!r}", hint=hint)
+        hint = suggest(wanted, entries) or msg("An admin adds one with `gaugeline admin {kind} add`.", kind=kind)
+        raise InputError(
+            "{entry} is not registered", code="not_registered", entry=describe_entry(SECTIONS[kind], wanted), hint=hint
+        )
     return entries[wanted]
 
 
 def resolve_registered(kind: Kind, name: str, spec: TargetSpec, entries: dict[str, Registered]) -> TargetSpec:
     """Validate a submitted target or judge, and return it with its registered settings filled in."""
-    subject = f"{kind} {name!r}"
+    subject = describe_entry(SECTIONS[kind], name)
     if spec.provider not in _PROVIDERS:
-        hint = f"Write `provider: registered` and its `name`. `gaugeline admin {kind} list` shows them."
-        raise InputError(f"{subject}: the server calls only what an admin registered", hint=hint)
+        hint = msg("Write `provider: registered` and its `name`. `gaugeline admin {kind} list` shows them.", kind=kind)
+        message = "{subject}: the server calls only what an admin registered"
+        raise InputError(message, code="provider_not_registered", subject=subject, hint=hint)
     check_allowed_keys(spec.options, _PROVIDERS[spec.provider], subject)
     if "${" in dumps(spec.options):
-        raise InputError(f"{subject}: a submitted suite cannot name the server's variables")
+        message = "{subject}: a submitted suite cannot name the server's variables"
+        raise InputError(message, code="server_variable_in_suite", subject=subject)
     if spec.provider != REGISTERED:
         return spec
     settings: Json = dict(find_registered(kind, name, spec, entries).settings)
     if params := spec.options.get("params"):
         if not isinstance(params, dict):
-            raise InputError(f"{subject}: params should be a mapping, written as `key: value`")
-        check_allowed_keys(params, _PARAMS, f"{subject}: params")
+            message = "{subject}: params should be a mapping, written as `key: value`"
+            raise InputError(message, code="registered_params_not_mapping", subject=subject)
+        check_allowed_keys(params, _PARAMS, msg("{subject}: params", subject=subject))
         settings["params"] = settings.get("params", {}) | params
     own = spec.model_dump(include={"prompt", "anchor"}, exclude_unset=True)
     return TargetSpec.model_validate(settings | own)
@@ -103,5 +109,6 @@ def check_allowed_keys(keys: Iterable[str], permitted: Collection[str], subject:
     """Raise InputError for the first key that the server does not permit."""
     for key in keys:
         if key not in permitted:
-            hint = f"It takes: {', '.join(sorted(permitted))}."
-            raise InputError(f"{subject}: the server does not take {key!r}", hint=hint)
+            hint = msg("It takes: {permitted:list}.", permitted=sorted(permitted))
+            message = "{subject}: the server does not take {key!r}"
+            raise InputError(message, code="key_not_allowed", subject=subject, key=key, hint=hint)

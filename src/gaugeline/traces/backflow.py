@@ -24,6 +24,7 @@ from gaugeline.core.case import (
 from gaugeline.core.dataset import DatasetVersion, Origin
 from gaugeline.core.errors import InputError, NotFound
 from gaugeline.core.jsonio import Json, digest, dumps
+from gaugeline.core.messages import msg
 from gaugeline.datasets.queries import DatasetQueries, VersionConflict
 from gaugeline.datasets.sources import build_dataset, check_dataset_name, find_version
 from gaugeline.db.store import Store
@@ -144,9 +145,11 @@ def check_backflow(options: Backflow) -> None:
     parse_checks(options.checks)
     time_window(options.since, options.until, options.service)
     if options.reference and len(options.traces) != 1:
-        raise InputError("a reference is the answer to one question", hint="Name one trace with it.")
+        message = "a reference can only be given for a single trace"
+        raise InputError(message, code="reference_needs_one_trace", hint="Name exactly one trace.")
     if options.traces and (options.rating or options.failed_metric or options.failed or options.novel):
-        raise InputError("name traces or select them, not both")
+        message = "give either trace ids or conditions that select traces, not both"
+        raise InputError(message, code="traces_named_and_selected")
 
 
 def time_window(since: str | None, until: str | None, service: str | None) -> TraceFilter:
@@ -186,7 +189,9 @@ def _new_cases(store: Store, base: DatasetVersion | None, options: Backflow, res
         ):
             result.duplicates += 1
             if options.reference:
-                result.warnings.append("the reference was not stored, as the case exists; give it on the case's page")
+                result.warnings.append(
+                    msg("the reference was not stored because the case already exists; add it on the case's page")
+                )
         elif len(result.added) == options.limit:
             result.left = True
             return
@@ -219,7 +224,8 @@ def traces_by_id(store: Store, trace_ids: Iterable[str]) -> Iterator[Trace]:
     """Yield the traces with these ids, or raise NotFound."""
     for trace_id in trace_ids:
         if not (trace := get_trace(store, trace_id)):
-            raise NotFound(f"there is no trace {trace_id[:200]!r}", hint="It may have expired.")
+            hint = "It may have expired, or not have arrived yet."
+            raise NotFound("there is no trace {trace_id!r}", code="unknown_trace", trace_id=trace_id[:200], hint=hint)
         yield trace
 
 
@@ -248,12 +254,16 @@ def _selected_traces(store: Store, base: DatasetVersion | None, options: Backflo
 
 def _reference_warnings(case: Case, options: Backflow) -> Iterator[str]:
     if options.reference and not case.references:
-        yield f"{case.id} has no reference: the one given is the answer that went wrong"
+        yield msg("{case} has no reference: the one given is the answer that went wrong", case=case.id)
     given, expected = dumps([case.input, case.history, case.get("context"), case.tools]), dumps(case.references)
     stand_ins = (expected[leak.start : leak.end] for leak in find_leaks(expected) if options.mask)
     names = (each for each in find_names("\n".join(case.references)) if options.mask)
     if any(each not in given and each not in options.keep for each in chain(stand_ins, names)):
-        yield f"the reference of {case.id} holds a masked value that no answer can know; mend it, and use --keep"
+        yield msg(
+            "the reference of {case} holds a masked value that no answer can know; correct it, and set"
+            " {option.keep} to leave such values unmasked",
+            case=case.id,
+        )
 
 
 def _append(

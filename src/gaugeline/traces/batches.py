@@ -38,7 +38,7 @@ class Batch:
         """Count further spans, and raise TooLarge if the request has too many."""
         self.span_count += spans
         if self.span_count > MAX_SPANS:
-            raise TooLarge(f"a request is limited to {MAX_SPANS:,} spans")
+            raise TooLarge("a request is limited to {limit:,} spans", code="too_many_spans", limit=MAX_SPANS)
 
     def reject(self, reason: str) -> None:
         self.rejected += 1
@@ -49,14 +49,15 @@ def decode_json(body: bytes) -> Any:
     """Parse a request body, within a bound on memory."""
     # A value takes some 70 bytes of memory, however few it took to write.
     if len(body) > MAX_VALUES and sum(map(body.count, (b"{", b"[", b","))) > MAX_VALUES:
-        raise TooLarge(f"a request is limited to {MAX_VALUES:,} JSON values")
+        raise TooLarge("a request is limited to {limit:,} JSON values", code="too_many_json_values", limit=MAX_VALUES)
     if b"0" * 20 not in body.translate(_AS_ZERO):  # orjson is twice as quick, but would round so long an integer
         with suppress(ValueError):  # it also refuses a lone surrogate
             return orjson.loads(body)
     try:
         return loads(body.decode("utf-8-sig"))
     except (ValueError, RecursionError) as error:
-        raise InputError(f"the body is not valid JSON: {str(error)[:200]}") from None
+        message = "the body is not valid JSON: {cause}"
+        raise InputError(message, code="invalid_trace_json", cause=str(error)[:200]) from None
 
 
 def encode_json(value: Any) -> bytes:
@@ -81,7 +82,8 @@ _HEX = re.compile("[0-9A-Fa-f]{32}")
 def normalize_trace_id(text: str) -> str:
     """Validate a trace id and return its stored form. A hexadecimal id is case-insensitive."""
     if not (0 < len(text) <= MAX_ID and text.isprintable() and text.strip()):
-        raise InputError(f"a trace's id must be printable text of 1 to {MAX_ID} characters")
+        message = "a trace's id must be printable text of 1 to {limit} characters"
+        raise InputError(message, code="invalid_trace_id", limit=MAX_ID)
     return text.lower() if _HEX.fullmatch(text) else text
 
 

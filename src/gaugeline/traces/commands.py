@@ -210,7 +210,12 @@ def score(
     scored = service.score_traces(suite, sampling, max_cost=max_cost)
     show_json(scored) if json else terminal.show_scoring(scored)
     if scored.failure:
-        raise Stopped(scored.failure, hint="What was scored is stored, and is not paid for again.")
+        raise Stopped(
+            "{cause}",
+            code="scoring_failed",
+            cause=scored.failure,
+            hint="The scores so far are stored, and are not paid for again.",
+        )
     return 0
 
 

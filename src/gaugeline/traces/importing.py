@@ -6,9 +6,10 @@ from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
 
-from gaugeline.core.errors import InputError, Location, Problems, counted, suggest
+from gaugeline.core.errors import InputError, Location, Problems, suggest
 from gaugeline.core.files import MAX_FILE_BYTES, open_bytes, open_gzip, open_text
 from gaugeline.core.jsonio import Json
+from gaugeline.core.messages import msg
 from gaugeline.db.store import Store
 from gaugeline.lib.tables.reading import SUFFIXES, TEXT_SUFFIXES, open_table, read_text_table
 from gaugeline.lib.tables.table import ColumnScorer, Row, Table
@@ -54,7 +55,8 @@ def import_file(store: Store, path: Path, options: ImportOptions) -> ImportedTra
 def _file_format(options: ImportOptions) -> FileFormat:
     ends = _SCALE.fullmatch((options.scale or "0-1").strip())
     if not ends or float(ends[1]) >= float(ends[2]):
-        raise InputError(f"--scale takes the worst and the best score, such as 1-5, not {options.scale!r}")
+        message = "{option.scale} takes the worst and the best score, such as 1-5, not {scale!r}"
+        raise InputError(message, code="invalid_scale", scale=options.scale)
     zone = parse_zone(options.timezone) if options.timezone else None
     return FileFormat(options.map or {}, zone, options.dates, (float(ends[1]), float(ends[2])), options.service)
 
@@ -78,25 +80,43 @@ def _validate_file(path: Path, file_format: FileFormat, sheet: str | None) -> Im
                 break
     problems.raise_any()
     if not columns:
-        raise InputError("the file has no rows", where=Location(path))
+        raise InputError("the file has no rows", code="empty_trace_file", where=Location(path))
     for field, column in file_format.mapped.items():
         if column and field not in file_format.found and column not in columns:
-            raise InputError(f"there is no column {column!r}", where=Location(path), hint=suggest(column, columns))
+            message = "there is no column {column!r}"
+            raise InputError(
+                message, code="unknown_trace_column", column=column, where=Location(path), hint=suggest(column, columns)
+            )
     if not read:
-        hint = f"Name it with `--map input=COLUMN`. The columns are: {', '.join(columns[:30])}."
-        raise InputError("no column holds a question", where=Location(path), hint=hint)
-    unread = f"feedback such as {file_format.unread!r} is no thumb and rates nothing"
-    warnings = {
-        f"{unread}; `--map comment=COLUMN` counts it as complaints": file_format.unread,
-        f"left out {counted(skipped, 'row')} with no question or answer, from {path.name}:{first_skipped} on": skipped,
-        f"left out {counted(rejected, 'span')}: {reason}": rejected,
-        f"found no time in {counted(undated, 'row')} and took the present; `--map time=COLUMN` names one": undated,
-        "found no answers; `--map output=COLUMN` names them": file_format.found.keys() & {"input", "output"}
-        == {"input"},
-    }
-    return ImportedTraces(
-        rows=read, columns=file_format.found, warnings=[text for text, due in warnings.items() if due]
-    )
+        hint = msg("Name it with `--map input=COLUMN`. The columns are: {columns:list}.", columns=columns[:30])
+        raise InputError("no column holds a question", code="no_question_column", where=Location(path), hint=hint)
+    result = ImportedTraces(rows=read, columns=file_format.found)
+    warn = result.warnings.append
+    if value := file_format.unread:
+        warn(
+            msg(
+                "feedback such as {value!r} was not understood, and rates nothing; "
+                "`--map comment=COLUMN` counts it as complaints",
+                value=value,
+            )
+        )
+    if skipped:
+        where = f"{path.name}:{first_skipped}"
+        warn(
+            msg("left out {count:# row|# rows} with no question or answer, from {first} on", count=skipped, first=where)
+        )
+    if rejected:
+        warn(msg("left out {count:# span|# spans}: {reason}", count=rejected, reason=reason))
+    if undated:
+        warn(
+            msg(
+                "found no time in {count:# row|# rows} and took the present; `--map time=COLUMN` names one",
+                count=undated,
+            )
+        )
+    if file_format.found.keys() & {"input", "output"} == {"input"}:
+        warn(msg("found no answers; `--map output=COLUMN` names them"))
+    return result
 
 
 def _parse_row(row: Json, file_format: FileFormat) -> ParsedRow | None:
@@ -145,8 +165,8 @@ def _open_log(path: Path, expects: ColumnScorer, problems: Problems) -> Iterator
     readers = {suffix: suffix for suffix in TEXT_SUFFIXES} | {".log": ".jsonl"}
     kinds = [each for each in re.findall(r"\.[a-z]+", path.name.lower()) if each != ".gz"]
     if not kinds or kinds[-1] not in readers:
-        hint = f"Save it as one of: .log, {', '.join(SUFFIXES)}. Text may be zipped as .gz."
-        raise InputError("cannot read this kind of file", where=Location(path), hint=hint)
+        hint = msg("Save it as one of: .log, {suffixes:list}. Text may be zipped as .gz.", suffixes=SUFFIXES)
+        raise InputError("cannot read this kind of file", code="unreadable_format", where=Location(path), hint=hint)
     zipped = path.suffix.lower() == ".gz"
     with open_bytes(path) as file, open_text(open_gzip(file, path, MAX_FILE_BYTES) if zipped else file, path) as text:
         yield read_text_table(text, readers[kinds[-1]], path, expects, problems)

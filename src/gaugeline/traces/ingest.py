@@ -14,6 +14,7 @@ from starlette.datastructures import UploadFile
 from starlette.requests import ClientDisconnect
 
 from gaugeline.core.errors import InputError, Stopped
+from gaugeline.core.messages import msg
 from gaugeline.traces.batches import Batch, TooLarge, decode_json
 from gaugeline.traces.formats import cozeloop, otlp
 from gaugeline.traces.service import ingest
@@ -50,7 +51,13 @@ async def logs(request: Request) -> Response:
 async def loop_spans(request: Request) -> Response:
     batch = await _ingest_body(request, lambda body: cozeloop.from_json(decode_json(body)))
     if batch.rejected:  # the protocol has no partial success, and sending the others again does no harm
-        raise InputError(f"{batch.rejected:,} of {batch.span_count:,} spans were not stored: {batch.rejection_reason}")
+        raise InputError(
+            "{rejected:,} of {span_count:,} spans were not stored: {rejection_reason}",
+            code="spans_rejected",
+            rejected=batch.rejected,
+            span_count=batch.span_count,
+            rejection_reason=batch.rejection_reason,
+        )
     return JSONResponse({"code": 0, "msg": ""})
 
 
@@ -60,7 +67,7 @@ async def loop_file(request: Request) -> Response:
     with _admitted():
         async with request.form(max_files=1, max_fields=10) as form:
             if not isinstance(file := form.get("file"), UploadFile):
-                raise InputError("the form needs a `file`")
+                raise InputError("the form needs a `file`", code="missing_trace_file")
             name, source, workspace = file.filename or "", file.file, request.state.workspace
             await _run_in_pool(lambda: ingest(lambda: cozeloop.from_file(name, source.read()), workspace=workspace))
     return JSONResponse({"code": 0, "msg": ""})
@@ -80,7 +87,7 @@ async def _otlp(
         partial = {rejected: str(batch.rejected), "errorMessage": batch.rejection_reason}
         return JSONResponse({"partialSuccess": partial} if batch.rejected else {})
     if media_type(request) != PROTOBUF:
-        raise HTTPException(415, f"The Content-Type must be {PROTOBUF} or application/json.")
+        raise HTTPException(415, msg("The Content-Type must be {protobuf} or application/json.", protobuf=PROTOBUF))
     batch, reply = (
         await _ingest_body(request, from_protobuf),
         ExportTraceServiceResponse(),
@@ -96,7 +103,7 @@ async def _otlp(
 async def _ingest_body(request: Request, decode: Callable[[bytes], Batch]) -> Batch:
     encoding = request.headers.get("content-encoding", "").strip().lower()
     if encoding not in ("", "identity", "gzip", "deflate"):
-        raise HTTPException(415, "The Content-Encoding must be gzip or deflate, or absent.")
+        raise HTTPException(415, msg("The Content-Encoding must be gzip or deflate, or absent."))
     with _admitted() as count_bytes:
         chunks = []
         async with asyncio.timeout(READ_TIMEOUT_SECONDS):
@@ -121,7 +128,7 @@ def _admitted() -> Iterator[Callable[[int], None]]:
     def count_bytes(size: int) -> None:
         _pending_bytes[count_bytes] = _pending_bytes.get(count_bytes, 0) + size
         if len(_pending_bytes) > MAX_PENDING_REQUESTS or sum(_pending_bytes.values()) > MAX_PENDING_BYTES:
-            raise HTTPException(429, "Too much is waiting to be stored. Send it again.")
+            raise HTTPException(429, msg("Too much is waiting to be stored. Send it again."))
 
     try:
         count_bytes(0)
@@ -129,7 +136,7 @@ def _admitted() -> Iterator[Callable[[int], None]]:
     except TooLarge as error:
         raise HTTPException(413, error.message) from None
     except (Stopped, TimeoutError, ClientDisconnect, MemoryError):  # a sender need not learn the store's name
-        raise HTTPException(503, "It could not be stored just now. Send it again.") from None
+        raise HTTPException(503, msg("The data could not be stored just now. Send it again.")) from None
     finally:
         del _pending_bytes[count_bytes]
 
@@ -147,9 +154,10 @@ def _unzipped(body: bytes) -> bytes:
     try:
         plain = unzipper.decompress(body, MAX_BATCH + 1)
     except zlib.error as error:
-        raise InputError(f"the body cannot be unzipped: {error}") from None
+        raise InputError("the body cannot be unzipped: {cause}", code="invalid_compressed_body", cause=error) from None
     if len(plain) > MAX_BATCH:
-        raise TooLarge(f"The request is over the limit of {MAX_BATCH // 2**20} MB when unzipped.")
+        message = "The request is over the limit of {limit} MB when unzipped."
+        raise TooLarge(message, code="unzipped_body_too_large", limit=MAX_BATCH // 2**20)
     if not unzipper.eof or unzipper.unused_data:
-        raise InputError("the body cannot be unzipped: it is not one whole stream")
+        raise InputError("the body cannot be unzipped: it is not one whole stream", code="incomplete_compressed_body")
     return plain

@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 from gaugeline.core.answer import ToolCall
 from gaugeline.core.case import Document
 from gaugeline.core.jsonio import Json
+from gaugeline.core.messages import Translatable
 from gaugeline.core.run import UtcTime
 from gaugeline.traces.options import Rating
 
@@ -143,7 +144,7 @@ class BackflowResult(BaseModel, defer_build=True):
     unusable: int = 0  # traces without a question
     unchecked: list[str] = []  # the added cases that have nothing to check an answer against
     left: bool = False  # the limit was reached, and more are waiting
-    warnings: list[str] = []
+    warnings: list[Translatable] = []
 
 
 class ImportedTraces(BaseModel, defer_build=True):
@@ -152,7 +153,7 @@ class ImportedTraces(BaseModel, defer_build=True):
     added: int = 0  # traces that were not there before
     columns: dict[str, str] = {}  # the column that each field was read from
     days_kept: int = 0  # from now, however old the traces are; 0 for ever
-    warnings: list[str] = []
+    warnings: list[Translatable] = []
 
 
 class Alert(BaseModel, defer_build=True):

@@ -13,6 +13,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self, get_args, get_origin
 from cyclopts import Parameter
 
 from gaugeline.core.errors import InputError
+from gaugeline.core.messages import msg
 from gaugeline.core.parameters import body_options, option
 from gaugeline.lib.times import DateOrder, parse_relative_time
 
@@ -90,7 +91,7 @@ class TraceFilter(ValidatedOptions):
 
     # A new field becomes a flag, an API parameter and a parameter of the list page by itself. Apply it in
     # `TraceQueries.rows`, and give it an input in templates/list.html.
-    subject = "the trace filter"
+    subject = msg("the trace filter")
 
     since: Annotated[datetime | None, _TIME] = option(
         None, "Only traces from this time on. The command also takes 2h, 7d or yesterday, in this computer's time zone."
@@ -153,9 +154,10 @@ class Backflow(ValidatedOptions):
 
         super().__post_init__()
         if not 1 <= self.limit <= MAX_NEW_CASES:
-            raise InputError(f"--limit must be from 1 to {MAX_NEW_CASES:,}")
+            message = "{option.limit} must be from 1 to {limit:,}"
+            raise InputError(message, code="trace_limit_out_of_range", limit=MAX_NEW_CASES)
         if (written := json.dumps(vars(self), ensure_ascii=False)) != storable(written):
-            raise InputError("a value is not valid text")
+            raise InputError("a value is not valid text", code="invalid_backflow_text")
 
 
 @Parameter(name="*", group="Which traces")
@@ -177,7 +179,8 @@ class Sampling(ValidatedOptions):
 
     def check(self) -> None:
         if not 1 <= self.sample <= MAX_SAMPLE:
-            raise InputError(f"--sample must be from 1 to {MAX_SAMPLE:,}")
+            message = "{option.sample} must be from 1 to {limit:,}"
+            raise InputError(message, code="sample_out_of_range", limit=MAX_SAMPLE)
         parse_relative_time(self.since or DEFAULT_SINCE)
 
     def series(self, suite: str) -> str:

@@ -78,8 +78,14 @@ class ProductionMetrics:
         with problems.caught():
             sampling.check()
         if sampling.task is not None and sampling.task not in suite.task_tree:
+            message = "the suite has no task {task!r}"
             problems.add(
-                InputError(f"the suite has no task {sampling.task!r}", hint=suggest(sampling.task, suite.task_tree))
+                InputError(
+                    message,
+                    code="unknown_sampling_task",
+                    task=sampling.task,
+                    hint=suggest(sampling.task, suite.task_tree),
+                )
             )
         self.suite, self.sampling = complete_suite(suite, store, problems), sampling
         self.scoring = Scoring(self.suite, problems)
@@ -94,9 +100,8 @@ class ProductionMetrics:
             hint = (
                 "Add one that needs no reference, such as `citations`, `json` or a judge with the rubric `relevance`."
             )
-            raise InputError(
-                f"no metric of the suite can score production{causes}", hint=hint, where=suite.at("metrics")
-            )
+            message = "no metric of the suite can score production{causes}"
+            raise InputError(message, code="no_production_metric", causes=causes, hint=hint, where=suite.at("metrics"))
         self.callers = {name: each for metric in kept.values() for name, each in metric.providers.items()}
         # Which traces a metric scores, and what its judge is shown, decide its trend as much as its options do.
         self.signatures = {

@@ -79,9 +79,10 @@ def list_traces(
             workspace.store.database.check_writable()  # the audit log must be able to record this
     with authorize(workspace, Permission.READ) as workspace:
         if not 1 <= limit <= MAX_LIMIT:
-            raise InputError(f"--limit must be from 1 to {MAX_LIMIT:,}")
+            message = "{option.limit} must be from 1 to {limit:,}"
+            raise InputError(message, code="trace_limit_out_of_range", limit=MAX_LIMIT)
         if not (cursor := _CURSOR.fullmatch(before or "")) and before:
-            raise InputError("`before` must be the `next` of an earlier page")
+            raise InputError("{option.before} must be the `next` of an earlier page", code="invalid_trace_cursor")
         position = (int(cursor[1]), int(cursor[2])) if cursor else None
         found = search.search_traces(
             workspace.store, filter or TraceFilter(), position, limit + 1, match_masked=search_masked
@@ -133,9 +134,10 @@ def add_feedback(trace_id: str, feedback: Feedback, *, workspace: Workspace | No
     """
     with authorize(workspace, Permission.TRACE) as workspace:
         if not (feedback.thumb or feedback.score is not None or feedback.comment.strip() or feedback.reference):
-            raise InputError("feedback needs a `thumb`, a `score`, a `comment` or a `reference`")
+            raise InputError("feedback needs a `thumb`, a `score`, a `comment` or a `reference`", code="empty_feedback")
         if sum(map(len, (feedback.comment, feedback.reference or "", feedback.label, feedback.by))) > MAX_FEEDBACK:
-            raise InputError(f"feedback is limited to {MAX_FEEDBACK:,} characters")
+            message = "feedback is limited to {limit:,} characters"
+            raise InputError(message, code="feedback_too_long", limit=MAX_FEEDBACK)
         batches.add_traces(workspace.store, {}, {trace_id: [feedback]})
         return TraceId(id=batches.normalize_trace_id(trace_id))
 
@@ -155,7 +157,8 @@ def trace_expiry(days: int | None = None, *, workspace: Workspace | None = None)
             return TraceExpiry(days=TraceQueries.of(workspace.store).days_kept())
     with authorize(workspace, Permission.ADMIN, "trace.expiry", f"{days} days") as workspace:
         if not 0 <= days <= MAX_DAYS:
-            raise InputError(f"traces are kept for 1 to {MAX_DAYS:,} days, or with 0 for ever")
+            message = "traces are kept for 1 to {limit:,} days, or with 0 for ever"
+            raise InputError(message, code="expiry_out_of_range", limit=MAX_DAYS)
         TraceQueries.of(workspace.store).set_days_kept(days)
         return TraceExpiry(days=days)
 
@@ -167,7 +170,8 @@ def find_trace(store: Store, trace_id: str) -> Trace:
 
 
 def _missing(trace_id: str) -> NotFound:
-    return NotFound(f"there is no trace {trace_id[:200]!r}", hint="It may have expired, or not have arrived yet.")
+    hint = "It may have expired, or not have arrived yet."
+    return NotFound("there is no trace {trace_id!r}", code="unknown_trace", trace_id=trace_id[:200], hint=hint)
 
 
 @keyword_options
@@ -211,7 +215,8 @@ def trace_feedback(
     """
     with authorize(workspace, Permission.EDIT, "trace.feedback", trace_id) as workspace:
         if thumb not in ("up", "down", None) or not 0 <= (score or 0) <= 1:
-            raise InputError("--thumb is up or down, and --score must be from 0 to 1")
+            message = "{option.thumb} must be up or down, and {option.score} must be from 0 to 1"
+            raise InputError(message, code="invalid_feedback")
         find_trace(workspace.store, trace_id)
         feedback = Feedback(thumb=thumb, score=score, comment=comment, reference=reference, by=workspace.acting_as(by))
         add_feedback(trace_id, feedback, workspace=workspace)
@@ -263,7 +268,7 @@ def trace_coverage(
     names = [storable(str(each)) for each in as_list(dataset)]
     with authorize(workspace, Permission.READ, "dataset.read", *names) as workspace, ExitStack() as files:
         if not names:
-            raise InputError("name a dataset")
+            raise InputError("name a dataset", code="coverage_needs_dataset")
         parts = [files.enter_context(open_reference(name, workspace.store)) for name in names]
         cases = (case for part in parts for case in part.cases())
         coverage = measure_coverage(workspace.store, cases, time_window(since, until, service))
@@ -302,7 +307,7 @@ def score_traces(
     sampling = sampling or Sampling()
     with authorize(workspace, Permission.EDIT, "trace.score") as workspace:
         if (store := workspace.store).served:
-            raise InputError("the server reads no suite from its own files")
+            raise InputError("the server does not read a suite from its own files", code="suite_path_on_server")
         authorize_unmasking(workspace, sampling)
         loaded = with_registered_judges(for_production(load_suite(expand_user(suite))), store)
         metrics, budget = ProductionMetrics(loaded, sampling, store), Budget(max_cost)

@@ -66,18 +66,20 @@ def summarize(counts: ScoreCounts) -> MetricSummary:
 def production_trend(store: Store, series: str, metric: str, by: PeriodLength, last: int) -> ProductionTrend:
     """Summarize the last periods of a series. An empty `series` means the latest, and an empty `metric` all."""
     if not 1 <= last <= MAX_PERIODS:
-        raise InputError(f"a trend has from 1 to {MAX_PERIODS} periods")
+        raise InputError("a trend has from 1 to {limit} periods", code="periods_out_of_range", limit=MAX_PERIODS)
     now = datetime.now().astimezone()
     start = now.replace(hour=now.hour if by == "hour" else 0, minute=0, second=0, microsecond=0)
     start -= timedelta(days=now.weekday() if by == "week" else 0) + (last - 1) * _STEPS[by]
     metric_keys = ProductionQueries.of(store).metric_keys()
     known = list(dict.fromkeys(each.series for each in metric_keys))
     if series and series not in known:
-        raise NotFound(f"no trace was scored by {series!r}", hint=suggest(series, known))
+        message = "no trace was scored by {series!r}"
+        raise NotFound(message, code="unknown_series", series=series, hint=suggest(series, known))
     series = series or next(iter(known), "")
     names = list(dict.fromkeys(each.metric for each in metric_keys if each.series == series))
     if metric and metric not in names:
-        raise NotFound(f"no trace was scored on {metric!r}", hint=suggest(metric, names))
+        message = "no trace was scored on {metric!r}"
+        raise NotFound(message, code="unknown_production_metric", metric=metric, hint=suggest(metric, names))
     metrics: dict[str, list[Period]] = {name: [] for name in names if metric in ("", name)}
     for key in reversed(metric_keys):
         if key.series == series and key.metric in metrics:

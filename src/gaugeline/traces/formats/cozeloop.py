@@ -27,14 +27,14 @@ _LONG_TEXT = re.compile(r"(.+)_([^_]+)_(input|output)_text_large_text")
 
 def from_json(request: Any) -> Batch:
     if not isinstance(spans := dict_or_empty(request).get("spans"), list):
-        raise InputError("the body must be an object with a list 'spans'")
+        raise InputError("the body must be an object with a list {name!r}", code="missing_span_list", name="spans")
     batch, by_trace = Batch(), defaultdict[str, list[Json]](list)
     batch.expect(len(spans))
     for span in map(dict_or_empty, spans):
         trace, own, started = span.get("trace_id"), span.get("span_id"), parse_micros(span.get("started_at_micros"))
         try:
             if not (isinstance(trace, str) and isinstance(own, str) and 0 < len(own) <= MAX_ID and started):
-                raise InputError("a span needs `trace_id`, `span_id` and `started_at_micros`")
+                raise InputError("a span needs `trace_id`, `span_id` and `started_at_micros`", code="incomplete_span")
             trace_id = trace if trace in by_trace else normalize_trace_id(trace)
         except InputError as error:
             batch.reject(error.message)

@@ -10,6 +10,7 @@ from unicodedata import normalize
 
 from gaugeline.core.errors import InputError, suggest
 from gaugeline.core.jsonio import Json, as_text, digest
+from gaugeline.core.messages import msg
 from gaugeline.datasets.parsing.names import NOT_SET, fold, spellings
 from gaugeline.lib.times import DateOrder, parse_time
 from gaugeline.traces.formats.conventions import LANGFUSE_USAGE, complete_span, token_usage
@@ -95,7 +96,8 @@ class FileFormat:
 
     def __post_init__(self) -> None:
         for name in self.mapped.keys() - _NAMES.keys():
-            raise InputError(f"--map knows no field {name!r}", hint=suggest(name, _NAMES))
+            message = "{option.map} names an unknown field, {name!r}"
+            raise InputError(message, code="unknown_trace_field", name=name, hint=suggest(name, _NAMES))
 
     def expects(self, column: str) -> bool:
         return fold(column) in _FIELDS or fold(column) in map(fold, self.mapped.values())
@@ -107,7 +109,9 @@ class FileFormat:
         """Convert a score from the file's scale to the range from 0 to 1."""
         (low, high), given = self.scale, parse_number(value, "score") or 0
         if not low <= given <= high:
-            raise InputError(f"the score {value} is not from {low:g} to {high:g}", hint="Give --scale, such as 1-5.")
+            message = "the score {value} is not from {low:g} to {high:g}"
+            hint = "Set {option.scale} to the file's scale, such as 1-5."
+            raise InputError(message, code="score_outside_scale", value=value, low=low, high=high, hint=hint)
         return (given - low) / (high - low)
 
 
@@ -182,8 +186,9 @@ def parse_number(value: Any, field: str) -> float | None:
         return None
     bare = text.lstrip("$¥€").removesuffix(_UNITS.get(field, "")).strip()
     if not _NUMBER.fullmatch(bare) or abs(given := float(bare.replace(",", ""))) >= MAX_NUMBER:
-        hint = f"Write it as in 1234.5, or leave the column out with `--map {field}=`."
-        raise InputError(f"the {field} {text[:40]!r} is not a plain number", hint=hint)
+        hint = msg("Write it as in 1234.5, or leave the column out with `--map {field}=`.", field=field)
+        message = "the {field} {text!r} is not a plain number"
+        raise InputError(message, code="invalid_log_number", field=field, text=text[:40], hint=hint)
     return given if given >= 0 or field == "score" else None  # logs write -1 for what they do not know
 
 
@@ -211,8 +216,9 @@ def _feedback(values: Json, file_format: FileFormat, at: datetime) -> list[Feedb
         elif name == "score":
             feedback_fields["score"] = file_format.score(text)
         elif _NUMBER.fullmatch(text):
-            hint = "A thumb is 1, or 0 or -1. For marks use `--map score=COLUMN --scale 1-5`."
-            raise InputError(f"the feedback {text} is no thumb", hint=hint)
+            hint = "A thumb up is 1, and a thumb down is 0 or -1. For ratings, use `--map score=COLUMN --scale 1-5`."
+            message = "the feedback {text} is not a thumb up or down"
+            raise InputError(message, code="invalid_thumb", text=text, hint=hint)
         else:  # as likely praise as a complaint, so it rates nothing
             file_format.unread = file_format.unread or text[:40]
             unread.append(Feedback(label="feedback", comment=text, at=at))
@@ -307,7 +313,7 @@ def read_langfuse(row: Json, file_format: FileFormat) -> ParsedRow:
 
 def _langfuse_span(row: Json, file_format: FileFormat) -> Span:
     if is_blank(row.get("id")):
-        raise InputError("the row has no id")
+        raise InputError("the row has no id", code="trace_row_without_id")
     started, ended = file_format.time(first_present(row, "startTime", "timestamp")), first_present(row, "endTime")
     usage, costs = (dict_or_empty(maybe_json(row.get(name))) for name in ("usageDetails", "costDetails"))
     reported = {LANGFUSE_USAGE: usage} if usage else {}  # the cached tokens in it are priced later

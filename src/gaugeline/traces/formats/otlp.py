@@ -18,6 +18,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json, as_text, loads
+from gaugeline.core.messages import msg
 from gaugeline.traces.batches import MAX_SPANS, Batch, TooLarge, encode_json, parse_micros
 from gaugeline.traces.credentials import may_hold_credential, redact_credentials
 from gaugeline.traces.formats.conventions import (
@@ -41,8 +42,8 @@ _HEX = re.compile("[0-9a-fA-F]*").fullmatch
 _NO_TRACE, _NO_SPAN = bytes(16), bytes(8)
 _ROOT = (b"", _NO_SPAN)
 _KEY = attrgetter("key")
-_BAD_ID = "a span needs a trace id of 16 bytes and a span id of 8, in JSON as hexadecimal digits"
-_BAD_TIME = "a span needs the time of its start"
+_BAD_ID = msg("a span needs a trace id of 16 bytes and a span id of 8, in JSON as hexadecimal digits")
+_BAD_TIME = msg("a span needs the time of its start")
 
 
 class _AttributeIndex(NamedTuple):
@@ -60,7 +61,7 @@ def from_protobuf(body: bytes) -> Batch:
     batch, request = Batch(), ExportTraceServiceRequest()
     _parse(request, body)
     if len(request.resource_spans) > MAX_SPANS:
-        raise TooLarge(f"a request is limited to {MAX_SPANS:,} senders")
+        raise TooLarge("a request is limited to {limit:,} resources", code="too_many_resources", limit=MAX_SPANS)
     for resource in request.resource_spans:
         service, line = _resource_header(_attributes(resource.resource.attributes))
         by_trace = defaultdict[str, list[bytes]]([line].copy)
@@ -150,7 +151,7 @@ def logs_from_json(request: Any) -> Batch:
         trace_id, span_id = _id(record.get("traceId"), 32), _id(record.get("spanId"), 16)
         at = parse_micros(record.get("timeUnixNano"), 1000) or parse_micros(record.get("observedTimeUnixNano"), 1000)
         if not (trace_id and span_id and name.startswith("gen_ai.")):
-            batch.reject("only GenAI events that belong to a span are kept")
+            batch.reject(msg("only GenAI events that belong to a span are kept"))
         elif name == EVALUATION:
             batch.updates[trace_id].feedback.extend(extract_feedback({}, [(name, fields)], at))
         else:
@@ -186,12 +187,13 @@ def _parse(request: Message, body: bytes) -> None:
     try:
         request.ParseFromString(body)
     except DecodeError:
-        raise InputError(f"the body is no {type(request).__name__} in protobuf") from None
+        message = "the body is not a valid protobuf {name}"
+        raise InputError(message, code="invalid_protobuf", name=type(request).__name__) from None
 
 
 def _resources(request: Any, name: str) -> Iterator[Json]:
     if not isinstance(request, dict) or (request and not isinstance(request.get(name), list)):
-        raise InputError(f"the body must be an object with a list {name!r}")
+        raise InputError("the body must be an object with a list {name!r}", code="missing_span_list", name=name)
     return map(dict_or_empty, request.get(name, ()))
 
 
