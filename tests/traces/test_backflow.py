@@ -189,7 +189,7 @@ def test_references(project):
     ("options", "cause"),
     [
         (["nope"], "no trace 'nope'"),
-        (["--reference", "x"], "one question"),
+        (["--reference", "x"], "a single trace"),
         (["--check", "be nice"], "not understood"),
         (["--since", "soon"], "as a time"),
         (["--since", "1d", "--until", "2d"], "--since is not before --until"),

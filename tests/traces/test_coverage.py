@@ -63,7 +63,7 @@ def test_the_pages_and_routes(project, server, dashboard):  # noqa: F811
     [case] = traces_to_cases("live", traces=["t7"]).added
     shown = server.get(f"/datasets/live/case?id={case.id}").text
     assert 'href="/traces/t7"' in shown
-    assert "nothing to fail an answer by" in shown
+    assert "No answer could fail this case yet" in shown
     delete_trace("t7")
     assert "no longer kept" in server.get(f"/datasets/live/case?id={case.id}").text
 

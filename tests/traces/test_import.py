@@ -71,7 +71,7 @@ def test_old_traces_stay_for_the_whole_term_after_their_import(project):
 
     project.write("log.csv", LOG)
     assert project.cli("traces", "expiry", 7).out == "Traces are kept for 7 days after they arrive\n"
-    assert "stay for 7 days from now" in project.cli("traces", "import", "log.csv").out
+    assert "expire in 7 days" in project.cli("traces", "import", "log.csv").out
     with authorize(None) as place:
         assert TraceQueries.of(place.store).expire_some() == 0
     assert len(listed(project)) == 3
@@ -154,7 +154,7 @@ def test_zero_is_a_thumb_down_only_where_there_is_no_minus_one(project, values, 
 
 def test_words_that_are_no_thumb_rate_nothing_unless_they_are_named_as_complaints(project):
     project.write("log.csv", "time,query,reply,feedback,cost,latency_ms\n2027-01-02,q,a,superb,$０.5,12 ms\n")
-    assert "'superb' is no thumb" in imported(project, "log.csv")["warnings"][0]
+    assert "'superb' was not understood" in imported(project, "log.csv")["warnings"][0]
     [trace] = stored(project)
     assert (trace.rating, trace.feedback[0].comment, trace.cost, trace.duration_ms) == (None, "superb", 0.5, 12)
     assert imported(project, "log.csv", "--map", "comment=feedback")["added"] == 0

@@ -138,7 +138,7 @@ class TestOneServer:
             return reply.status, Status.FromString(reply.body).code, Status.FromString(reply.body).message
 
         zipped = PROTOBUF | {"Content-Encoding": "gzip"}
-        assert refused(b"\xff\xff") == (400, 3, "the body is no ExportTraceServiceRequest in protobuf")
+        assert refused(b"\xff\xff") == (400, 3, "the body is not a valid protobuf ExportTraceServiceRequest")
         assert refused(b"", token="wrong")[:2] == (401, 16)
         assert refused(gzip.compress(bytes(64 * 2**20 + 1), 1), zipped)[:2] == (413, 8)
         assert refused(b"", PROTOBUF | {"Content-Length": str(64 * 2**20 + 1)})[0] == 413
