@@ -127,7 +127,7 @@ def test_a_read_only_snapshot_shows_what_is_only_in_its_log(project, copied):
         gaugeline.trace_expiry(7, workspace=live)
         for name in copied:
             subprocess.run(["cp", f"live/{name}", ".gaugeline"], check=True)
-    assert read_only.run("traces expiry") == [[0, "Traces stay for 7 days after they arrive\n", ""]]
+    assert read_only.run("traces expiry") == [[0, "Traces are kept for 7 days after they arrive\n", ""]]
 
 
 def test_the_dashboard_shows_a_read_only_store_and_follows_its_writer(project):

@@ -66,7 +66,7 @@ def test_a_server_scores_traces_and_makes_cases_on_schedules(project, monkeypatc
             gaugeline.set_member("li", "viewer")
             [failed] = eventually(lambda: ended("线上", "failed"))
             assert "li may no longer submit" in failed.error
-            assert "stopped: li lost the right" in project.cli("schedule", "list").out
+            assert "stopped: li may no longer submit jobs" in project.cli("schedule", "list").out
             assert "Schedule stopped" in server.get("/jobs").text
             [notice] = eventually(lambda: [each.json for each in hook.received])
             assert (notice["event"], notice["facts"]["job"]) == ("job_failed", failed.id)

@@ -1,4 +1,4 @@
-"""How shares take turns. Tests are few and long, since each worker takes seconds to start."""
+"""How shards take turns. Tests are few and long, since each worker takes seconds to start."""
 
 import signal
 import subprocess
@@ -47,7 +47,7 @@ def test_tokens_are_shared_and_a_frozen_worker_stores_nothing_late(project):
 
 
 def test_urgent_work_goes_first_and_a_share_goes_on_where_its_turn_ended(project):
-    """Were a share's errors asked again in each turn, slow ones would keep it from ever ending."""
+    """Were a shard's errors asked again in each turn, slow ones would keep it from ever ending."""
     with Service(lambda call: error(400) if call.input.endswith("0") else Reply(call.input, delay=0.025)) as app:
         register(project, "app", app.target(limits={"concurrency": 2}))
         job = gaugeline.submit(queued_suite(project, 500))

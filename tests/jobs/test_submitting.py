@@ -74,7 +74,7 @@ REFUSED = [
     (target(provider="openai", base_url=ELSEWHERE, model="m"), "only what an admin registered"),
     (target(provider="a_plug_in"), "only what an admin registered"),
     ({"suite": {"judges": {"main": {"provider": "deepseek", "model": "m"}}}}, "only what an admin registered"),
-    (target(name="main"), "no target is registered as 'main'"),
+    (target(name="main"), "target 'main' is not registered"),
     *((target(**{key: ELSEWHERE}), f"not take '{key}'") for key in ("base_url", "api_key_env", "model", "function")),
     (target(headers={"Host": "x"}), "not take 'headers'"),
     (target(limits={"rpm": 10**6}), "not take 'limits'"),
@@ -108,7 +108,7 @@ REFUSED = [
     (said({"type": "input_file", "file_url": ELSEWHERE}), "no address"),
     ({"case": {"tools": [{"name": "t", "type": "mcp", "server_url": ELSEWHERE}]}}, "not take 'server_url'"),
     ({"case": {"tools": [{"name": "t", "type": "web_search"}]}}, "are functions"),
-    ({"order": {"timezone": "../../etc/passwd"}}, "is no time zone"),
+    ({"order": {"timezone": "../../etc/passwd"}}, "there is no time zone"),
     ({"order": {"priority": "mine"}}, "priority"),
 ]
 

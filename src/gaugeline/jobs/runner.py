@@ -91,7 +91,7 @@ class JobRunner:
                 raise InputError(message, code="job_baseline_deleted", run=job.bases[run.id])
             self._runs[run.id] = prepare_resume(store, run, base)
         hide = KeyHider(name for each in self._runs.values() for name in each.run.suite.key_variables)
-        self._resources = Resources(store, services, hide, Watcher(), lock=self._lock_run, reraises=self.passes)
+        self._resources = Resources(store, services, hide, Watcher(), lock=self._lock_run, reraises=self.is_temporary)
 
     def register_limits(self) -> None:
         """Give each shared service the limits of all its targets, before any call is made."""
@@ -104,7 +104,7 @@ class JobRunner:
     def stop(self) -> Stopped | None:
         return self.services.halted
 
-    def passes(self, stop: Stopped) -> bool:
+    def is_temporary(self, stop: Stopped) -> bool:
         """Return whether a stop is temporary, so that the work can be resumed later."""
         return bool(self.services.halted) or is_outage(stop)
 
@@ -181,7 +181,7 @@ class JobRunner:
         try:
             yield
         except Stopped as stop:
-            if self.passes(stop):
+            if self.is_temporary(stop):
                 raise
             await asyncio.to_thread(note, self._resources.hide(str(stop)))
 
@@ -214,7 +214,7 @@ class ScoringRunner(JobRunner):
 
     async def finish(self, stops: dict[str, str]) -> None:
         hide = KeyHider(self._metrics.suite.key_variables)
-        resources = Resources(self.store, self.services, hide, Watcher(), reraises=self.passes)
+        resources = Resources(self.store, self.services, hide, Watcher(), reraises=self.is_temporary)
         scored = await ProductionScoring(self._metrics, resources, self.stop).score()
         await asyncio.to_thread(JobQueries.of(self.store).save_result, self.job.id, scored.model_dump_json())
         await asyncio.to_thread(end_job, self.store, self.job, "failed" if scored.failure else "done", scored.failure)

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from gaugeline.core.errors import Stopped, counted
-from gaugeline.core.messages import msg
+from gaugeline.core.messages import N_, msg
 from gaugeline.evaluation.terminal import exit_code
 from gaugeline.jobs.options import Order
 from gaugeline.jobs.service import JobDetails, JobInfo, Jobs, ScheduleInfo, Schedules
@@ -71,15 +71,12 @@ def follow_job(service: "RemoteJobs", job: JobDetails, *, wait: bool, as_json: b
     show_job_details(job, as_json, server)
     code = exit_code(Runs(runs=job.runs))
     if job.state != "done":
-        hint = msg(
-            "Its answers so far are stored. To continue: `gaugeline jobs retry {job}{server}`.",
-            job=job.id,
-            server=server,
-        )
+        pattern = N_("Its answers so far are stored. To continue: `gaugeline jobs retry {job}{server}`.")
+        retry = msg(pattern, job=job.id, server=server)
         if job.state == "failed":
-            show_error(Stopped("job {job} failed", code="job_failed", job=job.id, hint=hint))
+            show_error(Stopped("job {job} failed", code="job_failed", job=job.id, hint=retry))
         else:
-            show_error(Stopped("job {job} was cancelled", code="job_cancelled", job=job.id, hint=hint))
+            show_error(Stopped("job {job} was cancelled", code="job_cancelled", job=job.id, hint=retry))
         return code or Stopped.exit_code
     return code
 

@@ -129,7 +129,7 @@ class Worker:
             except Exception as error:
                 if is_outage(error) or (self._stopping and isinstance(error, Stopped)):
                     await asyncio.sleep(RETRY_SECONDS)
-                elif runner and isinstance(error, Stopped) and runner.passes(error):
+                elif runner and isinstance(error, Stopped) and runner.is_temporary(error):
                     return 0
                 else:
                     await asyncio.to_thread(

@@ -212,7 +212,7 @@ class ProductionScoring:
 
         callers = self._metrics.callers.values()
         await asyncio.gather(*(work() for _ in range(scoring_concurrency(callers, services) if callers else 1)))
-        if (stop := self._halted() or self._stop) and self._resources.passes(stop):
+        if (stop := self._halted() or self._stop) and self._resources.reraises(stop):
             raise stop
         return await asyncio.to_thread(self._result, seen)
 
