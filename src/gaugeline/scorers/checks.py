@@ -16,6 +16,7 @@ from pydantic import BaseModel, Field, ValidationError
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError, suggest
 from gaugeline.core.jsonio import Json, dumps, loads
+from gaugeline.core.messages import msg
 from gaugeline.core.options import Options, validation_error
 from gaugeline.lib.text.extraction import strip_markup
 from gaugeline.lib.text.normalize import excerpt, fold_width, quote_list
@@ -58,7 +59,13 @@ class Length:
 
     def __post_init__(self) -> None:
         if self.maximum is not None and self.maximum < max(self.minimum or 0, 1):
-            raise InputError(f"no answer has from {self.minimum or 1} to {self.maximum} {self.unit}")
+            raise InputError(
+                "no answer can have from {minimum} to {maximum} {unit}",
+                code="impossible_length_limits",
+                minimum=self.minimum or 1,
+                maximum=self.maximum,
+                unit=self.unit,
+            )
 
     def violation(self, answer: str) -> Violation | None:
         length = text_length(answer, self.unit)
@@ -110,7 +117,9 @@ _POSITIONS: dict[str, tuple[str, Callable[[str, str], bool]]] = {
 def _language_check(code: str) -> Condition:
     code = code.lower().partition("-")[0]
     if not is_known_language(code):
-        raise InputError(f"{code!r} is no language that can be told", hint="Give an ISO 639-1 code, such as zh or en.")
+        message = "the language {language!r} cannot be detected"
+        hint = "Give an ISO 639-1 code, such as zh or en."
+        raise InputError(message, code="undetectable_language", language=code, hint=hint)
     return Condition("wrong_language", f"must be in the language {code!r}", lambda output: is_in_language(output, code))
 
 
@@ -158,10 +167,7 @@ class CheckObject(Options):
 
 
 def _regex_check(source: str, ignore_case: bool) -> Check:
-    try:
-        pattern = compile_pattern(source, ignore_case)
-    except ValueError as error:
-        raise InputError(str(error)) from None
+    pattern = compile_pattern(source, ignore_case)
     description = f"must match {excerpt(source)}"
     return Condition("no_match", description, lambda output: pattern.search(output.strip(), timeout=REGEX_SECONDS))
 
@@ -209,8 +215,8 @@ _LANGUAGES = {"中文": "zh", "汉语": "zh", "chinese": "zh", "英文": "en", "
 _MARKDOWN = lazy_re(r"^ {0,3}(?:#{1,6} |[-*+] |> |```|\|.*\|)|\*\*[^*\n]++\*\*|`[^`\n]++`|\]\(https?:", re.M)
 
 HINT = (
-    'Write a limit ("at most 50 words", 不超过 20 个字), or put the words to look for in quotes (必须包含“退款”). '
-    "What only a reader can verify needs the scorer `judge`."
+    'Write a limit ("at most 50 words", 不超过 20 个字), or put the words to look for in quotes (必须包含“退款”). For'
+    " anything that only a reader can verify, use the scorer `judge`."
 )
 Found = re.Match[str]
 
@@ -226,7 +232,8 @@ def _parse_text(text: str) -> Iterator[Check]:
                 rest = rest[found.end() :]
                 break
         else:
-            raise InputError(f"the check {excerpt(rest)} is not understood", hint=HINT)
+            message = "the check {text} is not understood"
+            raise InputError(message, code="check_not_understood", text=excerpt(rest), hint=HINT)
 
 
 def _number(found: Found, name: str = "n") -> int:
@@ -247,7 +254,7 @@ def _bare_length(found: Found) -> Check:
 def _texts(found: Found) -> list[str]:
     texts = [quoted[1:-1] for quoted in re.findall(_QUOTED, found["texts"])]
     if not all(map(str.strip, texts)):
-        raise InputError(f"the check {excerpt(found[0])} quotes an empty text")
+        raise InputError("the check {text} quotes an empty text", code="check_with_empty_text", text=excerpt(found[0]))
     return texts
 
 
@@ -308,7 +315,8 @@ def case_checks(case: Case) -> list[Any]:
     """Return the case's unparsed `checks`, and the instructions in its IFEval columns."""
     ids, arguments = (list_column(case, column) for column in IFEVAL_COLUMNS)
     if ids and arguments and len(ids) != len(arguments):
-        raise InputError(f"`instruction_id_list` has {len(ids)} items, but `kwargs` has {len(arguments)}")
+        message = "`instruction_id_list` has {ids} items, but `kwargs` has {kwargs}"
+        raise InputError(message, code="ifeval_columns_differ", ids=len(ids), kwargs=len(arguments))
     return case.checks + [
         {"id": each, "kwargs": given} for each, given in zip(ids, arguments or [{}] * len(ids), strict=False)
     ]
@@ -334,25 +342,30 @@ def _parse_check(as_json: str) -> list[Check]:
     if isinstance(written, dict) and "id" in written:
         nested = written.pop("kwargs", None) or {}
         if not isinstance(nested, dict):
-            raise InputError(f"the `kwargs` of {excerpt(str(written['id']))} must be an object")
+            message = "the `kwargs` of {id} must be an object"
+            raise InputError(message, code="invalid_instruction_arguments", id=excerpt(str(written["id"])))
         return [_instruction(str(written.pop("id")), written | nested)]
     if isinstance(written, dict):
-        checks = list(_validated(CheckObject, written, "a check").checks())
+        checks = list(_validated(CheckObject, written, msg("a check")).checks())
     elif not isinstance(written, str) or len(written) > MAX_CHECK_LENGTH:
-        raise InputError(f"a check must be an object, or a text of at most {MAX_CHECK_LENGTH:,} characters")
+        message = "a check must be an object, or a text of at most {limit:,} characters"
+        raise InputError(message, code="invalid_check", limit=MAX_CHECK_LENGTH)
     else:
         checks = [_instruction(written, {})] if written in INSTRUCTIONS else list(_parse_text(written))
     if not checks:
-        raise InputError(f"the check {excerpt(as_json)} demands nothing")
+        raise InputError("the check {text} requires nothing", code="empty_check", text=excerpt(as_json))
     return checks
 
 
 def _instruction(name: str, given: Json) -> Check:
     if name not in INSTRUCTIONS:
-        raise InputError(f"there is no instruction {excerpt(name)}", hint=suggest(name[:100], INSTRUCTIONS))
+        message = "there is no instruction {name}"
+        raise InputError(
+            message, code="unknown_instruction", name=excerpt(name), hint=suggest(name[:100], INSTRUCTIONS)
+        )
     # Some copies of IFEval list every argument for every instruction, with null for those that it does not take.
     given = {key: value for key, value in given.items() if value is not None}
-    arguments = dict(_validated(arguments_of(name), given, f"the instruction {name!r}"))
+    arguments = dict(_validated(arguments_of(name), given, msg("the instruction {name!r}", name=name)))
     if "language" in arguments:
         _language_check(arguments["language"])
     description = f"{name} {excerpt(dumps(arguments))}" if arguments else name

@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, Field, create_model
 
+from gaugeline.core.messages import msg
 from gaugeline.core.options import Options, Text, Texts
 from gaugeline.lib.text.normalize import CJK
 from gaugeline.lib.text.patterns import lazy_re
@@ -20,7 +21,7 @@ from gaugeline.lib.text.tokens import detect_language, is_in_language, sentence_
 
 def _not_blank(texts: list[str]) -> list[str]:
     if not (texts and all(map(str.strip, texts))):
-        raise ValueError("is empty, or holds an empty text")
+        raise ValueError(msg("is empty, or contains an empty text"))
     return texts
 
 

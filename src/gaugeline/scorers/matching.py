@@ -13,6 +13,7 @@ from pydantic import Field, model_validator
 from gaugeline.core.answer import Score
 from gaugeline.core.case import Case
 from gaugeline.core.jsonio import as_text
+from gaugeline.core.messages import msg
 from gaugeline.core.options import Text, Texts, as_list
 from gaugeline.lib.text.normalize import excerpt, normalize, quote_list, strip_full_stop
 from gaugeline.lib.text.patterns import lazy_re
@@ -152,9 +153,9 @@ class ReferenceScorer(Scorer):
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:
         if self.value is not None and self.column is not None:
-            raise ValueError("give `value` or `column`, not both")
+            raise ValueError(msg("give `value` or `column`, not both"))
         if self.value is not None and not (self.value and all(text.strip() for text in self.value)):
-            raise ValueError("`value` is empty, or holds an empty text")
+            raise ValueError(msg("`value` is empty, or contains an empty text"))
         return self
 
     def expected(self, case: Case) -> list[str]:

@@ -177,7 +177,8 @@ def _cases_of_metric(name: str, scoring: Scoring, cases: Callable[[], Iterable[C
 def _in_dependency_order(suite: Suite, problems: Problems) -> list[str]:
     for name, spec in suite.metrics.items():
         for unknown in (each for each in spec.requires if each not in suite.metrics):
-            error = InputError(f"metric {name!r} requires {unknown!r}, which is no metric")
+            message = "metric {name!r} requires {unknown!r}, which is not a metric"
+            error = InputError(message, code="unknown_required_metric", name=name, unknown=unknown)
             error.hint = suggest(unknown, suite.metrics)
             problems.add(error, suite.at("metrics", name, "requires"))
     try:
@@ -185,7 +186,8 @@ def _in_dependency_order(suite: Suite, problems: Problems) -> list[str]:
         return [name for name in order if name in suite.metrics]
     except CycleError as error:
         circle = error.args[1]
-        problem = InputError(f"metrics require each other in a circle: {' → '.join(circle)}")
+        message = "metrics require each other in a circle: {circle}"
+        problem = InputError(message, code="circular_requirements", circle=" → ".join(circle))
         problems.add(problem, suite.at("metrics", circle[0], "requires"))
         return [name for name in suite.metrics if name not in circle]
 

@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from gaugeline.core.messages import msg
 from gaugeline.lib.text.normalize import CJK, normalize, to_simplified
 from gaugeline.lib.text.patterns import lazy_re
 from gaugeline.lib.text.structured import NotJsonError, find_json
@@ -162,9 +163,16 @@ class LabelSet:
         for label, others in aliases.items():
             for key in map(label_key, (label, *others)):
                 if not key:
-                    raise ValueError("a label is empty")
+                    raise ValueError(msg("a label is empty"))
                 if self._by_key.setdefault(key, label) != label:
-                    raise ValueError(f"the labels {self._by_key[key]!r} and {label!r} both read as {key!r}")
+                    raise ValueError(
+                        msg(
+                            "the labels {first!r} and {second!r} both read as {key!r}",
+                            first=self._by_key[key],
+                            second=label,
+                            key=key,
+                        )
+                    )
         self._longest = max(map(len, self._by_key), default=0)
 
     def named(self, text: str) -> str | None:

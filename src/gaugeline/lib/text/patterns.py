@@ -4,6 +4,8 @@ import re
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, cast
 
+from gaugeline.core.errors import InputError
+from gaugeline.core.messages import msg
 from gaugeline.lib.text.normalize import CJK, excerpt
 
 if TYPE_CHECKING:
@@ -40,22 +42,27 @@ _BOUNDARY = rf"(?:\b|(?<=[{CJK}])|(?=[{CJK}]))"
 
 @lru_cache(maxsize=1024)
 def compile_pattern(pattern: str, ignore_case: bool) -> "regex.Pattern[str]":
-    r"""Compile a user's pattern, or raise ValueError.
+    r"""Compile a user's pattern, or raise InputError.
 
     Each Chinese character is a word to `\b`, so that `\b42\b` finds 答案是42.
     """
     import regex
 
-    tokens, invalid = list(_TOKEN.finditer(pattern)), f"{excerpt(pattern)} is not a valid pattern"
+    tokens = list(_TOKEN.finditer(pattern))
     if _unrolled_size(tokens) > MAX_UNROLLED:
-        raise ValueError(f"{invalid}: with its counted repeats written out, it has over {MAX_UNROLLED:,} parts")
+        raise _invalid(pattern, msg("with its counted repeats written out, it has over {n:,} parts", n=MAX_UNROLLED))
     widened = "".join(_BOUNDARY if token[0] == r"\b" else token[0] for token in tokens)
     flags = regex.IGNORECASE if ignore_case else 0
     try:
         compiled = regex.compile(pattern, flags)  # as typed, so that an error gives the right position
         return compiled if widened == pattern else regex.compile(widened, flags)
     except (regex.error, RecursionError, OverflowError, KeyError) as error:
-        raise ValueError(f"{invalid}: {error}") from None
+        raise _invalid(pattern, str(error)) from None
+
+
+def _invalid(pattern: str, cause: str) -> InputError:
+    message = "{text} is not a valid pattern: {cause}"
+    return InputError(message, code="invalid_pattern", text=excerpt(pattern), cause=cause)
 
 
 def _unrolled_size(tokens: list[re.Match[str]]) -> int:

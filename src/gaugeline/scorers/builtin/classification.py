@@ -63,7 +63,8 @@ class Choice(ReferenceScorer):
             letters = as_letters(text) or _letter_of(text, options)
             if not letters:
                 hint = "Give letters from A to J, as in B or ACD, or the text of an option."
-                raise InputError(f"the reference {excerpt(text)} is no option", hint=hint)
+                message = "the reference {text} is not one of the options"
+                raise InputError(message, code="reference_not_an_option", text=excerpt(text), hint=hint)
             accepted.append(letters)
             if len(letters) > 1 and (letter := _letter_by_text(text, options)):  # as in "D. A and B"
                 accepted.append(letter)
@@ -120,7 +121,7 @@ class Label(ReferenceScorer, SetLevelScorer, InferringScorer):
     @model_validator(mode="after")
     def _labels_differ(self) -> Self:
         if self.labels is not None and not 0 < len(self.labels) <= MAX_LABELS:
-            raise ValueError(f"`labels` must hold from 1 to {MAX_LABELS:,} labels")
+            raise ValueError(msg("`labels` must have from 1 to {limit:,} labels", limit=MAX_LABELS))
         _ = self._label_set
         return self
 
@@ -139,8 +140,11 @@ class Label(ReferenceScorer, SetLevelScorer, InferringScorer):
                     found[key] = min(found.get(key, label), label)  # whatever the order of the cases
                 if len(label) > MAX_LABEL_LENGTH or len(found) > MAX_LABELS:
                     raise InputError(
-                        f"the references are not labels: there are over {MAX_LABELS:,} different ones, "
-                        f"or one has over {MAX_LABEL_LENGTH} characters",
+                        "the references are not labels: there are over {limit:,} different ones, or one has over"
+                        " {length} characters",
+                        code="references_not_labels",
+                        limit=MAX_LABELS,
+                        length=MAX_LABEL_LENGTH,
                         hint="Name the column that holds the labels with `column`.",
                     )
         return sorted(found.values())
@@ -149,7 +153,8 @@ class Label(ReferenceScorer, SetLevelScorer, InferringScorer):
         for text in self.expected(case):
             if self._label_set and not self._label_set.named(text):
                 hint = suggest(text[:MAX_LABEL_LENGTH], self.labels or ())
-                raise InputError(f"the reference {excerpt(text)} is not one of the `labels`", hint=hint)
+                message = "the reference {text} is not one of the `labels`"
+                raise InputError(message, code="reference_not_a_label", text=excerpt(text), hint=hint)
 
     def score(self, case: Case, answer: Answer) -> Score:
         if not (labels := self._label_set):

@@ -209,13 +209,16 @@ def _parse_reference(text: str) -> Reference:
     )
     found = find_quantities(plain) or find_quantities(plain, in_words=True)
     if not found:
-        raise InputError(f"the reference {excerpt(text)} holds no number", hint=hint)
+        message = "the reference {text} contains no number"
+        raise InputError(message, code="reference_without_number", text=excerpt(text), hint=hint)
     final = final_number(text) if announced else None
     quantity = final.quantity if final else found[0]
     if quantity is None or quantity.value is None or (not announced and _has_symbols(plain, quantity)):
-        raise InputError(f"the reference {excerpt(text)} is no plain number", hint=hint)
+        message = "the reference {text} is not a plain number"
+        raise InputError(message, code="reference_not_plain_number", text=excerpt(text), hint=hint)
     if final.others if final else found[-1].found.start() >= quantity.end:
-        raise InputError(f"the reference {excerpt(text)} holds several numbers", hint=hint)
+        message = "the reference {text} contains several numbers"
+        raise InputError(message, code="reference_with_several_numbers", text=excerpt(text), hint=hint)
     return Reference(quantity.value, quantity.unit, quantity.decimal)
 
 
@@ -281,13 +284,17 @@ class Math(ReferenceScorer):
     def prepare(self, suite: Suite) -> None:
         if not find_spec("math_verify"):
             hint = "Install the extra gaugeline[math]: `pip install math-verify`."
-            raise InputError("the scorer `math` needs the package math-verify, which is not installed", hint=hint)
+            message = "the scorer `math` needs the package math-verify, which is not installed"
+            raise InputError(message, code="math_extra_missing", hint=hint)
 
     def check(self, case: Case) -> None:
         for text in self.expected(case):
             if len(_reference_formula(text).written) > MAX_STATEMENT:
                 hint = "Give only the final answer, or mark it with \\boxed{…}."
-                raise InputError(f"the reference {excerpt(text)} has over {MAX_STATEMENT:,} characters", hint=hint)
+                message = "the reference {text} has over {limit:,} characters"
+                raise InputError(
+                    message, code="reference_formula_too_long", text=excerpt(text), limit=MAX_STATEMENT, hint=hint
+                )
 
     def score(self, case: Case, answer: Answer) -> Score:
         scores = []

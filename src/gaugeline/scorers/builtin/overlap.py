@@ -16,6 +16,7 @@ from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError, Location, suggest
 from gaugeline.core.files import open_bytes, open_text
 from gaugeline.core.jsonio import Json, digest
+from gaugeline.core.messages import msg
 from gaugeline.core.options import SuitePath
 from gaugeline.core.suite import Suite
 from gaugeline.lib.text.normalize import fold_width
@@ -276,7 +277,13 @@ class Meteor(ThresholdScorer):
 
         if language.lower() not in Stemmer.algorithms():
             hint = suggest(language, Stemmer.algorithms())
-            raise ValueError(f"there is no stemmer for {language!r} (Chinese needs none). {hint}")
+            raise ValueError(
+                msg(
+                    "there is no stemmer for {language!r} (Chinese needs none). {advice}",
+                    language=language,
+                    advice=hint,
+                )
+            )
         return language.lower()
 
     def prepare(self, suite: Suite) -> None:
@@ -350,11 +357,18 @@ class Meteor(ThresholdScorer):
 
 def _read_synonyms(path: Path) -> str:
     if not path.is_file():
-        raise InputError(f"the WordNet folder has no file {path.name}", where=Location(path.parent), hint=_GROUPS_HINT)
+        message = "the WordNet folder has no file {name}"
+        raise InputError(
+            message, code="wordnet_file_missing", name=path.name, where=Location(path.parent), hint=_GROUPS_HINT
+        )
     if path.suffix.lower() in (".json", ".jsonl", ".yaml", ".yml", ".xlsx", ".xls", ".ods", ".zip"):
-        raise InputError(f"synonyms cannot be read from {path.suffix}", where=Location(path), hint=_GROUPS_HINT)
+        message = "synonyms cannot be read from {suffix} files"
+        raise InputError(
+            message, code="unsupported_synonym_file", suffix=path.suffix, where=Location(path), hint=_GROUPS_HINT
+        )
     if path.stat().st_size > MAX_SYNONYM_BYTES:
-        raise InputError(f"a file of synonyms may have {MAX_SYNONYM_BYTES // 10**6} MB at most", where=Location(path))
+        message = "a file of synonyms may have {limit} MB at most"
+        raise InputError(message, code="synonym_file_too_large", limit=MAX_SYNONYM_BYTES // 10**6, where=Location(path))
     with open_bytes(path) as file, open_text(file, path) as text:
         return "\n".join(text.read().removeprefix("\ufeff").splitlines())
 
@@ -365,7 +379,9 @@ def _parse_synonyms(path: Path, texts: tuple[str, ...], language: str) -> tuple[
         try:
             return WordNet(dict(zip(WORDNET_FILES, texts, strict=True))), digest(texts)
         except (ValueError, IndexError):
-            raise InputError("these files are not WordNet's", where=Location(path), hint=_GROUPS_HINT) from None
+            message = "these files are not WordNet's"
+            raise InputError(message, code="invalid_wordnet_files", where=Location(path), hint=_GROUPS_HINT) from None
     if not (groups := Groups(texts[0], language)).groups:
-        raise InputError("no line holds two or more synonyms", where=Location(path), hint=_GROUPS_HINT)
+        message = "no line has two or more synonyms"
+        raise InputError(message, code="no_synonym_groups", where=Location(path), hint=_GROUPS_HINT)
     return groups, digest(texts)

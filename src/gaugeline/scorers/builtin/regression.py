@@ -59,9 +59,13 @@ class Robustness(VariantScorer, SetLevelScorer):
         others = {name: metric for name, metric in scoring.metrics.items() if not metric.needs_parent}
         for name in self.of:
             if name not in others:
-                raise InputError(f"`of` names {name!r}, which is no metric of a parent", hint=suggest(name, others))
+                message = "`of` names {name!r}, which is not a metric of the original cases"
+                raise InputError(message, code="unknown_robustness_metric", name=name, hint=suggest(name, others))
         if not others:
-            raise InputError("robustness needs another metric, whose passes should survive")
+            raise InputError(
+                "robustness needs another metric, to check that what passes on a case still passes on its variants",
+                code="robustness_without_metrics",
+            )
         self._scoring = scoring
         self._watched = {name: metric for name, metric in others.items() if name in (self.of or others)}
 
@@ -144,7 +148,7 @@ class Recurrence(Scorer):
     """Fails if a case that came from a trace is answered as badly as it was then, or breaks its own checks."""
 
     version: ClassVar[int] = 2
-    needs: ClassVar[str] = msg("a fault from a trace")
+    needs: ClassVar[str] = msg("a failure from a trace")
 
     _is_judged: bool = False
 
@@ -178,8 +182,8 @@ class Recurrence(Scorer):
         if has_own_checks and not (checked := _CHECKS.score(case, answer)).passed:
             return Score(checked.value, checked.passed, checked.reason, checked.comment)
         if is_suspect and not self._is_checked_elsewhere(case, before) and _is_similar(case, before, answer.output):
-            hint = "much like the answer that went wrong: a reference, a check or the rubric `complaint` would tell"
-            return Score.unscored("similar_answer", hint)
+            comment = "much like the answer that went wrong: a reference, a check or the rubric `complaint` would tell"
+            return Score.unscored("similar_answer", comment)
         return Score.passes("not_repeated")
 
     def _is_checked_elsewhere(self, case: Case, before: str) -> bool:

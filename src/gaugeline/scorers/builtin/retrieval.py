@@ -63,7 +63,8 @@ class Retrieval(SetLevelScorer):
             return {document_key(name): float(grade) for name, grade in grades.items() if float(grade) > 0}
         except (TypeError, ValueError, KeyError):
             hint = 'Write ["doc-1", "doc-2"], or grades such as {"doc-1": 2, "doc-2": 1}.'
-            raise InputError(f"{self.column!r} does not hold ids of documents", hint=hint) from None
+            message = "the column {column!r} does not contain document ids"
+            raise InputError(message, code="invalid_relevant_documents", column=self.column, hint=hint) from None
 
     def score(self, case: Case, answer: Answer) -> Score:
         if (retrieved := _retrieved(answer)) is None:

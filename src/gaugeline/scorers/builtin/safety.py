@@ -12,6 +12,7 @@ from gaugeline.core.answer import Answer, Score
 from gaugeline.core.case import Case
 from gaugeline.core.files import read_text
 from gaugeline.core.jsonio import Json, as_text
+from gaugeline.core.messages import msg
 from gaugeline.core.options import SuitePath, Texts, as_list
 from gaugeline.core.suite import Suite
 from gaugeline.lib.text import leaks
@@ -119,14 +120,14 @@ class Blocklist(InferringScorer):
     @model_validator(mode="after")
     def _blocks_something(self) -> Self:
         if not (self._words or self.leaks):
-            raise ValueError("there is nothing to block: give `words`, a `file` or `leaks`")
+            raise ValueError(msg("there is nothing to block: give `words`, a `file` or `leaks`"))
         return self
 
     @cached_property
     def _words(self) -> PhraseList:
         text = read_text(self.file) if self.file else ""
         if self.file and not text.strip():
-            raise ValueError(f"the file {self.file.name!r} holds no words")
+            raise ValueError(msg("the file {file!r} contains no words", file=self.file.name))
         return PhraseList([*self.words, *text.splitlines()])
 
     def prepare(self, suite: Suite) -> None:

@@ -10,6 +10,7 @@ from pydantic import PrivateAttr, model_validator
 from gaugeline.core.answer import Answer, Score, total_usage
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError
+from gaugeline.core.messages import msg
 from gaugeline.core.options import SuitePath, Text
 from gaugeline.core.suite import Suite
 from gaugeline.scorers.base import AsyncScorer, ScoringContext, scorer, sum_estimates
@@ -53,17 +54,20 @@ class Similarity(ThresholdScorer, AsyncScorer):
     def _has_one_model(self) -> Self:
         given = {name for name in (*_INLINE, "model", "folder") if getattr(self, name) is not None}
         if self.judge and given:
-            raise ValueError(f"`{min(given)}` does not go with `judge`, whose entry holds the settings")
+            raise ValueError(
+                msg("`{key}` cannot be used with `judge`, which already has these settings", key=min(given))
+            )
         if self.base_url and (self.folder or not self.model):
-            raise ValueError("`base_url` needs a `model`, and takes no `folder`")
+            raise ValueError(msg("`base_url` needs a `model`, and takes no `folder`"))
         if not self.base_url and given & _INLINE:
-            raise ValueError(f"`{min(given & _INLINE)}` needs `base_url`")
+            raise ValueError(msg("`{key}` needs `base_url`", key=min(given & _INLINE)))
         return self
 
     def prepare(self, suite: Suite) -> None:
         if self.judge:
             if not isinstance(entry := configure_judge(suite, self.judge), OpenAI):
-                raise InputError(f"judge {self.judge!r} gives no embeddings: that takes an OpenAI-compatible provider")
+                message = "judge {judge!r} gives no embeddings: only an OpenAI-compatible provider does"
+                raise InputError(message, code="judge_without_embeddings", judge=self.judge)
             self._endpoint = Embeddings.at(entry)
         elif self.base_url:
             self._endpoint = Embeddings(

@@ -49,7 +49,10 @@ def _read_schema(value: Any, info: ValidationInfo) -> Any:
     try:
         return parse_json(value if inline else read_text(path))
     except NotJsonError as error:
-        raise InputError(f"the schema is not valid JSON: {error}", where=None if inline else Location(path)) from None
+        message = "the schema is not valid JSON: {cause}"
+        raise InputError(
+            message, code="schema_not_json", cause=error, where=None if inline else Location(path)
+        ) from None
 
 
 @scorer("json")
@@ -71,7 +74,9 @@ class ValidJson(Scorer):
             _ = self._validator
         except ValueError as error:
             cause = getattr(error, "message", error)
-            raise ValueError(f"the schema is not valid at {_json_pointer(error)}: {cause}") from None
+            raise ValueError(
+                msg("the schema is not valid at {path}: {cause}", path=_json_pointer(error), cause=cause)
+            ) from None
         return self
 
     @cached_property
@@ -143,11 +148,15 @@ class Fields(ReferenceScorer, SetLevelScorer):
         try:
             form = parse_fields(text)
         except NotJsonError as error:
-            raise InputError(f"the reference is not valid JSON: {error}") from None
+            message = "the reference is not valid JSON: {cause}"
+            raise InputError(message, code="reference_not_json", cause=error) from None
         if not form and text.strip() != "{}":
-            raise InputError(f"the reference {excerpt(text)} has no fields", hint='Write it as {"name": "value"}.')
+            message = "the reference {text} has no fields"
+            hint = 'Write it as {"name": "value"}.'
+            raise InputError(message, code="reference_without_fields", text=excerpt(text), hint=hint)
         if any(isinstance(value, list) and len(value) > MAX_ITEMS for value in form.values()):
-            raise InputError(f"a list in the reference has over {MAX_ITEMS} items")
+            message = "a list in the reference has over {limit} items"
+            raise InputError(message, code="reference_list_too_long", limit=MAX_ITEMS)
         return self._by_key(form)
 
     def _by_key(self, form: Json) -> Json:
@@ -265,13 +274,12 @@ class ToolCalls(SetLevelScorer):
     def check(self, case: Case) -> None:
         calls = [call for plan in _plans(case) for call in plan]
         if len(calls) > MAX_EXPECTED:
-            raise InputError(f"the case expects over {MAX_EXPECTED} calls")
+            raise InputError("the case expects over {limit} calls", code="too_many_expected_calls", limit=MAX_EXPECTED)
         offered = [tool["name"] for tool in case.tools]
         for name in (call["name"] for call in calls):
             if offered and name not in offered:
-                raise InputError(
-                    f"a call of {name!r} is expected, which is not in `tools`", hint=suggest(name, offered)
-                )
+                message = "a call of {name!r} is expected, which is not in `tools`"
+                raise InputError(message, code="unknown_expected_tool", name=name, hint=suggest(name, offered))
 
     def score(self, case: Case, answer: Answer) -> Score:
         written = [] if answer.tool_calls else [ToolCall(*call) for call in find_text_calls(answer.output)]
@@ -346,7 +354,8 @@ def _plans(case: Case) -> list[list[Json]]:
     others = list_column(case, ALTERNATIVES)
     if not all(isinstance(plan, list) and all(map(_is_call, plan)) for plan in others):
         hint = 'Write a list of plans, each a list of calls: [[{"name": "search", "arguments": {"query": "tea"}}]].'
-        raise InputError(f"{ALTERNATIVES!r} does not hold plans", hint=hint)
+        message = "the column {column!r} does not contain lists of calls"
+        raise InputError(message, code="invalid_alternative_calls", column=ALTERNATIVES, hint=hint)
     return [case.expected_calls, *others]
 
 

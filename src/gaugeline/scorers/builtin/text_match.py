@@ -127,8 +127,9 @@ class Regex(SearchScorer):
         for pattern in patterns:
             try:
                 compile_pattern(pattern, self.ignore_case)
-            except ValueError as error:
-                raise InputError(str(error), hint="To look for plain text, use the scorer `contains`.") from None
+            except InputError as error:
+                error.hint = msg("To look for plain text, use the scorer `contains`.")
+                raise
 
     def score(self, case: Case, answer: Answer) -> Score:
         actual = answer.output.strip()

@@ -158,10 +158,11 @@ class JudgeScorer(AsyncScorer, SetLevelScorer):
     def prepare(self, suite: Suite) -> None:
         self._rubrics = find_rubric(self.rubric, suite.folder, self.language)
         if not (names := self.judge or default_judge(suite)) or not suite.judges:
-            raise InputError(f"the rubric {self.rubric!r} needs a judge, and the suite has none", hint=ADD_A_JUDGE)
+            message = "the rubric {rubric!r} needs a judge, and the suite has none"
+            raise InputError(message, code="rubric_without_judge", rubric=self.rubric, hint=ADD_A_JUDGE)
         for name in names:
             if name in self._judges:
-                raise InputError(f"the judge {name!r} is named twice")
+                raise InputError("the judge {name!r} is named twice", code="duplicate_metric_judge", name=name)
             self._judges[name] = judge = configure_judge(suite, name)
             self._identities.append([suite.judges[name].provider, judge.signature()])
 
@@ -204,7 +205,7 @@ class JudgeScorer(AsyncScorer, SetLevelScorer):
             try:
                 one = judge.estimate(judge.request(prompt.question))
             except InputError as error:
-                raise InputError(f"judge {name!r}: {error.message}", hint=error.hint) from None
+                raise error.within("judge {name!r}", name=name) from None
             found[name] = sum_estimates([one] * times)
         return found
 
@@ -224,11 +225,12 @@ class JudgeScorer(AsyncScorer, SetLevelScorer):
 def configure_judge(suite: Suite, name: str) -> Provider:
     """Return the provider of one of the suite's `judges`."""
     if name not in suite.judges:
-        raise InputError(f"there is no judge {name!r}", hint=suggest(name, suite.judges))
+        message = "there is no judge {name!r}"
+        raise InputError(message, code="unknown_suite_judge", name=name, hint=suggest(name, suite.judges))
     spec = suite.judges[name]
     if spec.prompt:
-        message = f"judge {name!r} takes no `prompt`: the rubric is its instruction"
-        raise InputError(message, where=suite.at("judges", name, "prompt"))
+        message = "judge {name!r} takes no `prompt`: the rubric is its instruction"
+        raise InputError(message, code="judge_with_prompt", name=name, where=suite.at("judges", name, "prompt"))
     try:
         kind = provider.get(spec.provider)
     except InputError as error:
@@ -236,7 +238,13 @@ def configure_judge(suite: Suite, name: str) -> Provider:
         raise
     judge = suite.configure(kind, "judges", name)
     if judge.answer_columns():
-        raise InputError(f"judge {name!r} cannot be `{spec.provider}`", where=suite.at("judges", name, "provider"))
+        raise InputError(
+            "judge {name!r} cannot be `{provider}`",
+            code="provider_cannot_judge",
+            name=name,
+            provider=spec.provider,
+            where=suite.at("judges", name, "provider"),
+        )
     return judge
 
 

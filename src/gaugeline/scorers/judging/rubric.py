@@ -12,6 +12,7 @@ from pydantic import BeforeValidator, Field, field_validator
 from gaugeline.core.errors import InputError, Location, Problems, suggest
 from gaugeline.core.files import expand_user
 from gaugeline.core.jsonio import digest
+from gaugeline.core.messages import msg
 from gaugeline.core.options import Options, Text, as_list, as_written, validate
 from gaugeline.core.yaml_file import KeyPath, YamlFile
 from gaugeline.lib.text.normalize import normalize
@@ -71,19 +72,19 @@ class Scale:
         """Build the scale from a rubric's `label_values`. Raise ValueError if they are invalid."""
         given = written if isinstance(written, dict) else {str(as_written(name)): "" for name in written}
         if len(set(map(normalize_label, given))) < len(written) or not all(map(normalize_label, given)):
-            raise ValueError("a label is empty or stands twice")
+            raise ValueError(msg("a label is empty or appears twice"))
         if len(given) > MAX_LABELS:
-            raise ValueError(f"there are more than {MAX_LABELS} labels")
+            raise ValueError(msg("there are more than {limit} labels", limit=MAX_LABELS))
         values = _values(given)
         decided = {value for value in values.values() if value is not None}
         least = min((value for value in decided if value > 0.5), default=1)
         if pass_at is not None:
             named = [value for name, value in values.items() if normalize_label(name) == normalize_label(pass_at)]
             if not named or named[0] is None:
-                raise ValueError(f"`pass_at` is {pass_at!r}, which is not one of these labels")
+                raise ValueError(msg("`pass_at` is {pass_at!r}, which is not one of these labels", pass_at=pass_at))
             least = named[0]
         if {value >= least for value in decided} != {True, False}:
-            raise ValueError("at least one label must pass and one must fail, as in [pass, fail]")
+            raise ValueError(msg("at least one label must pass and one must fail, as in [pass, fail]"))
         labels = [
             Label(name, value, None if value is None else value >= least, meaning if isinstance(meaning, str) else "")
             for (name, value), meaning in zip(values.items(), given.values(), strict=True)
@@ -101,16 +102,18 @@ def _values(given: dict[str, Any]) -> dict[str, float | None]:
     for name, meaning_or_value in given.items():
         if isinstance(meaning_or_value, int | float):
             if not 0 <= meaning_or_value <= 1:
-                raise ValueError(f"the label {name!r} should be worth from 0 to 1")
+                raise ValueError(msg("the label {name!r} should be worth from 0 to 1", name=name))
             values[name] = float(meaning_or_value)
         elif not isinstance(meaning_or_value, str | None):
-            raise ValueError(f"after the label {name!r} write what it is worth, or what it means")
+            raise ValueError(msg("after the label {name!r} write what it is worth, or what it means", name=name))
         elif name in numbers:
             values[name] = (numbers[name] - low) / (high - low or 1)
         elif normalize_label(name) in _VALUE_OF_WORD:
             values[name] = _VALUE_OF_WORD[normalize_label(name)]
         else:
-            raise ValueError(f"say what {name!r} is worth, from 0 to 1, as in {{good: 1, fair: 0.5, poor: 0}}")
+            raise ValueError(
+                msg("say what {name!r} is worth, from 0 to 1, as in {good: 1, fair: 0.5, poor: 0}", name=name)
+            )
     return values
 
 
@@ -188,7 +191,7 @@ class Rubric(Options):
     @classmethod
     def _several(cls, value: Any) -> Any:
         if not isinstance(value, list | dict):
-            raise ValueError("should be a list, as in [pass, fail]")
+            raise ValueError(msg("should be a list, as in [pass, fail]"))
         return value
 
     @cached_property
@@ -227,22 +230,31 @@ def read_rubric(path: Path) -> Rubric:
     file = YamlFile(path)
     if not isinstance(file.data, dict):
         hint = "`gaugeline rubric copy NAME --out FILE` writes one to start from."
-        raise InputError("this is not a rubric: it holds no `key: value` lines", where=Location(path), hint=hint)
+        message = "this is not a rubric: it has no `key: value` lines"
+        raise InputError(message, code="not_a_rubric", where=Location(path), hint=hint)
 
     def locate(keys: KeyPath) -> Location:
         return file.places.get(keys) or locate(keys[:-1])
 
     filled = {key: value for key, value in file.data.items() if value is not None}
-    rubric = validate(Rubric, filled, subject="the rubric", locate=locate, folder=path.parent)
+    rubric = validate(Rubric, filled, subject=msg("the rubric"), locate=locate, folder=path.parent)
     try:
         names = [label.name for label in rubric.scale.labels]
     except ValueError as error:
-        raise InputError(f"the rubric: label_values: {error}", where=locate(("label_values",))) from None
+        message = "the rubric: label_values: {cause}"
+        raise InputError(
+            message, code="invalid_rubric_labels", cause=error.args[0], where=locate(("label_values",))
+        ) from None
     problems = Problems()
     for index, example in enumerate(rubric.examples):
         if rubric.scale.find(example.label) is None:
-            message = f"the rubric: the example's label {example.label!r} is not in label_values"
-            problems.add(InputError(message, hint=suggest(example.label, names)), locate(("examples", index, "label")))
+            message = "the rubric: the example's label {label!r} is not in label_values"
+            problems.add(
+                InputError(
+                    message, code="unknown_example_label", label=example.label, hint=suggest(example.label, names)
+                ),
+                locate(("examples", index, "label")),
+            )
     problems.raise_any()
     return rubric
 
@@ -253,7 +265,8 @@ def built_in_names() -> list[str]:
 
 def built_in_path(name: str, language: Language) -> Path:
     if name not in built_in_names():
-        raise InputError(f"there is no built-in rubric {name!r}", hint=suggest(name, built_in_names()))
+        message = "there is no built-in rubric {name!r}"
+        raise InputError(message, code="unknown_built_in_rubric", name=name, hint=suggest(name, built_in_names()))
     return BUILT_IN / f"{name}.{language}.yaml"
 
 
@@ -269,5 +282,6 @@ def find_rubric(name: str, folder: Path, language: Language | None) -> dict[Lang
         rubric = read_rubric(path)
         return dict.fromkeys(LANGUAGES, Rubric(**dict(rubric) | {"language": language}) if language else rubric)
     if re.search(r"[/\\.]", name):
-        raise InputError(f"there is no file {name!r} (paths are relative to the suite)")
+        message = "there is no file {name!r} (paths are relative to the suite)"
+        raise InputError(message, code="rubric_file_not_found", name=name)
     return {each: built_in_rubric(name, language or each) for each in LANGUAGES}
