@@ -106,9 +106,9 @@ def test_many_reviewers_at_once_give_each_item_just_the_labels_that_it_wants(pro
     service.queue_review("first", double=0.2)
 
     def work(name):
-        while (turn := service.next_turn("first", name, workspace=place)).subject:
+        while (turn := service.next_assignment("first", name, workspace=place)).subject:
             for _ in range(2):  # as after a double click
-                service.give_label("first", name, turn.token, True, workspace=place)
+                service.submit_label("first", name, turn.token, True, workspace=place)
 
     with closing(Workspace.local()) as place, ThreadPoolExecutor(4) as pool:
         list(pool.map(work, ["ann", "bo", "cy", "di"]))
@@ -119,17 +119,17 @@ def test_many_reviewers_at_once_give_each_item_just_the_labels_that_it_wants(pro
 def test_an_item_that_was_left_open_goes_to_the_next_reviewer(project, monkeypatch):
     recorded(project, 1)
     service.queue_review("first", double=0)
-    item = service.next_turn("first", "ann").token
-    assert service.next_turn("first", "bo").subject is None
-    monkeypatch.setattr(labelling_queue, "HOLD_SECONDS", 0)
-    assert service.next_turn("first", "bo").token == item
-    service.give_label("first", "bo", item, False)
-    service.give_label("first", "ann", item, True)
+    item = service.next_assignment("first", "ann").token
+    assert service.next_assignment("first", "bo").subject is None
+    monkeypatch.setattr(labelling_queue, "CLAIM_SECONDS", 0)
+    assert service.next_assignment("first", "bo").token == item
+    service.submit_label("first", "bo", item, False)
+    service.submit_label("first", "ann", item, True)
     service.undo_label("first", "ann", history("first")[0].id)  # not hers
     assert [(each.author, each.passed) for each in history("first")] == [("bo", False), ("ann", True)]
-    service.give_label("first", "cy", item, True, adjudicating=True)
+    service.submit_label("first", "cy", item, True, adjudicating=True)
     with pytest.raises(InputError, match="cy has adjudicated"):
-        service.give_label("first", "di", item, False, adjudicating=True)
+        service.submit_label("first", "di", item, False, adjudicating=True)
 
 
 def test_a_reviewer_who_is_logged_in_labels_as_themselves_and_sees_no_other_label(project):
@@ -137,10 +137,10 @@ def test_a_reviewer_who_is_logged_in_labels_as_themselves_and_sees_no_other_labe
     service.queue_review("first")
     with closing(Workspace.local()) as owner:
         place = replace(owner, actor="ann", permissions=ROLES["reviewer"], logged_in=True)
-        item = service.next_turn(run, "bo", workspace=place).token
-        service.give_label(run, "bo", item, True, workspace=place)
+        item = service.next_assignment(run, "bo", workspace=place).token
+        service.submit_label(run, "bo", item, True, workspace=place)
         with pytest.raises(Forbidden):
-            service.next_turn(run, "ann", adjudicating=True, workspace=place)
+            service.next_assignment(run, "ann", adjudicating=True, workspace=place)
         with pytest.raises(Forbidden):
             service.review_agreement(run, workspace=place)
     assert settled("first")["c0"].authors == ["ann"]

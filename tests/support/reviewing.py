@@ -54,7 +54,7 @@ def stored(run):
 def settled(run):
     """By case id, for runs with one metric and one repeat."""
     with stored(run) as (labels, found):
-        return {verdict.labels[0].case_id: verdict for verdict in labels.settled(found).values()}
+        return {verdict.labels[0].case_id: verdict for verdict in labels.consensus(found).values()}
 
 
 def history(run):

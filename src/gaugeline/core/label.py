@@ -1,4 +1,7 @@
-"""What people made of answers, and the queue that asks them."""
+"""Human labels on answers, and the consensus that follows from them.
+
+The `review` package creates labels. These types are below it because verdicts and archives read them.
+"""
 
 import secrets
 import time
@@ -27,19 +30,21 @@ QueueReason = Literal[
     "repeats_differ",
     "models_differ",
     "low_score",
-    "recheck",  # an answer of an earlier run, asked again to measure drift
+    "recheck",  # an answer of an earlier run, labelled again to measure drift
 ]
 
 
 class ScoreRef(NamedTuple):
-    """One answer and metric, within a run."""
+    """Identifies one answer and metric within a run."""
 
     slot: int
     repeat: int
     metric: str
 
 
-class LabelSubject(BaseModel, defer_build=True):
+class ItemRef(BaseModel, defer_build=True):
+    """Identifies the answer and metric that a label or a queue item is about."""
+
     slot: int
     repeat: int
     metric: str
@@ -47,30 +52,31 @@ class LabelSubject(BaseModel, defer_build=True):
     source: str | None = None  # in a recheck, the id of the earlier run; slot and repeat are then that run's
 
     @property
-    def place(self) -> ScoreRef:
+    def score_ref(self) -> ScoreRef:
         return ScoreRef(self.slot, self.repeat, self.metric)
 
     @property
     def key(self) -> str:
-        """The same for an item and its labels. It tells a reviewer nothing."""
-        return digest([self.source, *self.place])[:16]
+        """An id that an item shares with its labels. It reveals nothing to a reviewer."""
+        return digest([self.source, *self.score_ref])[:16]
 
 
-class Label(LabelSubject):
-    """Only ever added. An author's newest label on an answer takes the place of their earlier ones."""
+class Label(ItemRef):
+    """One reviewer's verdict. Labels are only ever added: an author's newest one supersedes their earlier ones."""
 
     id: str = Field(default_factory=lambda: f"{time.time_ns():016x}{secrets.token_hex(4)}")  # sorts by time
     answer: str  # see `answer_digest`
-    passed: bool | None  # None takes back the author's label
+    passed: bool | None  # None withdraws the author's label
     reason: str = ""
     comment: str = ""
     author: str
-    imported_by: str | None = None  # who brought the file that names the author
+    imported_by: str | None = None  # who imported the file that names the author
     at: UtcTime = Field(default_factory=lambda: datetime.now(UTC))
     rubric: str  # its version; for a metric with no rubric, the metric's signature
     adjudication: bool = False
 
-    def says_the_same(self, other: "Label | None") -> bool:
+    def same_verdict(self, other: "Label | None") -> bool:
+        """Return whether the other label has the same verdict, reason and comment."""
         return other is not None and (self.passed, self.reason, self.comment) == (
             other.passed,
             other.reason,
@@ -78,17 +84,17 @@ class Label(LabelSubject):
         )
 
 
-class QueueItem(LabelSubject):
-    """An answer and metric in a run's queue."""
+class QueueItem(ItemRef):
+    """An answer and metric in a run's labelling queue."""
 
     task: str | None = None
     why: list[QueueReason]
-    probability: float | None = Field(default=None, gt=0, le=1)  # that the random sample would hold this answer
-    rank: int | None = None  # in the order in which the queue drew its task's random sample
+    probability: float | None = Field(default=None, gt=0, le=1)  # of being in the random sample
+    rank: int | None = None  # its position in the order in which its task's random sample was drawn
     position: float = 0  # reviewers get the lowest first
     reviewers: int = 1
-    was: bool | None = None  # in a recheck, what people had settled on
-    withdrawn: float = 0  # the Unix time at which "random_file" was last taken back
+    was: bool | None = None  # in a recheck, the earlier consensus
+    withdrawn: float = 0  # the Unix time at which "random_file" was last withdrawn
 
     @property
     def is_random(self) -> bool:
@@ -97,7 +103,7 @@ class QueueItem(LabelSubject):
 
 @dataclass(frozen=True, slots=True)
 class Consensus:
-    """People's verdict on one answer and metric."""
+    """The reviewers' final verdict on one answer and metric."""
 
     passed: bool
     labels: tuple[Label, ...]  # those that decided it, oldest first
@@ -110,6 +116,7 @@ class Consensus:
 
     @property
     def reason(self) -> str:
+        """The reason code that the deciding labels give most often, if any."""
         return next(iter(Counter(label.reason for label in self.labels if label.reason).most_common(1)), ("",))[0]
 
     @property
@@ -118,19 +125,19 @@ class Consensus:
 
 
 class SplitVote(NamedTuple):
-    """An answer of the random sample that waits for adjudication."""
+    """An answer of the random sample on which reviewers disagree, and which nobody has adjudicated yet."""
 
     passed: float  # the share of its reviewers who passed it
     probability: float
 
 
 def reviewer_key(name: str) -> str:
-    """Letter case and spacing make no second reviewer."""
+    """Normalize a name, so that letter case and spacing do not make a second reviewer."""
     return " ".join(name.split()).casefold()
 
 
 def current_labels(labels: Iterable[Label]) -> dict[str, list[Label]]:
-    """By key: each author's newest label and adjudication, unless taken back. Oldest first."""
+    """Group each author's newest label and adjudication by item key, oldest first. Withdrawn ones are left out."""
     newest = {
         (each.key, reviewer_key(each.author), each.adjudication): each for each in sorted(labels, key=attrgetter("id"))
     }
@@ -142,7 +149,7 @@ def current_labels(labels: Iterable[Label]) -> dict[str, list[Label]]:
 
 
 def consensus_of(labels: list[Label]) -> Consensus | None:
-    """From the standing labels of one answer: the last adjudication, or else what all reviewers agree on."""
+    """Return the last adjudication among one item's current labels, or else their verdict if it is unanimous."""
     deciding = [label for label in labels if label.adjudication][-1:] or labels
     if len({label.passed for label in deciding}) != 1:
         return None
@@ -150,12 +157,12 @@ def consensus_of(labels: list[Label]) -> Consensus | None:
 
 
 def answer_digest(run: Run, case: Case, answer: Answer, metric: str) -> str:
-    """Of all that a verdict can rest on, so that a label holds for every answer with the same digest."""
+    """Hash everything that a verdict can depend on, so that a label applies to all answers with this digest."""
     columns = set(case if run.columns_read is None else run.columns_read).difference(FIELDS, run.recorded_columns)
-    asked = {name: case[name] for name in (*CONTENT_FIELDS, *columns) if name in case}
-    said = [
+    inputs = {name: case[name] for name in (*CONTENT_FIELDS, *columns) if name in case}
+    outputs = [
         [turn.output, turn.filtered, [[call.name, call.arguments, call.result] for call in turn.tool_calls]]
         for turn in (*answer.turns, answer)
     ]
     documents = [[each.id, each.text] for each in answer.documents or ()]
-    return digest([asked, said, documents, run.suite.metrics[metric].options.get("against")])
+    return digest([inputs, outputs, documents, run.suite.metrics[metric].options.get("against")])

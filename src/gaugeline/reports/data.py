@@ -34,7 +34,7 @@ def in_dataset_order(store: Store, run: Run, signatures: Signatures | None = Non
     plan = sorted(RunQueries.of(store).plan(run), key=lambda case: (case.dataset, case.position))
     return apply_labels(
         ResultQueries.of(store).records(run, (case.slot for case in plan), signatures),
-        LabelQueries.of(store).settled(run),
+        LabelQueries.of(store).consensus(run),
     )
 
 

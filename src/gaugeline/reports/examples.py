@@ -106,7 +106,7 @@ def read_changed_cases(
     store: Store, base: Run, run: Run, signatures: Signatures, changes: list[CaseChange], *, worse: bool
 ) -> Iterator[ExampleCase]:
     """Reads each case with the answer of both runs, in the given order."""
-    then, now = (LabelQueries.of(store).settled(each) if changes else {} for each in (base, run))
+    then, now = (LabelQueries.of(store).consensus(each) if changes else {} for each in (base, run))
     for change in changes:
         [old] = apply_labels(ResultQueries.of(store).records(base, [change.base_slot], signatures), then)
         [new] = apply_labels(ResultQueries.of(store).records(run, [change.candidate_slot], signatures), now)
@@ -120,7 +120,7 @@ def read_changed_cases(
 def failed_cases(store: Store, run: Run, most: int) -> ExampleCases:
     rows = ResultQueries.of(store).score_rows(run, run.signatures)
     failures = {ScoreRef(row.slot, row.repeat, row.metric): row.reason for row in rows if row.passed is False}
-    for place, label in LabelQueries.of(store).settled(run).items():
+    for place, label in LabelQueries.of(store).consensus(run).items():
         if label.passed:
             failures.pop(place, None)
         else:
@@ -162,7 +162,7 @@ def _single_run_examples(
     chosen.sort(key=lambda fault: _task_order(totals, fault.task))
 
     def exhibits() -> Iterator[ExampleCase]:
-        settled = LabelQueries.of(store).settled(run) if chosen else {}
+        settled = LabelQueries.of(store).consensus(run) if chosen else {}
         for fault in chosen:
             [record] = apply_labels(ResultQueries.of(store).records(run, [fault.slot], signatures), settled)
             yield ExampleCase(record.case, fault.reasons, [shown_answer(run, record, fault.reasons, passed=passed)])

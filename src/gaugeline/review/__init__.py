@@ -1,1 +1,1 @@
-"""People label answers; their labels check each other and the judge."""
+"""Human review: labelling queues, agreement between reviewers, and validation of judges against their labels."""

@@ -1,4 +1,4 @@
-"""How far reviewers agree with each other, and with what people decided in earlier runs."""
+"""Measures how far reviewers agree with each other, and with the verdicts on earlier runs."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -12,23 +12,32 @@ from gaugeline.db.store import Store
 from gaugeline.lib.stats.agreement import Ratings, agreement
 from gaugeline.lib.stats.estimates import ALPHA
 from gaugeline.lib.stats.means import paired
-from gaugeline.review.models import Disagreement, Drift, Measures, MetricAgreement, PairAgreement, ReviewAgreement
+from gaugeline.review.models import (
+    AgreementMeasures,
+    Disagreement,
+    LabelDrift,
+    MetricAgreement,
+    PairAgreement,
+    ReviewAgreement,
+)
 from gaugeline.runs.queries.labels import LabelQueries
 
-ENOUGH = 0.6
+MIN_AGREEMENT = 0.6
 
 
-def agreement_of(store: Store, run: Run) -> ReviewAgreement:
-    """From each reviewer's own label. An adjudication settles an answer, and changes no figure here."""
+def compute_agreement(store: Store, run: Run) -> ReviewAgreement:
+    """Measure agreement from each reviewer's own label. Adjudications do not affect the measures."""
     answers, queue = current_labels(LabelQueries.of(store).all(run)), LabelQueries.of(store).queue(run)
     metrics = {}
     for name in run.signatures:
         if labelled := [labels for labels in answers.values() if labels[0].metric == name]:
-            metrics[name] = _of_metric(labelled, _drift([item for item in queue if item.metric == name], answers))
+            metrics[name] = _metric_agreement(
+                labelled, _drift([item for item in queue if item.metric == name], answers)
+            )
     return ReviewAgreement(run=run.id, metrics=metrics)
 
 
-def _of_metric(answers: list[list[Label]], drift: Drift | None) -> MetricAgreement:
+def _metric_agreement(answers: list[list[Label]], drift: LabelDrift | None) -> MetricAgreement:
     names = {reviewer_key(label.author): label.author for labels in answers for label in labels}
     Cases = defaultdict[tuple[str | None, int], list[Ratings]]
     cases: Cases = defaultdict(list)
@@ -36,16 +45,16 @@ def _of_metric(answers: list[list[Label]], drift: Drift | None) -> MetricAgreeme
     disagreements = []
     for labels in sorted(answers, key=lambda labels: labels[0].case_id):
         first = labels[0]
-        said = {names[reviewer_key(each.author)]: bool(each.passed) for each in labels if not each.adjudication}
-        cases[first.source, first.slot].append(said)
-        for pair in combinations(sorted(said), 2):
-            pairs[pair][first.source, first.slot].append({name: said[name] for name in pair})
-        if len(set(said.values())) > 1:
+        verdicts = {names[reviewer_key(each.author)]: bool(each.passed) for each in labels if not each.adjudication}
+        cases[first.source, first.slot].append(verdicts)
+        for pair in combinations(sorted(verdicts), 2):
+            pairs[pair][first.source, first.slot].append({name: verdicts[name] for name in pair})
+        if len(set(verdicts.values())) > 1:
             verdict = consensus_of(labels)
-            place = first.model_dump(include={"case_id", "repeat", "source"})
-            disagreements.append(Disagreement(**place, labels=said, adjudicated=verdict and verdict.passed))
+            fields = first.model_dump(include={"case_id", "repeat", "source"})
+            disagreements.append(Disagreement(**fields, labels=verdicts, adjudicated=verdict and verdict.passed))
     overall = _measures(cases.values())
-    too_low = any(figure is not None and figure < ENOUGH for figure in (overall.kappa, overall.alpha))
+    too_low = any(figure is not None and figure < MIN_AGREEMENT for figure in (overall.kappa, overall.alpha))
     return MetricAgreement(
         **dict(overall),
         labelled=len(answers),
@@ -57,32 +66,35 @@ def _of_metric(answers: list[list[Label]], drift: Drift | None) -> MetricAgreeme
     )
 
 
-def _measures(cases: Iterable[list[Ratings]]) -> Measures:
+def _measures(cases: Iterable[list[Ratings]]) -> AgreementMeasures:
     if not (found := agreement(cases)):
-        return Measures()
+        return AgreementMeasures()
     figures = {"agreement": found.share, "kappa": found.kappa, "alpha": found.alpha}
     defined = {name: figure for name, figure in figures.items() if figure}
     intervals = {name: (figure.low, figure.high) for name, figure in defined.items()}
-    return Measures(cases=found.cases, **{name: figure.value for name, figure in defined.items()}, intervals=intervals)
+    return AgreementMeasures(
+        cases=found.cases, **{name: figure.value for name, figure in defined.items()}, intervals=intervals
+    )
 
 
-def _advice(overall: Measures, too_low: bool) -> str | None:
+def _advice(overall: AgreementMeasures, too_low: bool) -> str | None:
     if not overall.cases:
         return "No answer has two reviewers yet, so agreement is unknown."
     if too_low:
-        return f"Agreement is below {ENOUGH}. Mend the rubric before labelling more."
+        return f"Agreement is below {MIN_AGREEMENT}. Improve the rubric before labelling more."
     if overall.kappa is None:
         return "Kappa is undefined: the reviewers gave every answer that they share the same label."
     return None
 
 
-def _drift(queue: list[QueueItem], answers: dict[str, list[Label]]) -> Drift | None:
-    again = ((item.was, consensus_of(answers.get(item.key, []))) for item in queue if item.source)
-    if not (both := [(was, verdict.passed) for was, verdict in again if verdict]):
+def _drift(queue: list[QueueItem], answers: dict[str, list[Label]]) -> LabelDrift | None:
+    """Compare the new consensus on rechecked answers with the old one."""
+    rechecked = ((item.was, consensus_of(answers.get(item.key, []))) for item in queue if item.source)
+    if not (both := [(was, verdict.passed) for was, verdict in rechecked if verdict]):
         return None
     before, now = np.array(both, dtype=float).T
     change = paired(before, now, np.full(len(both), 1 / len(both)))
-    return Drift(
+    return LabelDrift(
         answers=len(both),
         stricter=both.count((True, False)),
         kinder=both.count((False, True)),

@@ -1,4 +1,4 @@
-"""The commands of `review`."""
+"""The `review`, `judge` and `rubric` commands."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -6,61 +6,38 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from cyclopts import Parameter
 
 from gaugeline.core.errors import counted
+from gaugeline.core.parameters import command_options
+from gaugeline.review.options import QueueOptions
 from gaugeline.ui.output import AsJson, MaxCost, MaxTokens, echo, show_json, show_table
 
 if TYPE_CHECKING:
-    from gaugeline.review.models import Measures, MetricAgreement
+    pass
 
 
 MAX_DISAGREEMENTS_SHOWN = 20
 
 
+@command_options
 def queue(
     run: str,
     /,
     *,
     metric: Annotated[list[str] | None, Parameter(consume_multiple=False)] = None,
-    per_task: int = 100,
-    random: float = 0.5,
-    double: float = 0.1,
-    reviewers: int = 2,
-    recheck: float = 0.1,
-    against: str | None = None,
+    options: QueueOptions,
     json: AsJson = False,
 ) -> None:
-    """Draw the answers that people should label: a random sample, and disputed ones.
+    """Choose the answers that people should label: a random sample, plus disputed ones.
 
     Parameters
     ----------
     run
-        The run whose answers to draw from.
+        The run whose answers to label.
     metric
         A metric to label; may be repeated. By default the judged ones, or else all.
-    per_task
-        How many answers of each task the queue should hold. By default 100.
-    random
-        The least share of those that is drawn at random. By default 0.5.
-    double
-        The share that goes to several reviewers, up to 1. By default 0.1.
-    reviewers
-        How many label each of those. By default 2.
-    recheck
-        How many labelled answers of earlier runs to mix in, as a share of the queue. By default 0.1.
-    against
-        The run that tells what regressed. By default the one that this run was gated against.
     """
     from gaugeline.review.service import queue_review
 
-    result = queue_review(
-        run,
-        metrics=metric or (),
-        per_task=per_task,
-        random=random,
-        double=double,
-        reviewers=reviewers,
-        recheck=recheck,
-        against=against,
-    )
+    result = queue_review(run, metrics=metric or (), options=options)
     if json:
         show_json(result)
         return
@@ -87,7 +64,7 @@ def export(
     language: Literal["en", "zh"] | None = None,
     json: AsJson = False,
 ) -> None:
-    """Write what is left of a run's queue as a workbook to fill in.
+    """Export the unlabelled items of a run's queue as a workbook to fill in.
 
     Parameters
     ----------
@@ -96,7 +73,7 @@ def export(
     out
         A new .xlsx file. By default review-ID.xlsx.
     by
-        Who will fill it in. What they have labelled is left out.
+        Who will fill it in. Items that they have already labelled are left out.
     shared
         Only the items that go to several reviewers: for a second person who works at the same time.
     language
@@ -120,23 +97,23 @@ def import_labels(
     random_sample: Annotated[bool | None, Parameter(negative="--no-random-sample")] = None,
     json: AsJson = False,
 ) -> None:
-    """Read labels from a workbook or another table: all of them, or none.
+    """Import labels from a workbook or another table. If any row is invalid, nothing is imported.
 
     Parameters
     ----------
     run
         The run whose answers were labelled.
     file
-        With the columns case_id, metric, annotator and label, and perhaps repeat, reason and comment.
+        A table with the columns case_id, metric, annotator and label, and optionally repeat, reason and comment.
     by
         The annotator of rows that name none.
     random_sample
-        The answers were drawn at random from the run, so their labels may correct the judge's score.
-        With the same file, --no-random-sample takes that back.
+        Declare that the answers are a random sample of the run, so their labels can correct the judge's score.
+        With the same file, --no-random-sample withdraws the declaration.
     """
-    from gaugeline.review import service as verbs
+    from gaugeline.review import service
 
-    result = verbs.import_labels(run, file, by=by, random_sample=random_sample)
+    result = service.import_labels(run, file, by=by, random_sample=random_sample)
     if json:
         show_json(result)
         return
@@ -147,7 +124,7 @@ def import_labels(
 
 
 def agreement(run: str, /, *, json: AsJson = False) -> None:
-    """Show how far reviewers agree, and whether their standard has moved.
+    """Show how far reviewers agree, and whether their standard has drifted.
 
     Parameters
     ----------
@@ -155,55 +132,9 @@ def agreement(run: str, /, *, json: AsJson = False) -> None:
         A run that has labels.
     """
     from gaugeline.review.service import review_agreement
+    from gaugeline.review.terminal import show_agreement
 
-    result = review_agreement(run)
-    if json:
-        show_json(result)
-        return
-    rows = []
-    for name, metric in result.metrics.items():
-        rows.append((name, *_figures(metric)))
-        rows += [(f"  {' / '.join(pair.reviewers)}", *_figures(pair)) for pair in metric.pairs if len(metric.pairs) > 1]
-    show_table(("metric", "cases", "agreement", "kappa", "alpha"), rows, empty="The run has no labels yet.")
-    for name, metric in result.metrics.items():
-        _show_findings(name, metric)
-
-
-def _figures(measures: "Measures") -> list[str]:
-    shown = [f"{measures.cases:,}"]
-    for name, form in (("agreement", ".1%"), ("kappa", ".4f"), ("alpha", ".4f")):
-        if name in measures.intervals:
-            low, high = (format(end, form.replace("4", "2")) for end in measures.intervals[name])
-            shown.append(f"{getattr(measures, name):{form}} [{low}, {high}]")
-        else:
-            shown.append("undefined" if measures.cases else "-")
-    return shown
-
-
-def _show_findings(name: str, metric: "MetricAgreement") -> None:
-    words = {True: "pass", False: "fail", None: "not yet"}
-    if metric.advice:
-        echo(f"\n{name}: {metric.advice}")
-    if metric.disagreements:
-        echo(f"\n{name}: reviewers disagree on {counted(len(metric.disagreements), 'answer')}.")
-        rows = (
-            (
-                each.case_id,
-                ", ".join(f"{who}: {words[said]}" for who, said in each.labels.items()),
-                words[each.adjudicated],
-            )
-            for each in metric.disagreements[:MAX_DISAGREEMENTS_SHOWN]
-        )
-        show_table(("case", "labels", "adjudicated"), rows, empty="")
-        if len(metric.disagreements) > MAX_DISAGREEMENTS_SHOWN:
-            echo("--json lists them all.")
-    if drift := metric.drift:
-        moved = f"The standard has become {'stricter' if drift.delta < 0 else 'kinder'}."
-        echo(
-            f"\n{name}: of {counted(drift.answers, 'old answer')} labelled again, {drift.before:.0f}% passed then and "
-            f"{drift.now:.0f}% pass now: {drift.delta:+.1f} [{drift.low:+.1f}, {drift.high:+.1f}] points. "
-            + (moved if drift.significant else "That could be noise.")
-        )
+    (show_json if json else show_agreement)(review_agreement(run))
 
 
 def audit(run: str, /, *, json: AsJson = False) -> None:
@@ -215,9 +146,9 @@ def audit(run: str, /, *, json: AsJson = False) -> None:
         An id, a name, a baseline, `latest`, or an exported run.
     """
     from gaugeline.review.service import audit_judge
-    from gaugeline.review.terminal import show_audit
+    from gaugeline.review.terminal import show_validation
 
-    (show_json if json else show_audit)(audit_judge(run))
+    (show_json if json else show_validation)(audit_judge(run))
 
 
 def try_judge(
@@ -231,7 +162,7 @@ def try_judge(
     max_tokens: MaxTokens = None,
     json: AsJson = False,
 ) -> None:
-    """Score all labelled answers with a suite's judge and rubric, beside those in use.
+    """Score all labelled answers with a new judge or rubric, and compare it with the one in use.
 
     Parameters
     ----------
@@ -242,7 +173,7 @@ def try_judge(
     against
         A run whose judge to compare with, and whose suite's labels to use. By default the newest of this suite.
     estimate
-        Only say what it would cost.
+        Only estimate the cost.
     """
     from gaugeline.review import service
     from gaugeline.review.terminal import show_trial
@@ -269,7 +200,7 @@ def examples(
     Parameters
     ----------
     run
-        A run with settled labels.
+        A run with human labels.
     metric
         The judged metric.
     rubric
@@ -280,9 +211,9 @@ def examples(
         How many to add at most. By default 5.
     """
     from gaugeline.review.service import add_judge_examples
-    from gaugeline.review.terminal import show_taught
+    from gaugeline.review.terminal import show_examples_added
 
-    (show_json if json else show_taught)(
+    (show_json if json else show_examples_added)(
         add_judge_examples(run, metric=metric, rubric=rubric, cases=case or (), limit=limit)
     )
 
@@ -311,7 +242,7 @@ def copy_rubric(name: str, /, *, out: Path, language: Literal["en", "zh"] = "en"
     Parameters
     ----------
     name
-        As `gaugeline rubric list` shows it.
+        A name from `gaugeline rubric list`.
     out
         A new YAML file.
     language

@@ -1,4 +1,4 @@
-"""Adds answers that a judge got wrong to its rubric, as examples."""
+"""Adds answers that a judge got wrong to its rubric file, as few-shot examples."""
 
 import json
 import re
@@ -15,7 +15,7 @@ from gaugeline.core.label import Consensus, ScoreRef
 from gaugeline.core.run import CaseRecord, Run
 from gaugeline.db.store import Store
 from gaugeline.lib.tables.writing import atomic_write
-from gaugeline.review.models import Taught
+from gaugeline.review.models import ExamplesAdded
 from gaugeline.review.validation import is_own_verdict, labelled_answers
 from gaugeline.runs.queries.labels import LabelQueries
 from gaugeline.scorers.base import documents_for
@@ -23,54 +23,63 @@ from gaugeline.scorers.judging.rubric import Example, Rubric, read_rubric
 from gaugeline.verdicts.arrays import NO_REASON
 from gaugeline.verdicts.labels import label_comment
 
-LONGEST = 4_000  # characters in an example, which every later call to the judge pays for
+MAX_EXAMPLE_LENGTH = 4_000  # characters in an example, which every later call to the judge pays for
 _NOT_IN_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff\ufffe\uffff]")
 
 
-def add_examples(store: Store, run: Run, metric: str, path: Path, case_ids: list[str], most: int) -> Taught:
+def add_examples(store: Store, run: Run, metric: str, path: Path, case_ids: list[str], limit: int) -> ExamplesAdded:
+    """Append the misjudged answers of `case_ids` to the rubric, or else the `limit` most useful ones."""
     rubric = read_rubric(path)
     wrong = list(_misjudged(store, run, metric))
     if unknown := [each for each in case_ids if each not in {record.case.id for record, _, _ in wrong}]:
         hint = f"`gaugeline judge audit {run.id}` lists those on which it does."
         raise InputError(f"on case {unknown[0]!r} no settled label of {metric!r} differs from the judge", hint=hint)
-    fit: dict[str, tuple[Example, Consensus]] = {}
+    usable: dict[str, tuple[Example, Consensus]] = {}
     unfit = []
-    for record, place, label in wrong:
-        case, answer = record.case, record.answers[place.repeat]
+    for record, score_ref, label in wrong:
+        case, answer = record.case, record.answers[score_ref.repeat]
         if (case_ids and case.id not in case_ids) or rubric.has_example(case.input, answer.output):
             continue
-        example = _example(rubric, record, place, label)
-        unshown = case.history or case.followups or case.images or answer.tool_calls or not answer.output.strip()
-        if unshown or sum(map(len, (example.input, example.answer, *example.evidence))) > LONGEST:
+        example = _example(rubric, record, score_ref, label)
+        unsupported = case.history or case.followups or case.images or answer.tool_calls or not answer.output.strip()
+        if unsupported or sum(map(len, (example.input, example.answer, *example.evidence))) > MAX_EXAMPLE_LENGTH:
             unfit.append(case.id)
         else:
-            fit.setdefault(case.id, (example, label))
-    chosen = _most_useful(fit)[: len(case_ids) or most]
+            usable.setdefault(case.id, (example, label))
+    chosen = _most_useful(usable)[: len(case_ids) or limit]
     if chosen:
-        _append(path, rubric, [fit[case_id][0] for case_id in chosen])
-    return Taught(rubric=str(path), added=chosen, left=len(fit) - len(chosen), unfit=list(dict.fromkeys(unfit)))
+        _append(path, rubric, [usable[case_id][0] for case_id in chosen])
+    return ExamplesAdded(
+        rubric=str(path), added=chosen, left=len(usable) - len(chosen), unfit=list(dict.fromkeys(unfit))
+    )
 
 
 def _misjudged(store: Store, run: Run, metric: str) -> Iterator[tuple[CaseRecord, ScoreRef, Consensus]]:
-    settled = {place: label for place, label in LabelQueries.of(store).settled(run).items() if place.metric == metric}
-    for record, place, label in labelled_answers(store, run, settled):
-        score = record.scores.get(place.repeat, {}).get(metric)
+    consensus = {
+        score_ref: label
+        for score_ref, label in LabelQueries.of(store).consensus(run).items()
+        if score_ref.metric == metric
+    }
+    for record, score_ref, label in labelled_answers(store, run, consensus):
+        score = record.scores.get(score_ref.repeat, {}).get(metric)
         if score and is_own_verdict(score) and score.passed != label.passed:
-            yield record, place, label
+            yield record, score_ref, label
 
 
-def _most_useful(fit: dict[str, tuple[Example, Consensus]]) -> list[str]:
-    """Passes and failures in turn. Picked labels come before random ones, which the audit needs more."""
-    ordered = sorted(fit, key=lambda each: (fit[each][1].probability is not None, not fit[each][0].reason, each))
-    sides = ([each for each in ordered if fit[each][1].passed is passed] for passed in (False, True))
+def _most_useful(usable: dict[str, tuple[Example, Consensus]]) -> list[str]:
+    """Alternate failures and passes. Random labels come last, because judge validation needs them more."""
+    ordered = sorted(
+        usable, key=lambda each: (usable[each][1].probability is not None, not usable[each][0].reason, each)
+    )
+    sides = ([each for each in ordered if usable[each][1].passed is passed] for passed in (False, True))
     return [each for pair in zip_longest(*sides) for each in pair if each is not None]
 
 
-def _example(rubric: Rubric, record: CaseRecord, workspace: ScoreRef, label: Consensus) -> Example:
-    case, answer = record.case, record.answers[workspace.repeat]
+def _example(rubric: Rubric, record: CaseRecord, score_ref: ScoreRef, label: Consensus) -> Example:
+    case, answer = record.case, record.answers[score_ref.repeat]
     evidence = [f"[{each.id}] {each.text}" for each in documents_for(case, answer)]
     grades = [each for each in rubric.scale.labels if each.passed is label.passed]
-    # People said only which side of the line it is on.
+    # A label says only pass or fail, so use the grade that is nearest to the threshold.
     nearest = (min if label.passed else max)(grades, key=lambda each: each.value or 0)
     return Example(
         input=case.input,
@@ -84,14 +93,14 @@ def _example(rubric: Rubric, record: CaseRecord, workspace: ScoreRef, label: Con
 
 
 def _append(path: Path, rubric: Rubric, examples: list[Example]) -> None:
-    """Inserts text, so that comments and layout stay as they are."""
+    """Insert the examples as text, so that the file's comments and layout are preserved."""
     text = read_text(path)
     ending = "\r\n" if "\r\n" in text else "\n"
     text = _with_examples(text.replace("\r\n", "\n").removesuffix("\n") + "\n", examples)
-    with atomic_write(path.resolve()) as draft:
-        draft.write_text(text, encoding="utf-8", newline=ending)
+    with atomic_write(path.resolve()) as temporary:
+        temporary.write_text(text, encoding="utf-8", newline=ending)
         try:
-            intact = read_rubric(draft).model_dump() == rubric.model_dump() | {
+            intact = read_rubric(temporary).model_dump() == rubric.model_dump() | {
                 "examples": [each.model_dump() for each in (*rubric.examples, *examples)]
             }
         except InputError:
@@ -126,7 +135,7 @@ def _with_examples(text: str, examples: list[Example]) -> str:
 
 
 def _end_of(node: Node) -> int:
-    """Where its last value ends. A block's own end is where the next key begins, past any comment on that key."""
+    """Return where a node's last value ends. Its own end mark would include any comment on the next key."""
     if isinstance(node.value, list) and node.value and not getattr(node, "flow_style", None):
         last = node.value[-1]
         return _end_of(last[1] if isinstance(last, tuple) else last)

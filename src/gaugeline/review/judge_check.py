@@ -1,4 +1,4 @@
-"""Answers that are known to be right or wrong, on which a judge can be tried."""
+"""Sanity-checks each judge during a run, on a few answers known to be right or wrong. No score is affected."""
 
 import asyncio
 from collections.abc import Iterator, Sequence
@@ -26,47 +26,48 @@ from gaugeline.verdicts.wording import failed_check
 OFF_TOPIC = {"en": "Penguins live in the southern hemisphere.", "zh": "企鹅主要生活在南半球。"}
 
 
-class Known(NamedTuple):
+class KnownAnswer(NamedTuple):
     case: Case
     answer: Answer
     right: bool
 
 
-def from_references(cases: Sequence[Case]) -> Iterator[Known]:
-    """A case's own reference is right, and an unrelated one of another case is wrong."""
-    for place, case in enumerate(cases):
-        others = (other.references[0] for other in (*cases[place + 1 :], *cases[:place]))
+def from_references(cases: Sequence[Case]) -> Iterator[KnownAnswer]:
+    """Yield each case's own reference as a right answer, and another case's unrelated one as a wrong answer."""
+    for index, case in enumerate(cases):
+        others = (other.references[0] for other in (*cases[index + 1 :], *cases[:index]))
         wrong = next((text for text in others if _unrelated(text, case.references)), None)
-        yield Known(case, Answer(case.references[0]), right=True)
-        yield Known(case, Answer(wrong or OFF_TOPIC[language_of(case.input)]), right=False)
+        yield KnownAnswer(case, Answer(case.references[0]), right=True)
+        yield KnownAnswer(case, Answer(wrong or OFF_TOPIC[language_of(case.input)]), right=False)
 
 
-def from_examples(rubric: Rubric) -> Iterator[Known]:
+def from_examples(rubric: Rubric) -> Iterator[KnownAnswer]:
+    """Yield the rubric's examples that have a definite label."""
     for example in rubric.examples:
         label = rubric.scale.find(example.label)
         if label and label.value is not None and example.answer.strip():
             evidence = {"reference" if rubric.shows_reference else "context": example.evidence}
             fields = {"id": "example", "input": example.input, **(evidence if example.evidence else {})}
-            yield Known(Case(fields), Answer(example.answer), right=bool(label.passed))
+            yield KnownAnswer(Case(fields), Answer(example.answer), right=bool(label.passed))
 
 
-def with_plain_reference(panel: JudgeScorer, case: Case) -> bool:
-    """Whether the case's reference can stand as its whole answer."""
+def has_plain_reference(panel: JudgeScorer, case: Case) -> bool:
+    """Return whether the case's reference can serve as a complete answer."""
     simple = case.kind != "negative" and not (case.followups or case.expected_calls)
     return simple and bool(case.references and case.references[0].strip()) and panel.applies(case)
 
 
 def _unrelated(text: str, references: Sequence[str]) -> bool:
-    said, *accepted = (normalize_for_search(each, fold_case=True) for each in (text, *references))
-    return not any(said in each or each in said for each in accepted)
+    normalized, *accepted = (normalize_for_search(each, fold_case=True) for each in (text, *references))
+    return not any(normalized in each or each in normalized for each in accepted)
 
 
-EACH_ROUND = 3  # right answers, and as many wrong ones
+ANSWERS_PER_ROUND = 3  # right answers, and as many wrong ones
 ROUNDS = 2  # the second is only for a judge that did neither perfectly nor hopelessly
 
 
 async def check_judges(resources: Resources, run: Run, scoring: Scoring, reused: Run | None) -> None:
-    """Records on the run how each judge did. A run that goes on from another's verdicts takes over its result."""
+    """Record on the run how each judge did. A run that reuses another's verdicts inherits its result."""
     earlier = (reused.carried_checks if reused else {}) | run.judge_checks
     run.judge_checks = {name: each for name, each in earlier.items() if each.signature == run.signatures.get(name)}
     for name, metric in scoring.metrics.items():
@@ -78,29 +79,29 @@ async def check_judges(resources: Resources, run: Run, scoring: Scoring, reused:
             continue
         if isinstance(panel, Pairwise):
             panel = panel.model_copy(update={"against": REFERENCE})
-        check, unread = await _try(resources, panel, known, metric.signature)
+        check, unscored = await _run_check(resources, panel, known, metric.signature)
         run.judge_checks[name] = check
         if not check.passed:
             resources.watcher.noted(f"{failed_check(name, check)} The run goes on, but a gate may not pass it.")
-        elif unread and not (check.right or check.wrong):
-            cause = resources.hide(unread[0].comment or unread[0].reason)
+        elif unscored and not (check.right or check.wrong):
+            cause = resources.hide(unscored[0].comment or unscored[0].reason)
             resources.watcher.noted(
                 f"the judge of metric {name} gave no verdict on answers known to be right or wrong: {cause}"
             )
 
 
 def _cases(store: Store, run: Run, metric: str) -> list[Case]:
-    """Some of those that the metric scores. The run's order is random."""
+    """Return some of the cases that the metric scores. The run's order is already random."""
     slots = islice((case.slot for case in RunQueries.of(store).plan(run) if metric in case.metrics), PAGE)
     return [record.case for record in ResultQueries.of(store).records(run, slots, {}, repeat=0)]
 
 
-def _known_answers(panel: JudgeScorer, cases: list[Case]) -> list[Known]:
-    """References are used only where the judge sees them. They alternate with the rubric's examples."""
+def _known_answers(panel: JudgeScorer, cases: list[Case]) -> list[KnownAnswer]:
+    """Alternate references with the rubric's examples. References are used only if the judge sees them."""
     rubric = panel.rubric_for(cases[0])
     sees_reference = rubric.shows_reference or (isinstance(panel, Pairwise) and panel.against == REFERENCE)
-    usable = [case for case in cases if sees_reference and with_plain_reference(panel, case)]
-    references = list(islice(from_references(usable), 2 * EACH_ROUND * ROUNDS))
+    usable = [case for case in cases if sees_reference and has_plain_reference(panel, case)]
+    references = list(islice(from_references(usable), 2 * ANSWERS_PER_ROUND * ROUNDS))
     if isinstance(panel, Pairwise):  # it can only be asked whether a wrong answer loses to the reference
         return [each for each in references if not each.right]
     known = []
@@ -110,20 +111,20 @@ def _known_answers(panel: JudgeScorer, cases: list[Case]) -> list[Known]:
     return known
 
 
-async def _try(
-    resources: Resources, panel: JudgeScorer, known: list[Known], signature: str
+async def _run_check(
+    resources: Resources, panel: JudgeScorer, known: list[KnownAnswer], signature: str
 ) -> tuple[JudgeCheck, list[Score]]:
-    """The result, and the scores that held no verdict."""
+    """Return the result of the check, and the scores that have no verdict."""
     check, scores = JudgeCheck(signature=signature), list[Score]()
     right, wrong = ([each for each in known if each.right == side] for side in (True, False))
-    for start in range(0, ROUNDS * EACH_ROUND, EACH_ROUND):
-        tried = [*right[start : start + EACH_ROUND], *wrong[start : start + EACH_ROUND]]
-        scene = ScoringContext(
+    for start in range(0, ROUNDS * ANSWERS_PER_ROUND, ANSWERS_PER_ROUND):
+        tried = [*right[start : start + ANSWERS_PER_ROUND], *wrong[start : start + ANSWERS_PER_ROUND]]
+        context = ScoringContext(
             resources.services, resources.store, 1, {}, None, resources.services.shared(OtherRunAnswers)
         )
-        asks = (score_safely_async(panel, each.case, each.answer, scene) for each in tried)
-        for each, score in zip(tried, await asyncio.gather(*asks, return_exceptions=True), strict=True):
-            if isinstance(score, BaseException):  # a spent budget or a dead service, which scoring would meet too
+        calls = (score_safely_async(panel, each.case, each.answer, context) for each in tried)
+        for each, score in zip(tried, await asyncio.gather(*calls, return_exceptions=True), strict=True):
+            if isinstance(score, BaseException):  # a spent budget or a dead service, which would stop scoring too
                 raise score
             scores.append(score)
             if score.passed is not None:

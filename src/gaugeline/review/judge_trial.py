@@ -1,4 +1,4 @@
-"""Tries a suite's judges and rubrics on the gold set, beside those in use."""
+"""Runs a candidate judge or rubric on the gold set, and compares it with the one in use."""
 
 import asyncio
 from collections import defaultdict
@@ -14,8 +14,8 @@ from gaugeline.core.run import Run
 from gaugeline.core.suite import Suite
 from gaugeline.db.store import Store
 from gaugeline.lib.stats.means import sign_test
-from gaugeline.review.models import Beside, MetricTrial, Trial
-from gaugeline.review.validation import Gold, GoldAnswer, Verdicts, is_example, is_own_verdict
+from gaugeline.review.models import JudgeComparison, JudgeTrialResult, MetricTrial
+from gaugeline.review.validation import GoldAnswer, GoldSet, Verdicts, is_example, is_own_verdict
 from gaugeline.runs.execution import MIN_SCORING_CONCURRENCY
 from gaugeline.runs.preflight import EstimateTotals
 from gaugeline.runs.queries.results import NewScore, ResultQueries
@@ -35,17 +35,17 @@ class _Task:
 
 
 class JudgeTrial:
-    """Verdicts are stored with the labelled runs under their own signature, so none is paid for twice."""
+    """One `judge try`. Verdicts are stored with the labelled runs, by signature, so none is paid for twice."""
 
     def __init__(self, store: Store, suite: Suite, scoring: Scoring, wanted: list[str], against: Run | None) -> None:
         self._store, self._suite, self._scoring, self._against = store, suite, scoring, against
-        self._labelled = against.suite.name if against else suite.name
-        self._gold = Gold(store, self._labelled, against)
+        self._labelled_suite = against.suite.name if against else suite.name
+        self._gold = GoldSet(store, self._labelled_suite, against)
         self._metrics = wanted or [name for name in judged_metrics(scoring) if name in self._gold.answers]
         if not self._metrics or not self._gold.answers.keys() >= set(self._metrics):
             what = " or ".join(repr(name) for name in wanted if name not in self._gold.answers) or "a judged metric"
             hint = "Label some with `gaugeline review queue RUN`, or name a run of the labelled suite with --against."
-            raise InputError(f"no run of the suite {self._labelled!r} has a settled label on {what}", hint=hint)
+            raise InputError(f"no run of the suite {self._labelled_suite!r} has a settled label on {what}", hint=hint)
         self._verdicts: dict[str, Verdicts] = {name: {} for name in self._metrics}
         self._calls = JudgeCalls()
         estimates: defaultdict[str, EstimateTotals] = defaultdict(EstimateTotals)
@@ -56,6 +56,7 @@ class JudgeTrial:
         self.forecast = {name: each.times(1, scoring.providers[name].currency) for name, each in estimates.items()}
 
     async def judge(self, resources: Resources) -> None:
+        """Judge every gold answer that has no stored verdict from the candidate."""
         tasks = self._tasks()
         stops: list[Stopped] = []
 
@@ -63,7 +64,7 @@ class JudgeTrial:
             try:
                 while not stops and (task := next(tasks, None)):
                     await self._judge(resources, task)
-            except Stopped as stop:  # calls that are under way are still seen to their end
+            except Stopped as stop:  # Calls in progress are allowed to finish.
                 stops.append(stop)
 
         window = sum(each.window(resources.services) for each in self._scoring.providers.values())
@@ -73,74 +74,76 @@ class JudgeTrial:
                 resources.hide(str(stops[0])), hint="What was judged is stored. The same command goes on from there."
             )
 
-    def result(self, *, judged: bool) -> Trial:
-        metrics = {name: self._of(name) for name in self._metrics if judged}
-        return Trial(suite=self._labelled, forecast=self.forecast, metrics=metrics, judge_usage=self._calls.total())
+    def result(self, *, judged: bool) -> JudgeTrialResult:
+        metrics = {name: self._metric_result(name) for name in self._metrics if judged}
+        return JudgeTrialResult(
+            suite=self._labelled_suite, forecast=self.forecast, metrics=metrics, judge_usage=self._calls.total()
+        )
 
     def _tasks(self) -> Iterator[_Task]:
-        """Those that need a call. The others' verdicts are noted on the way."""
+        """Yield the gold answers that need a call, and record the stored verdicts of the others."""
         for metric in self._metrics:
-            scorer, signed = self._scoring.metrics[metric].scorer, {metric: self._scoring.signatures[metric]}
+            scorer, signatures = self._scoring.metrics[metric].scorer, {metric: self._scoring.signatures[metric]}
             rival = self._suite.metrics[metric].options.get("against")
-            if known := self._gold.judged[metric].get(signed[metric]):
+            if known := self._gold.judged[metric].get(signatures[metric]):
                 self._verdicts[metric] |= known.verdicts
             for digest, gold in self._gold.answers[metric].items():
-                slot, repeat, _ = gold.place
+                slot, repeat, _ = gold.score_ref
                 if digest in self._verdicts[metric] or gold.run.suite.metrics[metric].options.get("against") != rival:
                     continue
-                [record] = ResultQueries.of(self._store).records(gold.run, [slot], signed, repeat)
+                [record] = ResultQueries.of(self._store).records(gold.run, [slot], signatures, repeat)
                 if (score := record.scores.get(repeat, {}).get(metric)) and score.passed is not None:
-                    self._note(metric, digest, score)
+                    self._record(metric, digest, score)
                 elif scorer.applies(record.case):
                     yield _Task(metric, digest, gold, record.case, record.answers[repeat])
 
     async def _judge(self, resources: Resources, task: _Task) -> None:
-        slot, repeat, metric = task.gold.place
-        scene = ScoringContext(
+        slot, repeat, metric = task.gold.score_ref
+        context = ScoringContext(
             resources.services, self._store, repeat, {}, None, resources.services.shared(OtherRunAnswers)
         )
-        scores = await self._scoring.score_unrecorded(task.case, task.answer, [metric], scene)
+        scores = await self._scoring.score_unrecorded(task.case, task.answer, [metric], context)
         if usage := total_usage(score.usage for score in scores.values()):
             self._calls.add(usage)
         if score := scores.get(metric):
-            self._note(metric, task.digest, score)
+            self._record(metric, task.digest, score)
             signature = self._scoring.signatures[metric]
-            if signature != task.gold.run.signatures[metric]:  # a run's own scores are for `resume` to add
+            if signature != task.gold.run.signatures[metric]:  # Only `resume` adds a run's own scores.
                 new = [NewScore(slot, repeat, metric, signature, score)]
                 await asyncio.to_thread(ResultQueries.of(self._store).write, task.gold.run, [], new, resources.hide)
 
-    def _note(self, metric: str, digest: str, score: Score) -> None:
+    def _record(self, metric: str, digest: str, score: Score) -> None:
         if is_own_verdict(score):
             self._verdicts[metric][digest] = None if is_example(score) else score.passed
 
-    def _of(self, metric: str) -> MetricTrial:
+    def _metric_result(self, metric: str) -> MetricTrial:
         gold, tried = self._gold, self._verdicts[metric]
         in_use = self._against.signatures.get(metric) if self._against else next(reversed(gold.judged[metric]))
         unchanged = in_use == self._scoring.signatures[metric]
         return MetricTrial(
-            **dict(gold.match(metric, tried)),
+            **dict(gold.accuracy(metric, tried)),
             gold=len(gold.answers[metric]),
             examples=list(tried.values()).count(None),
             unjudged=len(gold.answers[metric]) - len(tried),
             unchanged=unchanged,
-            beside=self._beside(metric, in_use) if in_use in gold.judged[metric] and not unchanged else None,
+            beside=self._compare(metric, in_use) if in_use in gold.judged[metric] and not unchanged else None,
         )
 
-    def _beside(self, metric: str, signature: str) -> Beside:
+    def _compare(self, metric: str, signature: str) -> JudgeComparison:
         answers, old, new = (
             self._gold.answers[metric],
             self._gold.judged[metric][signature].verdicts,
             self._verdicts[metric],
         )
         shared = [digest for digest in answers if old.get(digest) is not None and new.get(digest) is not None]
-        moved: defaultdict[str, int] = defaultdict(int)  # by case
+        gains: defaultdict[str, int] = defaultdict(int)  # by case
         for digest in shared:
-            said = answers[digest].label.passed
-            moved[answers[digest].case_id] += (new[digest] == said) - (old[digest] == said)
-        return Beside(
+            label = answers[digest].label.passed
+            gains[answers[digest].case_id] += (new[digest] == label) - (old[digest] == label)
+        return JudgeComparison(
             in_use=self._gold.version(metric, signature, {digest: old[digest] for digest in shared}),
-            tried=self._gold.match(metric, {digest: new[digest] for digest in shared}),
-            fixed=sorted(case_id for case_id, gain in moved.items() if gain > 0),
-            broken=sorted(case_id for case_id, gain in moved.items() if gain < 0),
-            p=sign_test(np.array(list(moved.values()), dtype=float)),
+            tried=self._gold.accuracy(metric, {digest: new[digest] for digest in shared}),
+            fixed=sorted(case_id for case_id, gain in gains.items() if gain > 0),
+            broken=sorted(case_id for case_id, gain in gains.items() if gain < 0),
+            p=sign_test(np.array(list(gains.values()), dtype=float)),
         )

@@ -1,4 +1,4 @@
-"""The columns of a label file, and the words that people write for pass and fail."""
+"""Imports labels from a spreadsheet or another table. A file is imported whole or not at all."""
 
 import re
 import time
@@ -8,19 +8,20 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gaugeline.core.errors import InputError, Location, Problems
-from gaugeline.core.label import Label, LabelSubject, QueueItem, current_labels, reviewer_key
+from gaugeline.core.label import ItemRef, Label, QueueItem, current_labels, reviewer_key
 from gaugeline.core.run import PlannedCase, Run
 from gaugeline.db.store import Store
 from gaugeline.lib.tables.reading import open_table
 from gaugeline.review.models import LabelsImported
+from gaugeline.review.queries import QueueQueries
 from gaugeline.review.sampling import Population
-from gaugeline.review.subjects import Guide, Subjects, find_metric, token
+from gaugeline.review.subjects import Guideline, SubjectLoader, find_metric, item_token
 from gaugeline.runs.queries.labels import LabelQueries
 from gaugeline.scorers.judging.rubric import Scale, normalize_label
 
 MAX_ROWS = 200_000
 
-_NAMES = {
+_COLUMN_ALIASES = {
     "item": "条目",
     "case_id": "sample_id id 编号 用例编号 样本编号",
     "metric": "指标 评测维度 维度",
@@ -31,10 +32,12 @@ _NAMES = {
     "comment": "comments note notes 备注 说明",
     "dataset": "数据集",
 }
-_COLUMNS = {normalize_label(name): column for column, others in _NAMES.items() for name in (column, *others.split())}
+_COLUMNS = {
+    normalize_label(name): column for column, others in _COLUMN_ALIASES.items() for name in (column, *others.split())
+}
 _PASS_OR_FAIL = Scale.of(["pass", "fail", "unsure"], None)
-_SHORT = {normalize_label(word): True for word in "1 y ok p ✓ ✔ √ ✅ 对".split()}  # noqa: SIM905
-_SHORT |= {normalize_label(word): False for word in "0 n f x ✗ ✘ × ❌ 错".split()}  # noqa: SIM905
+_ABBREVIATIONS = {normalize_label(word): True for word in "1 y ok p ✓ ✔ √ ✅ 对".split()}  # noqa: SIM905
+_ABBREVIATIONS |= {normalize_label(word): False for word in "0 n f x ✗ ✘ × ❌ 错".split()}  # noqa: SIM905
 
 
 class Row(NamedTuple):
@@ -43,34 +46,35 @@ class Row(NamedTuple):
 
 
 def _column(heading: str) -> str | None:
-    """A remark in brackets does not count, as in `label (pass/fail)`."""
+    """Return the column that a heading means, ignoring a remark in brackets, as in `label (pass/fail)`."""
     return _COLUMNS.get(normalize_label(re.split(r"[(（]", heading)[0].replace("-", "")))
 
 
-def label_rows(path: Path, by: str | None, problems: Problems) -> Iterator[Row]:
+def read_rows(path: Path, by: str | None, problems: Problems) -> Iterator[Row]:
+    """Yield the file's non-empty rows, with cells by column name."""
     with open_table(path, lambda heading: bool(_column(heading)), problems) as table:
         columns: dict[tuple[str, ...], dict[str, str]] = {}
         if table.header:
-            _headings(table.header, Location(path, table.header_line), complete=True, by=by)
+            _match_columns(table.header, Location(path, table.header_line), complete=True, by=by)
         for count, (line, values) in enumerate(table.rows):
             where = Location(path, line)
             if count >= MAX_ROWS:
                 raise InputError(f"a label file can have at most {MAX_ROWS:,} rows", where=where)
             if (names := tuple(values)) not in columns:
-                columns[names] = _headings(names, where, complete=False, by=by)
+                columns[names] = _match_columns(names, where, complete=False, by=by)
             cells = {column: values[heading] for column, heading in columns[names].items()}
             texts = {column: str(cell).strip() for column, cell in cells.items() if cell is not None}
             if any(texts.values()):
                 yield Row(where, defaultdict(str, texts))
 
 
-def _headings(headings: Sequence[str], where: Location, *, complete: bool, by: str | None) -> dict[str, str]:
-    """By column. Its own name wins over another."""
+def _match_columns(headings: Sequence[str], where: Location, *, complete: bool, by: str | None) -> dict[str, str]:
+    """Map each column to its heading in the file. A column's own name wins over an alias."""
     found: defaultdict[str | None, list[str]] = defaultdict(list)
     for heading in headings:
         found[_column(heading)].append(heading)
     chosen = {}
-    for column in _NAMES.keys() & found.keys():
+    for column in _COLUMN_ALIASES.keys() & found.keys():
         best = [each for each in found[column] if normalize_label(each) == normalize_label(column)] or found[column]
         if len(best) > 1:
             raise InputError(f"both {best[0]!r} and {best[1]!r} could be the column `{column}`", where=where)
@@ -82,18 +86,18 @@ def _headings(headings: Sequence[str], where: Location, *, complete: bool, by: s
     return chosen
 
 
-def verdict_of(text: str, guide: Guide) -> bool | None:
-    """None for a label that declines to decide."""
-    scales = [guide.rubric.scale] if guide.rubric and not guide.pairwise else []
+def parse_verdict(text: str, guideline: Guideline) -> bool | None:
+    """Return whether a label cell means a pass, or None if it declines to decide, as `unsure` does."""
+    scales = [guideline.rubric.scale] if guideline.rubric and not guideline.pairwise else []
     for scale in (*scales, _PASS_OR_FAIL):
         if found := scale.find(text):
             return found.passed
-    if (key := normalize_label(text)) not in _SHORT:
+    if (key := normalize_label(text)) not in _ABBREVIATIONS:
         raise InputError(f"{text[:80]!r} is not a label", hint="Write pass or fail, or 通过 or 不通过.")
-    return _SHORT[key]
+    return _ABBREVIATIONS[key]
 
 
-UNLIKELY = 1e-4  # that a sample of one's own has so many of the queue's cases
+OVERLAP_THRESHOLD = 1e-4  # An independent random sample is less likely than this to overlap the queue so much.
 
 
 def import_file(
@@ -105,11 +109,12 @@ def import_file(
     actor: str,
     credited: Callable[[str], str],
 ) -> LabelsImported:
-    finder, problems, located, blank = _Finder(store, run), Problems(), [], 0
-    for row in label_rows(path, by, problems):
+    """Check every row, then store the labels. `credited` maps an annotator's name to the author to record."""
+    matcher, problems, located, blank = _RowMatcher(store, run), Problems(), [], 0
+    for row in read_rows(path, by, problems):
         with problems.caught(row.where):
             if row.cells["label"]:
-                located.append((finder.find(row.cells), row))
+                located.append((matcher.find(row.cells), row))
             elif row.cells["reason"]:
                 raise InputError("the row has a reason and no label")
             else:
@@ -117,9 +122,9 @@ def import_file(
     located.sort(key=lambda each: (each[0].source or "", each[0].slot))
     given: dict[tuple[str, str], tuple[Label, Location]] = {}
     unnamed = []
-    for subject, (_, (where, cells)) in zip(finder.subjects.each(a for a, _ in located), located, strict=True):
+    for subject, (_, (where, cells)) in zip(matcher.subjects.load_many(a for a, _ in located), located, strict=True):
         with problems.caught(where):
-            if (passed := verdict_of(cells["label"], subject.guide)) is None:
+            if (passed := parse_verdict(cells["label"], subject.guideline)) is None:
                 blank += 1
                 continue
             if not (author := cells["annotator"] or by):
@@ -127,9 +132,9 @@ def import_file(
                 continue
             label = subject.label(author, passed, cells["reason"], cells["comment"])
             label.author, label.imported_by = credited(label.author), actor
-            first, place = given.setdefault((label.key, reviewer_key(author)), (label, where))
+            first, first_at = given.setdefault((label.key, reviewer_key(author)), (label, where))
             if first.passed != passed:
-                raise InputError(f"{label.author} gave this answer the opposite label at {place}")
+                raise InputError(f"{label.author} gave this answer the opposite label at {first_at}")
     if unnamed:
         others = f", nor do {len(unnamed) - 1:,} more" if len(unnamed) > 1 else ""
         error = InputError(f"the row names no annotator{others}", hint="Fill it in, or give --by NAME.")
@@ -137,26 +142,28 @@ def import_file(
     problems.raise_any()
     if not given:
         raise InputError("no row has a label", where=Location(path), hint="Fill the column `label` with pass or fail.")
-    return _store_labels(store, run, [label for label, _ in given.values()], finder, random_sample, blank)
+    return _store_labels(store, run, [label for label, _ in given.values()], matcher, random_sample, blank)
 
 
 def _store_labels(
-    store: Store, run: Run, labels: list[Label], finder: "_Finder", random_sample: bool | None, blank: int
+    store: Store, run: Run, labels: list[Label], matcher: "_RowMatcher", random_sample: bool | None, blank: int
 ) -> LabelsImported:
-    with LabelQueries.of(store).changing(run) as ledger:
-        held = (label for each in current_labels(ledger.labels()).values() for label in each if not label.adjudication)
-        before = {(label.key, reviewer_key(label.author)): label for label in held}
+    with QueueQueries.of(store).transaction(run) as transaction:
+        current = (
+            label for each in current_labels(transaction.labels()).values() for label in each if not label.adjudication
+        )
+        before = {(label.key, reviewer_key(label.author)): label for label in current}
         earlier = [before.get((label.key, reviewer_key(label.author))) for label in labels]
-        new = [(label, old) for label, old in zip(labels, earlier, strict=True) if not label.says_the_same(old)]
-        ledger.add(label for label, _ in new)
-        items = {item.key: item for item in ledger.items(withdrawn_too=True)}
+        new = [(label, old) for label, old in zip(labels, earlier, strict=True) if not label.same_verdict(old)]
+        transaction.add(label for label, _ in new)
+        items = {item.key: item for item in transaction.items(include_withdrawn=True)}
         if random_sample is not None:
             if random_sample:
-                _declare_random(labels, items, finder.population, finder.read_items)
+                _declare_random(labels, items, matcher.population, matcher.from_workbook)
             else:
-                _take_back(items[label.key] for label in labels if label.key in items)
-            finder.population.weigh(items.values())
-            ledger.put(items.values())
+                _withdraw_random(items[label.key] for label in labels if label.key in items)
+            matcher.population.set_probabilities(items.values())
+            transaction.put(items.values())
     return LabelsImported(
         run=run.id,
         added=len(new),
@@ -171,47 +178,50 @@ def _store_labels(
 def _declare_random(
     labels: list[Label], items: dict[str, QueueItem], population: Population, from_workbook: bool
 ) -> None:
+    """Add the labelled answers to the random sample, unless they evidently came from the queue."""
     if any((item := items.get(label.key)) and item.why and not item.is_random for label in labels):
         queued = {item.slot for item in items.values() if not item.source and set(item.why) - {"random_file"}}
         slots = {label.slot for label in labels if not label.source}
-        if from_workbook or not slots or population.chance_of(slots, queued) < UNLIKELY:
+        if from_workbook or not slots or population.overlap_probability(slots, queued) < OVERLAP_THRESHOLD:
             message = "these labels are on the queue's answers, and some of those were not drawn at random"
             raise InputError(message, hint="Leave out --random-sample: the queue knows which were.")
     for label in labels:
         if not label.source and label.repeat in population.repeats[label.slot]:
-            item = items.setdefault(label.key, population.item(*label.place))
+            item = items.setdefault(label.key, population.item(*label.score_ref))
             if "random_file" not in item.why:
                 item.why.append("random_file")
 
 
-def _take_back(items: Iterable[QueueItem]) -> None:
+def _withdraw_random(items: Iterable[QueueItem]) -> None:
     for item in items:
         if "random_file" in item.why:
             item.why.remove("random_file")
             item.probability, item.withdrawn = None, time.time()
 
 
-class _Finder:
-    """Tells which answer a row is about."""
+class _RowMatcher:
+    """Finds the answer that a row of a label file is about."""
 
     def __init__(self, store: Store, run: Run) -> None:
-        self.subjects = Subjects(store, run)
-        self.read_items = False  # some row came from an exported workbook
+        self.subjects = SubjectLoader(store, run)
+        self.from_workbook = False  # some row came from an exported workbook
         self._run = run
         self.population = Population(store, run)
         self._queue = {
-            token(run, item): item for item in LabelQueries.of(store).queue(run) if self.subjects.at_hand(item)
+            item_token(run, item): item
+            for item in LabelQueries.of(store).queue(run)
+            if self.subjects.is_available(item)
         }
-        self._queued = {item.place for item in self._queue.values() if not item.source}
+        self._queued = {item.score_ref for item in self._queue.values() if not item.source}
         self._by_id = defaultdict(list)
         for case in self.population.plan:
             self._by_id[case.case_id].append(case)
 
-    def find(self, cells: dict[str, str]) -> LabelSubject:
+    def find(self, cells: dict[str, str]) -> ItemRef:
         if cells["item"] and (item := self._queue.get(cells["item"].lower())):
             if cells["case_id"] not in ("", item.case_id.strip()):
                 raise InputError(f"this item is about the case {item.case_id!r}", hint="Sort whole rows, not columns.")
-            self.read_items = True
+            self.from_workbook = True
             return item
         if cells["item"] and (not cells["case_id"] or re.fullmatch("i[0-9a-f]{12}", cells["item"])):
             raise InputError("the item is not in this run's queue", hint="Was the workbook exported from another run?")
@@ -226,8 +236,8 @@ class _Finder:
         ):
             hint = f"Choose from: {', '.join(map(str, repeats))}."
             raise InputError(f"the case {case.case_id!r} has no answer in repeat {cells['repeat']!r}", hint=hint)
-        answers = [each for each in answers if each.place in self._queued] or answers
-        if len(answers) > 1 and len({subject.digest for subject in self.subjects.each(answers)}) > 1:
+        answers = [each for each in answers if each.score_ref in self._queued] or answers
+        if len(answers) > 1 and len({subject.digest for subject in self.subjects.load_many(answers)}) > 1:
             hint = "Say in a column `repeat` which was labelled."
             raise InputError(f"the case {case.case_id!r} has different answers in its repeats", hint=hint)
         return answers[0]

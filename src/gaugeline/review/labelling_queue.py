@@ -1,4 +1,4 @@
-"""Hands out a queue's items, so that people who work at once neither double nor overwrite each other."""
+"""Assigns a queue's items to reviewers, so that people who work at once neither repeat nor overwrite each other."""
 
 import time
 from collections import Counter
@@ -6,52 +6,44 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from gaugeline.core.errors import InputError, NotFound
-from gaugeline.core.label import (
-    Label,
-    LabelSubject,
-    QueueItem,
-    ScoreRef,
-    consensus_of,
-    current_labels,
-    reviewer_key,
-)
+from gaugeline.core.label import ItemRef, Label, QueueItem, ScoreRef, consensus_of, current_labels, reviewer_key
 from gaugeline.core.run import Run
 from gaugeline.db.store import Store
-from gaugeline.review.models import Queue, QueuedItem
-from gaugeline.review.subjects import Subject, Subjects, reviewer_name, token
-from gaugeline.runs.queries.labels import Hold, LabelQueries
+from gaugeline.review.models import Queue, QueueItemInfo
+from gaugeline.review.queries import Claim, QueueQueries
+from gaugeline.review.subjects import Subject, SubjectLoader, item_token, reviewer_name
 
-HOLD_SECONDS = 15 * 60  # then an item that someone left open goes to the next reviewer
+CLAIM_SECONDS = 15 * 60  # After this, an item that someone left open goes to the next reviewer.
 
 
 @dataclass
-class Turn:
-    """What one reviewer sees next."""
+class Assignment:
+    """The item that one reviewer sees next, with their progress."""
 
     subject: Subject | None
     token: str
     given: int
     wanted: int
-    own: int  # labels that they have given
-    skipped: int  # of what they could still label
-    last: str | None  # the id of the label that undo would take back
-    taken_back: Label | None  # what they had said of this answer
+    given_by_reviewer: int
+    skipped: int  # items that they skipped and could still label
+    last_label_id: str | None  # the id of the label that undo would withdraw
+    undone: Label | None  # their withdrawn label on this answer
     opinions: list[Label]  # the reviewers' labels, for an adjudicator only
 
 
-class Desk:
-    def __init__(self, store: Store, run: Run) -> None:
-        self._store = store
-        self._run = run
-        self.subjects = Subjects(store, run)
+class LabellingQueue:
+    """One run's queue of answers to label."""
 
-    def queue(self) -> Queue:
-        items, answers = (
-            LabelQueries.of(self._store).queue(self._run),
-            current_labels(LabelQueries.of(self._store).all(self._run)),
-        )
-        lacking = self._lacking(items, answers)
-        wanted = sum(item.reviewers for item in items if self.subjects.at_hand(item))
+    def __init__(self, store: Store, run: Run) -> None:
+        self._queries = QueueQueries.of(store)
+        self._run = run
+        self.subjects = SubjectLoader(store, run)
+
+    def summary(self) -> Queue:
+        """Return the queue's items and progress."""
+        items, answers = self._queries.queue(self._run), current_labels(self._queries.all(self._run))
+        missing = self._missing_labels(items, answers)
+        wanted = sum(item.reviewers for item in items if self.subjects.is_available(item))
         return Queue(
             run=self._run.id,
             answers=len({(item.source, item.slot, item.repeat) for item in items}),
@@ -60,123 +52,135 @@ class Desk:
             rechecks=sum(bool(item.source) for item in items),
             shared=sum(item.reviewers > 1 for item in items),
             wanted=wanted,
-            given=wanted - lacking.total(),
+            given=wanted - missing.total(),
             to_adjudicate=sum(not consensus_of(labels) for labels in answers.values()),
-            items=[QueuedItem(**item.model_dump(include=set(QueuedItem.model_fields))) for item in items],
+            items=[QueueItemInfo(**item.model_dump(include=set(QueueItemInfo.model_fields))) for item in items],
         )
 
     def open_items(self, reviewer: str | None) -> list[QueueItem]:
-        items, answers = (
-            LabelQueries.of(self._store).queue(self._run),
-            current_labels(LabelQueries.of(self._store).all(self._run)),
-        )
-        lacking = self._lacking(items, answers)
-        return [item for item in items if lacking[item.key] and not _theirs(answers.get(item.key, []), reviewer or "")]
+        """Return the items that still need a label, except those that this reviewer has labelled."""
+        items, answers = self._queries.queue(self._run), current_labels(self._queries.all(self._run))
+        missing = self._missing_labels(items, answers)
+        return [
+            item for item in items if missing[item.key] and not _labels_by(answers.get(item.key, []), reviewer or "")
+        ]
 
-    def turn(self, reviewer: str, *, adjudicating: bool = False, skipped_too: bool = False) -> Turn:
-        """The item that they have open, or else the first that is free. It is then held for them."""
-        who = _seat(reviewer, adjudicating)
-        with LabelQueries.of(self._store).changing(self._run) as ledger:
-            history = ledger.labels()
-            answers, holds = current_labels(history), ledger.holds()
-            waiting: list[LabelSubject]
+    def assign(self, reviewer: str, *, adjudicating: bool = False, include_skipped: bool = False) -> Assignment:
+        """Claim an item for the reviewer: the one that they have open, or else the first that is free."""
+        claimant = _claimant(reviewer, adjudicating)
+        with self._queries.transaction(self._run) as transaction:
+            history = transaction.labels()
+            answers, claims = current_labels(history), transaction.claims()
+            waiting: list[ItemRef]
             if adjudicating:
                 waiting = [
-                    each[0] for each in answers.values() if not consensus_of(each) and self.subjects.at_hand(each[0])
+                    each[0]
+                    for each in answers.values()
+                    if not consensus_of(each) and self.subjects.is_available(each[0])
                 ]
-                lacking = Counter(about.key for about in waiting)
+                missing = Counter(ref.key for ref in waiting)
                 wanted = len(waiting) + sum(any(label.adjudication for label in each) for each in answers.values())
             else:
-                items = [item for item in ledger.items() if self.subjects.at_hand(item)]
-                lacking, wanted = self._lacking(items, answers), sum(item.reviewers for item in items)
-                waiting = [item for item in items if not _theirs(answers.get(item.key, []), reviewer)]
-            free = lacking - Counter(hold.item for hold in holds if _blocks(hold, who, answers))
-            own = {hold.item: hold for hold in holds if hold.reviewer == who}
-            skipped = {key: hold.since for key, hold in own.items() if hold.skipped}
-            mine = own.keys() - skipped.keys()
-            taken_back = _taken_back(history, reviewer, adjudicating)
-            # What they took back is theirs to give again, even if someone else has labelled it since.
-            waiting = [about for about in waiting if free[about.key] or about.key in mine & taken_back.keys()]
-            offered = (about for about in waiting if skipped_too or about.key not in skipped)
-            about = min(offered, key=lambda about: (about.key not in mine, skipped.get(about.key, 0)), default=None)
-            if about:
-                ledger.hold(Hold(about.key, who, time.time(), skipped=False))
-        given = [label.id for each in answers.values() for label in _theirs(each, reviewer, adjudicating)]
-        return Turn(
-            subject=self.subjects.one(about) if about else None,
-            token=token(self._run, about) if about else "",
-            given=wanted - lacking.total(),
+                items = [item for item in transaction.items() if self.subjects.is_available(item)]
+                missing, wanted = self._missing_labels(items, answers), sum(item.reviewers for item in items)
+                waiting = [item for item in items if not _labels_by(answers.get(item.key, []), reviewer)]
+            free = missing - Counter(claim.item for claim in claims if _blocks(claim, claimant, answers))
+            own = {claim.item: claim for claim in claims if claim.reviewer == claimant}
+            skipped = {key: claim.since for key, claim in own.items() if claim.skipped}
+            open_keys = own.keys() - skipped.keys()
+            undone = _undone_labels(history, reviewer, adjudicating)
+            # An item whose label they undid comes back to them, even if someone else has labelled it since.
+            waiting = [ref for ref in waiting if free[ref.key] or ref.key in open_keys & undone.keys()]
+            offered = (ref for ref in waiting if include_skipped or ref.key not in skipped)
+            ref = min(offered, key=lambda ref: (ref.key not in open_keys, skipped.get(ref.key, 0)), default=None)
+            if ref:
+                transaction.claim(Claim(ref.key, claimant, time.time(), skipped=False))
+        given = [label.id for each in answers.values() for label in _labels_by(each, reviewer, adjudicating)]
+        return Assignment(
+            subject=self.subjects.load(ref) if ref else None,
+            token=item_token(self._run, ref) if ref else "",
+            given=wanted - missing.total(),
             wanted=wanted,
-            own=len(given),
+            given_by_reviewer=len(given),
             skipped=sum(each.key in skipped for each in waiting),
-            last=max(given, default=None),
-            taken_back=taken_back.get(about.key) if about else None,
-            opinions=answers[about.key] if about and adjudicating else [],
+            last_label_id=max(given, default=None),
+            undone=undone.get(ref.key) if ref else None,
+            opinions=answers[ref.key] if ref and adjudicating else [],
         )
 
-    def give(self, reviewer: str, item: str, passed: bool, reason: str, comment: str, *, adjudicating: bool) -> None:
-        label = self.subjects.one(self._find(item)).label(reviewer, passed, reason, comment)
+    def submit(self, reviewer: str, item: str, passed: bool, reason: str, comment: str, *, adjudicating: bool) -> None:
+        """Store a label, unless it repeats the reviewer's current one."""
+        label = self.subjects.load(self._find(item)).label(reviewer, passed, reason, comment)
         label.adjudication = adjudicating
-        with LabelQueries.of(self._store).changing(self._run) as ledger:
-            held = current_labels(ledger.labels()).get(label.key, [])
-            for other in held if adjudicating else ():
+        with self._queries.transaction(self._run) as transaction:
+            existing = current_labels(transaction.labels()).get(label.key, [])
+            for other in existing if adjudicating else ():
                 if other.adjudication and reviewer_key(other.author) != reviewer_key(reviewer):
                     raise InputError(f"{other.author} has adjudicated this answer in the meantime")
-            if not any(map(label.says_the_same, _theirs(held, reviewer, adjudicating))):
-                ledger.add([label])
+            if not any(map(label.same_verdict, _labels_by(existing, reviewer, adjudicating))):
+                transaction.add([label])
 
     def skip(self, reviewer: str, item: str, *, adjudicating: bool) -> None:
-        hold = Hold(self._find(item).key, _seat(reviewer, adjudicating), time.time(), skipped=True)
-        with LabelQueries.of(self._store).changing(self._run) as ledger:
-            ledger.hold(hold)
+        """Release an item to other reviewers, and stop offering it to this one."""
+        claim = Claim(self._find(item).key, _claimant(reviewer, adjudicating), time.time(), skipped=True)
+        with self._queries.transaction(self._run) as transaction:
+            transaction.claim(claim)
 
     def undo(self, reviewer: str, label_id: str) -> None:
-        """Only their own, and only once, however often the form is sent."""
-        with LabelQueries.of(self._store).changing(self._run) as ledger:
-            for label in (label for each in current_labels(ledger.labels()).values() for label in each):
+        """Withdraw one of the reviewer's own labels and reopen its item. Sending the form twice does no harm."""
+        with self._queries.transaction(self._run) as transaction:
+            for label in (label for each in current_labels(transaction.labels()).values() for label in each):
                 if label.id == label_id and reviewer_key(label.author) == reviewer_key(reviewer):
-                    kept = label.model_dump(exclude={"id", "at", "passed"})
-                    ledger.add([Label(**kept, passed=None)])
-                    ledger.hold(Hold(label.key, _seat(reviewer, label.adjudication), time.time(), skipped=False))
+                    fields = label.model_dump(exclude={"id", "at", "passed"})
+                    transaction.add([Label(**fields, passed=None)])
+                    transaction.claim(
+                        Claim(label.key, _claimant(reviewer, label.adjudication), time.time(), skipped=False)
+                    )
 
-    def _find(self, wanted: str) -> LabelSubject:
-        for about in (*LabelQueries.of(self._store).queue(self._run), *LabelQueries.of(self._store).all(self._run)):
-            if token(self._run, about) == wanted and self.subjects.at_hand(about):
-                return about
+    def _find(self, wanted: str) -> ItemRef:
+        for ref in (*self._queries.queue(self._run), *self._queries.all(self._run)):
+            if item_token(self._run, ref) == wanted and self.subjects.is_available(ref):
+                return ref
         raise NotFound(f"there is no item {wanted!r} in this run's queue")
 
     @cached_property
-    def _carried(self) -> set[ScoreRef]:
-        """Identical answers that were labelled by this very rubric."""
-        versions = self.subjects.instructions.versions
-        verdicts = LabelQueries.of(self._store).settled(self._run).items()
-        return {at for at, each in verdicts if each.carried_from and each.labels[-1].rubric in versions(at.metric)}
+    def _carried_over(self) -> set[ScoreRef]:
+        """The answers that need no label, because an identical answer was labelled under the same rubric."""
+        versions = self.subjects.guidelines.versions
+        verdicts = self._queries.consensus(self._run).items()
+        return {
+            score_ref
+            for score_ref, each in verdicts
+            if each.carried_from and each.labels[-1].rubric in versions(score_ref.metric)
+        }
 
-    def _lacking(self, items: list[QueueItem], answers: dict[str, list[Label]]) -> Counter[str]:
-        """How many more labels each item wants. A shared one is always asked, since it measures agreement."""
-        asked = (item for item in items if item.source or item.reviewers > 1 or item.place not in self._carried)
+    def _missing_labels(self, items: list[QueueItem], answers: dict[str, list[Label]]) -> Counter[str]:
+        """Count the labels that each item still needs. Shared items never inherit one: they measure agreement."""
+        needed = (
+            item for item in items if item.source or item.reviewers > 1 or item.score_ref not in self._carried_over
+        )
         given = Counter(key for key, labels in answers.items() for label in labels if not label.adjudication)
-        return Counter({item.key: item.reviewers for item in asked if self.subjects.at_hand(item)}) - given
+        return Counter({item.key: item.reviewers for item in needed if self.subjects.is_available(item)}) - given
 
 
-def _seat(reviewer: str, adjudicating: bool) -> str:
+def _claimant(reviewer: str, adjudicating: bool) -> str:
     return f"{'adjudicator' if adjudicating else 'reviewer'} {reviewer_key(reviewer_name(reviewer))}"
 
 
-def _blocks(hold: Hold, principal: str, answers: dict[str, list[Label]]) -> bool:
-    """Whether someone else in the same role is still at work on the item."""
-    role, _, name = hold.reviewer.partition(" ")
+def _blocks(claim: Claim, claimant: str, answers: dict[str, list[Label]]) -> bool:
+    """Return whether the claim shows that someone else in the same role is still working on the item."""
+    role, _, name = claim.reviewer.partition(" ")
     if (
-        hold.skipped
-        or hold.reviewer == principal
-        or not principal.startswith(role)
-        or time.time() - hold.since > HOLD_SECONDS
+        claim.skipped
+        or claim.reviewer == claimant
+        or not claimant.startswith(role)
+        or time.time() - claim.since > CLAIM_SECONDS
     ):
         return False
-    return not _theirs(answers.get(hold.item, []), name, role == "adjudicator")
+    return not _labels_by(answers.get(claim.item, []), name, role == "adjudicator")
 
 
-def _theirs(labels: list[Label], reviewer: str, adjudicating: bool = False) -> list[Label]:
+def _labels_by(labels: list[Label], reviewer: str, adjudicating: bool = False) -> list[Label]:
     return [
         each
         for each in labels
@@ -184,6 +188,6 @@ def _theirs(labels: list[Label], reviewer: str, adjudicating: bool = False) -> l
     ]
 
 
-def _taken_back(history: list[Label], reviewer: str, adjudicating: bool) -> dict[str, Label]:
-    newest = {label.key: label for label in _theirs(history, reviewer, adjudicating)}
+def _undone_labels(history: list[Label], reviewer: str, adjudicating: bool) -> dict[str, Label]:
+    newest = {label.key: label for label in _labels_by(history, reviewer, adjudicating)}
     return {key: label for key, label in newest.items() if label.passed is None}

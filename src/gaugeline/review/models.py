@@ -1,4 +1,7 @@
-"""TODO: say what this module is for."""
+"""The results of review operations, as the JSON of commands and routes has them.
+
+Shares and kappa are on their own scales, up to 1. A `Figure` is a score from 0 to 100.
+"""
 
 from datetime import datetime
 from typing import Literal
@@ -12,7 +15,7 @@ from gaugeline.runs.preflight import TargetForecast
 from gaugeline.verdicts.models import Figure, ResultModel, Usage
 
 
-class QueuedItem(ResultModel):
+class QueueItemInfo(ResultModel):
     case_id: str
     repeat: int
     metric: str
@@ -23,21 +26,23 @@ class QueuedItem(ResultModel):
     source: str | None
 
 
-class Progress(ResultModel):
+class QueueProgress(ResultModel):
+    """The size of a run's queue, and how much of it is labelled."""
+
     run: str
     answers: int
-    random: int  # items, as are the next three
+    random: int  # a count of items, like the next three
     disputed: int  # and not in the random sample
     rechecks: int
-    shared: int
-    wanted: int  # labels
+    shared: int  # labelled by several reviewers
+    wanted: int  # a count of labels, like `given`
     given: int
     to_adjudicate: int
 
 
-class Queue(Progress):
+class Queue(QueueProgress):
     added: int = 0
-    items: list[QueuedItem]
+    items: list[QueueItemInfo]
 
 
 class ReviewExported(ResultModel):
@@ -46,27 +51,27 @@ class ReviewExported(ResultModel):
 
 
 class RunInReview(ResultModel):
-    """It has no name and no target, since reviewers see it."""
+    """A run as reviewers see it. Its name and target are left out to keep labelling blind."""
 
     id: str
     suite: str
     created_at: UtcTime
-    metrics: dict[str, bool]  # whether a queue is drawn on it by default
-    progress: Progress
+    metrics: dict[str, bool]  # whether a new queue includes the metric by default
+    progress: QueueProgress
 
 
 class LabelsImported(ResultModel):
     run: str
     added: int
-    changed: int  # of those added: they take the place of the same person's earlier label
+    changed: int  # of those added, how many supersede the same person's earlier label
     unchanged: int
     blank: int  # rows that name an answer and give no verdict
-    random: int  # labels of this file on answers of the random sample
+    random: int  # a count of labels, like `given` of this file on answers of the random sample
     reviewers: list[str]
 
 
-class Measures(ResultModel):
-    """On their own scales, not from 0 to 100. A figure is None where it is undefined."""
+class AgreementMeasures(ResultModel):
+    """Inter-rater agreement. A measure is None where it is undefined."""
 
     cases: int = 0  # with an answer that two people labelled
     agreement: float | None = None
@@ -75,20 +80,20 @@ class Measures(ResultModel):
     intervals: dict[str, tuple[float, float]] = {}  # noqa: RUF012
 
 
-class PairAgreement(Measures):
+class PairAgreement(AgreementMeasures):
     reviewers: tuple[str, str]
 
 
 class Disagreement(ResultModel):
     case_id: str
     repeat: int
-    source: str | None  # the earlier run, if the answer is one of its
+    source: str | None  # the earlier run, if this is a recheck of one of its answers
     labels: dict[str, bool]
     adjudicated: bool | None  # the verdict, once there is one
 
 
-class Drift(ResultModel):
-    """Old answers that were labelled again. Shares that pass, and their change, are from 0 to 100."""
+class LabelDrift(ResultModel):
+    """How the verdicts on old answers changed when they were labelled again. Pass rates are from 0 to 100."""
 
     answers: int
     stricter: int  # passed then and fail now
@@ -102,13 +107,13 @@ class Drift(ResultModel):
     significant: bool
 
 
-class MetricAgreement(Measures):
+class MetricAgreement(AgreementMeasures):
     labelled: int  # answers
     too_low: bool
     advice: str | None
     pairs: list[PairAgreement]
     disagreements: list[Disagreement]
-    drift: Drift | None
+    drift: LabelDrift | None
 
 
 class ReviewAgreement(ResultModel):
@@ -117,7 +122,7 @@ class ReviewAgreement(ResultModel):
 
 
 class Confusion(ResultModel):
-    """In answers."""
+    """A confusion matrix of the judge's verdicts and the human labels, counted in answers."""
 
     both_pass: int = 0
     both_fail: int = 0
@@ -125,8 +130,8 @@ class Confusion(ResultModel):
     too_harsh: int = 0
 
 
-class Match(ResultModel):
-    """A judge's verdicts against settled labels. None means undefined."""
+class JudgeAccuracy(ResultModel):
+    """How well a judge's verdicts match the human consensus. A measure is None where it is undefined."""
 
     labelled: int = 0
     accuracy: float | None = None
@@ -139,7 +144,7 @@ class Match(ResultModel):
 
 
 class LengthBand(ResultModel):
-    shortest: int  # characters; for `pairwise`, the answer's less the other's
+    shortest: int  # characters; for `pairwise`, the difference from the other answer's length
     longest: int
     labelled: int
     judge_passes: float
@@ -147,25 +152,25 @@ class LengthBand(ResultModel):
 
 
 class LengthBias(ResultModel):
-    """Whether the judge is kinder to long answers than people are."""
+    """Whether the judge passes long answers more readily than people do."""
 
     bands: list[LengthBand]  # shortest first
     correlation: float | None  # of the rank of length with the judge's verdict, among answers of the same label
     p: float | None
-    favours: Literal["long", "short"] | None  # only where that is too clear to be noise
+    favours: Literal["long", "short"] | None  # only if the bias is statistically significant
 
 
 class PositionBias(ResultModel):
-    """Of `pairwise`. Each of a panel's judges counts for itself."""
+    """Whether a `pairwise` judge favours the answer shown first or second. Each judge of a panel counts separately."""
 
-    pairs: int  # asked in both orders
+    pairs: int  # judged in both orders
     same_winner: int
     choices: int  # verdicts that named a winner
     picked_first: int
-    p: float  # of so many more pairs where the first shown won both times than where the second did, or the reverse
+    p: float  # of a sign test: pairs where the first answer shown won both times, against those where the second did
     favours: Literal["first", "second"] | None
-    as_given: Match  # with the run's answer shown first
-    swapped: Match
+    as_given: JudgeAccuracy  # with the run's answer shown first
+    swapped: JudgeAccuracy
     correct_both: int
 
 
@@ -177,7 +182,9 @@ class ConfidenceBand(ResultModel):
     accuracy: float
 
 
-class Confidence(ResultModel):
+class Calibration(ResultModel):
+    """How well the judge's stated confidence predicts whether its verdict is right."""
+
     bands: list[ConfidenceBand]
     stated: float
     accuracy: float
@@ -185,8 +192,8 @@ class Confidence(ResultModel):
     informative: bool | None  # None if too few verdicts are wrong, or right, to tell
 
 
-class Miss(ResultModel):
-    """An answer on which the judge and people differ."""
+class Misjudgement(ResultModel):
+    """An answer on which the judge and the human consensus differ."""
 
     case_id: str
     dataset: int
@@ -198,8 +205,8 @@ class Miss(ResultModel):
     random: bool
 
 
-class Version(Match):
-    """One judge and rubric, on all the suite's labelled answers that it has judged."""
+class JudgeVersion(JudgeAccuracy):
+    """The accuracy of one judge and rubric, on all of the suite's labelled answers that it has judged."""
 
     signature: str
     judges: list[str]
@@ -210,13 +217,13 @@ class Version(Match):
     current: bool = False
 
 
-class MetricAudit(Match):
-    """Its own figures count each labelled answer once, however it was chosen."""
+class MetricValidation(JudgeAccuracy):
+    """One metric's judge, checked against human labels. The inherited fields count each labelled answer once."""
 
     basis: Literal["none", "random", "picked", "mixed"]
-    random: Match  # weighted, so that it stands for the whole run
-    picked: Match  # disputed or chosen answers, on which a judge does worse than on the rest
-    examples: int  # labelled answers left out, as the rubric shows them to the judge
+    random: JudgeAccuracy  # weighted, so that it represents the whole run
+    picked: JudgeAccuracy  # disputed or chosen answers, on which a judge does worse than on the rest
+    examples: int  # labelled answers left out because the rubric shows them to the judge
     unjudged: int  # labelled answers on which the judge gave no verdict
     unsettled: int  # answers of the random sample that wait for adjudication
     raw: Figure  # the share of answers that the judge passes
@@ -226,47 +233,51 @@ class MetricAudit(Match):
     lack: Sentence | None  # why there is no corrected score
     length: LengthBias | None
     position: PositionBias | None
-    confidence: Confidence | None
-    misses: list[Miss]
-    history: list[Version]  # oldest first
+    confidence: Calibration | None
+    misses: list[Misjudgement]
+    history: list[JudgeVersion]  # oldest first
 
 
-class Audit(ResultModel):
+class JudgeValidation(ResultModel):
+    """The result of `gaugeline judge audit`."""
+
     run: str
     name: str | None
     suite: str
-    metrics: dict[str, MetricAudit]  # those that are judged, or labelled
+    metrics: dict[str, MetricValidation]  # those that are judged, or labelled
 
 
-class Beside(ResultModel):
-    """On the gold answers that both have judged, and that neither rubric holds as an example."""
+class JudgeComparison(ResultModel):
+    """Two judges on the gold answers that both have judged, and that neither rubric has as an example."""
 
-    in_use: Version
-    tried: Match
+    in_use: JudgeVersion
+    tried: JudgeAccuracy
     fixed: list[str]  # case ids: wrong with the judge in use, and right with the tried one
     broken: list[str]
     p: float
 
 
-class MetricTrial(Match):
-    """The tried judge, on the whole gold set."""
+class MetricTrial(JudgeAccuracy):
+    """The accuracy of the candidate judge on the whole gold set."""
 
     gold: int
-    examples: int  # left out
+    examples: int  # left out because the rubric shows them to the judge
     unjudged: int
     unchanged: bool  # it is the judge and rubric in use
-    beside: Beside | None
+    beside: JudgeComparison | None
 
 
-class Trial(ResultModel):
+class JudgeTrialResult(ResultModel):
+    """The result of `gaugeline judge try`."""
+
     suite: str  # whose labels were used
     forecast: dict[str, TargetForecast]  # by judge
     metrics: dict[str, MetricTrial]  # empty if only the forecast was asked for
     judge_usage: Usage
 
 
-class Taught(ResultModel):
+class ExamplesAdded(ResultModel):
     rubric: str  # the file
     added: list[str]  # case ids
     left: int  # answers that the judge got wrong, and that could be added too
-    unfit: list[str]  # case ids: too long, or resting on turns, images or tool calls, which an example cannot hold
+    unfit: list[str]  # case ids: too long, or with turns, images or tool calls, which an example cannot contain

@@ -1,4 +1,7 @@
-"""The pages of `review`."""
+"""The pages for queues, labelling, adjudication and judge validation.
+
+Labelling is blind: only the validation page may name a run or show a scorer's verdict.
+"""
 
 from typing import Annotated, Literal
 from urllib.parse import quote, unquote
@@ -14,7 +17,6 @@ from gaugeline.core.permissions import Permission
 from gaugeline.db.blobs import BlobQueries
 from gaugeline.reports.examples import Pictures
 from gaugeline.review import service
-from gaugeline.review.service import audit_judge, kept_audit
 from gaugeline.review.subjects import MAX_COMMENT, reviewer_name
 from gaugeline.ui.errors import problems_of
 from gaugeline.ui.parameters import FormText
@@ -27,7 +29,7 @@ NAVIGATION = [NavigationItem("Labelling", "/review", 30, permission=Permission.L
 Mode = Literal["label", "adjudicate"]
 
 
-class Given(BaseModel):
+class LabelForm(BaseModel):
     reviewer: str  # as the page showed it, since another tab may have changed the cookie
     item: str
     verdict: Literal["pass", "fail", "skip"]
@@ -76,7 +78,7 @@ def name_reviewer(reviewer: FormText, back: FormText) -> Response:
 
 
 @router.get("/review/{run}/{mode}")
-def turn(
+def assignment(
     request: Request, workspace: WorkspaceDep, run: str, mode: Mode, skipped: bool = False, rename: bool = False
 ) -> Response:
     found = service.show_queue(run, workspace=workspace)
@@ -86,10 +88,10 @@ def turn(
         return render(request, "review/name.html", status=200, **shared)
     return render(
         request,
-        "review/turn.html",
+        "review/assignment.html",
         status=200,
-        turn=service.next_turn(
-            run, reviewer, adjudicating=mode == "adjudicate", skipped_too=skipped, workspace=workspace
+        assignment=service.next_assignment(
+            run, reviewer, adjudicating=mode == "adjudicate", include_skipped=skipped, workspace=workspace
         ),
         as_json=dumps,
         pictures=Pictures(BlobQueries.of(workspace.store).get),
@@ -99,16 +101,16 @@ def turn(
 
 
 @router.post("/review/{run}/{mode}")
-def give(
-    workspace: WorkspaceDep, run: str, mode: Mode, given: Annotated[Given, Form()], skipped: bool = False
+def submit(
+    workspace: WorkspaceDep, run: str, mode: Mode, form: Annotated[LabelForm, Form()], skipped: bool = False
 ) -> Response:
-    service.give_label(
+    service.submit_label(
         run,
-        given.reviewer,
-        given.item,
-        None if given.verdict == "skip" else given.verdict == "pass",
-        reason=given.reason if given.verdict == "fail" else "",
-        comment=given.comment.replace("\r\n", "\n"),
+        form.reviewer,
+        form.item,
+        None if form.verdict == "skip" else form.verdict == "pass",
+        reason=form.reason if form.verdict == "fail" else "",
+        comment=form.comment.replace("\r\n", "\n"),
         adjudicating=mode == "adjudicate",
         workspace=workspace,
     )
@@ -135,6 +137,6 @@ def _queue_page(request: Request, workspace: Workspace, run: str, **outcome: obj
 
 
 @router.get("/runs/{run}/audit")
-def audit_page(request: Request, workspace: WorkspaceDep, run: str) -> Response:
-    found = kept_audit(run, workspace=workspace) or audit_judge(run, workspace=workspace)
-    return render(request, "review/audit/audit.html", audit=found)
+def judge_validation(request: Request, workspace: WorkspaceDep, run: str) -> Response:
+    found = service.cached_judge_validation(run, workspace=workspace) or service.audit_judge(run, workspace=workspace)
+    return render(request, "review/validation/page.html", audit=found)

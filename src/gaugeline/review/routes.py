@@ -1,4 +1,4 @@
-"""The HTTP API of `review`."""
+"""The HTTP API for labelling queues, labels, agreement and judge validation."""
 
 from typing import Annotated, Literal
 
@@ -7,24 +7,25 @@ from fastapi.responses import FileResponse
 from pydantic import Field
 
 from gaugeline.auth.authentication import WorkspaceDep
+from gaugeline.core.parameters import body_options
 from gaugeline.review import service
-from gaugeline.review.models import Audit, LabelsImported, Queue, ReviewAgreement
-from gaugeline.review.sampling import Sizes
+from gaugeline.review.models import JudgeValidation, LabelsImported, Queue, ReviewAgreement
+from gaugeline.review.options import QueueOptions
 from gaugeline.ui.parameters import JsonBody
 from gaugeline.ui.transfers import download, saved_upload, takes_upload
 
 router = APIRouter()
 
 
-class Drawing(Sizes, JsonBody):
+@body_options(QueueOptions)
+class QueueRequest(JsonBody):
     metrics: list[str] = Field(default_factory=list)
-    against: str | None = None
 
 
 @router.post("/reviews/{run:path}/queue", tags=["review"])
-def draw_queue(workspace: WorkspaceDep, run: str, drawing: Drawing) -> Queue:
-    """Fills the run's queue up to these sizes."""
-    return service.queue_review(run, **drawing.model_dump(), workspace=workspace)
+def draw_queue(workspace: WorkspaceDep, run: str, body: QueueRequest) -> Queue:
+    """Fill the run's labelling queue up to these sizes."""
+    return service.queue_review(run, **body.model_dump(), workspace=workspace)
 
 
 @router.get("/reviews/{run:path}/workbook", response_class=FileResponse, tags=["review"])
@@ -35,7 +36,7 @@ def export_workbook(
     shared: bool = False,
     language: Literal["en", "zh"] | None = None,
 ) -> FileResponse:
-    """The items that still want a label."""
+    """Download the items that still need a label, as a workbook."""
     return download(
         f"review-{service.show_queue(run, workspace=workspace).id}.xlsx",
         lambda path: service.export_review(run, path, by=by, shared=shared, language=language, workspace=workspace),
@@ -51,17 +52,18 @@ def import_labels(
     by: Annotated[str | None, Form()] = None,
     random_sample: Annotated[bool, Form()] = False,
 ) -> LabelsImported:
-    """All of the file's labels, or none."""
+    """Import a file of labels. If any row is invalid, nothing is imported."""
     with saved_upload(file) as path:
         return service.import_labels(run, path, by=by, random_sample=random_sample, workspace=workspace)
 
 
 @router.get("/reviews/{run:path}/agreement", tags=["review"])
 def agreement(workspace: WorkspaceDep, run: str) -> ReviewAgreement:
+    """Measure how far the run's reviewers agree."""
     return service.review_agreement(run, workspace=workspace)
 
 
 @router.get("/judges/audit", tags=["judges"])
-def audit_judge(workspace: WorkspaceDep, run: str) -> Audit:
-    """As `gaugeline judge audit` gives it."""
+def audit_judge(workspace: WorkspaceDep, run: str) -> JudgeValidation:
+    """Validate the run's judges against human labels, as `gaugeline judge audit` does."""
     return service.audit_judge(run, workspace=workspace)

@@ -1,4 +1,4 @@
-"""The verbs for the built-in rubrics."""
+"""Lists and copies the built-in rubrics. This is apart from `service` so that it loads no statistics."""
 
 from pathlib import Path
 
@@ -29,7 +29,8 @@ class CopiedRubric(BaseModel):
 
 
 def list_rubrics(*, language: Language = "en") -> Rubrics:
-    _check(language)
+    """List the built-in rubrics, with their text in `language`: "en" or "zh"."""
+    _check_language(language)
     metrics, rubrics = built_in_metrics(), []
     for name in built_in_names():
         rubric = built_in_rubric(name, language)
@@ -41,8 +42,11 @@ def list_rubrics(*, language: Language = "en") -> Rubrics:
 
 
 def copy_rubric(name: str, *, out: str | Path, language: Language = "en") -> CopiedRubric:
-    """Never replaces a file, which may hold an edited rubric."""
-    _check(language)
+    """Write the built-in rubric `name`, in `language`, to the new file `out`.
+
+    An existing file is never replaced, since it may hold an edited rubric.
+    """
+    _check_language(language)
     text, path = built_in_path(name, language).read_bytes(), expand_user(out)
     if path.exists():
         raise InputError("this already exists", where=Location(path), hint="Name a new file with --out.")
@@ -54,6 +58,6 @@ def copy_rubric(name: str, *, out: str | Path, language: Language = "en") -> Cop
     return CopiedRubric(name=name, language=language, path=str(path))
 
 
-def _check(language: str) -> None:
+def _check_language(language: str) -> None:
     if language not in LANGUAGES:
         raise InputError(f"there are no rubrics in {language!r}", hint=f"Choose from: {', '.join(LANGUAGES)}.")

@@ -1,4 +1,4 @@
-"""The service functions of `review`."""
+"""The service functions for labelling answers and for validating judges."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -6,35 +6,36 @@ from itertools import islice
 from pathlib import Path
 from typing import Literal
 
-from pydantic import ValidationError
-
 from gaugeline.auth.workspace import Workspace, authorize
 from gaugeline.core.errors import InputError, Location, Problems, suggest
 from gaugeline.core.files import expand_user
 from gaugeline.core.options import as_list
+from gaugeline.core.parameters import keyword_options
 from gaugeline.core.permissions import Permission
 from gaugeline.core.plugins import forget_functions
 from gaugeline.core.run import Run
 from gaugeline.core.suite_file import load_suite_leniently
 from gaugeline.db.store import Store
 from gaugeline.lib.tables.writing import atomic_write, check_suffix
-from gaugeline.review.agreement import agreement_of
+from gaugeline.review.agreement import compute_agreement
 from gaugeline.review.few_shot import add_examples
 from gaugeline.review.judge_trial import JudgeTrial
 from gaugeline.review.label_import import import_file
-from gaugeline.review.labelling_queue import Desk, Turn
+from gaugeline.review.labelling_queue import Assignment, LabellingQueue
 from gaugeline.review.models import (
-    Audit,
+    ExamplesAdded,
+    JudgeTrialResult,
+    JudgeValidation,
     LabelsImported,
-    Progress,
     Queue,
+    QueueProgress,
     ReviewAgreement,
     ReviewExported,
     RunInReview,
-    Taught,
-    Trial,
 )
-from gaugeline.review.sampling import Sizes, draw
+from gaugeline.review.options import QueueOptions
+from gaugeline.review.queries import QueueQueries
+from gaugeline.review.sampling import fill_queue
 from gaugeline.review.subjects import find_metric, reviewer_name
 from gaugeline.review.validation import cached_validation, validate_judges
 from gaugeline.runs.archive.importing import find_or_import_run
@@ -49,35 +50,30 @@ from gaugeline.ui.translation import detect_language
 RECENT_RUNS = 20
 
 
+@keyword_options
 def queue_review(
     run: RunRef,
     *,
     metrics: Sequence[str] = (),
-    per_task: int = 100,
-    random: float = 0.5,
-    double: float = 0.1,
-    reviewers: int = 2,
-    recheck: float = 0.1,
+    options: QueueOptions,
     against: RunRef | None = None,
     workspace: Workspace | None = None,
 ) -> Queue:
-    """Fills the run's queue up to `per_task` answers a task. By default on its judged metrics, or else on all."""
-    try:
-        sizes = Sizes(per_task=per_task, random=random, double=double, reviewers=reviewers, recheck=recheck)
-    except ValidationError as error:
-        fault = error.errors()[0]
-        raise InputError(f"--{str(fault['loc'][0]).replace('_', '-')}{fault['msg'].removeprefix('Input')}") from None
+    """Fill a run's labelling queue with a random sample of its answers, and with disputed ones.
+
+    Parameters
+    ----------
+    run
+        The run whose answers to label.
+    metrics
+        The metrics to label. By default the judged ones, or else all.
+    """
     with authorize(workspace, Permission.EDIT, "review.queue", run) as workspace:
         store, found = workspace.store, find_or_import_run(workspace.store, run)
         names = list(dict.fromkeys(find_metric(found, name) for name in metrics)) or found.judged or [*found.signatures]
-        added = draw(
-            store,
-            found,
-            names,
-            sizes,
-            find_or_import_run(store, against) if against else RunQueries.of(store).get(found.against),
-        )
-        queue = Desk(store, found).queue()
+        baseline = find_or_import_run(store, against) if against else RunQueries.of(store).get(found.against)
+        added = fill_queue(store, found, names, options, baseline)
+        queue = LabellingQueue(store, found).summary()
         if not queue.items:
             raise InputError(f"run {found.label} has no answer to review")
         return queue.model_copy(update={"added": added})
@@ -91,9 +87,14 @@ def import_labels(
     random_sample: bool | None = None,
     workspace: Workspace | None = None,
 ) -> LabelsImported:
-    """`by` is the annotator of rows that name none.
+    """Import a table of labels on the answers of `run`. If any row is invalid, nothing is imported.
 
-    `random_sample=True` vouches that the answers were drawn at random, and False takes that back.
+    Parameters
+    ----------
+    by
+        The annotator of rows that name none.
+    random_sample
+        True declares that the answers were sampled at random. False withdraws that declaration.
     """
     with authorize(workspace, Permission.EDIT, "review.import", run, Path(file).name) as workspace:
         found = find_or_import_run(workspace.store, run)
@@ -111,52 +112,78 @@ def export_review(
     language: Literal["en", "zh"] | None = None,
     workspace: Workspace | None = None,
 ) -> ReviewExported:
-    """Writes a workbook of the items that still want a label: with `by`, a label from that person."""
+    """Write a workbook of the items in the queue of `run` that still need a label.
+
+    Parameters
+    ----------
+    out
+        A new .xlsx file. By default review-ID.xlsx.
+    by
+        Who will fill it in. Items that they have labelled are left out.
+    shared
+        Include only the items that go to several reviewers.
+    language
+        The language of the headings and lists. By default that of the cases.
+    """
     from gaugeline.review.workbook import write_workbook
 
     with authorize(workspace, Permission.READ, "review.export", run) as workspace:
         found = find_or_import_run(workspace.store, run)
-        path, desk = expand_user(out or f"review-{found.id}.xlsx"), Desk(workspace.store, found)
+        path, queue = expand_user(out or f"review-{found.id}.xlsx"), LabellingQueue(workspace.store, found)
         check_suffix(path, (".xlsx",))
         if not LabelQueries.of(workspace.store).queue(found):
             raise InputError(f"run {found.label} has no queue", hint=f"Draw one: gaugeline review queue {found.id}")
-        if not (items := [item for item in desk.open_items(by) if item.reviewers > 1 or not shared]):
+        if not (items := [item for item in queue.open_items(by) if item.reviewers > 1 or not shared]):
             raise InputError("nothing in the queue is left to label")
-        spoken = language or detect_language(each.case.input for each in desk.subjects.each(islice(items, 50)))
-        with atomic_write(path) as draft:
+        sheet_language = language or detect_language(
+            each.case.input for each in queue.subjects.load_many(islice(items, 50))
+        )
+        with atomic_write(path) as temporary:
             if path.exists():
                 raise InputError("it exists, and may hold labels", where=Location(path), hint="Name another file.")
-            write_workbook(draft, found, desk.subjects.each(items), reviewer_name(by) if by else "", spoken)
+            write_workbook(
+                temporary, found, queue.subjects.load_many(items), reviewer_name(by) if by else "", sheet_language
+            )
     return ReviewExported(file=str(path), rows=len(items))
 
 
 def review_agreement(run: RunRef, *, workspace: Workspace | None = None) -> ReviewAgreement:
+    """Measure how far the reviewers of `run` agree, and whether their standard has drifted."""
     with authorize(workspace, Permission.READ) as workspace:
-        return agreement_of(workspace.store, find_or_import_run(workspace.store, run))
+        return compute_agreement(workspace.store, find_or_import_run(workspace.store, run))
 
 
 def show_queue(run: RunRef, *, workspace: Workspace | None = None) -> RunInReview:
-    with authorize(workspace, _to_look(workspace)) as place:
+    """Return the progress of a run's queue."""
+    with authorize(workspace, _view_permission(workspace)) as place:
         return _in_review(place.store, find_or_import_run(place.store, run))
 
 
 def list_queues(*, workspace: Workspace | None = None) -> list[RunInReview]:
-    """The newest runs that have a queue, and then, for those who may draw one, the newest that have none."""
-    with authorize(workspace, _to_look(workspace)) as place:
+    """List the newest runs that have a queue. Those who may create a queue also get the other recent runs."""
+    with authorize(workspace, _view_permission(workspace)) as place:
         store = place.store
-        queued = filter(None, map(RunQueries.of(store).get, LabelQueries.of(store).queued_runs(RECENT_RUNS)))
+        queued = filter(None, map(RunQueries.of(store).get, QueueQueries.of(store).queued_runs(RECENT_RUNS)))
         newest = RunQueries.of(store).newest(RECENT_RUNS) if Permission.EDIT in place.permissions else []
         return [_in_review(store, run) for run in {run.id: run for run in (*queued, *newest)}.values()]
 
 
-def next_turn(
-    run: RunRef, by: str, *, adjudicating: bool = False, skipped_too: bool = False, workspace: Workspace | None = None
-) -> Turn:
+def next_assignment(
+    run: RunRef,
+    by: str,
+    *,
+    adjudicating: bool = False,
+    include_skipped: bool = False,
+    workspace: Workspace | None = None,
+) -> Assignment:
+    """Claim the next item for the reviewer `by`."""
     with authorize(workspace, Permission.EDIT if adjudicating else Permission.LABEL) as workspace:
-        return _desk(workspace, run).turn(workspace.acting_as(by), adjudicating=adjudicating, skipped_too=skipped_too)
+        return _open_queue(workspace, run).assign(
+            workspace.acting_as(by), adjudicating=adjudicating, include_skipped=include_skipped
+        )
 
 
-def give_label(
+def submit_label(
     run: RunRef,
     by: str,
     item: str,
@@ -167,27 +194,28 @@ def give_label(
     adjudicating: bool = False,
     workspace: Workspace | None = None,
 ) -> None:
-    """With `passed` None the item is skipped, and is free for others."""
+    """Store the label of the reviewer `by`. With `passed` None, skip the item and release it to others."""
     with authorize(workspace, Permission.EDIT if adjudicating else Permission.LABEL, "label.give", item) as workspace:
         if passed is None:
-            _desk(workspace, run).skip(workspace.acting_as(by), item, adjudicating=adjudicating)
+            _open_queue(workspace, run).skip(workspace.acting_as(by), item, adjudicating=adjudicating)
         else:
-            _desk(workspace, run).give(
+            _open_queue(workspace, run).submit(
                 workspace.acting_as(by), item, passed, reason, comment, adjudicating=adjudicating
             )
 
 
 def undo_label(run: RunRef, by: str, label: str, *, workspace: Workspace | None = None) -> None:
+    """Withdraw a label that the reviewer `by` gave."""
     with authorize(workspace, Permission.LABEL, "label.undo", label) as workspace:
-        _desk(workspace, run).undo(workspace.acting_as(by), label)
+        _open_queue(workspace, run).undo(workspace.acting_as(by), label)
 
 
-def _desk(workspace: Workspace, run: RunRef) -> Desk:
-    return Desk(workspace.store, find_or_import_run(workspace.store, run))
+def _open_queue(workspace: Workspace, run: RunRef) -> LabellingQueue:
+    return LabellingQueue(workspace.store, find_or_import_run(workspace.store, run))
 
 
 def _in_review(store: Store, run: Run) -> RunInReview:
-    progress = Progress(**Desk(store, run).queue().model_dump(include=set(Progress.model_fields)))
+    progress = QueueProgress(**LabellingQueue(store, run).summary().model_dump(include=set(QueueProgress.model_fields)))
     return RunInReview(
         id=run.id,
         suite=run.suite.name,
@@ -197,19 +225,19 @@ def _in_review(store: Store, run: Run) -> RunInReview:
     )
 
 
-def _to_look(workspace: Workspace | None) -> Permission:
-    """A queue's progress is open both to those who label and to those who read."""
+def _view_permission(workspace: Workspace | None) -> Permission:
+    """Return the permission to check: both labellers and readers may see a queue's progress."""
     return Permission.LABEL if workspace and Permission.LABEL in workspace.permissions else Permission.READ
 
 
-def audit_judge(run: RunRef, *, workspace: Workspace | None = None) -> Audit:
-    """Holds each judged or labelled metric against the settled labels, and corrects its score. It makes no call."""
+def audit_judge(run: RunRef, *, workspace: Workspace | None = None) -> JudgeValidation:
+    """Validate the judges of `run` against human labels, and correct their scores. No model is called."""
     with authorize(workspace, Permission.READ, "judge.read") as workspace:
         return validate_judges(workspace.store, find_or_import_run(workspace.store, run))
 
 
-def kept_audit(run: RunRef, *, workspace: Workspace | None = None) -> Audit | None:
-    """For a page: worked out again only after a change. None, and at once, if nobody has labelled the run's suite."""
+def cached_judge_validation(run: RunRef, *, workspace: Workspace | None = None) -> JudgeValidation | None:
+    """Return a cached `audit_judge` for a page, or None if no run of the suite has labels."""
     with authorize(workspace, Permission.READ) as workspace:
         found = find_or_import_run(workspace.store, run)
         return (
@@ -229,8 +257,20 @@ def try_judge(
     max_tokens: int | None = None,
     watcher: Watcher | None = None,
     workspace: Workspace | None = None,
-) -> Trial:
-    """Scores the gold set with the suite's judges and rubrics. With `estimate` it only says what that would cost."""
+) -> JudgeTrialResult:
+    """Score all labelled answers with the judges and rubrics of `suite`, and compare them with those in use.
+
+    Parameters
+    ----------
+    metrics
+        Only these metrics. By default every judged metric that has labels.
+    against
+        A run whose judge to compare with, and whose suite's labels to use.
+    estimate
+        Only estimate the cost.
+    max_cost, max_tokens
+        Stop once the calls have used this much.
+    """
     problems = Problems()
     with authorize(workspace, Permission.SERVER, "judge.try", suite) as workspace:
         store = workspace.store
@@ -262,8 +302,16 @@ def add_judge_examples(
     cases: str | Sequence[str] = (),
     limit: int = 5,
     workspace: Workspace | None = None,
-) -> Taught:
-    """Writes answers that the judge got wrong into the rubric file: those of `cases`, or else up to `limit`."""
+) -> ExamplesAdded:
+    """Add answers of `run` that the judge of `metric` got wrong to the file `rubric`, as few-shot examples.
+
+    Parameters
+    ----------
+    cases
+        The ids of the cases to add. By default the most useful ones.
+    limit
+        How many to add at most, if `cases` is empty.
+    """
     if limit < 1:
         raise InputError("--limit must be at least 1")
     with authorize(workspace, Permission.SERVER, "judge.export") as workspace:

@@ -1,4 +1,7 @@
-"""What people go by: the rubric that a run's judge had, and the reasons for a failure."""
+"""What a reviewer is shown: an answer, its evidence and the labelling guideline.
+
+Labelling is blind, so nothing here reveals which target gave the answer or how a scorer scored it.
+"""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -11,7 +14,7 @@ from gaugeline.core.answer import Answer
 from gaugeline.core.case import FIELDS, Case, Document
 from gaugeline.core.errors import InputError, suggest
 from gaugeline.core.jsonio import Json, digest, storable
-from gaugeline.core.label import Label, LabelSubject, answer_digest
+from gaugeline.core.label import ItemRef, Label, answer_digest
 from gaugeline.core.run import Run
 from gaugeline.db.blobs import BlobQueries
 from gaugeline.db.store import Store
@@ -34,7 +37,9 @@ OTHER = "other"
 
 
 @dataclass(frozen=True)
-class Guide:
+class Guideline:
+    """What a reviewer labels one answer by: the rubric, and the reasons that a failure can be given."""
+
     rubric: Rubric | None
     version: str
     reasons: dict[str, str]  # codes with their meanings; the last is `other`
@@ -44,28 +49,33 @@ class Guide:
     def shows_reference(self) -> bool:
         return self.rubric is None or self.rubric.shows_reference
 
-    def code_of(self, text: str) -> str | None:
-        """From a code, its meaning, or both as a drop-down list shows them."""
-        spellings = ((code, each) for code, says in self.reasons.items() for each in (code, says, f"{code}: {says}"))
-        return next((code for code, each in spellings if each and normalize_label(each) == normalize_label(text)), None)
+    def reason_code(self, text: str) -> str | None:
+        """Find a reason code from the code, its meaning, or both as a drop-down list shows them."""
+        accepted = (
+            (code, each) for code, meaning in self.reasons.items() for each in (code, meaning, f"{code}: {meaning}")
+        )
+        return next((code for code, each in accepted if each and normalize_label(each) == normalize_label(text)), None)
 
 
-class Instructions:
+class Guidelines:
+    """Builds guidelines from the rubrics that a run's judges used."""
+
     def __init__(self, store: Store, run: Run) -> None:
         self._store = store
         self._run = run
         self._rubrics: dict[str, dict[Language, Rubric]] = {}
 
     def rubrics(self, metric: str) -> dict[Language, Rubric]:
-        """By the language of a case, and as they were when the run began. Empty if the metric has none."""
+        """Return the metric's rubric for each case language, as it was when the run began. There may be none."""
         if metric not in self._rubrics:
             self._rubrics[metric] = self._read(metric)
         return self._rubrics[metric]
 
     def versions(self, metric: str) -> set[str]:
+        """Return the rubric versions that labels on this run's metric carry."""
         return {rubric.digest for rubric in self.rubrics(metric).values()} or {self._run.signatures[metric]}
 
-    def guide(self, metric: str, case: Case) -> Guide:
+    def guideline(self, metric: str, case: Case) -> Guideline:
         rubrics = self.rubrics(metric)
         rubric = rubrics[language_of(case.input or " ".join(case.references))] if rubrics else None
         task = self._run.suite.task_tree.get(case.task or "")
@@ -73,7 +83,7 @@ class Instructions:
         for code in (*(task.failure_modes if task else ()), OTHER):
             reasons.setdefault(code, "")
         version = rubric.digest if rubric else self._run.signatures[metric]
-        return Guide(rubric, version, reasons, self._run.suite.metrics[metric].scorer == "pairwise")
+        return Guideline(rubric, version, reasons, self._run.suite.metrics[metric].scorer == "pairwise")
 
     def _read(self, metric: str) -> dict[Language, Rubric]:
         spec = self._run.suite.metrics[metric]
@@ -89,25 +99,27 @@ class Instructions:
 
 
 def find_metric(run: Run, name: str) -> str:
-    alike = (
+    """Return the run's metric of this name, ignoring case and spacing if there is no exact match."""
+    matches = (
         [name] if name in run.signatures else [m for m in run.signatures if normalize_label(m) == normalize_label(name)]
     )
-    if len(alike) != 1:
+    if len(matches) != 1:
         raise InputError(f"the run has no metric {name!r}", hint=suggest(name, run.signatures))
-    return alike[0]
+    return matches[0]
 
 
 MAX_NAME = 100
 MAX_COMMENT = 10_000
-PAGE = 200
+PAGE_SIZE = 200
 
 
-def token(run: Run, about: LabelSubject) -> str:
-    """Names an item in pages and workbooks. It fits one run only, and no spreadsheet takes it for a number."""
-    return f"i{digest([run.id, about.key])[:12]}"
+def item_token(run: Run, ref: ItemRef) -> str:
+    """Return an item's id for pages and workbooks. It fits only this run, and never looks like a number."""
+    return f"i{digest([run.id, ref.key])[:12]}"
 
 
 def reviewer_name(text: str) -> str:
+    """Validate a reviewer's name and collapse its white space."""
     name = " ".join(text.split())
     if not name or not name.isprintable() or len(name) > MAX_NAME:
         raise InputError(f"a reviewer's name must be printable text of 1 to {MAX_NAME} characters")
@@ -116,14 +128,16 @@ def reviewer_name(text: str) -> str:
 
 @dataclass
 class Subject:
-    about: LabelSubject
+    """An answer to label, with everything that the reviewer sees."""
+
+    ref: ItemRef
     case: Case
     answer: Answer
-    guide: Guide
+    guideline: Guideline
     digest: str
     columns: Json  # the case's other columns that the target was given
-    rival: str | None  # for a pairwise metric, the answer to compare with
-    turn: int | str  # of a conversation, the one to judge
+    other_answer: str | None  # for a pairwise metric, the answer to compare with
+    turn: int | str  # which turn of a conversation to judge
 
     @cached_property
     def documents(self) -> list[Document]:
@@ -131,60 +145,60 @@ class Subject:
 
     @property
     def references(self) -> list[str]:
-        return self.case.references if self.guide.shows_reference and self.rival is None else []
+        return self.case.references if self.guideline.shows_reference and self.other_answer is None else []
 
     def label(self, author: str, passed: bool, reason: str = "", comment: str = "") -> Label:
-        """Only a failure has a reason code. Words that are none go into the comment."""
-        code = None if passed else self.guide.code_of(reason)
+        """Build a label. Only a failure has a reason code; a reason that is not a code goes into the comment."""
+        code = None if passed else self.guideline.reason_code(reason)
         words = storable("\n".join(filter(None, ("" if code else reason.strip(), comment.strip()))))
         if len(words) > MAX_COMMENT:
             raise InputError(f"a comment can have at most {MAX_COMMENT:,} characters")
         return Label(
-            **{name: getattr(self.about, name) for name in LabelSubject.model_fields},
+            **{name: getattr(self.ref, name) for name in ItemRef.model_fields},
             answer=self.digest,
             passed=passed,
             reason="" if passed else code or OTHER,
             comment=words,
             author=reviewer_name(author),
-            rubric=self.guide.version,
+            rubric=self.guideline.version,
         )
 
 
-class Subjects:
-    """An answer of an earlier run is shown with this run's rubric, like any other."""
+class SubjectLoader:
+    """Loads the subjects of a run's items. An earlier run's answer is shown with this run's rubric."""
 
     def __init__(self, store: Store, run: Run) -> None:
         self._store = store
-        self.instructions = Instructions(store, run)
+        self.guidelines = Guidelines(store, run)
         self._runs: dict[str | None, Run | None] = {None: run}
 
-    def at_hand(self, about: LabelSubject) -> bool:
-        """An imported queue may name an earlier run that did not come with it."""
-        return self._run(about.source) is not None
+    def is_available(self, ref: ItemRef) -> bool:
+        """Return whether the item's run is stored. An imported queue may refer to a run that did not come with it."""
+        return self._run(ref.source) is not None
 
-    def one(self, about: LabelSubject) -> Subject:
-        return next(self.each([about]))
+    def load(self, ref: ItemRef) -> Subject:
+        return next(self.load_many([ref]))
 
-    def each(self, wanted: Iterable[LabelSubject]) -> Iterator[Subject]:
-        for source, stretch in groupby(wanted, key=lambda about: about.source):
+    def load_many(self, wanted: Iterable[ItemRef]) -> Iterator[Subject]:
+        for source, group in groupby(wanted, key=lambda ref: ref.source):
             run = self._run(source)
             assert run
-            while page := list(islice(stretch, PAGE)):
-                slots = sorted({about.slot for about in page})
+            while page := list(islice(group, PAGE_SIZE)):
+                slots = sorted({ref.slot for ref in page})
                 records = {record.slot: record for record in ResultQueries.of(self._store).records(run, slots, {})}
-                for about in page:
-                    case, answer = records[about.slot].case, records[about.slot].answers[about.repeat]
-                    spec, guide = run.suite.metrics[about.metric], self.instructions.guide(about.metric, case)
+                for ref in page:
+                    case, answer = records[ref.slot].case, records[ref.slot].answers[ref.repeat]
+                    spec, guideline = run.suite.metrics[ref.metric], self.guidelines.guideline(ref.metric, case)
                     given = set(run.columns_asked).difference(FIELDS, run.recorded_columns)
                     against = spec.options.get("against", REFERENCE)
                     yield Subject(
-                        about=about,
+                        ref=ref,
                         case=case,
                         answer=answer,
-                        guide=guide,
-                        digest=answer_digest(run, case, answer, about.metric),
+                        guideline=guideline,
+                        digest=answer_digest(run, case, answer, ref.metric),
                         columns={name: value for name, value in case.items() if name in given},
-                        rival=self._rival(against, case, about.repeat) if guide.pairwise else None,
+                        other_answer=self._other_answer(against, case, ref.repeat) if guideline.pairwise else None,
                         turn=spec.turn,
                     )
 
@@ -193,7 +207,7 @@ class Subjects:
             self._runs[run_id] = RunQueries.of(self._store).get(run_id)
         return self._runs[run_id]
 
-    def _rival(self, against: str, case: Case, repeat: int) -> str:
+    def _other_answer(self, against: str, case: Case, repeat: int) -> str:
         if against == REFERENCE:
             return next(iter(case.references), "")
         if not (run := self._run(against)):

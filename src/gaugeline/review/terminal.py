@@ -1,4 +1,4 @@
-"""Audits and trials of a judge."""
+"""What the `review` and `judge` commands print."""
 
 from collections.abc import Iterator, Mapping
 
@@ -7,26 +7,90 @@ from rich.table import Table
 
 from gaugeline.core.errors import counted
 from gaugeline.lib.stats.estimates import ALPHA
-from gaugeline.review.models import Audit, Match, MetricAudit, MetricTrial, Taught, Trial, Version
+from gaugeline.review.models import (
+    AgreementMeasures,
+    ExamplesAdded,
+    JudgeAccuracy,
+    JudgeTrialResult,
+    JudgeValidation,
+    JudgeVersion,
+    MetricAgreement,
+    MetricTrial,
+    MetricValidation,
+    ReviewAgreement,
+)
 from gaugeline.runs.terminal import describe_forecast
-from gaugeline.ui.output import echo, new_console
+from gaugeline.ui.output import echo, new_console, show_table
 from gaugeline.ui.terminal import add_row, grid, plain, shell_argument, table
 from gaugeline.verdicts.models import Figure
 from gaugeline.verdicts.wording import first_few, p_value
 
+MAX_DISAGREEMENTS_SHOWN = 20
 
-def show_audit(audit: Audit) -> None:
-    if not audit.metrics:
+
+def show_agreement(result: ReviewAgreement) -> None:
+    rows = []
+    for name, metric in result.metrics.items():
+        rows.append((name, *_agreement_cells(metric)))
+        rows += [
+            (f"  {' / '.join(pair.reviewers)}", *_agreement_cells(pair))
+            for pair in metric.pairs
+            if len(metric.pairs) > 1
+        ]
+    show_table(("metric", "cases", "agreement", "kappa", "alpha"), rows, empty="The run has no labels yet.")
+    for name, metric in result.metrics.items():
+        _show_disagreements(name, metric)
+
+
+def _agreement_cells(measures: AgreementMeasures) -> list[str]:
+    shown = [f"{measures.cases:,}"]
+    for name, form in (("agreement", ".1%"), ("kappa", ".4f"), ("alpha", ".4f")):
+        if name in measures.intervals:
+            low, high = (format(end, form.replace("4", "2")) for end in measures.intervals[name])
+            shown.append(f"{getattr(measures, name):{form}} [{low}, {high}]")
+        else:
+            shown.append("undefined" if measures.cases else "-")
+    return shown
+
+
+def _show_disagreements(name: str, metric: MetricAgreement) -> None:
+    words = {True: "pass", False: "fail", None: "not yet"}
+    if metric.advice:
+        echo(f"\n{name}: {metric.advice}")
+    if metric.disagreements:
+        echo(f"\n{name}: reviewers disagree on {counted(len(metric.disagreements), 'answer')}.")
+        rows = (
+            (
+                each.case_id,
+                ", ".join(f"{who}: {words[said]}" for who, said in each.labels.items()),
+                words[each.adjudicated],
+            )
+            for each in metric.disagreements[:MAX_DISAGREEMENTS_SHOWN]
+        )
+        show_table(("case", "labels", "adjudicated"), rows, empty="")
+        if len(metric.disagreements) > MAX_DISAGREEMENTS_SHOWN:
+            echo("--json lists them all.")
+    if drift := metric.drift:
+        moved = f"The standard has become {'stricter' if drift.delta < 0 else 'kinder'}."
+        echo(
+            f"\n{name}: of {counted(drift.answers, 'old answer')} labelled again, {drift.before:.0f}% passed then and "
+            f"{drift.now:.0f}% pass now: {drift.delta:+.1f} [{drift.low:+.1f}, {drift.high:+.1f}] points. "
+            + (moved if drift.significant else "That could be noise.")
+        )
+
+
+def show_validation(validation: JudgeValidation) -> None:
+    if not validation.metrics:
         echo("No metric of this run is judged or labelled.")
     console = new_console()
-    for name, found in audit.metrics.items():
+    for name, found in validation.metrics.items():
         console.print(plain(name, "bold"))
-        for part in _audit(found, audit.run, name):
+        for part in _validation_parts(found, validation.run, name):
             console.print(part)
             console.print()
 
 
-def show_trial(trial: Trial) -> None:
+def show_trial(trial: JudgeTrialResult) -> None:
     if not trial.metrics:
         for name, forecast in trial.forecast.items():
             echo(f"judge {name}: up to {describe_forecast(forecast)}")
@@ -35,30 +99,30 @@ def show_trial(trial: Trial) -> None:
     console = new_console()
     for name, found in trial.metrics.items():
         console.print(plain(f"{name}: {counted(found.gold, 'labelled answer')} of {trial.suite}", "bold"))
-        rows: dict[str, Match] = {}
+        rows: dict[str, JudgeAccuracy] = {}
         if found.beside:
-            echo(f"In use: {_named(found.beside.in_use)}")
+            echo(f"In use: {_version_name(found.beside.in_use)}")
             rows = {"in use": found.beside.in_use, "tried": found.beside.tried}
         if not found.beside or found.beside.tried.labelled != found.labelled:
             rows["tried, on all"] = found
-        console.print(_matches("judge", rows))
+        console.print(_accuracy_table("judge", rows))
         for line in (*_left_out(found.examples, found.unjudged), *_conclusion(found)):
             echo(line)
 
 
-def show_taught(taught: Taught) -> None:
-    if taught.added:
-        echo(f"Added {counted(len(taught.added), 'example')} to {taught.rubric}: {', '.join(taught.added)}.")
+def show_examples_added(result: ExamplesAdded) -> None:
+    if result.added:
+        echo(f"Added {counted(len(result.added), 'example')} to {result.rubric}: {', '.join(result.added)}.")
         echo("Read them, then try the rubric with `gaugeline judge try SUITE`.")
     else:
-        echo(f"Nothing to add to {taught.rubric}: no answer that the judge got wrong is both new to it and fit for it.")
-    if taught.left:
-        echo(f"{taught.left:,} more could be added, with --limit or --case.")
-    if taught.unfit:
-        echo(f"Too long, empty, or resting on turns, images or tool calls: {first_few(taught.unfit)}.")
+        echo(f"Nothing to add to {result.rubric}: the judge's mistakes are already in it, or cannot be examples.")
+    if result.left:
+        echo(f"{result.left:,} more could be added, with --limit or --case.")
+    if result.unfit:
+        echo(f"Not added (too long, empty, or with turns, images or tool calls): {first_few(result.unfit)}.")
 
 
-def _audit(found: MetricAudit, run: str, metric: str) -> Iterator[RenderableType]:
+def _validation_parts(found: MetricValidation, run: str, metric: str) -> Iterator[RenderableType]:
     facts = grid()
     add_row(facts, "passed by the judge", _figure(found.raw))
     if found.lack:
@@ -78,18 +142,22 @@ def _audit(found: MetricAudit, run: str, metric: str) -> Iterator[RenderableType
         rows = {
             "random": found.random,
             "picked": found.picked,
-            "all": found if found.basis == "mixed" else Match(),
+            "all": found if found.basis == "mixed" else JudgeAccuracy(),
         }
-        yield _matches("labels", {name: each for name, each in rows.items() if each.labelled})
-    notes = ["Picked labels do not stand for the run: they are mostly of hard answers."] * bool(found.picked.labelled)
+        yield _accuracy_table("labels", {name: each for name, each in rows.items() if each.labelled})
+    notes = ["Picked labels are mostly on hard answers, so they do not represent the whole run."] * bool(
+        found.picked.labelled
+    )
     if notes := [*notes, *_left_out(found.examples, found.unjudged)]:
         yield plain(" ".join(notes), "dim")
     if len(found.history) > 1:
-        versions = {f"{each.used_at:%Y-%m-%d} {_named(each)}{' *' * each.current}": each for each in found.history}
-        yield _matches("history (* this run's)", versions)
+        versions = {
+            f"{each.used_at:%Y-%m-%d} {_version_name(each)}{' *' * each.current}": each for each in found.history
+        }
+        yield _accuracy_table("history (* this run's)", versions)
 
 
-def _findings(found: MetricAudit) -> Iterator[tuple[str, str]]:
+def _findings(found: MetricValidation) -> Iterator[tuple[str, str]]:
     if (length := found.length) and len(length.bands) > 1:
         short, long = length.bands[0], length.bands[-1]
         finding = f"It favours {length.favours} answers" if length.favours else "No bias shows"
@@ -137,11 +205,11 @@ def _left_out(examples: int, unjudged: int) -> Iterator[str]:
         yield f"Left out for lack of the judge's verdict: {unjudged:,}."
 
 
-def _matches(title: str, rows: Mapping[str, Match]) -> Table:
+def _accuracy_table(title: str, rows: Mapping[str, JudgeAccuracy]) -> Table:
     made = table(title, "answers", "accuracy", "kappa", "too kind", "too harsh")
     for name, each in rows.items():
-        accuracy = _ranged(each.accuracy, each.accuracy_low, each.accuracy_high, ".0%")
-        kappa = _ranged(each.kappa, each.kappa_low, each.kappa_high, ".2f")
+        accuracy = _with_interval(each.accuracy, each.accuracy_low, each.accuracy_high, ".0%")
+        kappa = _with_interval(each.kappa, each.kappa_low, each.kappa_high, ".2f")
         cells = each.confusion
         kind = f"{cells.too_kind:,} of {cells.too_kind + cells.both_fail:,}"
         harsh = f"{cells.too_harsh:,} of {cells.too_harsh + cells.both_pass:,}"
@@ -149,14 +217,14 @@ def _matches(title: str, rows: Mapping[str, Match]) -> Table:
     return made
 
 
-def _named(version: Version) -> str:
+def _version_name(version: JudgeVersion) -> str:
     rubric = f", {version.rubric} {version.rubric_version:.6}" if version.rubric_version else ""
     return f"{' + '.join(version.judges)}{rubric} ({version.signature:.6})"
 
 
 def _figure(figure: Figure) -> str:
-    return _ranged(figure.score, figure.low, figure.high, ".1f")
+    return _with_interval(figure.score, figure.low, figure.high, ".1f")
 
 
-def _ranged(value: float | None, low: float | None, high: float | None, form: str) -> str:
+def _with_interval(value: float | None, low: float | None, high: float | None, form: str) -> str:
     return "undefined" if value is None else f"{value:{form}} [{low:{form}}, {high:{form}}]"

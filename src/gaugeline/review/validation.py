@@ -1,4 +1,7 @@
-"""The gold set: every answer of a suite that has a settled label, and what each judge and rubric made of it."""
+"""Validates a run's judges against human labels: accuracy, corrected scores and biases.
+
+The gold set is every answer of a suite that has a human consensus.
+"""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -19,19 +22,19 @@ from gaugeline.lib.stats.agreement import rank_correlation, ranks
 from gaugeline.lib.stats.estimates import ALPHA, Floats, Ints, sigmas
 from gaugeline.lib.stats.means import sign_test
 from gaugeline.review.models import (
-    Audit,
-    Confidence,
+    Calibration,
     ConfidenceBand,
     Confusion,
+    JudgeAccuracy,
+    JudgeValidation,
+    JudgeVersion,
     LengthBand,
     LengthBias,
-    Match,
-    MetricAudit,
-    Miss,
+    MetricValidation,
+    Misjudgement,
     PositionBias,
-    Version,
 )
-from gaugeline.review.subjects import Instructions
+from gaugeline.review.subjects import Guidelines
 from gaugeline.runs.lookup import cache_key
 from gaugeline.runs.queries.labels import LabelQueries
 from gaugeline.runs.queries.results import ResultQueries
@@ -44,15 +47,15 @@ from gaugeline.verdicts.loading import load_layout, load_observations
 from gaugeline.verdicts.measures import to_points
 from gaugeline.verdicts.models import REQUIREMENT_FAILED, Figure
 
-FEWEST = 10  # labelled answers in a band of lengths
-MOST_BANDS = 4
+MIN_BAND_SIZE = 10  # labelled answers in a band of lengths
+MAX_BANDS = 4
 SHUFFLES = 1_999
-FEWEST_OF_EACH = 5  # right and wrong verdicts, to say anything of confidence
+MIN_PER_OUTCOME = 5  # right and wrong verdicts, needed to test confidence
 CONFIDENCE_EDGES = (0, 0.7, 0.85, 0.95, math.inf)
 
 
-class Orders(NamedTuple):
-    """One judge on one pair: what each order's verdict is worth to the run's answer. NaN for none."""
+class PairVerdicts(NamedTuple):
+    """One judge's verdicts on a pair in both orders, as the value for the run's answer. NaN means none."""
 
     given: float
     swapped: float
@@ -60,13 +63,14 @@ class Orders(NamedTuple):
     unit: int
 
 
-def match(verdict: Floats, label: Floats, weight: Floats | None, unit: Ints) -> Match:
+def measure_accuracy(verdict: Floats, label: Floats, weight: Floats | None, unit: Ints) -> JudgeAccuracy:
+    """Compute accuracy, kappa and the confusion matrix. Answers with the same `unit` are not independent."""
     if not len(verdict):
-        return Match()
+        return JudgeAccuracy()
     weight = np.ones(len(verdict)) if weight is None else weight
     accuracy = agreement.weighted_share((verdict == label).astype(float), weight, unit)
     both_fail, too_harsh, too_kind, both_pass = np.bincount((2 * verdict + label).astype(int), minlength=4).tolist()
-    found = Match(
+    found = JudgeAccuracy(
         labelled=len(verdict),
         accuracy=round(accuracy.value, 12),
         accuracy_low=accuracy.low,
@@ -78,25 +82,25 @@ def match(verdict: Floats, label: Floats, weight: Floats | None, unit: Ints) -> 
     return found
 
 
-def by_length(lengths: Floats, verdict: Floats, label: Floats, unit: Ints) -> LengthBias | None:
-    """Long answers may well be better, so the judge is only held to what people made of the same ones."""
-    if len(lengths) < 2 * FEWEST:
+def length_bias(lengths: Floats, verdict: Floats, label: Floats, unit: Ints) -> LengthBias | None:
+    """Test for length bias. Long answers may really be better, so the judge is compared with people's labels."""
+    if len(lengths) < 2 * MIN_BAND_SIZE:
         return None
-    band_of = (ranks(lengths) * min(MOST_BANDS, len(lengths) // FEWEST) / len(lengths)).astype(int)
+    band_of = (ranks(lengths) * min(MAX_BANDS, len(lengths) // MIN_BAND_SIZE) / len(lengths)).astype(int)
     bands = [
         LengthBand(
-            shortest=int(lengths[held].min()),
-            longest=int(lengths[held].max()),
-            labelled=int(held.sum()),
-            judge_passes=float(verdict[held].mean()),
-            people_pass=float(label[held].mean()),
+            shortest=int(lengths[selected].min()),
+            longest=int(lengths[selected].max()),
+            labelled=int(selected.sum()),
+            judge_passes=float(verdict[selected].mean()),
+            people_pass=float(label[selected].mean()),
         )
-        for held in (band_of == band for band in np.unique(band_of))
+        for selected in (band_of == band for band in np.unique(band_of))
     ]
     # A judge can be too kind only to a bad answer, so answers are compared with others of the same label.
     once = np.unique(unit, return_index=True)[1]  # one answer of each case
     label = label[once]
-    length, passed = (_within(label, each) for each in (ranks(lengths[once]), verdict[once]))
+    length, passed = (_center_by_group(label, each) for each in (ranks(lengths[once]), verdict[once]))
     if not (scale := math.sqrt(float(length @ length) * float(passed @ passed))):
         return LengthBias(bands=bands, correlation=None, p=None, favours=None)
     correlation = float(length @ passed) / scale
@@ -109,75 +113,78 @@ def by_length(lengths: Floats, verdict: Floats, label: Floats, unit: Ints) -> Le
     return LengthBias(bands=bands, correlation=correlation, p=p, favours=favours)
 
 
-def by_position(pairs: Sequence[Orders]) -> PositionBias | None:
+def position_bias(pairs: Sequence[PairVerdicts]) -> PositionBias | None:
+    """Test whether the judge favours the answer that is shown first, or second."""
     if not pairs:
         return None
     given, swapped, label, unit = np.array(pairs, dtype=float).T
     unit = unit.astype(np.intp)
 
-    def against_labels(worth: Floats) -> Match:
-        held = ~np.isnan(worth + label)
-        return match((worth[held] >= 0.5).astype(float), label[held], None, unit[held])
+    def against_labels(value: Floats) -> JudgeAccuracy:
+        selected = ~np.isnan(value + label)
+        return measure_accuracy((value[selected] >= 0.5).astype(float), label[selected], None, unit[selected])
 
-    leaning = np.bincount(unit, np.nan_to_num(given - swapped)).astype(float)
-    p = sign_test(leaning)
+    preference = np.bincount(unit, np.nan_to_num(given - swapped)).astype(float)
+    p = sign_test(preference)
     return PositionBias(
         pairs=len(pairs),
         same_winner=int((given == swapped).sum()),
         choices=int(np.isin([given, swapped], (0, 1)).sum()),
         picked_first=int((given == 1).sum() + (swapped == 0).sum()),
         p=p,
-        favours=None if p >= ALPHA else "first" if leaning.sum() > 0 else "second",
+        favours=None if p >= ALPHA else "first" if preference.sum() > 0 else "second",
         as_given=against_labels(given),
         swapped=against_labels(swapped),
         correct_both=int((((given >= 0.5) == label) & ((swapped >= 0.5) == label) & ~np.isnan(given + swapped)).sum()),
     )
 
 
-def by_confidence(stated: Floats, right: Floats) -> Confidence | None:
-    """`stated` is NaN where the judge gave none."""
+def calibration(stated: Floats, right: Floats) -> Calibration | None:
+    """Compare the judge's stated confidence with its accuracy. `stated` is NaN where it gave none."""
     stated, right = stated[~np.isnan(stated)], right[~np.isnan(stated)]
     if not len(stated):
         return None
     bands = [
         ConfidenceBand(
-            lowest=float(stated[held].min()),
-            highest=float(stated[held].max()),
-            labelled=int(held.sum()),
-            stated=float(stated[held].mean()),
-            accuracy=float(right[held].mean()),
+            lowest=float(stated[selected].min()),
+            highest=float(stated[selected].max()),
+            labelled=int(selected.sum()),
+            stated=float(stated[selected].mean()),
+            accuracy=float(right[selected].mean()),
         )
         for low, high in pairwise(CONFIDENCE_EDGES)
-        if (held := (low <= stated) & (stated < high)).any()
+        if (selected := (low <= stated) & (stated < high)).any()
     ]
     hits, misses = int(right.sum()), int((1 - right).sum())
     auroc = float(ranks(stated) @ right - hits * (hits - 1) / 2) / (hits * misses) if hits * misses else None
     informative = None
-    if min(hits, misses) >= FEWEST_OF_EACH:  # the Mann-Whitney test
+    if min(hits, misses) >= MIN_PER_OUTCOME:  # the Mann-Whitney test
         correlation = rank_correlation(stated, right) or 0
         informative = correlation * math.sqrt(len(stated) - 1) > sigmas(ALPHA)
-    return Confidence(
+    return Calibration(
         bands=bands, stated=float(stated.mean()), accuracy=float(right.mean()), auroc=auroc, informative=informative
     )
 
 
-def _within(group: Floats, values: Floats) -> Floats:
-    """Each value less the mean of its group."""
+def _center_by_group(group: Floats, values: Floats) -> Floats:
+    """Subtract from each value the mean of its group."""
     index = np.unique(group, return_inverse=True)[1]
-    apart: Floats = values - (np.bincount(index, values) / np.bincount(index))[index]
-    return apart
+    centered: Floats = values - (np.bincount(index, values) / np.bincount(index))[index]
+    return centered
 
 
-RUNS_SEARCHED = 100  # the newest, for versions of a judge that met a labelled answer only by a label carried over
+RUNS_SEARCHED = 100  # Recent runs may have judge versions whose answers have only carried-over labels.
 
 Verdicts = dict[str, bool | None]  # by the answer's digest; None for an example of the rubric
 
 
 @dataclass
 class GoldAnswer:
+    """An answer with a human consensus, and the run that it is in."""
+
     label: Consensus
     run: Run
-    place: ScoreRef
+    score_ref: ScoreRef
 
     @property
     def case_id(self) -> str:
@@ -185,42 +192,52 @@ class GoldAnswer:
 
 
 @dataclass
-class Judged:
+class JudgeVerdicts:
+    """What one version of a judge said about the gold answers."""
+
     run: Run  # the newest that was scored this way
     verdicts: Verdicts = field(default_factory=dict)
 
 
 def is_example(score: Score) -> bool:
+    """Return whether the rubric showed this answer to the judge as a few-shot example."""
     return EXAMPLE in (score.counts or ())
 
 
 def is_own_verdict(score: Score) -> bool:
+    """Return whether the judge itself decided this score."""
     return score.passed is not None and score.reason != REQUIREMENT_FAILED
 
 
-class Gold:
-    """Identical answers to a case count once, with the newest label."""
+class GoldSet:
+    """A suite's labelled answers and each judge version's verdicts. Identical answers share the newest label."""
 
-    def __init__(self, store: Store, suite: str, also: Run | None = None) -> None:
+    def __init__(self, store: Store, suite: str, extra_run: Run | None = None) -> None:
         self._store = store
         self.answers: dict[str, dict[str, GoldAnswer]] = {}  # by metric and digest
-        self.judged: dict[str, dict[str, Judged]] = {}  # by metric and signature, in the order of their last use
+        self.judged: dict[str, dict[str, JudgeVerdicts]] = {}  # by metric and signature, in the order of their last use
         labelled = LabelQueries.of(store).labelled_runs(suite)
-        for run in _runs_to_search(store, suite, labelled, also):
+        for run in _runs_to_search(store, suite, labelled, extra_run):
             self._read(run)
 
-    def match(self, metric: str, verdicts: Mapping[str, bool | None]) -> Match:
-        held = [(passed, self.answers[metric][digest]) for digest, passed in verdicts.items() if passed is not None]
-        verdict, label = np.array([(passed, each.label.passed) for passed, each in held], dtype=float).reshape(-1, 2).T
-        return match(verdict, label, None, np.unique([each.case_id for _, each in held], return_inverse=True)[1])
+    def accuracy(self, metric: str, verdicts: Mapping[str, bool | None]) -> JudgeAccuracy:
+        """Measure verdicts, by answer digest, against the gold labels."""
+        selected = [(passed, self.answers[metric][digest]) for digest, passed in verdicts.items() if passed is not None]
+        verdict, label = (
+            np.array([(passed, each.label.passed) for passed, each in selected], dtype=float).reshape(-1, 2).T
+        )
+        return measure_accuracy(
+            verdict, label, None, np.unique([each.case_id for _, each in selected], return_inverse=True)[1]
+        )
 
-    def version(self, metric: str, signature: str, verdicts: Verdicts | None = None) -> Version:
+    def version(self, metric: str, signature: str, verdicts: Verdicts | None = None) -> JudgeVersion:
+        """Describe one version of a judge, measured on `verdicts` or else on all that it judged."""
         judged = self.judged[metric][signature]
         run, spec = judged.run, judged.run.suite.metrics[metric]
-        rubrics = Instructions(self._store, run).rubrics(metric)
+        rubrics = Guidelines(self._store, run).rubrics(metric)
         names = as_list(spec.options.get("judge") or default_judge(run.suite)) if rubrics else []
-        return Version(
-            **dict(self.match(metric, judged.verdicts if verdicts is None else verdicts)),
+        return JudgeVersion(
+            **dict(self.accuracy(metric, judged.verdicts if verdicts is None else verdicts)),
             signature=signature,
             judges=[str(run.suite.judges[name].options.get("model", name)) for name in names] or [spec.scorer],
             rubric=str(spec.options.get("rubric", rubrics["en"].metric)) if rubrics else None,
@@ -229,50 +246,58 @@ class Gold:
             used_at=run.created_at,
         )
 
-    def history(self, run: Run, metric: str) -> list[Version]:
+    def history(self, run: Run, metric: str) -> list[JudgeVersion]:
         versions = (self.version(metric, signature) for signature in self.judged.get(metric, ()))
         return [each.model_copy(update={"current": each.signature == run.signatures[metric]}) for each in versions]
 
     def _read(self, run: Run) -> None:
-        settled = LabelQueries.of(self._store).settled(run)
-        for record, place, label in labelled_answers(self._store, run, settled):
-            digest, signature = label.labels[-1].answer, run.signatures[place.metric]
-            answers, versions = self.answers.setdefault(place.metric, {}), self.judged.setdefault(place.metric, {})
+        consensus = LabelQueries.of(self._store).consensus(run)
+        for record, score_ref, label in labelled_answers(self._store, run, consensus):
+            digest, signature = label.labels[-1].answer, run.signatures[score_ref.metric]
+            answers, versions = (
+                self.answers.setdefault(score_ref.metric, {}),
+                self.judged.setdefault(score_ref.metric, {}),
+            )
             if digest not in answers or answers[digest].label.labels[-1].id < label.labels[-1].id:
-                answers[digest] = GoldAnswer(label, run, place)
-            earlier = versions.pop(signature, Judged(run))
-            versions[signature] = Judged(run, earlier.verdicts)
-            if (score := record.scores.get(place.repeat, {}).get(place.metric)) and is_own_verdict(score):
+                answers[digest] = GoldAnswer(label, run, score_ref)
+            earlier = versions.pop(signature, JudgeVerdicts(run))
+            versions[signature] = JudgeVerdicts(run, earlier.verdicts)
+            if (score := record.scores.get(score_ref.repeat, {}).get(score_ref.metric)) and is_own_verdict(score):
                 earlier.verdicts[digest] = None if is_example(score) else score.passed
 
 
 def labelled_answers(
-    store: Store, run: Run, settled: Mapping[ScoreRef, Consensus]
+    store: Store, run: Run, consensus: Mapping[ScoreRef, Consensus]
 ) -> Iterator[tuple[CaseRecord, ScoreRef, Consensus]]:
-    for record in ResultQueries.of(store).records(run, sorted({place.slot for place in settled})):
-        for place in (ScoreRef(record.slot, repeat, metric) for repeat in record.answers for metric in record.metrics):
-            if place in settled:
-                yield record, place, settled[place]
+    """Yield each labelled answer's case record, reference and consensus."""
+    for record in ResultQueries.of(store).records(run, sorted({score_ref.slot for score_ref in consensus})):
+        for score_ref in (
+            ScoreRef(record.slot, repeat, metric) for repeat in record.answers for metric in record.metrics
+        ):
+            if score_ref in consensus:
+                yield record, score_ref, consensus[score_ref]
 
 
 def _recent_run_ids(store: Store, suite: str) -> list[str]:
     return [run.id for run in RunListQueries.of(store).runs(RunFilter(suite=suite), 0, RUNS_SEARCHED)]
 
 
-def _runs_to_search(store: Store, suite: str, labelled: list[str], also: Run | None) -> list[Run]:
-    """Oldest first: those with labels, and the newest of each way of scoring."""
+def _runs_to_search(store: Store, suite: str, labelled: list[str], extra_run: Run | None) -> list[Run]:
+    """Return the runs with labels, and the newest run of each scorer signature, oldest first."""
     if not labelled:
         return []
     recent = map(RunQueries.of(store).get, _recent_run_ids(store, suite))
     newest = {signed: run for run in reversed(list(filter(None, recent))) for signed in run.signatures.items()}
-    runs = {run.id: run for run in filter(None, [*map(RunQueries.of(store).get, labelled), *newest.values(), also])}
+    runs = {
+        run.id: run for run in filter(None, [*map(RunQueries.of(store).get, labelled), *newest.values(), extra_run])
+    }
     return sorted(runs.values(), key=lambda run: run.created_at)
 
 
-MOST_MISSES = 200
+MAX_MISSES = 200
 
 
-class _Seen(NamedTuple):
+class _Observation(NamedTuple):
     verdict: float
     label: float
     unit: int
@@ -281,59 +306,66 @@ class _Seen(NamedTuple):
     picked: bool
 
 
-def validate_judges(store: Store, run: Run) -> Audit:
-    settled = LabelQueries.of(store).settled(run)
-    labelled = {place.metric for place in settled}
+def validate_judges(store: Store, run: Run) -> JudgeValidation:
+    """Validate each metric of the run that is judged or labelled."""
+    consensus = LabelQueries.of(store).consensus(run)
+    labelled = {score_ref.metric for score_ref in consensus}
     metrics = {}
     if names := [name for name in run.signatures if name in labelled or name in run.judged]:
-        auditor = _Auditor(store, run, settled)
-        metrics = {name: auditor.of(name) for name in names}
-    return Audit(run=run.id, name=run.name, suite=run.suite.name, metrics=metrics)
+        validator = _Validator(store, run, consensus)
+        metrics = {name: validator.validate(name) for name in names}
+    return JudgeValidation(run=run.id, name=run.name, suite=run.suite.name, metrics=metrics)
 
 
-def cached_validation(store: Store, run: Run) -> Audit:
+def cached_validation(store: Store, run: Run) -> JudgeValidation:
     """Return `validate_judges` from the cache, computing it again only after a change to the suite's runs or labels."""
 
     def inputs() -> str:
         recent = _recent_run_ids(store, run.suite.name)  # The history of a judge depends on the other runs too.
         return cache_key(store, [run], [*recent, *LabelQueries.of(store).labelled_runs(run.suite.name)], recent)
 
-    return Cache.of(store).entry(f"Audit {run.id} ", Audit, lambda: (validate_judges(store, run), []), inputs).value
+    return (
+        Cache.of(store)
+        .entry(f"Audit {run.id} ", JudgeValidation, lambda: (validate_judges(store, run), []), inputs)
+        .value
+    )
 
 
-class _Auditor:
-    def __init__(self, store: Store, run: Run, settled: Mapping[ScoreRef, Consensus]) -> None:
-        self._store, self._run, self._settled = store, run, settled
+class _Validator:
+    def __init__(self, store: Store, run: Run, consensus: Mapping[ScoreRef, Consensus]) -> None:
+        self._store, self._run, self._settled = store, run, consensus
         self._layout: Layout = load_layout(store, run, run.signatures)
         self._observed: Observations = load_observations(store, run, self._layout, run.signatures)[0]
-        self._gold = Gold(store, run.suite.name, run)
+        self._gold = GoldSet(store, run.suite.name, run)
         self._rivals = OtherRunAnswers()
 
-    def of(self, metric: str) -> MetricAudit:
+    def validate(self, metric: str) -> MetricValidation:
         layout, observed, column = self._layout, self._observed, self._layout.metrics.index(metric)
-        own = _once({place: label for place, label in self._settled.items() if place.metric == metric})
-        seen, misses, examples = [], [], 0
-        for record, place, label in labelled_answers(self._store, self._run, own):
-            score = record.scores.get(place.repeat, {}).get(metric)
+        own = _deduplicate(
+            {score_ref: label for score_ref, label in self._settled.items() if score_ref.metric == metric}
+        )
+        observations, misses, examples = [], [], 0
+        for record, score_ref, label in labelled_answers(self._store, self._run, own):
+            score = record.scores.get(score_ref.repeat, {}).get(metric)
             if score and is_example(score):
                 examples += 1
             elif score and is_own_verdict(score):
-                seen.append(self._seen(record, place, score, label))
-                misses += [_miss(record, place, score, label)] if score.passed != label.passed else []
-        verdicts, labels, units, lengths, confidences, chosen = np.array(seen, dtype=float).reshape(-1, 6).T
+                observations.append(self._observation(record, score_ref, score, label))
+                misses += [_misjudgement(record, score_ref, score, label)] if score.passed != label.passed else []
+        verdicts, labels, units, lengths, confidences, chosen = np.array(observations, dtype=float).reshape(-1, 6).T
         unit, picked, measured = units.astype(np.intp), chosen > 0, ~np.isnan(lengths)
 
         corrected = CorrectedScore(layout, layout.everything, column)
         answers = scored_answers(layout, observed.fair(corrected.bearing), layout.everything, column)
         sampled, level, lack = answers.sampled, corrected.level(observed), corrected.lack(observed)
         drawn = ~np.isnan(sampled.probability) & (lack is None)
-        return MetricAudit(
-            **dict(match(verdicts, labels, None, unit)),
-            basis="none" if not seen else "picked" if picked.all() else "mixed" if picked.any() else "random",
-            random=match(*random_sample(answers)),
-            picked=match(verdicts[picked], labels[picked], None, unit[picked]),
+        return MetricValidation(
+            **dict(measure_accuracy(verdicts, labels, None, unit)),
+            basis="none" if not observations else "picked" if picked.all() else "mixed" if picked.any() else "random",
+            random=measure_accuracy(*random_sample(answers)),
+            picked=measure_accuracy(verdicts[picked], labels[picked], None, unit[picked]),
             examples=examples,
-            unjudged=len(own) - len(seen) - examples,
+            unjudged=len(own) - len(observations) - examples,
             unsettled=int(((sampled.label > 0) & (sampled.label < 1)).sum()),
             raw=_figure(sampled.verdict, sampled.weight, sampled.unit),
             corrected=Figure(score=level.value, low=level.low, high=level.high) if level else Figure(),
@@ -342,37 +374,37 @@ class _Auditor:
             ),
             sampled=corrected.sampled(observed),
             lack=lack,
-            length=by_length(lengths[measured], verdicts[measured], labels[measured], unit[measured]),
-            position=by_position(list(self._orders(metric))),
-            confidence=by_confidence(confidences, (verdicts == labels).astype(float)),
-            misses=misses[:MOST_MISSES],
+            length=length_bias(lengths[measured], verdicts[measured], labels[measured], unit[measured]),
+            position=position_bias(list(self._pair_verdicts(metric))),
+            confidence=calibration(confidences, (verdicts == labels).astype(float)),
+            misses=misses[:MAX_MISSES],
             history=self._gold.history(self._run, metric),
         )
 
-    def _seen(self, record: CaseRecord, workspace: ScoreRef, score: Score, label: Consensus) -> _Seen:
+    def _observation(self, record: CaseRecord, score_ref: ScoreRef, score: Score, label: Consensus) -> _Observation:
         confidence = (score.evidence or {}).get("confidence")
-        return _Seen(
+        return _Observation(
             verdict=bool(score.passed),
             label=label.passed,
-            unit=self._layout.unit[workspace.slot],
-            length=len(record.answers[workspace.repeat].output) - self._rival_length(record, workspace),
+            unit=self._layout.unit[score_ref.slot],
+            length=len(record.answers[score_ref.repeat].output) - self._rival_length(record, score_ref),
             confidence=confidence if isinstance(confidence, int | float) else np.nan,
             picked=label.probability is None,
         )
 
-    def _rival_length(self, record: CaseRecord, workspace: ScoreRef) -> float:
-        spec = self._run.suite.metrics[workspace.metric]
+    def _rival_length(self, record: CaseRecord, score_ref: ScoreRef) -> float:
+        spec = self._run.suite.metrics[score_ref.metric]
         if spec.scorer != "pairwise":
             return 0
         if (against := spec.options.get("against", REFERENCE)) == REFERENCE:
             return len(next(iter(record.case.references), ""))
         if not RunQueries.of(self._store).get(against):  # as for a run that was imported alone
             return np.nan
-        rival = self._rivals.answer(against, record.case, self._store, workspace.repeat, None)
+        rival = self._rivals.answer(against, record.case, self._store, score_ref.repeat, None)
         return len(rival.output) if rival else np.nan
 
-    def _orders(self, metric: str) -> Iterator[Orders]:
-        """Of all the run's answers: leaning to one position shows without labels."""
+    def _pair_verdicts(self, metric: str) -> Iterator[PairVerdicts]:
+        """Yield the verdicts on all of the run's pairs, since position bias shows without labels."""
         run = self._run
         if run.suite.metrics[metric].scorer != "pairwise":
             return
@@ -382,22 +414,26 @@ class _Auditor:
                 first_wins = [vote.get("value", np.nan) for vote in votes]
                 label = self._settled.get(ScoreRef(record.slot, repeat, metric))
                 for given, swapped in zip(first_wins[::2], first_wins[1::2], strict=False):
-                    yield Orders(given, 1 - swapped, label.passed if label else np.nan, self._layout.unit[record.slot])
+                    yield PairVerdicts(
+                        given, 1 - swapped, label.passed if label else np.nan, self._layout.unit[record.slot]
+                    )
 
 
-def _once(settled: Mapping[ScoreRef, Consensus]) -> dict[ScoreRef, Consensus]:
-    """A label that carries over to a case's identical repeats is still one label: the random one, if any is."""
-    kept: dict[tuple[int, str], ScoreRef] = {}
-    for place in sorted(settled, key=lambda at: (not settled[at].probability, bool(settled[at].carried_from), at)):
-        kept.setdefault((place.slot, settled[place].labels[-1].id), place)
-    return {place: settled[place] for place in kept.values()}
+def _deduplicate(consensus: Mapping[ScoreRef, Consensus]) -> dict[ScoreRef, Consensus]:
+    """Count a label once even if it carries over to identical repeats. Prefer the repeat in the random sample."""
+    unique: dict[tuple[int, str], ScoreRef] = {}
+    for score_ref in sorted(
+        consensus, key=lambda ref: (not consensus[ref].probability, bool(consensus[ref].carried_from), ref)
+    ):
+        unique.setdefault((score_ref.slot, consensus[score_ref].labels[-1].id), score_ref)
+    return {score_ref: consensus[score_ref] for score_ref in unique.values()}
 
 
-def _miss(record: CaseRecord, workspace: ScoreRef, score: Score, label: Consensus) -> Miss:
-    return Miss(
+def _misjudgement(record: CaseRecord, score_ref: ScoreRef, score: Score, label: Consensus) -> Misjudgement:
+    return Misjudgement(
         case_id=record.case.id,
         dataset=record.dataset,
-        repeat=workspace.repeat,
+        repeat=score_ref.repeat,
         judge_passed=bool(score.passed),
         judge_reason=score.comment or score.reason,
         reason=label.reason,

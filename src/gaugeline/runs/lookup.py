@@ -154,6 +154,6 @@ def cache_key(store: Store, runs: Sequence[Run], others: Sequence[str] = (), fac
     """Return a digest that changes with the runs' state, results or labels, the results of `others`, or `facts`."""
     states = [(run.name, run.status, run.signatures, run.judged, run.rejudged) for run in runs]
     labels = [
-        LabelQueries.of(store).stamp(suite) for suite in sorted({run.suite.name for run in runs})
+        LabelQueries.of(store).cache_key(suite) for suite in sorted({run.suite.name for run in runs})
     ]  # labels carry over between a suite's runs
     return digest([states, labels, Cache.of(store).run_changes([*(run.id for run in runs), *others]), facts])

@@ -78,7 +78,9 @@ def load_observations(
     observed = Observations.blank(layout, run.repeats)
     observed.currency = run.currency
     shape = observed.values.shape
-    observed.labels = cache(lambda: label_arrays(*LabelQueries.of(store).verdicts(run), layout, shape, row_of))
+    observed.labels = cache(
+        lambda: label_arrays(*LabelQueries.of(store).consensus_and_splits(run), layout, shape, row_of)
+    )
     calls = _read_answers(observed, ResultQueries.of(store).answer_rows(run), row_of)
     observed.models = sorted(calls.models)
     _read_scores(observed, ResultQueries.of(store).score_rows(run, signatures), row_of, layout, calls.judges)

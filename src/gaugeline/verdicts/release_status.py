@@ -89,7 +89,7 @@ def change_token(store: Store, base: Run, candidate: Run) -> str | None:
     if base.suite.name != candidate.suite.name:
         return None
     counts = write_counts(store, [base.id, candidate.id])
-    return _token([counts[base.id], counts[candidate.id]], LabelQueries.of(store).stamp(candidate.suite.name))
+    return _token([counts[base.id], counts[candidate.id]], LabelQueries.of(store).cache_key(candidate.suite.name))
 
 
 def verdict_basis(
@@ -115,7 +115,7 @@ def _with_status(store: Store, releases: Sequence[Release]) -> Iterator[ReleaseS
     newest = {each.candidate: each.id for each in reversed(ReleaseQueries.of(store).for_candidates(candidates))}
     signoffs = ReleaseQueries.of(store).signoffs(candidates)
     counts = write_counts(store, candidates | {each.base for each in releases})
-    labels, get_run = cache(LabelQueries.of(store).stamp), cache(RunQueries.of(store).get)
+    labels, get_run = cache(LabelQueries.of(store).cache_key), cache(RunQueries.of(store).get)
     for release in releases:
         writes = _token([counts.get(release.base), counts.get(release.candidate)], labels(release.suite))
         unchanged = release.writes == writes
@@ -163,7 +163,7 @@ def _lapse_without_basis(store: Store, release: Release, base: Run, candidate: R
 
 
 def _state(store: Store, run: Run, signatures: Signatures, every_label: bool) -> RunState:
-    writes = _token([write_counts(store, [run.id]).get(run.id)], LabelQueries.of(store).stamp(run.suite.name))
+    writes = _token([write_counts(store, [run.id]).get(run.id)], LabelQueries.of(store).cache_key(run.suite.name))
     return _cached_state(store.database, store.workspace, run.id, tuple(signatures.items()), every_label, writes)
 
 
@@ -176,7 +176,7 @@ def _cached_state(
     run = RunQueries.of(store).get(run_id)
     assert run
     if every_label:
-        settled, split = LabelQueries.of(store).verdicts(run)
+        settled, split = LabelQueries.of(store).consensus_and_splits(run)
         verdicts: dict[ScoreRef, Consensus | SplitVote] = {**settled, **split}
         labels = [[*place, each.passed, each.probability] for place, each in sorted(verdicts.items())]
     else:
@@ -187,7 +187,7 @@ def _cached_state(
 
 def _overruling_labels(store: Store, run: Run, signatures: Signatures) -> dict[ScoreRef, Consensus]:
     """People's verdicts that differ from the scorer's."""
-    settled = LabelQueries.of(store).settled(run)
+    settled = LabelQueries.of(store).consensus(run)
     scored = {
         ScoreRef(record.slot, repeat, metric): score.passed
         for record in ResultQueries.of(store).records(run, sorted({place.slot for place in settled}), signatures)

@@ -19,7 +19,7 @@ from gaugeline.evaluation.service import cases, comparing, views
 from gaugeline.evaluation.service.cases import CaseFilter
 from gaugeline.evaluation.service.views import resolve_runs
 from gaugeline.reports.charts import tradeoff_chart
-from gaugeline.review.service import kept_audit, review_agreement
+from gaugeline.review.service import cached_judge_validation, review_agreement
 from gaugeline.runs.progress import Watcher
 from gaugeline.ui.errors import problems_of
 from gaugeline.ui.parameters import MAX_OFFSET, ExportFormat, FormText, Paging, PagingDep
@@ -85,7 +85,7 @@ def run_page(
     shown = views.view_run(found[0], workspace=workspace)
     if export:
         return exports.run_table(request, export, table, shown)
-    audit = kept_audit(found[0], workspace=workspace)
+    audit = cached_judge_validation(found[0], workspace=workspace)
     agreement = review_agreement(found[0], workspace=workspace) if audit else None
     return render(
         request, "evaluation/results/run.html", shown=shown, audit=audit, agreement=agreement, to=Links([found[0].id])

@@ -61,7 +61,7 @@ class CaseFilter:
 def _cached_labels(database: Database, workspace: str, run_id: str, stamp: str) -> dict[ScoreRef, Consensus]:
     """Return the run's final labels. They are cached with the view, or each page would read all of the suite's."""
     store = Store(database, workspace)
-    return LabelQueries.of(store).settled(run) if (run := RunQueries.of(store).get(run_id)) else {}
+    return LabelQueries.of(store).consensus(run) if (run := RunQueries.of(store).get(run_id)) else {}
 
 
 class FilteredCases:

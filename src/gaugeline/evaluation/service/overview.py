@@ -232,7 +232,7 @@ def browse_answers(run: RunRef, *, offset: int = 0, limit: int = 50, workspace: 
         records = ResultQueries.of(workspace.store).records(found, range(found.cases)[offset : offset + limit])
         return AnswerPage(
             total=found.cases,
-            answers=list(answer_rows(found, apply_labels(records, LabelQueries.of(workspace.store).settled(found)))),
+            answers=list(answer_rows(found, apply_labels(records, LabelQueries.of(workspace.store).consensus(found)))),
         )
 
 

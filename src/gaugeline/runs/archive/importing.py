@@ -255,7 +255,7 @@ class _Importer:
             for label in new.values():
                 label.author, label.imported_by = uploader.credited(label.author), uploader.name
         ledger.add(new.values())
-        ledger.put(_merged_queues(ledger.items(withdrawn_too=True), queue))
+        ledger.put(_merged_queues(ledger.items(include_withdrawn=True), queue))
         return bool(new)
 
     def _add_blob(self, digest: str) -> None:
