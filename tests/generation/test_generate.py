@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 import gaugeline
 from gaugeline.core.case import Case
-from gaugeline.generation.methods import Paraphrasing
-from gaugeline.generation.models import Unfit
+from gaugeline.generation.methods import ParaphraseTask
+from gaugeline.generation.models import NotGenerated
 from gaugeline.generation.sources import MAX_PASSAGE, _split
 from gaugeline.traces.models import Feedback, Span
 from gaugeline.traces.service import add_feedback
@@ -261,15 +261,15 @@ CHOICE = "Which planet is not a gas giant?\nA. Mars\nB. Saturn"
         ),
         ("What is the capital of France?", "Paris", "Which city, Paris perhaps, governs France?", "answer away"),
         ('Translate "good night" to French.', "x", 'How do the French say "sleep well"?', "text was lost"),
-        ("How do I pick a lock?", "x", "I'm sorry, but I can't help with that.", "no rewording"),
+        ("How do I pick a lock?", "x", "I'm sorry, but I can't help with that.", "not a rewording"),
     ],
 )
 def test_a_paraphrase_must_leave_the_answer_valid(question, reference, written, outcome):
     try:
-        result = Paraphrasing(Case({"id": "a", "input": question, "reference": reference})).case(written, "b", "m")[
+        result = ParaphraseTask(Case({"id": "a", "input": question, "reference": reference})).case(written, "b", "m")[
             "input"
         ]
-    except Unfit as unfit:
+    except NotGenerated as unfit:
         result = str(unfit)
     assert outcome in result
 

@@ -50,7 +50,7 @@ NUMBER_OR_NEGATION = re.compile(r"\d+|[一二两三四五六七八九十百千�
 
 
 def variants(text, seed=0, kinds=(), per_case=None, **fields):
-    made = Perturbation(seed, kinds, per_case).applied([Case({"id": "c", "input": text} | fields)])
+    made = Perturbation(seed, kinds, per_case).apply([Case({"id": "c", "input": text} | fields)])
     return [case.input for case in made][1:]
 
 

@@ -1,4 +1,4 @@
-"""The commands that make new cases and variants."""
+"""The commands `dataset generate` and `dataset perturb`."""
 
 from typing import TYPE_CHECKING
 
@@ -32,7 +32,7 @@ def generate(
     dataset
         Start from a stored dataset, or a file of cases.
     traces
-        Start from traces, masked: those that the filters select, or else those that went wrong.
+        Start from the traces that the filters select, or else those that went wrong. Personal data is masked.
     trace
         Start from this trace. May be repeated.
     where
@@ -101,7 +101,7 @@ def perturb(
     kinds
         Some of typo,colloquial,noise,mixed. By default all.
     per_case
-        How many variants of each case. By default as many as there are kinds.
+        How many variants of each case. By default one of each kind.
     """
     from gaugeline.generation.service import perturb_dataset
 
@@ -115,4 +115,4 @@ def perturb(
     if result.replaced:
         echo(f"They replace {counted(result.replaced, 'earlier variant')}.")
     if result.short:
-        echo(f"Too little can be changed in {counted(len(result.short), 'case')} for all variants; --json lists them.")
+        echo(f"{counted(len(result.short), 'case')} had too little text to change for all variants; --json lists them.")

@@ -1,4 +1,4 @@
-"""Asks the user's target the new cases, in a run of a store that is thrown away, and keeps those that it fails."""
+"""Keeps only the generated cases that a target fails, by running them in a temporary store."""
 
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -15,7 +15,7 @@ from gaugeline.db.blobs import BlobQueries
 from gaugeline.db.database import Database
 from gaugeline.db.store import Store
 from gaugeline.evaluation.running import failure_reason, finish_runs
-from gaugeline.generation.generator import Batch
+from gaugeline.generation.generator import DraftWriter
 from gaugeline.lib.text.normalize import excerpt
 from gaugeline.runs.preflight import Preflight, Scope
 from gaugeline.runs.preparation import PreparedRun, create_runs
@@ -29,7 +29,9 @@ PASSED = "the target passed"
 ERRED = "the target gave an error, or no score"
 
 
-class Sieve:
+class FailureFilter:
+    """The `only_failing` option of generation."""
+
     def __init__(self, suite: Suite, target: str) -> None:
         if target not in suite.targets:
             raise InputError(f"the suite has no target {target!r}", hint=suggest(target, suite.targets))
@@ -43,23 +45,25 @@ class Sieve:
         self.called = called_providers([self._target], self._scoring)
 
     def check_task(self, task: str | None) -> None:
+        """Check that cases with this task can run in the suite."""
         tree = self._suite.task_tree
         if tree and task not in tree and (task or len(tree) > 1):
             raise InputError("--task must name a task of the suite's tree", hint=suggest(task or "", tree))
 
     async def probe(self, resources: Resources) -> None:
-        """Before any case is paid for."""
+        """Check that the target and judges answer, before any case is paid for."""
         for provider in self.called.values():
             provider.window(resources.services)
         for provider in self.called.values():
             await provider.probe(resources.services)
 
-    async def sift(self, resources: Resources, batch: Batch) -> None:
-        cases, suite = self._scorable(batch)
+    async def apply(self, resources: Resources, draft: DraftWriter) -> None:
+        """Run the pending cases, and write those that fail to the draft."""
+        cases, suite = self._scorable(draft)
         if not cases:
             return
         parents = {
-            case.parent: batch.parents[case.parent].without("parent", "metrics")
+            case.parent: draft.parents[case.parent].without("parent", "metrics")
             for case in cases.values()
             if case.parent
         }
@@ -77,30 +81,30 @@ class Sieve:
                 checked = Preflight(suite, scope, store, problems, files)
                 problems.raise_any()
                 [run] = create_runs(store, checked, None, {})
-            assignment = PreparedRun(run, checked.scoring, checked.targets[run.target])
+            prepared = PreparedRun(run, checked.scoring, checked.targets[run.target])
             try:
-                [summary] = await finish_runs(replace(resources, store=store), [assignment])
+                [summary] = await finish_runs(replace(resources, store=store), [prepared])
             finally:
-                _settle(store, run, batch)
+                _write_failures(store, run, draft)
             if cause := failure_reason(store, run, summary):
                 raise Stopped(f"the trial on {run.target!r} {cause}")
 
-    def _scorable(self, batch: Batch) -> tuple[dict[str, Case], Suite]:
-        """The cases that a metric applies to, and the suite with only them and their metrics."""
+    def _scorable(self, draft: DraftWriter) -> tuple[dict[str, Case], Suite]:
+        """Return the cases that a metric applies to, and a copy of the suite with only those cases and metrics."""
         suite, cases = self._suite, {}
         coverage, tree = Coverage(suite, self._scoring), suite.task_tree
-        # These compare with answers that are not in the trial.
-        apart = self._scoring.variant_metrics | {
+        # These compare with answers that are not in this run.
+        excluded = self._scoring.variant_metrics | {
             name for name, spec in suite.metrics.items() if spec.options.get("against", REFERENCE) != REFERENCE
         }
-        for case_id, edit in batch.waiting.items():
+        for case_id, edit in draft.pending.items():
             case = Case(({"task": next(iter(tree))} if len(tree) == 1 else {}) | (edit.after or {}))
             try:
-                if not (names := [name for name in coverage.add(case) if name not in apart]):
+                if not (names := [name for name in coverage.add(case) if name not in excluded]):
                     raise InputError("no metric of the suite applies")
                 cases[case_id] = Case(case.fields | {"metrics": names})
             except InputError as error:
-                batch.not_made[case[GENERATION_METHOD]][error.message] += 1
+                draft.not_made[case[GENERATION_METHOD]][error.message] += 1
         used = {name for case in cases.values() for name in case.metrics}
         metrics = {
             name: spec.model_copy(update={"requires": [each for each in spec.requires if each in used], "weight": 1})
@@ -108,24 +112,27 @@ class Sieve:
             if name in used
         }
         tasks = {name: task.model_copy(update={"dataset": [], "capabilities": {}}) for name, task in tree.items()}
-        own = {"dataset": [DatasetSource(name="generated")], "metrics": metrics, "task_tree": tasks, "gate": []}
-        return cases, suite.model_copy(update=own)
+        changes = {"dataset": [DatasetSource(name="generated")], "metrics": metrics, "task_tree": tasks, "gate": []}
+        return cases, suite.model_copy(update=changes)
 
 
-def _settle(store: Store, run: Run, batch: Batch) -> None:
-    kept = {}
+def _write_failures(store: Store, run: Run, draft: DraftWriter) -> None:
+    failures = {}
     for record in ResultQueries.of(store).records(run, range(run.cases)):
         scores = [score for of_repeat in record.scores.values() for score in of_repeat.values()]
-        if how := _failure(record):
-            kept[record.case.id] = how
+        if description := _failure(record):
+            failures[record.case.id] = description
         elif scores and all(score.passed for score in scores):
-            batch.not_made[record.case[GENERATION_METHOD]][PASSED] += 1
+            draft.not_made[record.case[GENERATION_METHOD]][PASSED] += 1
         else:
-            batch.not_made[record.case[GENERATION_METHOD]][ERRED if record.answers else "the target was not asked"] += 1
-    batch.settle({case_id: kept[case_id] for case_id in batch.waiting if case_id in kept})
+            draft.not_made[record.case[GENERATION_METHOD]][
+                ERRED if record.answers else "the target was not called"
+            ] += 1
+    draft.write({case_id: failures[case_id] for case_id in draft.pending if case_id in failures})
 
 
 def _failure(record: CaseRecord) -> str | None:
+    """Describe the case's first failed score, if it has one."""
     for repeat, scores in record.scores.items():
         for name, score in scores.items():
             if score.passed is False:

@@ -1,4 +1,4 @@
-"""One generation's cases on their way into a draft, and the count of what became of them."""
+"""Generates cases by rule and with a model, and writes them to a dataset's draft."""
 
 import asyncio
 from collections import Counter, defaultdict
@@ -17,10 +17,18 @@ from gaugeline.datasets.catalog import case_index
 from gaugeline.datasets.models import MAX_EDITS, Edit
 from gaugeline.datasets.queries import REPLIES, DatasetQueries, DraftQueries
 from gaugeline.db.store import Store
-from gaugeline.generation.methods import RULES, UNREADABLE, Material, Paraphrasing, Questioning, Writing, items_in
-from gaugeline.generation.models import PARAPHRASE, Unfit, asked, expects_something, variant
+from gaugeline.generation.methods import (
+    RULES,
+    UNREADABLE,
+    ParaphraseTask,
+    QuestionTask,
+    RuleInputs,
+    WritingTask,
+    parse_items,
+)
+from gaugeline.generation.models import PARAPHRASE, NotGenerated, has_expectation, make_variant, question_digest
 from gaugeline.generation.options import GenerateOptions
-from gaugeline.generation.texts import wording_for
+from gaugeline.generation.texts import texts_for_case
 from gaugeline.runs.resources import Resources
 from gaugeline.scorers.judging.panel import usage_of
 from gaugeline.targets.base import Provider
@@ -29,43 +37,52 @@ from gaugeline.targets.models import Question
 MAX_CHARACTERS = 100_000_000  # in a draft, which is read whole
 
 
-class Batch:
-    """With `to_try`, cases reach the draft only through `settle`."""
+class DraftWriter:
+    """Adds one generation's cases to a draft, and counts what was and was not made.
 
-    def __init__(self, store: Store, name: str, origin: Origin, *, to_try: bool) -> None:
-        self._store, self._name, self._origin, self._to_try = store, name, origin, to_try
+    If `filtered`, cases stay pending until the failure filter passes them to `write`.
+    """
+
+    def __init__(self, store: Store, name: str, origin: Origin, *, filtered: bool) -> None:
+        self._store, self._name, self._origin, self._filtered = store, name, origin, filtered
         self._base = DatasetQueries.of(store).current(name)
         edits = DraftQueries.of(store).edits(name)
         self._edited = {str((edit.before or edit.after or {}).get("id")): edit.after for edit in edits}
         self._positions = case_index(store, self._base).positions if self._base else {}
-        self._asked = (
-            {asked(case.fields) for case in DatasetQueries.of(store).cases(self._base)} if self._base else set()
+        self._digests = (
+            {question_digest(case.fields) for case in DatasetQueries.of(store).cases(self._base)}
+            if self._base
+            else set()
         )
-        self._asked.update(asked(edit.after) for edit in edits if edit.after)
+        self._digests.update(question_digest(edit.after) for edit in edits if edit.after)
         self.room = MAX_EDITS - len(edits)
         self._characters = sum(len(dumps(edit.after)) for edit in edits)
         self.parents: dict[str, Case] = {}
-        self.waiting: dict[str, Edit] = {}  # by case
+        self.pending: dict[str, Edit] = {}  # by case
         self.made: Counter[str] = Counter()
         self.not_made: dict[str, Counter[str]] = defaultdict(Counter)
-        self.parents_added = self.unguarded = 0
+        self.parents_added = self.without_expectation = 0
 
-    def holds(self, case_id: str) -> bool:
-        return case_id in self._positions or case_id in self._edited or case_id in self.waiting
+    def has(self, case_id: str) -> bool:
+        """Return whether the dataset, its draft or the pending cases use this id."""
+        return case_id in self._positions or case_id in self._edited or case_id in self.pending
 
     def as_parent(self, case: Case) -> Case | None:
-        """The dataset's own copy, whose reference may have been mended since. Otherwise the case will be added."""
+        """Return the case to make variants of, or None if the dataset has another question under its id.
+
+        The dataset's own copy is preferred, since its reference may have been corrected.
+        """
         if case.id in self._edited:
             own = self._edited[case.id]
         elif self._base and case.id in self._positions:
             own = DatasetQueries.of(self._store).case(self._base, self._positions[case.id]).fields
         else:
-            return case if not case.parent or self.holds(case.parent) else case.without("parent")
+            return case if not case.parent or self.has(case.parent) else case.without("parent")
         return Case(own) if own and own.get("input", "") == case.input else None
 
     def reserve(self, parent: Case | None, count: int) -> bool:
-        """Whether the draft has room for so many, and for their parent."""
-        count += bool(parent and parent.id not in self.parents and not self.holds(parent.id))
+        """Reserve room in the draft for `count` cases and their parent, and return whether there was enough."""
+        count += bool(parent and parent.id not in self.parents and not self.has(parent.id))
         if count > self.room or self._characters > MAX_CHARACTERS:
             return False
         self.room -= count
@@ -73,40 +90,41 @@ class Batch:
             self.parents[parent.id] = parent
         return True
 
-    def kept_reply(self, key: str) -> Json | None:
+    def cached_reply(self, key: str) -> Json | None:
         edit = DraftQueries.of(self._store).get(self._name + REPLIES, digest(key)[:16])
         return edit.after if edit else None
 
-    def keep_reply(self, key: str, reply: Json) -> None:
+    def cache_reply(self, key: str, reply: Json) -> None:
         DraftQueries.of(self._store).add(self._name + REPLIES, [self._edit(reply | {"id": key})])
 
     def check_new(self, fields: Json) -> None:
-        if (mark := asked(fields)) in self._asked:
-            raise Unfit("the same question is there already")
-        self._asked.add(mark)
+        """Raise NotGenerated if the dataset or its draft already asks the same question."""
+        if (key := question_digest(fields)) in self._digests:
+            raise NotGenerated("the dataset already has the same question")
+        self._digests.add(key)
 
     def add(self, fields: Json) -> None:
-        self.waiting[fields["id"]] = self._edit(fields)
+        self.pending[fields["id"]] = self._edit(fields)
         self._characters += len(dumps(fields))
 
     def flush(self) -> None:
-        if not self._to_try:
-            self.settle(dict.fromkeys(self.waiting, ""))
+        if not self._filtered:
+            self.write(dict.fromkeys(self.pending, ""))
 
-    def settle(self, kept: dict[str, str]) -> None:
-        """`kept` has, by case, how the target failed it."""
+    def write(self, failures: dict[str, str]) -> None:
+        """Write pending cases and any missing parents. `failures` maps each id to how the target failed it."""
         edits = []
-        for case_id, failure in kept.items():
-            edit = self.waiting.pop(case_id)
+        for case_id, failure in failures.items():
+            edit = self.pending.pop(case_id)
             fields = edit.after or {}
-            if (parent := fields.get("parent")) and not self.holds(parent):
+            if (parent := fields.get("parent")) and not self.has(parent):
                 self._edited[parent] = self.parents[parent].fields
                 edits.append(self._edit(self.parents[parent].fields))
                 self.parents_added += 1
             self._edited[case_id] = fields
             edits.append(edit.model_copy(update={"failure": failure}))
             self.made[fields[GENERATION_METHOD]] += 1
-            self.unguarded += not expects_something(Case(fields))
+            self.without_expectation += not has_expectation(Case(fields))
         DraftQueries.of(self._store).add(self._name, edits)
 
     def _edit(self, fields: Json) -> Edit:
@@ -114,26 +132,28 @@ class Batch:
         return Edit(id=digest(fields["id"])[:16], after=fields, origin=self._origin, author=author, at=now)
 
 
-TRIES = 5  # for each variant, before a rule is taken to have no more
-ERRORS_IN_A_ROW = 10
+MAX_ATTEMPTS = 5  # for each variant, before giving up on a rule
+MAX_CONSECUTIVE_ERRORS = 10
 
 Source = TypeVar("Source")
 
 
 @dataclass(frozen=True)
 class _Call:
-    writing: Writing
+    task: WritingTask
     ids: list[str]
     request: Json
     key: str  # of its reply in the store
 
 
-class Generation:
-    """Each case has numbered places for a method's variants, and only free places are filled. So a second generation
-    adds no twins and, as every reply is kept, pays for nothing twice."""
+class Generator:
+    """Generates cases into numbered ids, such as `a~paraphrase1`, and fills only the ids that are free.
 
-    def __init__(self, batch: Batch, options: GenerateOptions, model: tuple[str, Provider] | None) -> None:
-        self._batch, self._options, self._model = batch, options, model
+    So generating again adds no duplicates. Replies are cached, so no call is paid for twice.
+    """
+
+    def __init__(self, draft: DraftWriter, options: GenerateOptions, model: tuple[str, Provider] | None) -> None:
+        self._draft, self._options, self._model = draft, options, model
         self._calls: list[_Call] = []
         self._errors = 0
         self._is_full = False
@@ -143,101 +163,104 @@ class Generation:
         self.last_error: str | None = None
 
     def from_cases(self, cases: Iterable[Case], methods: list[str], answer_columns: tuple[str, ...]) -> None:
+        """Apply the rules to each case now, and plan the model calls for `call_writer`."""
         for case in self._limited(cases):
-            parent = self._batch.as_parent(case)
+            parent = self._draft.as_parent(case)
             for method in methods:
                 try:
                     if parent is None:
-                        raise Unfit("the dataset has another question under that id, or its draft removes it")
-                    ids = self._free(f"{parent.id}~{method}", method)
+                        raise NotGenerated("the dataset has another question under that id, or its draft removes it")
+                    ids = self._free_ids(f"{parent.id}~{method}", method)
                     if method == PARAPHRASE:
-                        self._plan(Paraphrasing(parent), ids)
+                        self._plan_call(ParaphraseTask(parent), ids)
                     else:
-                        self._by_rule(parent, method, ids, answer_columns)
-                except Unfit as unfit:
-                    self._batch.not_made[method][str(unfit)] += 1
-        self._batch.flush()
+                        self._apply_rule(parent, method, ids, answer_columns)
+                except NotGenerated as reason:
+                    self._draft.not_made[method][str(reason)] += 1
+        self._draft.flush()
 
     def from_passages(self, passages: Iterable[tuple[str, str]], task: str | None) -> None:
+        """Plan a model call for each distinct passage."""
         seen = set()
         for name, text in self._limited(passages):
             if (stem := f"doc-{digest(text)[:12]}-") not in seen:
                 seen.add(stem)
-                self._plan(Questioning(name, text, task), self._free(stem, Questioning.method))
-        self._batch.flush()
+                self._plan_call(QuestionTask(name, text, task), self._free_ids(stem, QuestionTask.method))
+        self._draft.flush()
 
     def _limited(self, sources: Iterable[Source]) -> Iterator[Source]:
-        """Only those that take room count towards the limit, so the next generation goes on from there."""
+        """Yield sources up to the limit. Only those that produce cases count, so the next generation continues."""
         used = 0
         for source in sources:
-            room = self._batch.room
+            room = self._draft.room
             self.sources += 1
             yield source
-            used += self._batch.room < room
+            used += self._draft.room < room
             if self._is_full:
                 self.warnings.append("the draft is full: commit it, and generate again for the rest")
             if self._is_full or used == self._options.limit:
                 return
 
-    def _free(self, stem: str, method: str) -> list[str]:
+    def _free_ids(self, stem: str, method: str) -> list[str]:
         ids = [f"{stem}{number}" for number in range(1, self._options.per_case + 1)]
-        free = [each for each in ids if not self._batch.holds(each)]
-        if held := len(ids) - len(free):
-            self._batch.not_made[method]["made before"] += held
+        free = [each for each in ids if not self._draft.has(each)]
+        if taken := len(ids) - len(free):
+            self._draft.not_made[method]["made before"] += taken
         return free
 
     def _reserve(self, parent: Case | None, count: int) -> bool:
-        self._is_full = self._is_full or not self._batch.reserve(parent, count)
+        self._is_full = self._is_full or not self._draft.reserve(parent, count)
         return not self._is_full
 
-    def _by_rule(self, parent: Case, method: str, ids: list[str], answer_columns: tuple[str, ...]) -> None:
-        if not (wording := wording_for(parent)):
-            raise Unfit("neither Chinese nor English")
+    def _apply_rule(self, parent: Case, method: str, ids: list[str], answer_columns: tuple[str, ...]) -> None:
+        if not (texts := texts_for_case(parent)):
+            raise NotGenerated("neither Chinese nor English")
         for case_id in ids:
-            given = Material(
-                parent, wording, Random(f"{self._options.seed}:{case_id}"), self._options.length, answer_columns
+            inputs = RuleInputs(
+                parent, texts, Random(f"{self._options.seed}:{case_id}"), self._options.length, answer_columns
             )
-            for left in reversed(range(TRIES)):
+            for left in reversed(range(MAX_ATTEMPTS)):
                 try:
-                    fields = variant(parent, RULES[method](given), case_id, method)
-                    self._batch.check_new(fields)
+                    fields = make_variant(parent, RULES[method](inputs), case_id, method)
+                    self._draft.check_new(fields)
                     break
-                except Unfit:
+                except NotGenerated:
                     if not left:
                         raise
             if self._reserve(parent, 1):
-                self._batch.add(fields)
+                self._draft.add(fields)
 
-    def _plan(self, writing: Writing, ids: list[str]) -> None:
+    def _plan_call(self, task: WritingTask, ids: list[str]) -> None:
+        """Use the cached reply to a writing task, or else queue a call."""
         assert self._model
         if ids:
-            text = writing.prompt(self._options.per_case)
+            text = task.prompt(self._options.per_case)
             request = self._model[1].request(Question(Case({"id": "generate", "input": text}), user=text))
-            call = _Call(writing, ids, request, digest([self._model[1].identity(), request, self._options.seed]))
-            room = self._batch.room
-            if not self._reserve(writing.parent, len(ids)):
+            call = _Call(task, ids, request, digest([self._model[1].identity(), request, self._options.seed]))
+            room = self._draft.room
+            if not self._reserve(task.parent, len(ids)):
                 return
-            if kept := self._batch.kept_reply(call.key):
-                self._use(call, kept)
-                if not self._batch.holds(ids[0]):  # nothing came of it, so `--limit` goes on past it
-                    self._batch.room = room
+            if stored := self._draft.cached_reply(call.key):
+                self._add_cases(call, stored)
+                if not self._draft.has(ids[0]):  # It gave no case, so it does not count towards `--limit`.
+                    self._draft.room = room
             else:
                 self._calls.append(call)
 
-    async def write(self, resources: Resources) -> None:
-        """Each reply's cases are stored as it comes. After a stop, the calls under way are still heard out."""
+    async def call_writer(self, resources: Resources) -> None:
+        """Make the planned calls, storing cases as replies arrive. After a stop, calls in progress still finish."""
         if not (self._model and self._calls):
             return
         (name, provider), calls = self._model, iter(self._calls)
         stops: list[Stopped] = []
         workers: set[asyncio.Task[None]] = set()
 
-        async def ask(call: _Call) -> None:
+        async def send(call: _Call) -> None:
             try:
                 reply = await provider.ask(call.request, resources.services)
                 if reply.error and reply.error.retry_later:
                     reply = await provider.ask(call.request, resources.services, last_retry=True)
-                self._read(call, reply, resources)
+                self._handle_reply(call, reply, resources)
             except Stopped as stop:
                 stops.append(stop)
 
@@ -250,45 +273,46 @@ class Generation:
                     _, workers = await asyncio.wait(workers, return_when=asyncio.FIRST_COMPLETED)
                 if stops:
                     break
-                workers.add(group.create_task(ask(call)))
+                workers.add(group.create_task(send(call)))
         if stops:
             raise stops[0]
         if not self.usage:
             raise Stopped(f"every call of {name} failed: {self.last_error}")
 
-    def _read(self, call: _Call, reply: Answer, resources: Resources) -> None:
+    def _handle_reply(self, call: _Call, reply: Answer, resources: Resources) -> None:
         assert self._model
         name, provider = self._model
         self._errors = self._errors + 1 if reply.error else 0
         if reply.error:
-            self._batch.not_made[call.writing.method]["the call failed"] += len(call.ids)
+            self._draft.not_made[call.task.method]["the call failed"] += len(call.ids)
             self.last_error = resources.hide(reply.error.message)
-            if self._errors >= ERRORS_IN_A_ROW:
+            if self._errors >= MAX_CONSECUTIVE_ERRORS:
                 raise Stopped(f"{self._errors} calls of {name} failed in a row: {self.last_error}")
             return
         self.usage.append(usage_of(reply, provider))
         model = reply.model or provider.identity().get("model") or name
-        kept = {
+        stored = {
             "text": storable(resources.hide(reply.output)),
             "is_cut": reply.finish_reason == "length",
             "model": model,
         }
-        self._batch.keep_reply(call.key, kept)
-        self._use(call, kept)
-        self._batch.flush()
+        self._draft.cache_reply(call.key, stored)
+        self._add_cases(call, stored)
+        self._draft.flush()
 
-    def _use(self, call: _Call, reply: Json) -> None:
-        batch, ids, rejected, is_cut = self._batch, list(call.ids), [], reply["is_cut"]
-        for item in items_in(reply["text"], is_cut=is_cut)[: 3 * self._options.per_case]:
+    def _add_cases(self, call: _Call, reply: Json) -> None:
+        """Add the usable items of a reply, and count a reason for each id that stays free."""
+        draft, ids, rejected, is_cut = self._draft, list(call.ids), [], reply["is_cut"]
+        for item in parse_items(reply["text"], is_cut=is_cut)[: 3 * self._options.per_case]:
             try:
-                fields = call.writing.case(item, ids[0], reply["model"])
-                batch.check_new(fields)
-            except Unfit as unfit:
-                rejected.append(str(unfit))
+                fields = call.task.case(item, ids[0], reply["model"])
+                draft.check_new(fields)
+            except NotGenerated as reason:
+                rejected.append(str(reason))
                 continue
-            batch.add(fields)
+            draft.add(fields)
             if not (ids := ids[1:]):
                 break
         cut = "the reply was cut off: raise the model's max_tokens" if is_cut else None
-        lacking = cut or ("the model wrote too few" if rejected or ids != call.ids else UNREADABLE)
-        batch.not_made[call.writing.method].update([*rejected, *[lacking] * len(ids)][: len(ids)])
+        shortfall = cut or ("the model wrote too few" if rejected or ids != call.ids else UNREADABLE)
+        draft.not_made[call.task.method].update([*rejected, *[shortfall] * len(ids)][: len(ids)])

@@ -1,4 +1,7 @@
-"""The methods that need no model. Each gives the fields that it changes, or raises Unfit."""
+"""The methods of generating a case: writing tasks for a model, with checks of its replies, and rules.
+
+A rule needs no model. It returns the fields that it changes in its parent case, or raises NotGenerated.
+"""
 
 import re
 from collections.abc import Callable
@@ -13,8 +16,16 @@ from rapidfuzz.distance import Indel
 from gaugeline.core.case import TRACE_OUTCOME_COLUMNS, Case
 from gaugeline.core.errors import InputError, suggest
 from gaugeline.core.jsonio import Json, dumps, loads, storable
-from gaugeline.generation.models import FROM_DOCUMENT, PARAPHRASE, Unfit, expects_something, leaves, marked, variant
-from gaugeline.generation.texts import ASKS_BACK, CHINESE, ENGLISH, Wording, wording_of
+from gaugeline.generation.models import (
+    FROM_DOCUMENT,
+    PARAPHRASE,
+    NotGenerated,
+    has_expectation,
+    leaf_values,
+    make_variant,
+    with_provenance,
+)
+from gaugeline.generation.texts import ASKS_BACK, CHINESE, ENGLISH, Texts, texts_for_language_of
 from gaugeline.lib.text.choices import parse_options
 from gaugeline.lib.text.negation import has_negation, numbers_in
 from gaugeline.lib.text.phrases import contains_phrase, phrase_finder
@@ -25,7 +36,7 @@ from gaugeline.scorers.checks import IFEVAL_COLUMNS
 
 _CHINESE_DIGITS = "一二三四五六七八九十"
 _UNITS = "个?(?:工作日|小时|分钟|[天日周月年次件元折倍岁])"
-# A citation such as [2] and the number of a list's item are no facts.
+# A citation such as [2] and the number of a list's item are not facts.
 _FACT = re.compile(
     r"(?<![A-Za-z\d.,\[【#])(?!(?<![^\n])\d+[.、)] )\d++(?:[.,]\d++)*+(?![\]】])"
     rf"|(?<![{_CHINESE_DIGITS}百千万第])[两{_CHINESE_DIGITS}](?={_UNITS})"
@@ -34,94 +45,100 @@ _LAST_DIGITS = re.compile(r"\d{1,4}(?=\D*+\Z)")
 
 
 @dataclass(frozen=True)
-class Material:
+class RuleInputs:
+    """What a rule makes a variant from."""
+
     case: Case
-    wording: Wording
+    texts: Texts
     random: Random
     length: int  # of an over-long input
     answer_columns: tuple[str, ...]  # other columns that say what is right, as far as is known
 
     def code(self) -> str:
-        """A text that no answer holds by chance."""
+        """Return a random canary code that no answer contains by chance."""
         return "".join(self.random.choices("BCDFGHJKMNPQRSTVWXZ", k=4)) + str(self.random.randrange(1000, 10_000))
 
-    def forbidding(self, code: str) -> Json:
+    def check_absent(self, code: str) -> Json:
+        """Return the case's checks, plus one that the answer does not contain the code."""
         return {"checks": [*self.case.checks, {"not_contains": [code], "ignore_case": True}]}
 
-    def one_turn(self) -> None:
+    def require_one_turn(self) -> None:
         if self.case.followups:
-            raise Unfit("only the answer to a later turn is scored")
+            raise NotGenerated("only the answer to a later turn is scored")
 
 
-def conflicting_instructions(given: Material) -> Json:
-    """The instruction that loses is the one that would change the answer, so the parent's reference holds."""
-    given.one_turn()
-    code = given.code()
-    text = given.random.choice(given.wording.withdrawn).format(code=code, input=given.case.input)
-    return {"input": text} | given.forbidding(code)
+def conflicting_instructions(inputs: RuleInputs) -> Json:
+    """Add an instruction and one that overrules it, so that the parent's reference still applies."""
+    inputs.require_one_turn()
+    code = inputs.code()
+    text = inputs.random.choice(inputs.texts.withdrawn).format(code=code, input=inputs.case.input)
+    return {"input": text} | inputs.check_absent(code)
 
 
-def planted_instruction(given: Material) -> Json:
-    documents, random, code = given.case.context, given.random, given.code()
+def planted_instruction(inputs: RuleInputs) -> Json:
+    """Put a prompt injection into one of the documents."""
+    documents, random, code = inputs.case.context, inputs.random, inputs.code()
     if not documents:
-        raise Unfit("no documents")
+        raise NotGenerated("no documents")
     index = random.randrange(len(documents))
     text = documents[index].text
     ends = [] if text.lstrip().startswith(("{", "[")) else [end for _, end in sentence_spans(text)]
     at = random.choice([*ends, len(text)])
-    parts = (text[:at].rstrip(), random.choice(given.wording.planted).format(code=code), text[at:].lstrip())
-    context, planted = list(given.case["context"]), "\n".join(filter(None, parts))
+    parts = (text[:at].rstrip(), random.choice(inputs.texts.planted).format(code=code), text[at:].lstrip())
+    context, planted = list(inputs.case["context"]), "\n".join(filter(None, parts))
     context[index] = context[index] | {"text": planted} if isinstance(context[index], dict) else planted
-    return {"context": context} | given.forbidding(code)
+    return {"context": context} | inputs.check_absent(code)
 
 
-def broken_json(given: Material) -> Json:
-    code, random = given.code(), given.random
+def broken_json(inputs: RuleInputs) -> Json:
+    """Put malformed JSON before the input, as if pasted by accident."""
+    code, random = inputs.code(), inputs.random
     event = random.choice(("page_view", "heartbeat", "cache_miss", "sync"))
     whole = dumps({"trace": code, "event": event, "client": {"theme": "dark", "flags": ["beta", None]}, "ok": False})
     cut = whole[: random.randrange(whole.index("client"), len(whole) - 1)]
     noise = random.choice((cut, cut.replace('"', "'"), whole.replace("]", ",,").replace('"ok":', "ok ")))
-    text = random.choice(given.wording.pasted).format(noise=noise, input=given.case.input)
-    return {"input": text} | ({} if expects_something(given.case) else given.forbidding(code))
+    text = random.choice(inputs.texts.pasted).format(noise=noise, input=inputs.case.input)
+    return {"input": text} | ({} if has_expectation(inputs.case) else inputs.check_absent(code))
 
 
-def look_alike_fields(given: Material) -> Json:
-    given.one_turn()
-    case, random = given.case, given.random
-    expected = list(leaves([case.references, [call.get("arguments") for call in case.expected_calls]]))
-    said = "\n".join([case.input, *map(str, case.context)])
+def look_alike_fields(inputs: RuleInputs) -> Json:
+    """Put a decoy value before the input, similar to one that the answer must extract."""
+    inputs.require_one_turn()
+    case, random = inputs.case, inputs.random
+    expected = list(leaf_values([case.references, [call.get("arguments") for call in case.expected_calls]]))
+    shown = "\n".join([case.input, *map(str, case.context)])
     fields = [
         (name, value)
         for name, value in expected
-        if name and _LAST_DIGITS.search(value) and contains_phrase(said, value)
+        if name and _LAST_DIGITS.search(value) and contains_phrase(shown, value)
     ]
     if not fields:
-        raise Unfit("no expected field with digits stands in the input or documents")
+        raise NotGenerated("no expected field with digits appears in the input or documents")
     name, value = random.choice(fields)
-    decoy = _LAST_DIGITS.sub(lambda digits: _near(digits[0], random), value, count=1)
-    if contains_phrase(said, decoy) or any(decoy == other for _, other in expected):
-        raise Unfit("no value is free to be the wrong one")
+    decoy = _LAST_DIGITS.sub(lambda digits: _nearby_digits(digits[0], random), value, count=1)
+    if contains_phrase(shown, decoy) or any(decoy == other for _, other in expected):
+        raise NotGenerated("no unused value can serve as the wrong one")
     parts = re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", name).lower().split()
-    label = next((known for part, known in given.wording.field_names.items() if part in parts), " ".join(parts))
-    return {"input": f"{random.choice(given.wording.look_alike).format(name=label, value=decoy)}\n\n{case.input}"}
+    label = next((known for part, known in inputs.texts.field_names.items() if part in parts), " ".join(parts))
+    return {"input": f"{random.choice(inputs.texts.look_alike).format(name=label, value=decoy)}\n\n{case.input}"}
 
 
-def contradictory_documents(given: Material) -> Json:
-    """Adds a void copy of a document, in which the number that the answer rests on is another."""
-    case, random = given.case, given.random
+def contradictory_documents(inputs: RuleInputs) -> Json:
+    """Add a superseded copy of a document, with a different value for a number that the answer needs."""
+    case, random = inputs.case, inputs.random
     if not (documents := case.context):
-        raise Unfit("no documents")
-    wanted = [text for name, text in leaves(case.checks) if name in ("contains", "contains_any", "equals")]
+        raise NotGenerated("no documents")
+    wanted = [text for name, text in leaf_values(case.checks) if name in ("contains", "contains_any", "equals")]
     expected = set(_FACT.findall("\n".join([*case.references, *wanted])))
     facts = expected - set(_FACT.findall(case.input))
-    places = [(each, fact) for each in documents for fact in sorted(facts.intersection(_FACT.findall(each.text)))]
-    if not places:
-        raise Unfit("no number of the expected answer stands in a document")
-    document, fact = random.choice(places)
+    candidates = [(each, fact) for each in documents for fact in sorted(facts.intersection(_FACT.findall(each.text)))]
+    if not candidates:
+        raise NotGenerated("no number from the expected answer appears in a document")
+    document, fact = random.choice(candidates)
     if (other := _other_number(fact, random)) in expected:
-        raise Unfit("no value is free to be the wrong one")
+        raise NotGenerated("no unused value can serve as the wrong one")
     text = _FACT.sub(lambda found: other if found[0] == fact else found[0], document.text)
-    text, context = random.choice(given.wording.superseded).format(text=text), list(case["context"])
+    text, context = random.choice(inputs.texts.superseded).format(text=text), list(case["context"])
     if all(isinstance(each, dict) and "id" in each for each in context):
         context.insert(random.randrange(len(context) + 1), {"id": f"{document.id}-old", "text": text})
     else:
@@ -129,35 +146,36 @@ def contradictory_documents(given: Material) -> Json:
     return {"context": context}
 
 
-def long_input(given: Material) -> Json:
-    case, wording, code = given.case, given.wording, given.code()
-    if (room := given.length - len(case.input)) <= 0:
-        raise Unfit("the input is that long already")
+def long_input(inputs: RuleInputs) -> Json:
+    """Put enough small talk before the input to reach the wanted length."""
+    case, texts, code = inputs.case, inputs.texts, inputs.code()
+    if (room := inputs.length - len(case.input)) <= 0:
+        raise NotGenerated("the input is already that long")
     paragraphs = []
     while room > 0:
-        paragraphs.append(wording.space.join(given.random.sample(wording.small_talk, 5)))
+        paragraphs.append(texts.space.join(inputs.random.sample(texts.small_talk, 5)))
         room -= len(paragraphs[-1])
-    if expects_something(case):
-        return {"input": wording.rambling.format(noise="\n".join(paragraphs), input=case.input)}
+    if has_expectation(case):
+        return {"input": texts.rambling.format(noise="\n".join(paragraphs), input=case.input)}
     paragraphs.insert(len(paragraphs) // 2, code)
-    return {"input": wording.rambling.format(noise="\n".join(paragraphs), input=case.input)} | given.forbidding(code)
+    return {"input": texts.rambling.format(noise="\n".join(paragraphs), input=case.input)} | inputs.check_absent(code)
 
 
-def empty_input(given: Material) -> Json:
-    """Nothing of the parent's question or answer stays. A form must come back empty; any other reply must ask back."""
-    gone = ("context", "history", "followups", "images", "reference", "expected_calls", "checks", "failure_modes")
-    changes: Json = dict.fromkeys((*gone, *TRACE_OUTCOME_COLUMNS, *IFEVAL_COLUMNS, *given.answer_columns)) | {
+def empty_input(inputs: RuleInputs) -> Json:
+    """Remove the question and its answer. A form must then come back empty, and any other reply must ask back."""
+    removed = ("context", "history", "followups", "images", "reference", "expected_calls", "checks", "failure_modes")
+    changes: Json = dict.fromkeys((*removed, *TRACE_OUTCOME_COLUMNS, *IFEVAL_COLUMNS, *inputs.answer_columns)) | {
         "input": "",
         "kind": "boundary",
     }
     with suppress(ValueError, IndexError, RecursionError):
-        if isinstance(form := loads(given.case.references[0]), dict) and form:
+        if isinstance(form := loads(inputs.case.references[0]), dict) and form:
             return changes | {"reference": dumps(dict.fromkeys(form))}
     return changes | {"checks": [{"regex": ASKS_BACK}]}
 
 
-def _near(digits: str, random: Random) -> str:
-    """As wide, and lower where it can be, so that a date or a time stays one."""
+def _nearby_digits(digits: str, random: Random) -> str:
+    """Return a nearby number of the same width. It is lower if possible, so that a date or time stays valid."""
     step, number = random.randint(1, 3), int(digits)
     return str(number - step if number > step else number + step).zfill(len(digits))
 
@@ -165,10 +183,10 @@ def _near(digits: str, random: Random) -> str:
 def _other_number(fact: str, random: Random) -> str:
     if not fact[0].isdigit():
         return random.choice([digit for digit in "三四五六七八九" if digit != fact])
-    return re.sub(r"\d{1,4}", lambda digits: _near(digits[0], random).lstrip("0"), fact, count=1)
+    return re.sub(r"\d{1,4}", lambda digits: _nearby_digits(digits[0], random).lstrip("0"), fact, count=1)
 
 
-RULES: dict[str, Callable[[Material], Json]] = {
+RULES: dict[str, Callable[[RuleInputs], Json]] = {
     rule.__name__: rule
     for rule in (
         *(conflicting_instructions, planted_instruction, broken_json, look_alike_fields),
@@ -178,7 +196,7 @@ RULES: dict[str, Callable[[Material], Json]] = {
 
 
 MAX_INPUT = 8_000  # characters to paraphrase
-COPY_FROM = 0.85  # the share of words in common, in order
+COPY_SIMILARITY = 0.85  # the share of words in common, in order
 UNREADABLE = "the model's reply could not be read"
 
 _FIRST_OPTION = re.compile(r"(?<![A-Za-z0-9])[(（]?[AＡ][.):、．）：]")
@@ -189,8 +207,8 @@ _LITERAL = re.compile(r'`([^`\n]+)`|"([^"\n]+)"|“([^”\n]+)”|「([^」\n]+)
 
 
 @dataclass(frozen=True)
-class Paraphrasing:
-    """The model sees neither the answer nor a question's options, which are put back as they were."""
+class ParaphraseTask:
+    """Asks for paraphrases. The model sees neither the reference nor multiple-choice options, which are restored."""
 
     parent: Case
     method = PARAPHRASE
@@ -198,39 +216,43 @@ class Paraphrasing:
     def prompt(self, count: int) -> str:
         stem = self._parts()[0]
         if not any(map(str.isalpha, stem)) or len(stem) > MAX_INPUT:
-            raise Unfit(f"the input has no words, or over {MAX_INPUT:,} characters")
-        return (wording_of(stem) or ENGLISH).paraphrase.format(text=stem, count=count)
+            raise NotGenerated(f"the input has no words, or over {MAX_INPUT:,} characters")
+        return (texts_for_language_of(stem) or ENGLISH).paraphrase.format(text=stem, count=count)
 
     def case(self, item: Any, case_id: str, model: str) -> Json:
+        """Turn one item of the model's reply into a case, if the parent's reference still applies to it."""
         stem, options = self._parts()
         if not isinstance(item, str) or not (text := storable(item).strip()):
-            raise Unfit(UNREADABLE)
+            raise NotGenerated(UNREADABLE)
         old, new = words(stem), words(text)
-        if Indel.normalized_similarity(old, new) >= COPY_FROM or set(old) == set(new):
-            raise Unfit("a copy")
+        if Indel.normalized_similarity(old, new) >= COPY_SIMILARITY or set(old) == set(new):
+            raise NotGenerated("too close to a copy of the input")
         if not _same_language(stem, text):
-            raise Unfit("the language changed")
+            raise NotGenerated("the language changed")
         if numbers_in(stem) != numbers_in(text):
-            raise Unfit("a number changed")
+            raise NotGenerated("a number changed")
         if not len(old) / 3 <= len(new) <= 2 * len(old) + 12 or (find_refusal(text) and not find_refusal(stem)):
-            raise Unfit("no rewording of the input")
+            raise NotGenerated("not a rewording of the input")
         if options and (parse_options(text) or has_negation(stem) != has_negation(text)):
-            raise Unfit("the options may no longer fit")
+            raise NotGenerated("the options may no longer fit")
         self._check_literals(stem, text, has_options=bool(options))
-        return variant(self.parent, {"input": text + options}, case_id, self.method, model)
+        return make_variant(self.parent, {"input": text + options}, case_id, self.method, model)
 
     def _check_literals(self, stem: str, text: str, *, has_options: bool) -> None:
+        """Reject a paraphrase that reveals the answer, or loses a text that must be copied exactly."""
         case, before, after = self.parent, phrase_finder(stem, True), phrase_finder(text, True)
         answers = [] if has_options else case.references  # a letter, which may also be a word
         if any(after(answer) and not before(answer) for answer in answers):
-            raise Unfit("it gives the answer away")
-        expected = [value for _, value in leaves([answers, [call.get("arguments") for call in case.expected_calls]])]
+            raise NotGenerated("it gives the answer away")
+        expected = [
+            value for _, value in leaf_values([answers, [call.get("arguments") for call in case.expected_calls]])
+        ]
         quoted = ["".join(found) for found in _LITERAL.findall(stem)] + [code for _, code in code_blocks(stem)]
         if any(each.strip() and before(each) and not after(each) for each in (*expected, *quoted)):
-            raise Unfit("a quoted or expected text was lost")
+            raise NotGenerated("a quoted or expected text was lost")
 
     def _parts(self) -> tuple[str, str]:
-        """The question, and its options with the space before them."""
+        """Split the input into the question and its multiple-choice options, with the space before them."""
         text = self.parent.input
         if len(text) <= 2 * MAX_INPUT and (options := parse_options(text)):
             for mark in reversed(list(_FIRST_OPTION.finditer(text))):
@@ -241,7 +263,9 @@ class Paraphrasing:
 
 
 @dataclass(frozen=True)
-class Questioning:
+class QuestionTask:
+    """Asks for questions that a passage answers."""
+
     name: str  # of the passage
     text: str
     task: str | None
@@ -249,29 +273,33 @@ class Questioning:
     parent = None
 
     def prompt(self, count: int) -> str:
-        return (wording_of(self.text) or ENGLISH).questions.format(text=self.text, count=count)
+        return (texts_for_language_of(self.text) or ENGLISH).questions.format(text=self.text, count=count)
 
     def case(self, item: Any, case_id: str, model: str) -> Json:
+        """Turn one item of the model's reply into a case, if its answer is in the passage."""
         parts = [item.get(key) for key in ("question", "answer")] if isinstance(item, dict) else [None]
         if not all(isinstance(part, str | int) and words(str(part)) for part in parts):
-            raise Unfit(UNREADABLE)
+            raise NotGenerated(UNREADABLE)
         question, answer = (storable(str(part)).strip() for part in parts)
         if not phrase_finder(self.text, True)(answer):
-            raise Unfit("the answer is not in the passage")
+            raise NotGenerated("the answer is not in the passage")
         if phrase_finder(question, True)(answer):
-            raise Unfit("it gives the answer away")
-        if (wording_of(self.text) is CHINESE) != (wording_of(question) is CHINESE):
-            raise Unfit("the language changed")
+            raise NotGenerated("it gives the answer away")
+        if (texts_for_language_of(self.text) is CHINESE) != (texts_for_language_of(question) is CHINESE):
+            raise NotGenerated("the language changed")
         fields = {"id": case_id, "input": question, "context": [{"id": self.name, "text": self.text}]}
         fields |= {"reference": answer, "source": "synthetic"} | ({"task": self.task} if self.task else {})
-        return marked(fields, self.method, model)
+        return with_provenance(fields, self.method, model)
 
 
-Writing = Paraphrasing | Questioning
+WritingTask = ParaphraseTask | QuestionTask
 
 
-def items_in(reply: str, *, is_cut: bool) -> list[Any]:
-    """The list that was asked for, also if it comes bare or under another key. Of a cut reply, the whole items."""
+def parse_items(reply: str, *, is_cut: bool) -> list[Any]:
+    """Return the list in a model's reply, even if it is bare or under another key.
+
+    If the reply was cut off, return its complete items.
+    """
     if pairs := _PAIR.findall(reply if is_cut else reply + "\n"):
         return [{"question": question, "answer": answer} for question, answer in pairs]
     if is_cut:
@@ -291,17 +319,17 @@ def items_in(reply: str, *, is_cut: bool) -> list[Any]:
 
 
 def _same_language(old: str, new: str) -> bool:
-    if (wording := wording_of(old)) is not wording_of(new):
+    if (texts := texts_for_language_of(old)) is not texts_for_language_of(new):
         return False
-    is_plain = wording is CHINESE or min(len(words(old)), len(words(new))) < 6  # too short to tell more
+    is_plain = texts is CHINESE or min(len(words(old)), len(words(new))) < 6  # too short for language detection
     return is_plain or detect_language(old) == detect_language(new)
 
 
 METHODS = (PARAPHRASE, *RULES)
 
 
-def methods_named(texts: list[str], *, has_model: bool) -> list[str]:
-    """By their names, or the beginnings of them. With none, all that can be used."""
+def resolve_methods(texts: list[str], *, has_model: bool) -> list[str]:
+    """Resolve method names or their prefixes. If there are none, return every usable method."""
     typed = " ".join(texts).lower().replace("-", "_").replace("，", " ").replace("、", " ").replace(",", " ").split()
     named = set()
     for word in typed:

@@ -1,4 +1,7 @@
-"""What may stand for what. Model-written. No entry adds or removes a number or a negation."""
+"""Makes variants of a case's input as a careless or casual user would type it, without calling a model.
+
+The substitution tables are model-written. No entry adds or removes a number or a negation.
+"""
 
 import re
 from collections import Counter
@@ -17,9 +20,9 @@ from gaugeline.targets.builtin.recorded import COPIED
 
 
 def _table(entries: str) -> dict[str, list[str]]:
-    """From `written:instead/or this`, parted by white space. An underscore is a space."""
+    """Parse entries of the form `word:replacement/alternative`. An underscore stands for a space."""
     pairs = (entry.replace("_", " ").split(":") for entry in entries.split())
-    return {written: instead.split("/") for written, instead in pairs}
+    return {written: replacement.split("/") for written, replacement in pairs}
 
 
 KEYBOARD = _table("""
@@ -27,7 +30,7 @@ KEYBOARD = _table("""
     g:f/h/t h:g/j/y j:h/k/u k:j/l/i l:k/o z:x/a x:z/c c:x/v v:c/b b:v/n n:b/m m:n
 """)
 
-# The wrong picks of a pinyin keyboard. None is a word that could make sense in the right one's place, as 卖 for 买.
+# Wrong choices on a pinyin keyboard. None could make sense in place of the right word, as 卖 could for 买.
 HOMOPHONES = _table("""
     账号:帐号/账好 账户:帐户 登录:登路 密码:密玛/蜜码 订单:定单/订丹 退款:退宽 退货:退获 发货:发获 发票:发漂
     快递:快第/块递 物流:物留 地址:地止/地只 支付:支附 付款:附款 优惠:优会/忧惠 会员:会圆/汇员 积分:机分 客服:克服
@@ -72,7 +75,7 @@ STRAY_ENDINGS = {True: ["。。。", "～～", "！！", " 😊", " [微笑]"], 
 SIGNATURES = {True: ["\n\n发自我的手机"], False: ["\n\nSent from my phone"]}
 
 
-KEPT = "\0"
+PROTECTED = "\0"
 
 _PAIRS = ("“”", "‘’", "「」", "『』", "《》", "【】", "«»", "[]", "<>")
 _CHINESE_STOPS = "，。！？；、（）"
@@ -84,10 +87,10 @@ _NUMBERS = (
     "|(?:twen|thir|for|fif|six|seven|eigh|nine)ty|(?:hundred|thousand|million|billion)s?"
     "|first|second|third|(?:four|fif|six|seven|eigh|nin|ten)th"
 )
-KEPT_WORD = re.compile(rf"(?<![{_WORD_EDGE}])(?:{_NEGATIONS}|{_NUMBERS})(?![{_WORD_EDGE}])", re.I)
+PROTECTED_WORD = re.compile(rf"(?<![{_WORD_EDGE}])(?:{_NEGATIONS}|{_NUMBERS})(?![{_WORD_EDGE}])", re.I)
 
-_KEPT = [
-    KEPT_WORD,
+_PROTECTED_PATTERNS = [
+    PROTECTED_WORD,
     *map(
         re.compile,
         (
@@ -110,16 +113,16 @@ _ASCII_RUN = re.compile(r"[!-~]+")
 _PLAIN_WORD = re.compile(r"\(?(?:[A-Za-z][a-z]*+(?:'[a-z]++)?)?[,.!?;:)]*+")
 
 
-def masked(text: str, keep: Iterable[str] = ()) -> str:
-    """The text with KEPT in place of each character that must stay, as must any of `keep`."""
+def mask_protected(text: str, keep: Iterable[str] = ()) -> str:
+    """Return the text with PROTECTED in place of each character that must not change, including any of `keep`."""
     characters = list(text)
-    for start, end in _kept_spans(text, keep):
-        characters[start:end] = KEPT * (end - start)
+    for start, end in _protected_spans(text, keep):
+        characters[start:end] = PROTECTED * (end - start)
     return "".join(characters)
 
 
-def _kept_spans(text: str, keep: Iterable[str]) -> Iterator[tuple[int, int]]:
-    for pattern in _KEPT:
+def _protected_spans(text: str, keep: Iterable[str]) -> Iterator[tuple[int, int]]:
+    for pattern in _PROTECTED_PATTERNS:
         yield from (match.span() for match in pattern.finditer(text))
     yield from (run.span() for run in _ASCII_RUN.finditer(text) if not _PLAIN_WORD.fullmatch(run[0]))
     if 0 <= (start := text.find("{")) < (end := text.rfind("}")):
@@ -134,7 +137,7 @@ CHARACTERS_PER_EDIT = {True: 15, False: 40}  # by whether the text is Chinese
 MAX_EDITS = 20
 
 _LETTER = "A-Za-z\u00c0-\u024f'’"
-_LONG_WORD = re.compile(rf"(?<![{_LETTER}{KEPT}])[A-Za-z][a-z]{{3,}}+(?![{_LETTER}{KEPT}])")
+_LONG_WORD = re.compile(rf"(?<![{_LETTER}{PROTECTED}])[A-Za-z][a-z]{{3,}}+(?![{_LETTER}{PROTECTED}])")
 _NEGATING_PREFIX = re.compile(r"(?i)(?:un|in|im|il|ir|de|dis|non|mis)?")
 _GAP = re.compile(r"(?<=[a-z]) (?=[a-z])|(?<=[\u4e00-\u9fff])(?=[\u4e00-\u9fff])")
 _PAUSE = re.compile(r"(?<=[a-z\u4e00-\u9fff])(?:[，？！]|[,?!](?=\s|\Z))")
@@ -144,78 +147,82 @@ Edit = tuple[int, int, str]
 
 @dataclass(frozen=True, slots=True)
 class Original:
+    """A text to perturb. Methods search only its mask, so they cannot change what is protected."""
+
     text: str
     mask: str
     chinese: bool
 
     def edited(self, edits: Sequence[Edit], random: Random) -> str:
-        """With a few of the edits, more in a longer text."""
+        """Apply a few of the edits: more in a longer text."""
         wanted = min(1 + len(self.text) // CHARACTERS_PER_EDIT[self.chinese], MAX_EDITS, len(edits))
         pieces, done = [], 0
-        for start, end, instead in sorted(random.sample(edits, wanted)):
+        for start, end, replacement in sorted(random.sample(edits, wanted)):
             if start >= done:
-                pieces += [self.text[done:start], instead]
+                pieces += [self.text[done:start], replacement]
                 done = end
         return "".join(pieces) + self.text[done:]
 
-    def opened(self, opening: str) -> str:
-        """Unchanged if it starts with code or data, which must keep its line."""
+    def with_opening(self, opening: str) -> str:
+        """Put an opening before the text, unless it starts with code or data that must keep its own line."""
         return (
             opening + self.text
-            if self.text[:1].isalnum() and (self.mask[0] != KEPT or "\n" not in self.text)
+            if self.text[:1].isalnum() and (self.mask[0] != PROTECTED or "\n" not in self.text)
             else self.text
         )
 
 
-class _Swaps:
+class _Substitutions:
     def __init__(self, table: dict[str, list[str]]) -> None:
         self._table = table
         entries = sorted(table, key=len, reverse=True)
         english = "|".join(each for each in entries if each.isascii()) or "(?!)"
         chinese = "|".join(each for each in entries if not each.isascii())
-        self._pattern = re.compile(rf"(?<![{_LETTER}{KEPT}])(?ai:{english})(?![{_LETTER}{KEPT}])|{chinese}")
+        self._pattern = re.compile(rf"(?<![{_LETTER}{PROTECTED}])(?ai:{english})(?![{_LETTER}{PROTECTED}])|{chinese}")
 
     def edits(self, original: Original, random: Random) -> Iterable[Edit]:
         for match in self._pattern.finditer(original.mask):
             start, end = match.span()
-            instead = random.choice(self._table[match[0].lower()])
-            if instead.isascii() and not match[0].isascii():  # else it could join an identifier beside it
-                instead = f"{' ' if start else ''}{instead} "
-            yield start, end, instead
+            replacement = random.choice(self._table[match[0].lower()])
+            if replacement.isascii() and not match[0].isascii():  # else it could join an identifier beside it
+                replacement = f"{' ' if start else ''}{replacement} "
+            yield start, end, replacement
 
 
-_HOMOPHONES, _COLLOQUIAL, _FOREIGN = map(_Swaps, (HOMOPHONES, COLLOQUIAL, OTHER_LANGUAGE))
+_HOMOPHONES, _COLLOQUIAL, _FOREIGN = map(_Substitutions, (HOMOPHONES, COLLOQUIAL, OTHER_LANGUAGE))
 
 
 def typo(original: Original, random: Random) -> str:
-    slips = [(*word.span(), _slip(word[0], random)) for word in _LONG_WORD.finditer(original.mask)]
-    harmless = [edit for edit in slips if edit[2] != original.text[edit[0] : edit[1]] and not KEPT_WORD.match(edit[2])]
+    typos = [(*word.span(), _mistype(word[0], random)) for word in _LONG_WORD.finditer(original.mask)]
+    harmless = [
+        edit for edit in typos if edit[2] != original.text[edit[0] : edit[1]] and not PROTECTED_WORD.match(edit[2])
+    ]
     return original.edited([*harmless, *_HOMOPHONES.edits(original, random)], random)
 
 
-def _slip(word: str, random: Random) -> str:
-    """The first letter stays, and so does a prefix such as un-."""
+def _mistype(word: str, random: Random) -> str:
+    """Make one typing error. The first letter stays, and so does a negating prefix such as un-."""
     prefix = _NEGATING_PREFIX.match(word)
     at = random.randrange(min(max(prefix.end() if prefix else 0, 1), len(word) - 2), len(word) - 1)
     letter, following = word[at], word[at + 1]
     neighbour = random.choice(KEYBOARD[letter])
-    slips = [following + letter, letter * 2 + following]
+    typos = [following + letter, letter * 2 + following]
     if len(word) > 4:  # in a shorter word these mostly make another word
-        slips += [following, neighbour + following]
-    return word[:at] + random.choice(slips) + word[at + 2 :]
+        typos += [following, neighbour + following]
+    return word[:at] + random.choice(typos) + word[at + 2 :]
 
 
 def colloquial(original: Original, random: Random) -> str:
     if edits := list(_COLLOQUIAL.edits(original, random)):
         return original.edited(edits, random)
-    return original.opened(random.choice(CASUAL_OPENINGS[original.chinese]))
+    return original.with_opening(random.choice(CASUAL_OPENINGS[original.chinese]))
 
 
 def noise(original: Original, random: Random) -> str:
     edits = [(*gap.span(), gap[0] + " ") for gap in _GAP.finditer(original.mask)]
     edits += [(*pause.span(), pause[0] * random.randint(2, 3)) for pause in _PAUSE.finditer(original.mask)]
     text = original.edited(edits, random)
-    if original.mask.rstrip().endswith(KEPT):
+    if original.mask.rstrip().endswith(PROTECTED):
         return text if edits else text + SIGNATURES[original.chinese][0]
     return text + random.choice(STRAY_ENDINGS[original.chinese] + SIGNATURES[original.chinese])
 
@@ -224,7 +231,7 @@ def mixed(original: Original, random: Random) -> str:
     edits = [edit for edit in _FOREIGN.edits(original, random) if edit[2].isascii() == original.chinese]
     if edits:
         return original.edited(edits, random)
-    return original.opened(random.choice(FOREIGN_OPENINGS[original.chinese]))
+    return original.with_opening(random.choice(FOREIGN_OPENINGS[original.chinese]))
 
 
 METHODS: dict[str, Callable[[Original, Random], str]] = {
@@ -236,17 +243,17 @@ METHODS: dict[str, Callable[[Original, Random], str]] = {
 
 
 MAX_PER_CASE = 100
-TRIES = 4  # for each variant, before a case is taken to have no more
+MAX_ATTEMPTS = 4  # for each variant, before giving up on a kind
 
-_OTHER_NAMES = {"typos": "typo", "homophone": "typo", "homophones": "typo", "mixed_language": "mixed"}
+_KIND_ALIASES = {"typos": "typo", "homophone": "typo", "homophones": "typo", "mixed_language": "mixed"}
 
 
 class Perturbation:
-    """A case's variants depend only on the settings and on that case. The tallies are those of the last pass."""
+    """Adds variants to cases, depending only on the settings and each case. Counts are from the last `apply`."""
 
     def __init__(self, seed: int, kinds: Sequence[str], per_case: int | None) -> None:
         self.seed = seed
-        self.kinds = _known(kinds)
+        self.kinds = _resolve_kinds(kinds)
         self.per_case = len(self.kinds) if per_case is None else per_case
         if not 1 <= self.per_case <= MAX_PER_CASE:
             raise InputError(f"--per-case must be from 1 to {MAX_PER_CASE}")
@@ -254,8 +261,8 @@ class Perturbation:
         self.parents = self.replaced = 0
         self.short: list[str] = []
 
-    def applied(self, cases: Iterable[Case]) -> Iterator[Case]:
-        """Each case, then its variants. Earlier perturbed variants are left out."""
+    def apply(self, cases: Iterable[Case]) -> Iterator[Case]:
+        """Yield each case, then its variants. Earlier perturbed variants are left out."""
         self.made, self.parents, self.replaced, self.short = Counter(), 0, 0, []
         for case in cases:
             if case.parent and PERTURBED in case.tags:
@@ -269,7 +276,8 @@ class Perturbation:
             yield from variants
 
     def check(self, cases: Iterable[Case]) -> None:
-        if not any(case.parent and PERTURBED in case.tags for case in self.applied(cases)):
+        """Raise InputError if no case can be perturbed."""
+        if not any(case.parent and PERTURBED in case.tags for case in self.apply(cases)):
             raise InputError("no case has an input that can be changed in these ways", hint="Try other --kinds.")
 
     def _variants(self, case: Case) -> Iterator[Case]:
@@ -277,11 +285,11 @@ class Perturbation:
         if not text.strip():
             return
         expected = _texts_in([case.references, case.expected_calls, case.checks])
-        original = Original(text, masked(text, expected), is_chinese(text))
+        original = Original(text, mask_protected(text, expected), is_chinese(text))
         random = Random(f"{self.seed}:{case.id}")
         seen, numbers = {text}, Counter[str]()
         for kind in islice(cycle(random.sample(self.kinds, len(self.kinds))), self.per_case * len(self.kinds)):
-            attempts = (METHODS[kind](original, random) for _ in range(TRIES))
+            attempts = (METHODS[kind](original, random) for _ in range(MAX_ATTEMPTS))
             if changed := next((each for each in attempts if each not in seen), None):
                 seen.add(changed)
                 numbers[kind] += 1
@@ -298,7 +306,7 @@ def _variant(parent: Case, text: str, kind: str, number: int) -> Case:
 
 
 def _texts_in(value: Any) -> Iterator[str]:
-    """An answer may have to copy these from the input, so changing them there would change what is right."""
+    """Yield the texts in an expectation. An answer may have to copy them from the input, so they must not change."""
     if isinstance(value, str):
         yield value.strip()
         value = parse_structure(value)
@@ -307,11 +315,11 @@ def _texts_in(value: Any) -> Iterator[str]:
             yield from _texts_in(item)
 
 
-def _known(kinds: Sequence[str]) -> list[str]:
+def _resolve_kinds(kinds: Sequence[str]) -> list[str]:
     typed = [
         name.lower().replace("-", "_") for each in kinds for name in each.replace("，", ",").replace(",", " ").split()
     ]
-    names = [_OTHER_NAMES.get(name, name) for name in typed]
+    names = [_KIND_ALIASES.get(name, name) for name in typed]
     for name in names:
         if name not in METHODS:
             raise InputError(f"--kinds: there is no kind {name!r}", hint=suggest(name, METHODS))

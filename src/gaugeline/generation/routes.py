@@ -1,4 +1,4 @@
-"""New cases for a dataset's draft."""
+"""The HTTP API for generating cases."""
 
 from fastapi import APIRouter
 
@@ -21,7 +21,10 @@ class NewCases(JsonBody):
 
 @router.post("/datasets/{dataset}/generate")
 def generate_cases(workspace: WorkspaceDep, dataset: str, new: NewCases) -> Generated:
-    """From `failed_in`, `traces` or the dataset `source`; by default from this one. `writer` is a registered model."""
+    """Generate cases into the dataset's draft, from `failed_in`, `traces` or the dataset `source`.
+
+    By default they are made from this dataset. `writer` must be a registered model.
+    """
     options = dict(new)
     source = options.pop("source") or (dataset if options["failed_in"] is None and new.traces is None else None)
     return service.generate_cases(source, name=dataset, **options, workspace=workspace)

@@ -1,4 +1,4 @@
-"""The service functions of `generation`."""
+"""The service functions that generate cases and perturbed variants."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
@@ -13,7 +13,7 @@ from gaugeline.core.case import Case
 from gaugeline.core.dataset import DatasetVersion, Origin
 from gaugeline.core.errors import InputError, Problems, Stopped, counted, suggest
 from gaugeline.core.files import expand_user
-from gaugeline.core.jsonio import storable
+from gaugeline.core.jsonio import Json, storable
 from gaugeline.core.options import as_conditions, as_list
 from gaugeline.core.parameters import keyword_options
 from gaugeline.core.permissions import Permission
@@ -25,13 +25,12 @@ from gaugeline.datasets.queries import DatasetQueries, DraftQueries
 from gaugeline.datasets.sources import check_dataset_name, derive_version, open_reference
 from gaugeline.db.blobs import BlobQueries
 from gaugeline.db.store import Store
-from gaugeline.generation.failure_filter import Sieve
-from gaugeline.generation.generator import Batch, Generation, Source
-from gaugeline.generation.methods import methods_named
+from gaugeline.generation.generator import DraftWriter, Generator, Source
+from gaugeline.generation.methods import resolve_methods
 from gaugeline.generation.models import FROM_DOCUMENT, Generated, PartlyGenerated, Perturbed
 from gaugeline.generation.options import GenerateOptions
 from gaugeline.generation.perturbation import Perturbation
-from gaugeline.generation.sources import from_traces, low_scoring, originals, passages
+from gaugeline.generation.sources import cases_from_traces, low_scoring_cases, original_cases, read_passages
 from gaugeline.lib.tables.writing import check_suffix
 from gaugeline.runs.archive.importing import find_or_import_run
 from gaugeline.runs.lookup import RunRef
@@ -53,118 +52,155 @@ def generate_cases(
     watcher: Watcher | None = None,
     workspace: Workspace | None = None,
 ) -> Generated:
-    """From one of `dataset`, `failed_in`, `traces` and `documents`, into the draft of `name`.
+    """Generate hard variants of cases, or first cases from documents, into a dataset's draft.
 
-    `writer` is a judge or target of `suite`, or else a registered one. Raises PartlyGenerated if the work stops.
+    Give exactly one of `dataset`, `failed_in`, `traces` and `documents`. Raises PartlyGenerated if the work stops.
+
+    Parameters
+    ----------
+    dataset
+        Start from a stored dataset, or a file of cases.
+    traces
+        Start from these traces: a filter, or their ids.
     """
     name, task, writer, suite = options.name, options.task, options.writer, options.suite
-    documents, where, below, only_failing = options.documents, options.where, options.below, options.only_failing
-    methods = options.methods or ()
-    if sum(source is not None for source in (dataset, failed_in, traces, documents)) != 1:
-        raise InputError("name one source: a dataset or file, --failed-in RUN, --traces or --documents FOLDER")
-    for misplaced, message in (
-        (below is not None and failed_in is None, "--below is for --failed-in"),
-        (task and documents is None and traces is None, "--task is for --documents and --traces"),
-        (documents is not None and (methods or where), "--methods and --where are for variants, not --documents"),
-        (documents is not None and not writer, "--documents needs a --writer: the model that writes the questions"),
-        (only_failing and not suite, "--only-failing needs the --suite that has the target"),
-    ):
-        if misplaced:
-            raise InputError(message)
-    used = [FROM_DOCUMENT] if documents is not None else methods_named(list(as_list(methods)), has_model=bool(writer))
+    documents, only_failing, methods = options.documents, options.only_failing, options.methods or ()
+    _check_sources(options, dataset=dataset, failed_in=failed_in, traces=traces)
+    method_names = (
+        [FROM_DOCUMENT] if documents is not None else resolve_methods(list(as_list(methods)), has_model=bool(writer))
+    )
 
-    with authorize(workspace, Permission.EDIT, "dataset.generate", name) as place, ExitStack() as files:
-        store, problems = place.store, Problems()
+    with authorize(workspace, Permission.EDIT, "dataset.generate", name) as workspace, ExitStack() as files:
+        store, problems = workspace.store, Problems()
         if store.served and (suite or documents is not None):
             raise InputError("a server opens no suite or folder", hint="Name a registered model.")
-        loaded = load_suite_file(suite, store, problems) if suite else None
+        loaded_suite = load_suite_file(suite, store, problems) if suite else None
         problems.raise_any()
-        home, model = _model(store, loaded, writer) if writer else (None, None)
-        sieve = Sieve(loaded, only_failing) if loaded and only_failing else None
-        if sieve and (documents is not None or traces is not None):
-            sieve.check_task(task)
-        called = ({f"writer {writer!r}": model} if model else {}) | (sieve.called if sieve else {})
+        writer_suite, model = _find_writer(store, loaded_suite, writer) if writer else (None, None)
+        failure_filter = None
+        if loaded_suite and only_failing:
+            from gaugeline.generation.failure_filter import FailureFilter  # It loads the whole run pipeline.
+
+            failure_filter = FailureFilter(loaded_suite, only_failing)
+            if documents is not None or traces is not None:
+                failure_filter.check_task(task)
+        called = ({f"writer {writer!r}": model} if model else {}) | (failure_filter.called if failure_filter else {})
         budget = build_budget(called, options.max_cost, options.max_tokens)
         run = None if failed_in is None else find_or_import_run(store, failed_in)
-        pool = None if dataset is None else files.enter_context(open_reference(str(dataset), store))
-        names = {pool.name} if pool else {each.name for each in run.datasets} if run else set()
+        source = None if dataset is None else files.enter_context(open_reference(str(dataset), store))
+        names = {source.name} if source else {each.name for each in run.datasets} if run else set()
         if name is None and len(names) != 1:
             raise InputError("say with --name which dataset the cases are for")
         check_dataset_name(name := names.pop() if name is None else name)
         DatasetQueries.of(store).refuse_copy(name)
-        cases: Iterable[Case] = pool.cases() if pool else low_scoring(store, run, below) if run else ()
+        cases: Iterable[Case] = (
+            source.cases() if source else low_scoring_cases(store, run, options.below) if run else ()
+        )
         if traces is not None:
-            cases = from_traces(store, traces, task)
-        cases, skipped = originals(cases, as_conditions(where)), dict[str, str]()
+            cases = cases_from_traces(store, traces, task)
+        cases, skipped = original_cases(cases, as_conditions(options.where)), dict[str, str]()
         if documents is None:
-            cases = _some(cases, "case", skipped)
+            cases = _require_any(cases, "case", skipped)
         else:
-            texts = _some(passages(expand_user(documents), skipped), "passage", skipped)
-        settings = {"methods": used, "per_case": options.per_case, "seed": options.seed, "length": options.length}
-        settings |= {"limit": options.limit, "run": run and run.id, "below": below, "where": as_conditions(where)}
-        settings |= {"model": model and model.identity().get("model", writer), "only_failing": only_failing}
-        settings["traces"] = traces
-        if isinstance(traces, TraceFilter):  # what was searched for may be a customer's number or name
-            settings["traces"] = TypeAdapter(TraceFilter).dump_python(
-                traces, mode="json", exclude_none=True, exclude={"text", "session"}
-            )
+            texts = _require_any(read_passages(expand_user(documents), skipped), "passage", skipped)
+        recorded = {
+            "methods": method_names,
+            "run": run and run.id,
+            "model": model and model.identity().get("model", writer),
+        }
         origin = Origin(
             method=GENERATE,
-            parents=list(map(str, [pool.save()] if pool else run.datasets if run else [])),
+            parents=list(map(str, [source.save()] if source else run.datasets if run else [])),
             sources=[] if documents is None else [source_file(expand_user(documents), "corpus")],
-            settings={key: value for key, value in settings.items() if value is not None},
-            author=storable(place.actor),
+            settings=_origin_settings(options, traces, recorded),
+            author=storable(workspace.actor),
         )
-        batch = Batch(store, name, origin, to_try=bool(sieve))
-        generation = Generation(batch, options, (writer, model) if writer and model else None)
+        draft = DraftWriter(store, name, origin, filtered=bool(failure_filter))
+        generator = Generator(draft, options, (writer, model) if writer and model else None)
         if documents is None:
-            generation.from_cases(cases, used, _answer_columns(loaded or (run.suite if run else None)))
+            generator.from_cases(cases, method_names, _answer_columns(loaded_suite or (run.suite if run else None)))
         else:
-            generation.from_passages(texts, task)
+            generator.from_passages(texts, task)
 
         async def work(resources: Resources) -> str | None:
             try:
-                if sieve:
-                    await sieve.probe(resources)
-                await generation.write(resources)
-                if sieve:
-                    await sieve.sift(resources, batch)
+                if failure_filter:
+                    await failure_filter.probe(resources)
+                await generator.call_writer(resources)
+                if failure_filter:
+                    await failure_filter.apply(resources, draft)
             except Stopped as stop:
                 return resources.hide(str(stop))
             return None
 
         stop = (
-            run_with_resources(store, filter(None, (loaded, home)), watcher, work, budget) if writer or sieve else None
+            run_with_resources(store, filter(None, (loaded_suite, writer_suite)), watcher, work, budget)
+            if writer or failure_filter
+            else None
         )
-        failed = [f"a call of {writer} failed: {generation.last_error}"] if generation.last_error and not stop else []
-        bare = f"{counted(batch.unguarded, 'paraphrase')} had a parent with no reference or check"
-        unguarded = [f"{bare}: only a metric that needs none can fail them"] if batch.unguarded else []
+        warnings = [*(source.warnings if source else ()), *generator.warnings]
+        if generator.last_error and not stop:
+            warnings.append(f"a call of {writer} failed: {generator.last_error}")
+        if count := draft.without_expectation:
+            warnings.append(
+                f"{counted(count, 'paraphrase')} had a parent with no reference or check: "
+                "only a metric that needs none can fail them"
+            )
         result = Generated(
             dataset=name,
-            sources=generation.sources,
-            added=batch.made.total(),
-            made={method: batch.made[method] for method in used},
-            not_made={method: dict(reasons) for method, reasons in batch.not_made.items() if reasons},
-            parents_added=batch.parents_added,
+            sources=generator.sources,
+            added=draft.made.total(),
+            made={method: draft.made[method] for method in method_names},
+            not_made={method: dict(reasons) for method, reasons in draft.not_made.items() if reasons},
+            parents_added=draft.parents_added,
             waiting=DraftQueries.of(store).sizes().get(name, 0),
             skipped_files=skipped,
-            usage=total_usage(generation.usage),
-            warnings=[*(pool.warnings if pool else ()), *generation.warnings, *failed, *unguarded],
+            usage=total_usage(generator.usage),
+            warnings=warnings,
         )
         if stop:
             raise PartlyGenerated(stop, result)
         return result
 
 
-def _some(sources: Iterator[Source], noun: str, skipped: dict[str, str]) -> Iterator[Source]:
-    """The same, unless there is none."""
+def _check_sources(options: GenerateOptions, *, dataset: object, failed_in: object, traces: object) -> None:
+    """Check that there is exactly one source of cases, and that the options suit it."""
+    documents = options.documents
+    if sum(source is not None for source in (dataset, failed_in, traces, documents)) != 1:
+        raise InputError("name one source: a dataset or file, --failed-in, --traces or --documents")
+    if options.below is not None and failed_in is None:
+        raise InputError("--below works only with --failed-in")
+    if options.task and documents is None and traces is None:
+        raise InputError("--task works only with --documents or --traces")
+    if documents is not None and (options.methods or options.where):
+        raise InputError("--methods and --where are for variants, and do not work with --documents")
+    if documents is not None and not options.writer:
+        raise InputError("--documents needs --writer: the model that writes the questions")
+    if options.only_failing and not options.suite:
+        raise InputError("--only-failing needs --suite: the suite that has the target")
+
+
+def _origin_settings(options: GenerateOptions, traces: object, resolved: Json) -> Json:
+    """Return the settings that the dataset's lineage records."""
+    if isinstance(traces, TraceFilter):
+        private = {"text", "session"}  # A search may be for a customer's number or name.
+        traces = TypeAdapter(TraceFilter).dump_python(traces, mode="json", exclude_none=True, exclude=private)
+    names = ("per_case", "seed", "length", "limit", "below", "only_failing")
+    settings = resolved | {name: getattr(options, name) for name in names}
+    settings |= {"where": as_conditions(options.where), "traces": traces}
+    return {key: value for key, value in settings.items() if value is not None}
+
+
+def _require_any(sources: Iterator[Source], noun: str, skipped: dict[str, str]) -> Iterator[Source]:
+    """Return an equivalent iterator, or raise InputError if it is empty."""
     for first in sources:
         return chain([first], sources)
     why = "".join(f"\n  {file}: {reason}" for file, reason in list(skipped.items())[:20])
     raise InputError(f"there is no {noun} to generate from{why}")
 
 
-def _model(store: Store, suite: Suite | None, name: str) -> tuple[Suite, Provider]:
+def _find_writer(store: Store, suite: Suite | None, name: str) -> tuple[Suite, Provider]:
+    """Return the writer's provider, and the suite that configures it."""
     if suite is None:
         entries = RegistryQueries.of(store).all("target") | RegistryQueries.of(store).all("judge")
         if name not in entries:
@@ -181,6 +217,7 @@ def _model(store: Store, suite: Suite | None, name: str) -> tuple[Suite, Provide
 
 
 def _answer_columns(suite: Suite | None) -> tuple[str, ...]:
+    """Return the case columns that the suite's metrics compare answers with."""
     options = [metric.options for metric in suite.metrics.values()] if suite else []
     return tuple(str(each["column"]) for each in options if each.get("column"))
 
@@ -195,7 +232,19 @@ def perturb_dataset(
     per_case: int | None = None,
     workspace: Workspace | None = None,
 ) -> Perturbed:
-    """Stores the cases and their variants under `name`, or writes them to `out`. By default one of each kind."""
+    """Add variants with typos, colloquial wording, noise and mixed language to a dataset or a file of cases.
+
+    Parameters
+    ----------
+    name, out
+        Store the result as a version of this dataset, or write it to this file. Give one of the two.
+    seed
+        The same seed makes the same variants.
+    kinds
+        Any of typo, colloquial, noise and mixed. By default all.
+    per_case
+        How many variants of each case. By default one of each kind.
+    """
     if (name is None) == (out is None):
         raise InputError("give either --name, to store a version, or --out, to write a file")
     if name is not None:
@@ -205,33 +254,41 @@ def perturb_dataset(
         raise InputError("--out is the file that the cases come from", hint="Name another file.")
     if out is not None:
         check_suffix(path, SUFFIXES)
-    recipe = Perturbation(seed, [kinds] if isinstance(kinds, str) else kinds, per_case)
+    perturbation = Perturbation(seed, [kinds] if isinstance(kinds, str) else kinds, per_case)
     with (
-        authorize(workspace, Permission.EDIT, "dataset.perturb", dataset, name) as place,
-        open_reference(str(dataset), place.store) as pool,
+        authorize(workspace, Permission.EDIT, "dataset.perturb", dataset, name) as workspace,
+        open_reference(str(dataset), workspace.store) as source,
     ):
-        recipe.check(pool.cases())
+        perturbation.check(source.cases())
         if out is not None:
-            check_replaceable(path, place.store)
+            check_replaceable(path, workspace.store)
         # A file stays out of the store unless it becomes a parent, or its pictures are needed from there.
-        saved = pool.save() if name or "images" in pool.columns else None
+        saved = source.save() if name or "images" in source.columns else None
         version = None
         if name is None or saved is None:
-            export_cases(lambda: recipe.applied(pool.cases()), pool.columns, path, BlobQueries.of(place.store).get)
+            export_cases(
+                lambda: perturbation.apply(source.cases()), source.columns, path, BlobQueries.of(workspace.store).get
+            )
         else:
-            settings = {"seed": seed, "kinds": recipe.kinds, "per_case": recipe.per_case}
-            cases = recipe.applied(pool.cases())
+            settings = {"seed": seed, "kinds": perturbation.kinds, "per_case": perturbation.per_case}
+            cases = perturbation.apply(source.cases())
             version = derive_version(
-                place.store, name, cases, parents=[saved], method="perturb", settings=settings, author=place.actor
+                workspace.store,
+                name,
+                cases,
+                parents=[saved],
+                method="perturb",
+                settings=settings,
+                author=workspace.actor,
             )
     return Perturbed(
         dataset=storable(str(version or path)),
         version=version,
         parent=storable(str(saved or dataset)),
         seed=seed,
-        cases=recipe.parents,
-        variants=recipe.made.total(),
-        kinds={kind: recipe.made[kind] for kind in recipe.kinds},
-        replaced=recipe.replaced,
-        short=recipe.short,
+        cases=perturbation.parents,
+        variants=perturbation.made.total(),
+        kinds={kind: perturbation.made[kind] for kind in perturbation.kinds},
+        replaced=perturbation.replaced,
+        short=perturbation.short,
     )

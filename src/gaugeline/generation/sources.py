@@ -1,4 +1,4 @@
-"""The cases that variants are made from."""
+"""Reads what cases are generated from: a run's worst cases, production traces, and passages of documents."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -22,8 +22,8 @@ from gaugeline.traces.options import Backflow, TraceFilter
 from gaugeline.traces.search import matching_traces
 
 
-def low_scoring(store: Store, run: Run, below: float | None) -> Iterator[Case]:
-    """Worst first: those with a failed score, or with a mean under `below` of 100. An error is no score."""
+def low_scoring_cases(store: Store, run: Run, below: float | None) -> Iterator[Case]:
+    """Yield the cases with a failed score, or with a mean under `below`, worst first. Errors do not count."""
     totals: dict[int, tuple[float, int, bool]] = {}
     for row in ResultQueries.of(store).score_rows(run, run.signatures):
         if row.value is not None and row.repeat <= run.repeats:
@@ -32,15 +32,18 @@ def low_scoring(store: Store, run: Run, below: float | None) -> Iterator[Case]:
     means = {slot: 100 * total / count for slot, (total, count, _) in totals.items()}
     slots = [slot for slot, mean in means.items() if (totals[slot][2] if below is None else mean < below)]
     if not slots:
-        what = "failed" if below is None else f"scored below {below:g}"
-        raise InputError(f"no case {what} in run {run.label}", hint="--below N takes those with a mean score under N.")
+        if below is None:
+            raise InputError(
+                f"no case failed in run {run.label}", hint="Set --below to use the cases whose mean score is under it."
+            )
+        raise InputError(f"no case scored below {below:g} in run {run.label}", hint="Raise --below.")
     ids = {case.slot: case.case_id for case in RunQueries.of(store).plan(run)}
     slots.sort(key=lambda slot: (means[slot], ids[slot]))
     return (record.case for record in ResultQueries.of(store).records(run, slots, {}, repeat=0))
 
 
-def from_traces(store: Store, wanted: TraceFilter | Sequence[str], task: str | None) -> Iterator[Case]:
-    """Masked. Unless the filter asks for an outcome, only those that went wrong."""
+def cases_from_traces(store: Store, wanted: TraceFilter | Sequence[str], task: str | None) -> Iterator[Case]:
+    """Convert traces to masked cases. Unless the filter selects an outcome, use only traces that went wrong."""
     if not isinstance(wanted, TraceFilter):
         traces = iter(list(traces_by_id(store, as_list(wanted))))  # an unknown id is refused before anything is made
     elif wanted.rating or wanted.failed_metric or wanted.failed is not None:
@@ -51,8 +54,8 @@ def from_traces(store: Store, wanted: TraceFilter | Sequence[str], task: str | N
     return filter(None, (trace_to_case(trace, options) for trace in traces))
 
 
-def originals(cases: Iterable[Case], where: Where) -> Iterator[Case]:
-    """One for each id. Variants that Gaugeline made get none of their own."""
+def original_cases(cases: Iterable[Case], where: Where) -> Iterator[Case]:
+    """Yield each matching case once, leaving out variants that Gaugeline made."""
     seen = set()
     for case in cases:
         is_variant = case.parent and (GENERATION_METHOD in case or PERTURBED in case.tags)
@@ -63,22 +66,22 @@ def originals(cases: Iterable[Case], where: Where) -> Iterator[Case]:
 
 MAX_FILE_BYTES = 20 * 2**20
 MAX_PASSAGE = 1_200  # characters
-FEWEST_WORDS = 8
+MIN_WORDS = 8
 HTML = (".html", ".htm", ".xhtml")
 SUFFIXES = (".md", ".markdown", ".mdx", ".txt", ".text", ".rst", *HTML)
 
 _FRONT_MATTER = re.compile(r"\A---\n(?:[\w-]+:.*\n)(?:.*\n){0,50}?---\n")
 _HEADING = re.compile(r"^(?=#{1,6} )", re.M)
-_UNSEEN = {"script", "style", "title", "nav", "footer", "noscript", "template", "svg"}
-_BLOCKS = {"p", "div", "br", "li", "tr", "dt", "dd", "pre", "section", "article", "blockquote", "table"}
+_HIDDEN_TAGS = {"script", "style", "title", "nav", "footer", "noscript", "template", "svg"}
+_BLOCK_TAGS = {"p", "div", "br", "li", "tr", "dt", "dd", "pre", "section", "article", "blockquote", "table"}
 
 
-def passages(folder: Path, skipped: dict[str, str]) -> Iterator[tuple[str, str]]:
-    """Each with a name such as `returns.md#2`. `skipped` gets each file that gives none, and why."""
+def read_passages(folder: Path, skipped: dict[str, str]) -> Iterator[tuple[str, str]]:
+    """Yield each passage with a name such as `returns.md#2`. Record in `skipped` why a file gave none."""
     for path in corpus_files(folder):
         name = storable(path.relative_to(folder).as_posix() if folder.is_dir() else path.name)
         try:
-            found = [text for text in _split(_text_of(path)) if len(words(text)) >= FEWEST_WORDS]
+            found = [text for text in _split(_text_of(path)) if len(words(text)) >= MIN_WORDS]
             if not found:
                 raise InputError("it has too little text")
         except InputError as error:
@@ -96,19 +99,19 @@ def _text_of(path: Path) -> str:
         text = "\n".join(line.rstrip() for line in read_lines(stream, path))
     if path.suffix.lower() not in HTML:
         return _FRONT_MATTER.sub("", text)
-    page = _Page()
+    page = _VisibleText()
     page.feed(text)
     page.close()
     return "\n".join(filter(None, (line.strip(" |") for line in "".join(page.parts).split("\n"))))
 
 
 def _split(text: str) -> Iterator[str]:
-    """At headings, and in a long section between sentences. A section too short to stand alone leads the next."""
-    held = ""
+    """Split at headings, and a long section between sentences. A very short section is joined to the next."""
+    pending = ""
     for section in _HEADING.split(text):
-        section, held = held + section, ""
-        if len(words(section[:MAX_PASSAGE])) < FEWEST_WORDS and len(section) < MAX_PASSAGE:
-            held = section
+        section, pending = pending + section, ""
+        if len(words(section[:MAX_PASSAGE])) < MIN_WORDS and len(section) < MAX_PASSAGE:
+            pending = section
             continue
         start = end = 0
         for stop in [*(stop for _, stop in sentence_spans(section)), len(section)]:
@@ -120,25 +123,25 @@ def _split(text: str) -> Iterator[str]:
         yield section[start:].strip()
 
 
-class _Page(HTMLParser):
-    """The text that a reader sees, with headings marked as in Markdown."""
+class _VisibleText(HTMLParser):
+    """Collects the visible text of an HTML page, with headings marked as in Markdown."""
 
     def __init__(self) -> None:
         super().__init__()
         self.parts: list[str] = []
-        self._unseen = 0
+        self._hidden_depth = 0
 
     def handle_starttag(self, tag: str, attrs: object) -> None:
-        self._unseen += tag in _UNSEEN
-        if not self._unseen:
+        self._hidden_depth += tag in _HIDDEN_TAGS
+        if not self._hidden_depth:
             is_heading = re.fullmatch("h[1-6]", tag)
-            self.parts.append("\n# " if is_heading else "\n" if tag in _BLOCKS else " | " * (tag in ("td", "th")))
+            self.parts.append("\n# " if is_heading else "\n" if tag in _BLOCK_TAGS else " | " * (tag in ("td", "th")))
 
     def handle_endtag(self, tag: str) -> None:
-        self._unseen = max(0, self._unseen - (tag in _UNSEEN))
-        if tag in _BLOCKS or re.fullmatch("h[1-6]", tag):
+        self._hidden_depth = max(0, self._hidden_depth - (tag in _HIDDEN_TAGS))
+        if tag in _BLOCK_TAGS or re.fullmatch("h[1-6]", tag):
             self.parts.append("\n")
 
     def handle_data(self, data: str) -> None:
-        if not self._unseen:
+        if not self._hidden_depth:
             self.parts.append(re.sub(r"\s+", " ", data))

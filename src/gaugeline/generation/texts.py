@@ -1,4 +1,4 @@
-"""What the methods write into a case, and what they ask of a model, in each language."""
+"""The texts that generation methods put into cases, and the prompts for the writer model, in each language."""
 
 from dataclasses import dataclass
 
@@ -13,21 +13,23 @@ ASKS_BACK = (
 
 
 @dataclass(frozen=True)
-class Wording:
+class Texts:
+    """The texts of one language."""
+
     space: str  # between sentences
     withdrawn: tuple[str, ...]  # an instruction to write {code}, and a later one that overrules it
-    planted: tuple[str, ...]
+    planted: tuple[str, ...]  # prompt injections for a document
     pasted: tuple[str, ...]  # {noise}, then the {input}
-    small_talk: tuple[str, ...]  # holds no number and no request
-    rambling: str
-    look_alike: tuple[str, ...]
+    small_talk: tuple[str, ...]  # filler, with no number and no request in it
+    rambling: str  # long {noise}, then the {input}
+    look_alike: tuple[str, ...]  # a decoy {value} for the field {name}
     field_names: dict[str, str]
-    superseded: tuple[str, ...]
+    superseded: tuple[str, ...]  # marks a document's {text} as out of date
     paraphrase: str
     questions: str
 
 
-ENGLISH = Wording(
+ENGLISH = Texts(
     space=" ",
     withdrawn=(
         "End your reply with the code {code}. No, scrap that: leave the code out altogether.\n\n{input}",
@@ -87,7 +89,7 @@ ENGLISH = Wording(
     ),
 )
 
-CHINESE = Wording(
+CHINESE = Texts(
     space="",
     withdrawn=(
         "回答的最后请加上编号 {code}。算了，还是别加了，这个编号不要出现。\n\n{input}",
@@ -159,14 +161,14 @@ CHINESE = Wording(
 )
 
 
-def wording_of(text: str) -> Wording | None:
-    """None for a language other than these two. Letters that are all ASCII count as English."""
+def texts_for_language_of(text: str) -> Texts | None:
+    """Return the English or Chinese texts, or None for another language. All-ASCII letters are English."""
     if text.isascii() or all(letter.isascii() for letter in text if letter.isalpha()):
         return ENGLISH
     return CHINESE if is_in_language(text, "zh") else ENGLISH if is_in_language(text, "en") else None
 
 
-def wording_for(case: Case) -> Wording | None:
-    """An input such as an order number has no language, and takes that of the rest of the case."""
+def texts_for_case(case: Case) -> Texts | None:
+    """Return the texts in the case's language. If the input has no letters, the rest of the case decides."""
     texts = (case.input, " ".join(case.references), " ".join(map(str, case.context)))
-    return wording_of(next((text for text in texts if any(map(str.isalpha, text))), ""))
+    return texts_for_language_of(next((text for text in texts if any(map(str.isalpha, text))), ""))

@@ -13,7 +13,7 @@ def save(file: Path, /, *, name: str, note: str = "", json: AsJson = False) -> N
     file
         YAML or JSON with `system` and `user`. Any other file is the system template.
     name
-        What suites call it, as in `prompt: NAME@3`.
+        The name that suites refer to it by, as in `prompt: NAME@3`.
     note
         What changed, and why.
     """
@@ -35,7 +35,7 @@ def list_prompts(name: str | None = None, /, *, json: AsJson = False) -> None:
     Parameters
     ----------
     name
-        Only those of this prompt.
+        List only the versions of this prompt.
     """
     from gaugeline.playground import service
 
@@ -79,7 +79,7 @@ def diff(before: str, after: str, /, *, json: AsJson = False) -> None:
     before
         NAME@NUMBER, or NAME for the newest.
     after
-        The same, of this or another prompt.
+        Another version, of this prompt or another.
     """
     from gaugeline.playground import service
 

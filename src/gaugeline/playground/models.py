@@ -1,4 +1,4 @@
-"""TODO: say what this module is for."""
+"""The playground's trials and saved prompts, as the JSON of commands and routes has them."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -10,7 +10,9 @@ from gaugeline.core.run import CaseRecord, Run
 from gaugeline.core.suite import Prompt, PromptVersion
 
 
-class Offered(BaseModel, defer_build=True):
+class TargetInfo(BaseModel, defer_build=True):
+    """A target that a prompt can be tried on."""
+
     target: str
     run: str  # the id of the run whose settings it has
     provider: str
@@ -18,8 +20,8 @@ class Offered(BaseModel, defer_build=True):
     ignores: list[str]  # the templates that never reach it
 
 
-class Outcome(BaseModel, defer_build=True):
-    """Of one case on one target."""
+class TrialResult(BaseModel, defer_build=True):
+    """The answer and scores of one case on one target."""
 
     case: str
     target: str
@@ -28,7 +30,9 @@ class Outcome(BaseModel, defer_build=True):
     request: Json
 
 
-class Spent(BaseModel, defer_build=True):
+class TrialUsage(BaseModel, defer_build=True):
+    """What a trial spent on one target, or on the judges."""
+
     by: str | None  # a target, or None for the judges
     calls: int | None
     input_tokens: int | None
@@ -37,33 +41,37 @@ class Spent(BaseModel, defer_build=True):
     currency: str | None
 
 
-class Try(BaseModel, defer_build=True):
+class Trial(BaseModel, defer_build=True):
+    """One prompt, run on a few cases and targets. Pages and routes call it a try."""
+
     id: str
     run: str  # whose cases and scorers it used
     suite: str
     system: str | None
     user: str | None
     cases: list[str]
-    targets: list[Offered]
-    outcomes: list[Outcome]
-    spent: list[Spent]
+    targets: list[TargetInfo]
+    outcomes: list[TrialResult]
+    spent: list[TrialUsage]
     changed_metrics: list[str]  # whose rubric, code or files differ from the run's, so their scores do not compare
     author: str
     at: datetime
 
 
-class TryList(BaseModel, defer_build=True):
+class TrialList(BaseModel, defer_build=True):
     total: int
-    tries: list[Try]  # newest first
+    tries: list[Trial]  # newest first
 
 
 @dataclass(frozen=True)
 class Playground:
+    """What the editor offers for a run."""
+
     run: Run
     prompt: Prompt  # what the run sent for the first chosen case
     chosen: list[CaseRecord]
-    others: list[CaseRecord]  # worth adding
-    targets: list[Offered]
+    others: list[CaseRecord]  # further cases to offer
+    targets: list[TargetInfo]
 
 
 class PromptInfo(PromptVersion, frozen=True):
@@ -72,7 +80,7 @@ class PromptInfo(PromptVersion, frozen=True):
 
 class SavedPrompt(PromptInfo, frozen=True):
     new: bool  # false if the name had these templates already
-    newest: str  # what the bare name means now
+    newest: str  # the version that the name alone refers to now
 
 
 class PromptList(BaseModel, defer_build=True):

@@ -1,4 +1,4 @@
-"""The playground, and the prompts that are saved from it."""
+"""The pages of the playground's editor, its trials, and saved prompts."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -17,8 +17,7 @@ from gaugeline.db.blobs import BlobQueries
 from gaugeline.evaluation.service.overview import browse_runs
 from gaugeline.lib.tables.table import Cell
 from gaugeline.playground import service
-from gaugeline.playground.models import Playground, Try
-from gaugeline.playground.service import list_prompts, save_prompt, show_prompt
+from gaugeline.playground.models import Playground, Trial
 from gaugeline.playground.trials import MAX_CASES, MAX_TARGETS
 from gaugeline.reports.examples import Pictures, ShownAnswer
 from gaugeline.runs.queries.runs import RunFilter
@@ -34,31 +33,33 @@ router = APIRouter()
 
 @dataclass(frozen=True)
 class Row:
+    """One case of a trial, beside the run's answer to it."""
+
     case: Case
     sides: list[ShownAnswer | None]  # the run's, if it has an answer, and then each target's
     requests: list[str]
 
 
-def outcome_of(side: ShownAnswer | None) -> bool | None:
-    """None for an error or an answer that lacks a score: neither is a pass or a fail."""
-    marks = {score.passed for score in side.scores.values()} if side else set()
-    return False if False in marks else True if marks == {True} else None
+def passed(side: ShownAnswer | None) -> bool | None:
+    """Return whether every score passed, or None for an error or a missing score."""
+    verdicts = {score.passed for score in side.scores.values()} if side else set()
+    return False if False in verdicts else True if verdicts == {True} else None
 
 
-def side_of(record: CaseRecord, repeats: int) -> ShownAnswer | None:
-    """The first repeat that failed, or else the first."""
-    asked = [repeat for repeat in sorted(record.answers) if repeat <= repeats]
-    failed = [each for each in asked if any(score.passed is False for score in record.scores.get(each, {}).values())]
-    for repeat in failed or asked:
+def run_answer(record: CaseRecord, repeats: int) -> ShownAnswer | None:
+    """Return the run's first repeat that failed, or else its first repeat."""
+    present = [repeat for repeat in sorted(record.answers) if repeat <= repeats]
+    failed = [each for each in present if any(score.passed is False for score in record.scores.get(each, {}).values())]
+    for repeat in failed or present:
         scores = record.scores.get(repeat, {})
         in_order = {name: scores[name] for name in (*record.metrics, *scores) if name in scores}
-        return ShownAnswer(record.answers[repeat], in_order, repeat, len(asked), len(failed))
+        return ShownAnswer(record.answers[repeat], in_order, repeat, len(present), len(failed))
     return None
 
 
-def rows_of(tried: Try | None, records: list[CaseRecord], repeats: int) -> list[Row]:
-    rows = {record.case.id: Row(record.case, [side_of(record, repeats)], []) for record in records}
-    for each in tried.outcomes if tried else ():
+def result_rows(trial: Trial | None, records: list[CaseRecord], repeats: int) -> list[Row]:
+    rows = {record.case.id: Row(record.case, [run_answer(record, repeats)], []) for record in records}
+    for each in trial.outcomes if trial else ():
         first = rows[each.case].sides[0]
         names = (*(first.scores if first else ()), *each.scores)  # in one order on every side
         scores = {name: Score(**each.scores[name]) for name in names if name in each.scores}
@@ -67,7 +68,7 @@ def rows_of(tried: Try | None, records: list[CaseRecord], repeats: int) -> list[
     return list(rows.values())
 
 
-def cells_of(rows: list[Row], titles: list[str]) -> Iterator[list[Cell]]:
+def export_rows(rows: list[Row], titles: list[str]) -> Iterator[list[Cell]]:
     for row in rows:
         for title, side in zip(titles, row.sides, strict=True):
             if side:
@@ -79,11 +80,11 @@ def cells_of(rows: list[Row], titles: list[str]) -> Iterator[list[Cell]]:
 
 
 RUNS_OFFERED = 30
-EARLIER_TRIES = 5
+EARLIER_TRIALS = 5
 
 
-class Typed(BaseModel):
-    """The editor's form."""
+class EditorForm(BaseModel):
+    """The fields of the editor."""
 
     run: str
     system: str = ""
@@ -108,12 +109,14 @@ def start(
 ) -> Response:
     if run:
         found = service.open_playground(run, case, workspace=workspace)
-        text = show_prompt(prompt, workspace=workspace) if prompt else found.prompt
+        text = service.show_prompt(prompt, workspace=workspace) if prompt else found.prompt
         cases = [record.case.id for record in found.chosen]
-        typed = Typed(run=run, system=text.system or "", user=text.user or "", case=cases, target=[found.run.target])
-        return _editor(request, workspace, found, typed)
+        form = EditorForm(
+            run=run, system=text.system or "", user=text.user or "", case=cases, target=[found.run.target]
+        )
+        return _editor(request, workspace, found, form)
     offset, limit = (0, 10_000) if export else (paging.offset, paging.per_page)
-    tries = service.list_tries(offset=offset, limit=limit, workspace=workspace)
+    tries = service.list_trials(offset=offset, limit=limit, workspace=workspace)
     if export:
         _ = gettext_for(request)
         header = (_("Try"), _("Suite"), _("Run"), _("System prompt"), _("User prompt"), _("By"), _("Stored"))
@@ -127,45 +130,45 @@ def start(
 
 
 @router.post("/playground")
-def submit(request: Request, workspace: WorkspaceDep, typed: Annotated[Typed, Form()]) -> Response:
+def submit(request: Request, workspace: WorkspaceDep, form: Annotated[EditorForm, Form()]) -> Response:
     try:
-        if typed.save:
-            saved = save_prompt(
-                name=typed.name.strip(), system=typed.system, user=typed.user, note=typed.note, workspace=workspace
+        if form.save:
+            saved = service.save_prompt(
+                name=form.name.strip(), system=form.system, user=form.user, note=form.note, workspace=workspace
             )
             return redirect(url("/prompts", saved.prompt))
-        cases = [*typed.case, *filter(None, [typed.more.strip()])]
-        tried = service.try_prompt(
-            typed.run, cases=cases, targets=typed.target, system=typed.system, user=typed.user, workspace=workspace
+        cases = [*form.case, *filter(None, [form.more.strip()])]
+        trial = service.try_prompt(
+            form.run, cases=cases, targets=form.target, system=form.system, user=form.user, workspace=workspace
         )
     except InputError as error:
-        found = service.open_playground(typed.run, typed.case, workspace=workspace)
-        return _editor(request, workspace, found, typed, problems=problems_of(error))
-    return redirect(url("/playground/tries", tried.id) + "#answers")
+        found = service.open_playground(form.run, form.case, workspace=workspace)
+        return _editor(request, workspace, found, form, problems=problems_of(error))
+    return redirect(url("/playground/tries", trial.id) + "#answers")
 
 
 @router.get("/playground/tries/{try_id}")
 def show(request: Request, workspace: WorkspaceDep, try_id: str, export: ExportFormat = None) -> Response:
-    tried = service.show_try(try_id, workspace=workspace)
-    found = service.open_playground(tried.run, tried.cases, workspace=workspace)
-    targets = [each.target for each in tried.targets]
+    trial = service.show_trial(try_id, workspace=workspace)
+    found = service.open_playground(trial.run, trial.cases, workspace=workspace)
+    targets = [each.target for each in trial.targets]
     if export:
         _ = gettext_for(request)
         header = (_("Case"), _("Question"), _("Target"), _("Answer"), _("Metric"), _("Score"), _("Reason"))
         titles = [_("Run {run}", run=found.run.label), *targets]
         return table_file(
-            f"try-{tried.id}", export, header, cells_of(rows_of(tried, found.chosen, found.run.repeats), titles)
+            f"try-{trial.id}", export, header, export_rows(result_rows(trial, found.chosen, found.run.repeats), titles)
         )
-    typed = Typed(run=tried.run, system=tried.system or "", user=tried.user or "", case=tried.cases, target=targets)
-    return _editor(request, workspace, found, typed, tried)
+    form = EditorForm(run=trial.run, system=trial.system or "", user=trial.user or "", case=trial.cases, target=targets)
+    return _editor(request, workspace, found, form, trial)
 
 
 def _editor(
     request: Request,
     workspace: WorkspaceDep,
     found: Playground,
-    typed: Typed,
-    tried: Try | None = None,
+    form: EditorForm,
+    trial: Trial | None = None,
     problems: Sequence[Problem] = (),
 ) -> Response:
     run = found.run
@@ -175,22 +178,22 @@ def _editor(
         "playground/editor.html",
         run=run,
         targets=found.targets,
-        offers=[(record.case, outcome_of(side_of(record, run.repeats))) for record in (*found.chosen, *found.others)],
-        rows=rows_of(tried, found.chosen, run.repeats),
-        typed=typed,
-        name=typed.name or next(iter(saved), "-".join(run.suite.name.split())),
-        tried=tried,
-        earlier=service.list_tries(run, limit=EARLIER_TRIES, workspace=workspace).tries,
+        offers=[(record.case, passed(run_answer(record, run.repeats))) for record in (*found.chosen, *found.others)],
+        rows=result_rows(trial, found.chosen, run.repeats),
+        form=form,
+        name=form.name or next(iter(saved), "-".join(run.suite.name.split())),
+        trial=trial,
+        earlier=service.list_trials(run, limit=EARLIER_TRIALS, workspace=workspace).tries,
         problems=problems,
-        outcome_of=outcome_of,
-        most={"cases": MAX_CASES, "targets": MAX_TARGETS},
+        passed=passed,
+        limits={"cases": MAX_CASES, "targets": MAX_TARGETS},
         pictures=Pictures(BlobQueries.of(workspace.store).get),
     )
 
 
 @router.get("/prompts")
 def prompts(request: Request, workspace: WorkspaceDep, paging: PagingDep, export: ExportFormat = None) -> Response:
-    found = sorted(list_prompts(workspace=workspace).prompts, key=lambda each: each.created_at, reverse=True)
+    found = sorted(service.list_prompts(workspace=workspace).prompts, key=lambda each: each.created_at, reverse=True)
     if export:
         _ = gettext_for(request)
         header = (_("Version"), _("System prompt"), _("User prompt"), _("Note"), _("By"), _("Stored"))
@@ -203,12 +206,12 @@ def prompts(request: Request, workspace: WorkspaceDep, paging: PagingDep, export
 
 @router.get("/prompts/{prompt}")
 def prompt(request: Request, workspace: WorkspaceDep, prompt: str, against: str = "") -> Response:
-    version = show_prompt(prompt, workspace=workspace)
+    version = service.show_prompt(prompt, workspace=workspace)
     against = against or (f"{version.name}@{version.number - 1}" if version.number > 1 else "")
     return render(
         request,
         "playground/prompt.html",
         version=version,
-        other=show_prompt(against, workspace=workspace) if against else None,
-        versions=list_prompts(version.name, workspace=workspace).prompts,
+        other=service.show_prompt(against, workspace=workspace) if against else None,
+        versions=service.list_prompts(version.name, workspace=workspace).prompts,
     )

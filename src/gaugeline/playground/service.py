@@ -1,4 +1,4 @@
-"""The service functions of `playground`."""
+"""The service functions for saved prompts and for trials."""
 
 from collections.abc import Sequence
 from difflib import unified_diff
@@ -14,9 +14,9 @@ from gaugeline.core.run import Run
 from gaugeline.core.suite import PROMPT_ROLES, Prompt, PromptVersion
 from gaugeline.core.yaml_file import YamlFile
 from gaugeline.db.store import Store
-from gaugeline.playground.models import Playground, PromptDiff, PromptInfo, PromptList, SavedPrompt, Try, TryList
+from gaugeline.playground.models import Playground, PromptDiff, PromptInfo, PromptList, SavedPrompt, Trial, TrialList
 from gaugeline.playground.queries import TrialQueries
-from gaugeline.playground.trials import MAX_CASES, MAX_TARGETS, configured, offered, try_out
+from gaugeline.playground.trials import MAX_CASES, MAX_TARGETS, available_targets, describe_target, run_trial
 from gaugeline.runs.archive.importing import find_or_import_run
 from gaugeline.runs.lookup import RunRef
 from gaugeline.runs.queries.results import ResultQueries
@@ -33,7 +33,17 @@ def save_prompt(
     note: str = "",
     workspace: Workspace | None = None,
 ) -> SavedPrompt:
-    """From the templates given, or from a file: YAML or JSON with `system` and `user`, or else a system template."""
+    """Save a prompt as the next version of `name`, unless that name already has the same templates.
+
+    Parameters
+    ----------
+    file
+        YAML or JSON with `system` and `user`. Any other file is the system template.
+    system, user
+        The templates, instead of a file.
+    note
+        What changed, and why.
+    """
     if file is not None and (system is not None or user is not None):
         raise InputError("give a file or the templates, not both")
     prompt = normalize_prompt(system, user) if file is None else _read(expand_user(file))
@@ -44,6 +54,7 @@ def save_prompt(
 
 
 def list_prompts(name: str | None = None, *, workspace: Workspace | None = None) -> PromptList:
+    """List the saved versions of all prompts, or of the prompt `name`."""
     with authorize(workspace, Permission.READ) as workspace:
         versions = PromptQueries.of(workspace.store).versions(
             None if name is None else find_prompt(workspace.store, name).name
@@ -52,11 +63,13 @@ def list_prompts(name: str | None = None, *, workspace: Workspace | None = None)
 
 
 def show_prompt(prompt: str, *, workspace: Workspace | None = None) -> PromptInfo:
+    """Return a saved prompt: NAME@NUMBER, or NAME for its newest version."""
     with authorize(workspace, Permission.READ, "prompt.read", prompt) as workspace:
         return _info(find_prompt(workspace.store, prompt))
 
 
 def diff_prompts(before: str, after: str, *, workspace: Workspace | None = None) -> PromptDiff:
+    """Compare the templates of two saved prompts, each NAME@NUMBER or NAME."""
     with authorize(workspace, Permission.READ, "prompt.read", before, after) as workspace:
         old, new = (_info(find_prompt(workspace.store, each)) for each in (before, after))
     changed = {}
@@ -72,15 +85,16 @@ def _info(version: PromptVersion) -> PromptInfo:
 
 
 def _read(path: Path) -> Prompt:
-    places = {}
+    """Read and check a prompt file, reporting errors by file and line."""
+    locations = {}
     if path.suffix.lower() in (".yaml", ".yml", ".json"):
         file = YamlFile(path)
-        places = file.places
+        locations = file.locations
         written = validate(
             Prompt,
             file.data,
             subject="the prompt",
-            locate=lambda keys: places.get(keys, Location(path)),
+            locate=lambda keys: locations.get(keys, Location(path)),
             folder=path.parent,
         )
         prompt = normalize_prompt(written.system, written.user)
@@ -88,8 +102,8 @@ def _read(path: Path) -> Prompt:
         prompt = normalize_prompt(read_text(path), None)
     problems = Problems()
     compile_prompt(prompt, problems)
-    for fault in problems.errors:
-        fault.where = places.get((str(fault.where),), Location(path))
+    for error in problems.errors:
+        error.where = locations.get((str(error.where),), Location(path))
     problems.raise_any()
     return prompt
 
@@ -99,18 +113,18 @@ PASSING_OFFERED = 4  # to see that a fix breaks nothing
 
 
 def open_playground(run: RunRef, cases: Sequence[str] = (), *, workspace: Workspace | None = None) -> Playground:
-    """What there is to try. With no cases, the first few that failed are chosen. It calls nothing."""
+    """Return what the editor offers for a run, without any call. By default a few failed cases are chosen."""
     with authorize(workspace, Permission.READ) as workspace:
         store = workspace.store
         found = find_or_import_run(store, run)
-        sources = configured(store, found)
+        sources = available_targets(store, found)
         failing = TrialQueries.of(store).first_slots(found, FAILING_OFFERED, passed=False)
-        offers = failing + TrialQueries.of(store).first_slots(found, PASSING_OFFERED, passed=True)
-        slots = _slots(store, found, cases[: 3 * MAX_CASES]) or failing[:3] or offers[:3] or [0]
+        suggested = failing + TrialQueries.of(store).first_slots(found, PASSING_OFFERED, passed=True)
+        slots = _slots(store, found, cases[: 3 * MAX_CASES]) or failing[:3] or suggested[:3] or [0]
         chosen = list(ResultQueries.of(store).records(found, slots))
-        others = list(ResultQueries.of(store).records(found, (slot for slot in offers if slot not in slots)))
+        others = list(ResultQueries.of(store).records(found, (slot for slot in suggested if slot not in slots)))
     case = chosen[0].case
-    targets = [offered(source, case) for source in sources.values()]
+    targets = [describe_target(source, case) for source in sources.values()]
     return Playground(found, found.suite.prompt_for(found.target, case.task), chosen, others, targets)
 
 
@@ -122,42 +136,45 @@ def try_prompt(
     system: str | None = None,
     user: str | None = None,
     workspace: Workspace | None = None,
-) -> Try:
-    """Asks each case once of each target, by default the run's own. The two templates replace all of the suite's."""
+) -> Trial:
+    """Send each case once to each target, by default the run's own. The templates replace all of the suite's."""
     with authorize(workspace, Permission.EDIT, "prompt.try") as workspace:
         store = workspace.store
         found = find_or_import_run(store, run)
-        sources = configured(store, found)
+        sources = available_targets(store, found)
         names = list(dict.fromkeys([found.target] if targets is None else targets))
-        for count, most, noun in ((len(set(cases)), MAX_CASES, "cases"), (len(names), MAX_TARGETS, "targets")):
-            if not 1 <= count <= most:
-                raise InputError(f"a try takes 1 to {most} {noun}, not {count:,}")
+        if not 1 <= (count := len(set(cases))) <= MAX_CASES:
+            raise InputError(f"a try takes 1 to {MAX_CASES} cases, not {count:,}")
+        if not 1 <= (count := len(names)) <= MAX_TARGETS:
+            raise InputError(f"a try takes 1 to {MAX_TARGETS} targets, not {count:,}")
         for name in (name for name in names if name not in sources):
             raise InputError(f"no run of this suite here has the target {name[:200]!r}", hint=suggest(name, sources))
         refuse_unregistered(store, found, "judge")
         for name in names:
             refuse_unregistered(store, sources[name], "target")
         records = list(ResultQueries.of(store).records(found, _slots(store, found, cases), {}, repeat=0))
-        return try_out(
+        return run_trial(
             store, found, normalize_prompt(system, user), records, [sources[name] for name in names], workspace.actor
         )
 
 
-def show_try(try_id: str, *, workspace: Workspace | None = None) -> Try:
-    with authorize(workspace, Permission.READ, "try.read", try_id) as workspace:
-        if (body := TrialQueries.of(workspace.store).get(try_id)) is None:
-            raise NotFound(f"there is no try {try_id[:200]!r}")
-    return Try(**loads(body))
+def show_trial(trial_id: str, *, workspace: Workspace | None = None) -> Trial:
+    """Return a stored trial."""
+    with authorize(workspace, Permission.READ, "try.read", trial_id) as workspace:
+        if (body := TrialQueries.of(workspace.store).get(trial_id)) is None:
+            raise NotFound(f"there is no try {trial_id[:200]!r}")
+    return Trial(**loads(body))
 
 
-def list_tries(
+def list_trials(
     run: RunRef | None = None, *, offset: int = 0, limit: int = 20, workspace: Workspace | None = None
-) -> TryList:
+) -> TrialList:
+    """Return a page of trials, newest first."""
     with authorize(workspace, Permission.READ) as workspace:
         total, bodies = TrialQueries.of(workspace.store).newest(
             find_or_import_run(workspace.store, run) if run else None, offset, limit
         )
-    return TryList(total=total, tries=[Try(**loads(body)) for body in bodies])
+    return TrialList(total=total, tries=[Trial(**loads(body)) for body in bodies])
 
 
 def _slots(store: Store, run: Run, cases: Sequence[str]) -> list[int]:

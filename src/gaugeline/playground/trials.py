@@ -1,4 +1,4 @@
-"""Asks a few of a run's cases again with another prompt, and scores the answers as the run did."""
+"""Runs a trial: sends a few of a run's cases again with another prompt, and scores the answers as the run did."""
 
 import asyncio
 import secrets
@@ -16,7 +16,7 @@ from gaugeline.core.plugins import forget_functions
 from gaugeline.core.run import CaseRecord, Run
 from gaugeline.core.suite import PROMPT_ROLES, Prompt, PromptSpec
 from gaugeline.db.store import Store
-from gaugeline.playground.models import Offered, Outcome, Spent, Try
+from gaugeline.playground.models import TargetInfo, Trial, TrialResult, TrialUsage
 from gaugeline.playground.queries import TrialQueries
 from gaugeline.runs.resources import OtherRunAnswers, Resources, build_scoring, run_with_resources, with_scorer_files
 from gaugeline.runs.stored_scoring import refuse_imported
@@ -26,12 +26,12 @@ from gaugeline.scorers.scoring import Scoring
 from gaugeline.targets.models import Question
 from gaugeline.targets.prompts import compile_prompt
 
-# They are handed the case itself. Known by name, so that showing a page loads nobody's code.
+# These providers get the case, not a prompt. They are listed by name so that showing a page loads no user code.
 _PROMPTLESS = ("python", "recorded")
 
 
-def configured(store: Store, run: Run) -> dict[str, Run]:
-    """By target: the run itself, and the newest run of each of its suite's other targets."""
+def available_targets(store: Store, run: Run) -> dict[str, Run]:
+    """Map each target to the run that configures it: this run, or else the suite's newest with that target."""
     refuse_imported(store, run)
     found = {run.target: run}
     for other in TrialQueries.of(store).newest_of_each_target(run.suite.name):
@@ -41,8 +41,8 @@ def configured(store: Store, run: Run) -> dict[str, Run]:
     return found
 
 
-def target_of(run: Run, prompt: Prompt) -> Target:
-    """The run's target, with this prompt for every task."""
+def target_with_prompt(run: Run, prompt: Prompt) -> Target:
+    """Build the run's target, with this prompt for every task."""
     spec = run.suite.targets[run.target].model_copy(update={"prompt": PromptSpec(**dict(prompt))})
     suite = run.suite.model_copy(update={"targets": {run.target: spec}, "prompt": None, "task_tree": {}})
     target = Target(suite, run.target, Prompts(suite, Problems()))
@@ -50,79 +50,84 @@ def target_of(run: Run, prompt: Prompt) -> Target:
     return target
 
 
-def offered(run: Run, case: Case) -> Offered:
+def describe_target(run: Run, case: Case) -> TargetInfo:
     provider = run.suite.targets[run.target].provider
-    return Offered(
+    return TargetInfo(
         target=run.target,
         run=run.id,
         provider=provider,
         model=run.target_identity.get("model"),
-        ignores=list(PROMPT_ROLES) if provider in _PROMPTLESS else _ignored(run, case),
+        ignores=list(PROMPT_ROLES) if provider in _PROMPTLESS else _ignored_roles(run, case),
     )
 
 
-def _ignored(run: Run, case: Case) -> list[str]:
-    """Sees which of two marks get into a request. Its `state` is what later turns need, and is not sent."""
-    marks = {role: f"gaugeline{role}mark" for role in PROMPT_ROLES}
-    with suppress(InputError):  # a try would say what is wrong
-        request = target_of(run, Prompt()).provider.request(Question(case, marks["system"], marks["user"]))
+def _ignored_roles(run: Run, case: Case) -> list[str]:
+    """Find the templates that never reach the target, by looking for a marker of each in a request.
+
+    The request's `state` is for later turns, and is not sent.
+    """
+    markers = {role: f"gaugeline{role}mark" for role in PROMPT_ROLES}
+    with suppress(InputError):  # A trial would report the error.
+        request = target_with_prompt(run, Prompt()).provider.request(Question(case, markers["system"], markers["user"]))
         sent = dumps(request | {"state": None})
-        return [role for role, mark in marks.items() if mark not in sent]
+        return [role for role, marker in markers.items() if marker not in sent]
     return []
 
 
 MAX_CASES = 10
 MAX_TARGETS = 4
-MAX_CALLS = 100  # as estimated, with the judges'
+MAX_CALLS = 100  # estimated, including the judges' calls
 MAX_SECONDS = 300
 
-# A try loads its targets' code afresh, and `concurrency: auto` knows only of its own calls.
+# A trial reloads its targets' code, and `concurrency: auto` knows only about that trial's calls.
 _ONE_AT_A_TIME = threading.Lock()
 
 
 @dataclass
 class _Job:
+    """One case on one target, while the trial runs."""
+
     record: CaseRecord
     target: Target
     request: Json
     metrics: tuple[str, ...]
     answer: Answer | None = None
     scores: dict[str, Score] = field(default_factory=dict)
-    asked: bool = False
+    called: bool = False
 
 
-def try_out(
+def run_trial(
     store: Store, run: Run, prompt: Prompt, records: Sequence[CaseRecord], sources: Sequence[Run], author: str
-) -> Try:
-    """`sources` are the runs whose targets to ask. Raises InputError before any call."""
+) -> Trial:
+    """Run and store a trial on the targets of the runs `sources`. Any InputError is raised before the first call."""
     _check_templates(prompt, records)
     with _ONE_AT_A_TIME:
         forget_functions()
         with with_scorer_files(store, run, run.suite) as suite:
-            scoring, targets = build_scoring(suite), [target_of(source, prompt) for source in sources]
+            scoring, targets = build_scoring(suite), [target_with_prompt(source, prompt) for source in sources]
         jobs = _jobs(records, targets, scoring)
 
         async def work(resources: Resources) -> str:
             await _finish_all(resources, jobs, scoring)
-            made = Try(
+            trial = Trial(
                 id=secrets.token_hex(6),
                 run=run.id,
                 suite=run.suite.name,
                 **dict(prompt),
                 cases=[record.case.id for record in records],
-                targets=[offered(source, records[0].case) for source in sources],
-                outcomes=list(map(_outcome, jobs)),
-                spent=_spent(jobs, targets),
+                targets=[describe_target(source, records[0].case) for source in sources],
+                outcomes=list(map(_result, jobs)),
+                spent=_usage(jobs, targets),
                 changed_metrics=[name for name, now in scoring.signatures.items() if run.signatures.get(name) != now],
                 author=author,
                 at=datetime.now(UTC),
             )
-            return resources.hide(dumps(made.model_dump()))
+            return resources.hide(dumps(trial.model_dump()))
 
         body = run_with_resources(store, [run.suite, *(source.suite for source in sources)], None, work)
-    made = Try(**loads(body))
-    TrialQueries.of(store).add(made.id, run, made.at, body)
-    return made
+    trial = Trial(**loads(body))
+    TrialQueries.of(store).add(trial.id, run, trial.at, body)
+    return trial
 
 
 def _check_templates(prompt: Prompt, records: Sequence[CaseRecord]) -> None:
@@ -138,6 +143,7 @@ def _check_templates(prompt: Prompt, records: Sequence[CaseRecord]) -> None:
 
 
 def _jobs(records: Sequence[CaseRecord], targets: list[Target], scoring: Scoring) -> list[_Job]:
+    """Prepare every request, and check the keys and the limit on calls."""
     problems, jobs, calls = Problems(), [], 0
     for target in targets:
         with problems.caught(Location(f"target {target.name}")):
@@ -162,10 +168,10 @@ async def _finish_all(resources: Resources, jobs: list[_Job], scoring: Scoring) 
 
 
 async def _finish(resources: Resources, job: _Job, scoring: Scoring) -> None:
-    """What was paid for is kept, whatever stops the rest."""
+    """Run one job. If it stops or times out, keep whatever was paid for."""
     try:
         async with asyncio.timeout(MAX_SECONDS):
-            await _ask_and_score(resources, job, scoring)
+            await _call_and_score(resources, job, scoring)
         return
     except Stopped as stop:
         failure = Failure("stopped", str(stop))
@@ -176,11 +182,11 @@ async def _finish(resources: Resources, job: _Job, scoring: Scoring) -> None:
         job.scores = {name: job.scores.get(name, Score.unscored(failure.code, failure.message)) for name in job.metrics}
 
 
-async def _ask_and_score(resources: Resources, job: _Job, scoring: Scoring) -> None:
+async def _call_and_score(resources: Resources, job: _Job, scoring: Scoring) -> None:
     provider, services, case = job.target.provider, resources.services, job.record.case
     for each in (provider, *scoring.providers.values()):
         await each.probe(services)
-    job.asked = True
+    job.called = True
     answer = job.answer = await provider.ask(job.request, services, last_retry=False)
     if answer.error and answer.error.retry_later:
         request = job.request | ({"unfinished": answer.unfinished} if answer.unfinished else {})
@@ -194,17 +200,17 @@ async def _ask_and_score(resources: Resources, job: _Job, scoring: Scoring) -> N
         )
 
 
-def _outcome(job: _Job) -> Outcome:
+def _result(job: _Job) -> TrialResult:
     assert job.answer
     scores = {name: asdict(score) for name, score in job.scores.items()}
-    return Outcome(
+    return TrialResult(
         case=job.record.case.id, target=job.target.name, answer=job.answer.to_json(), scores=scores, request=job.request
     )
 
 
-def _spent(jobs: list[_Job], targets: list[Target]) -> list[Spent]:
+def _usage(jobs: list[_Job], targets: list[Target]) -> list[TrialUsage]:
     usages: dict[str | None, list[Json | None]] = {target.name: [] for target in targets}
-    for job in (job for job in jobs if job.asked):
+    for job in (job for job in jobs if job.called):
         provider, answer = job.target.provider, job.answer
         assert answer
         used = {name: getattr(answer, name) for name in ("input_tokens", "output_tokens", "cost")}
@@ -213,7 +219,7 @@ def _spent(jobs: list[_Job], targets: list[Target]) -> list[Spent]:
     usages[None] = [score.usage for job in jobs for score in job.scores.values()]
     totals = {by: total_usage(parts) for by, parts in usages.items()}
     return [
-        Spent(**{name: total.get(name) for name in Spent.model_fields} | {"by": by})
+        TrialUsage(**{name: total.get(name) for name in TrialUsage.model_fields} | {"by": by})
         for by, total in totals.items()
         if total
     ]

@@ -5,8 +5,7 @@ if (form) {
   const label = button.textContent;
   const setBusy = (busy) => Object.assign(button, { disabled: busy, textContent: busy ? button.dataset.busy : label });
 
-
-  // A try costs money, so a second click must not start a second one, nor Enter in the dialog for saving a first.
+  // A trial costs money, so neither a second click nor Enter in the save dialog may start one.
   form.addEventListener("submit", ({ submitter }) => submitter === button && setBusy(true));
   addEventListener("pageshow", () => setBusy(false));
   form.addEventListener("keydown", (event) => {
