@@ -113,11 +113,9 @@ def request(
     except httpx2.TimeoutException:
         raise HttpError("the connection timed out", code="http_timeout") from None
     except httpx2.TransportError as error:
-        raise (
-            _connection_error(error)
-            if response is None
-            else HttpError("the response was cut short", code="http_response_incomplete")
-        ) from None
+        if response is None:
+            raise _connection_error(error) from None
+        raise HttpError("the response was cut short", code="http_response_incomplete") from None
 
 
 def _connection_error(error: Exception) -> HttpError:
