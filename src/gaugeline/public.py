@@ -21,6 +21,7 @@ from gaugeline.auth.workspace import Workspace
 from gaugeline.core.answer import Answer, Score, ToolCall
 from gaugeline.core.case import Case, Document
 from gaugeline.core.errors import Forbidden, GaugelineError, InputError, NotFound, Stopped
+from gaugeline.datasets.connectors import Connector, connector
 from gaugeline.datasets.service.drafts import (
     commit_draft,
     discard_draft,
@@ -60,7 +61,6 @@ from gaugeline.evaluation.service.runs import (
 )
 from gaugeline.generation.models import PartlyGenerated
 from gaugeline.generation.service import generate_cases, perturb_dataset
-from gaugeline.integrations.connectors import Connector, connector
 from gaugeline.integrations.service import (
     add_channel,
     list_channels,

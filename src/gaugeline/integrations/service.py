@@ -8,7 +8,7 @@ from gaugeline.auth.workspace import Workspace, authorize
 from gaugeline.core.errors import InputError, NotFound, suggest
 from gaugeline.core.messages import option
 from gaugeline.core.permissions import Permission
-from gaugeline.integrations.connectors import ConnectorSession, connector
+from gaugeline.datasets.connectors import ConnectorSession, connector
 from gaugeline.integrations.delivery import FORMATS
 from gaugeline.integrations.models import (
     Channel,

@@ -14,6 +14,7 @@ from gaugeline.core.files import expand_user
 from gaugeline.core.jsonio import Json, storable
 from gaugeline.core.permissions import Permission
 from gaugeline.datasets.catalog import FACETS, case_index, dataset_details, dataset_info, dataset_list, filter_positions
+from gaugeline.datasets.connectors import ConnectorSession, connector_for
 from gaugeline.datasets.diff import compare_datasets
 from gaugeline.datasets.export import check_replaceable, export_cases
 from gaugeline.datasets.images import picture
@@ -45,7 +46,6 @@ from gaugeline.datasets.sources import (
 from gaugeline.db.blobs import BlobQueries
 from gaugeline.db.cache import Cache
 from gaugeline.db.store import Store
-from gaugeline.integrations.connectors import ConnectorSession, connector_for
 
 
 def import_dataset(

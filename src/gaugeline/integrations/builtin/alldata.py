@@ -10,7 +10,7 @@ from pydantic import Field
 from gaugeline.core.errors import Stopped
 from gaugeline.core.jsonio import Json, digest
 from gaugeline.core.options import Scalar
-from gaugeline.integrations.connectors import Connector, connector
+from gaugeline.datasets.connectors import Connector, connector
 from gaugeline.lib.http import fetch_json
 
 RATE_LIMIT_MESSAGE = "过于频繁"

@@ -12,8 +12,8 @@ from gaugeline.core.errors import GaugelineError, InputError, Stopped, suggest
 from gaugeline.core.jsonio import Json, write_json
 from gaugeline.core.messages import msg
 from gaugeline.core.options import Text
+from gaugeline.datasets.connectors import Connector, connector
 from gaugeline.datasets.images import data_url
-from gaugeline.integrations.connectors import Connector, connector
 from gaugeline.lib.http import download, fetch_json
 from gaugeline.lib.tables.writing import FORMULA, atomic_write, check_suffix
 

@@ -38,7 +38,7 @@ from gaugeline.core.errors import InputError, Location, Stopped
 from gaugeline.core.files import expand_user, open_bytes, open_text
 from gaugeline.core.jsonio import Json, parse_json
 from gaugeline.core.messages import msg
-from gaugeline.integrations.connectors import Connector, Results, connector
+from gaugeline.datasets.connectors import Connector, Results, connector
 from gaugeline.lib.tables.table import check_names
 from gaugeline.runs.queries.sql_views import COLUMNS, VIEWS
 
