@@ -34,13 +34,15 @@ class FailureFilter:
 
     def __init__(self, suite: Suite, target: str) -> None:
         if target not in suite.targets:
-            raise InputError(f"the suite has no target {target!r}", hint=suggest(target, suite.targets))
+            message = "the suite has no target {target!r}"
+            raise InputError(message, code="unknown_filter_target", target=target, hint=suggest(target, suite.targets))
         suite, problems = with_automatic_metrics(suite, (GENERATION_METHOD, TRACE_FAILURE)), Problems()
         self._suite, self._scoring = suite, build_scoring(suite)
         self._target = Target(suite, target, Prompts(suite, problems))
         problems.raise_any()
         if self._target.provider.answer_columns():
-            raise InputError(f"target {target!r} is recorded, so it has no answers to new cases")
+            message = "target {target!r} is recorded, so it has no answers to new cases"
+            raise InputError(message, code="recorded_filter_target", target=target)
         self._target.provider.check_keys()
         self.called = called_providers([self._target], self._scoring)
 
@@ -48,7 +50,8 @@ class FailureFilter:
         """Check that cases with this task can run in the suite."""
         tree = self._suite.task_tree
         if tree and task not in tree and (task or len(tree) > 1):
-            raise InputError("--task must name a task of the suite's tree", hint=suggest(task or "", tree))
+            message = "{option.task} must name a task of the suite's tree"
+            raise InputError(message, code="unknown_generation_task", hint=suggest(task or "", tree))
 
     async def probe(self, resources: Resources) -> None:
         """Check that the target and judges answer, before any case is paid for."""
@@ -87,7 +90,8 @@ class FailureFilter:
             finally:
                 _write_failures(store, run, draft)
             if cause := failure_reason(store, run, summary):
-                raise Stopped(f"the trial on {run.target!r} {cause}")
+                message = "the test run on {target!r} {cause}"
+                raise Stopped(message, code="failure_filter_stopped", target=run.target, cause=cause)
 
     def _scorable(self, draft: DraftWriter) -> tuple[dict[str, Case], Suite]:
         """Return the cases that a metric applies to, and a copy of the suite with only those cases and metrics."""
@@ -101,7 +105,7 @@ class FailureFilter:
             case = Case(({"task": next(iter(tree))} if len(tree) == 1 else {}) | (edit.after or {}))
             try:
                 if not (names := [name for name in coverage.add(case) if name not in excluded]):
-                    raise InputError("no metric of the suite applies")
+                    raise InputError("no metric of the suite applies", code="no_applicable_metric")
                 cases[case_id] = Case(case.fields | {"metrics": names})
             except InputError as error:
                 draft.not_made[case[GENERATION_METHOD]][error.message] += 1

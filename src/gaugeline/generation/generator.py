@@ -11,8 +11,9 @@ from typing import TypeVar
 from gaugeline.core.answer import Answer
 from gaugeline.core.case import GENERATION_METHOD, Case
 from gaugeline.core.dataset import Origin
-from gaugeline.core.errors import Stopped, counted
+from gaugeline.core.errors import Stopped
 from gaugeline.core.jsonio import Json, digest, dumps, storable
+from gaugeline.core.messages import msg
 from gaugeline.datasets.catalog import case_index
 from gaugeline.datasets.models import MAX_EDITS, Edit
 from gaugeline.datasets.queries import REPLIES, DatasetQueries, DraftQueries
@@ -197,7 +198,7 @@ class Generator:
             yield source
             used += self._draft.room < room
             if self._is_full:
-                self.warnings.append("the draft is full: commit it, and generate again for the rest")
+                self.warnings.append(msg("the draft is full: commit it, and generate again for the rest"))
             if self._is_full or used == self._options.limit:
                 return
 
@@ -266,7 +267,7 @@ class Generator:
 
         provider.window(resources.services)
         await provider.probe(resources.services)
-        resources.watcher.noted(f"{name}: {counted(len(self._calls), 'call')} to write cases")
+        resources.watcher.noted(msg("{name}: {count:# call|# calls} to write cases", name=name, count=len(self._calls)))
         async with asyncio.TaskGroup() as group:
             for call in calls:
                 while len(workers) >= provider.window(resources.services):
@@ -277,7 +278,8 @@ class Generator:
         if stops:
             raise stops[0]
         if not self.usage:
-            raise Stopped(f"every call of {name} failed: {self.last_error}")
+            message = "every call of {name} failed: {cause}"
+            raise Stopped(message, code="writer_failed", name=name, cause=self.last_error)
 
     def _handle_reply(self, call: _Call, reply: Answer, resources: Resources) -> None:
         assert self._model
@@ -287,7 +289,10 @@ class Generator:
             self._draft.not_made[call.task.method]["the call failed"] += len(call.ids)
             self.last_error = resources.hide(reply.error.message)
             if self._errors >= MAX_CONSECUTIVE_ERRORS:
-                raise Stopped(f"{self._errors} calls of {name} failed in a row: {self.last_error}")
+                message = "{count} calls of {name} failed in a row: {cause}"
+                raise Stopped(
+                    message, code="writer_keeps_failing", count=self._errors, name=name, cause=self.last_error
+                )
             return
         self.usage.append(usage_of(reply, provider))
         model = reply.model or provider.identity().get("model") or name

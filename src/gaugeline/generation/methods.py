@@ -334,10 +334,12 @@ def resolve_methods(texts: list[str], *, has_model: bool) -> list[str]:
     named = set()
     for word in typed:
         if len(found := [name for name in METHODS if name.startswith(word.removesuffix("s"))]) != 1:
-            raise InputError(f"--methods: there is no method {word[:80]!r}", hint=suggest(word[:80], METHODS))
+            message = "{option.methods}: there is no method {name!r}"
+            raise InputError(
+                message, code="unknown_generation_method", name=word[:80], hint=suggest(word[:80], METHODS)
+            )
         named.update(found)
     if PARAPHRASE in named and not has_model:
-        raise InputError(
-            "a paraphrase needs a model", hint="Name a suite's judge or target: --suite FILE --writer NAME."
-        )
+        hint = "Set {option.writer} to a judge or target of {option.suite}."
+        raise InputError("a paraphrase needs a model", code="paraphrase_needs_writer", hint=hint)
     return [name for name in METHODS if name in named or (not named and (has_model or name in RULES))]

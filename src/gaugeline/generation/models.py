@@ -9,6 +9,7 @@ from gaugeline.core.case import FIELDS, GENERATION_METHOD, GENERATION_MODEL, TRA
 from gaugeline.core.dataset import DatasetVersion
 from gaugeline.core.errors import Stopped
 from gaugeline.core.jsonio import Json, digest
+from gaugeline.core.messages import Translatable
 from gaugeline.lib.tables.cells import parse_structure
 from gaugeline.targets.builtin.recorded import COPIED
 
@@ -77,16 +78,15 @@ class Generated(BaseModel, defer_build=True):
     waiting: int  # all changes in the draft
     skipped_files: dict[str, str]  # the reason for each
     usage: Json | None  # of the writer model
-    warnings: list[str]
+    warnings: list[Translatable]
 
 
 class PartlyGenerated(Stopped):
     """Generation stopped early. `result` describes the cases that were added before that."""
 
     def __init__(self, message: str, result: Generated) -> None:
-        super().__init__(
-            message, hint="The cases made so far are in the draft. Run the same command again to continue."
-        )
+        hint = "The cases made so far are in the draft. Run the same command again to continue."
+        super().__init__("{cause}", code="generation_stopped", cause=message, hint=hint)
         self.result = result
 
 

@@ -34,8 +34,10 @@ class GenerateOptions:
 
     def __post_init__(self) -> None:
         if not 1 <= self.per_case <= MAX_PER_CASE:
-            raise InputError(f"--per-case must be from 1 to {MAX_PER_CASE}")
+            message = "{option.per_case} must be from 1 to {limit}"
+            raise InputError(message, code="per_case_out_of_range", limit=MAX_PER_CASE)
         if not 100 <= self.length <= MAX_LENGTH:
-            raise InputError(f"--length must be from 100 to {MAX_LENGTH:,}")
+            message = "{option.length} must be from 100 to {limit:,}"
+            raise InputError(message, code="length_out_of_range", limit=MAX_LENGTH)
         if self.limit is not None and self.limit < 1:
-            raise InputError("--limit must be at least 1")
+            raise InputError("{option.limit} must be at least 1", code="generation_limit_too_low")

@@ -256,7 +256,8 @@ class Perturbation:
         self.kinds = _resolve_kinds(kinds)
         self.per_case = len(self.kinds) if per_case is None else per_case
         if not 1 <= self.per_case <= MAX_PER_CASE:
-            raise InputError(f"--per-case must be from 1 to {MAX_PER_CASE}")
+            message = "{option.per_case} must be from 1 to {limit}"
+            raise InputError(message, code="per_case_out_of_range", limit=MAX_PER_CASE)
         self.made: Counter[str] = Counter()
         self.parents = self.replaced = 0
         self.short: list[str] = []
@@ -278,7 +279,8 @@ class Perturbation:
     def check(self, cases: Iterable[Case]) -> None:
         """Raise InputError if no case can be perturbed."""
         if not any(case.parent and PERTURBED in case.tags for case in self.apply(cases)):
-            raise InputError("no case has an input that can be changed in these ways", hint="Try other --kinds.")
+            message = "no case has an input that can be changed in these ways"
+            raise InputError(message, code="nothing_to_perturb", hint="Try other {option.kinds}.")
 
     def _variants(self, case: Case) -> Iterator[Case]:
         text = case.input
@@ -322,5 +324,6 @@ def _resolve_kinds(kinds: Sequence[str]) -> list[str]:
     names = [_KIND_ALIASES.get(name, name) for name in typed]
     for name in names:
         if name not in METHODS:
-            raise InputError(f"--kinds: there is no kind {name!r}", hint=suggest(name, METHODS))
+            message = "{option.kinds}: there is no kind {name!r}"
+            raise InputError(message, code="unknown_perturbation_kind", name=name, hint=suggest(name, METHODS))
     return [name for name in METHODS if name in names or not names]

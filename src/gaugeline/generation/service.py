@@ -11,9 +11,10 @@ from gaugeline.auth.workspace import Workspace, authorize
 from gaugeline.core.answer import total_usage
 from gaugeline.core.case import Case
 from gaugeline.core.dataset import DatasetVersion, Origin
-from gaugeline.core.errors import InputError, Problems, Stopped, counted, suggest
+from gaugeline.core.errors import InputError, Problems, Stopped, suggest
 from gaugeline.core.files import expand_user
 from gaugeline.core.jsonio import Json, storable
+from gaugeline.core.messages import msg
 from gaugeline.core.options import as_conditions, as_list
 from gaugeline.core.parameters import keyword_options
 from gaugeline.core.permissions import Permission
@@ -73,7 +74,8 @@ def generate_cases(
     with authorize(workspace, Permission.EDIT, "dataset.generate", name) as workspace, ExitStack() as files:
         store, problems = workspace.store, Problems()
         if store.served and (suite or documents is not None):
-            raise InputError("a server opens no suite or folder", hint="Name a registered model.")
+            message = "a server does not read suite files or folders"
+            raise InputError(message, code="generation_path_on_server", hint="Name a registered model.")
         loaded_suite = load_suite_file(suite, store, problems) if suite else None
         problems.raise_any()
         writer_suite, model = _find_writer(store, loaded_suite, writer) if writer else (None, None)
@@ -90,7 +92,7 @@ def generate_cases(
         source = None if dataset is None else files.enter_context(open_reference(str(dataset), store))
         names = {source.name} if source else {each.name for each in run.datasets} if run else set()
         if name is None and len(names) != 1:
-            raise InputError("say with --name which dataset the cases are for")
+            raise InputError("set {option.name} to the dataset that the cases are for", code="generation_needs_name")
         check_dataset_name(name := names.pop() if name is None else name)
         DatasetQueries.of(store).refuse_copy(name)
         cases: Iterable[Case] = (
@@ -100,9 +102,9 @@ def generate_cases(
             cases = cases_from_traces(store, traces, task)
         cases, skipped = original_cases(cases, as_conditions(options.where)), dict[str, str]()
         if documents is None:
-            cases = _require_any(cases, "case", skipped)
+            cases = _require_any(cases, None)
         else:
-            texts = _require_any(read_passages(expand_user(documents), skipped), "passage", skipped)
+            texts = _require_any(read_passages(expand_user(documents), skipped), skipped)
         recorded = {
             "methods": method_names,
             "run": run and run.id,
@@ -130,7 +132,7 @@ def generate_cases(
                 if failure_filter:
                     await failure_filter.apply(resources, draft)
             except Stopped as stop:
-                return resources.hide(str(stop))
+                return resources.hide(stop.as_message())
             return None
 
         stop = (
@@ -140,11 +142,14 @@ def generate_cases(
         )
         warnings = [*(source.warnings if source else ()), *generator.warnings]
         if generator.last_error and not stop:
-            warnings.append(f"a call of {writer} failed: {generator.last_error}")
+            warnings.append(msg("a call of {writer} failed: {cause}", writer=writer, cause=generator.last_error))
         if count := draft.without_expectation:
             warnings.append(
-                f"{counted(count, 'paraphrase')} had a parent with no reference or check: "
-                "only a metric that needs none can fail them"
+                msg(
+                    "{count:# paraphrase|# paraphrases} had a parent with no reference or check: only a metric that"
+                    " needs none can fail them",
+                    count=count,
+                )
             )
         result = Generated(
             dataset=name,
@@ -167,17 +172,22 @@ def _check_sources(options: GenerateOptions, *, dataset: object, failed_in: obje
     """Check that there is exactly one source of cases, and that the options suit it."""
     documents = options.documents
     if sum(source is not None for source in (dataset, failed_in, traces, documents)) != 1:
-        raise InputError("name one source: a dataset or file, --failed-in, --traces or --documents")
+        message = "name one source: a dataset or file, {option.failed_in}, {option.traces} or {option.documents}"
+        raise InputError(message, code="generation_needs_one_source")
     if options.below is not None and failed_in is None:
-        raise InputError("--below works only with --failed-in")
+        raise InputError("{option.below} works only with {option.failed_in}", code="below_needs_failed_in")
     if options.task and documents is None and traces is None:
-        raise InputError("--task works only with --documents or --traces")
+        message = "{option.task} works only with {option.documents} or {option.traces}"
+        raise InputError(message, code="task_needs_documents_or_traces")
     if documents is not None and (options.methods or options.where):
-        raise InputError("--methods and --where are for variants, and do not work with --documents")
+        message = "{option.methods} and {option.where} are for variants, and do not work with {option.documents}"
+        raise InputError(message, code="variant_options_with_documents")
     if documents is not None and not options.writer:
-        raise InputError("--documents needs --writer: the model that writes the questions")
+        message = "{option.documents} needs {option.writer}: the model that writes the questions"
+        raise InputError(message, code="documents_need_writer")
     if options.only_failing and not options.suite:
-        raise InputError("--only-failing needs --suite: the suite that has the target")
+        message = "{option.only_failing} needs {option.suite}: the suite that has the target"
+        raise InputError(message, code="only_failing_needs_suite")
 
 
 def _origin_settings(options: GenerateOptions, traces: object, resolved: Json) -> Json:
@@ -191,12 +201,15 @@ def _origin_settings(options: GenerateOptions, traces: object, resolved: Json) -
     return {key: value for key, value in settings.items() if value is not None}
 
 
-def _require_any(sources: Iterator[Source], noun: str, skipped: dict[str, str]) -> Iterator[Source]:
-    """Return an equivalent iterator, or raise InputError if it is empty."""
+def _require_any(sources: Iterator[Source], skipped: dict[str, str] | None) -> Iterator[Source]:
+    """Return an equivalent iterator, or raise InputError if it is empty. `skipped` is given for passages."""
     for first in sources:
         return chain([first], sources)
-    why = "".join(f"\n  {file}: {reason}" for file, reason in list(skipped.items())[:20])
-    raise InputError(f"there is no {noun} to generate from{why}")
+    if skipped is None:
+        raise InputError("there is no case to generate from", code="no_source_cases")
+    files = [msg("{file}: {reason}", file=file, reason=reason) for file, reason in list(skipped.items())[:20]]
+    hint = msg("{files:lines}", files=files) if files else None
+    raise InputError("there is no passage to generate from", code="no_passages", hint=hint)
 
 
 def _find_writer(store: Store, suite: Suite | None, name: str) -> tuple[Suite, Provider]:
@@ -204,14 +217,16 @@ def _find_writer(store: Store, suite: Suite | None, name: str) -> tuple[Suite, P
     if suite is None:
         entries = RegistryQueries.of(store).all("target") | RegistryQueries.of(store).all("judge")
         if name not in entries:
-            hint = suggest(name[:200], entries) or "To use a suite's judge or target, add --suite FILE."
-            raise InputError(f"no judge or target is registered as {name[:200]!r}", hint=hint)
+            hint = suggest(name[:200], entries) or "To use a suite's judge or target, set {option.suite}."
+            message = "no judge or target is registered as {name!r}"
+            raise InputError(message, code="unregistered_writer", name=name[:200], hint=hint)
         suite = Suite.model_validate({"name": name, "targets": {name: entries[name].settings}})
     if name not in (specs := suite.targets | suite.judges):
-        raise InputError(f"the suite has no judge or target {name!r}", hint=suggest(name, specs))
+        message = "the suite has no judge or target {name!r}"
+        raise InputError(message, code="unknown_writer", name=name, hint=suggest(name, specs))
     found = suite.configure(provider.get(specs[name].provider), "judges" if name in suite.judges else "targets", name)
     if found.answer_columns():
-        raise InputError(f"{name!r} is recorded, so it cannot write cases")
+        raise InputError("{name!r} is recorded, so it cannot write cases", code="recorded_writer", name=name)
     found.check_keys()
     return suite, found
 
@@ -246,12 +261,14 @@ def perturb_dataset(
         How many variants of each case. By default one of each kind.
     """
     if (name is None) == (out is None):
-        raise InputError("give either --name, to store a version, or --out, to write a file")
+        message = "give either {option.name}, to store a version, or {option.out}, to write a file"
+        raise InputError(message, code="perturb_needs_name_or_out")
     if name is not None:
         check_dataset_name(name)
     path = expand_user(out or "")
     if out and path.resolve() == expand_user(str(dataset)).resolve():
-        raise InputError("--out is the file that the cases come from", hint="Name another file.")
+        message = "{option.out} is the file that the cases come from"
+        raise InputError(message, code="perturb_overwrites_source", hint="Name another file.")
     if out is not None:
         check_suffix(path, SUFFIXES)
     perturbation = Perturbation(seed, [kinds] if isinstance(kinds, str) else kinds, per_case)

@@ -33,10 +33,10 @@ def low_scoring_cases(store: Store, run: Run, below: float | None) -> Iterator[C
     slots = [slot for slot, mean in means.items() if (totals[slot][2] if below is None else mean < below)]
     if not slots:
         if below is None:
-            raise InputError(
-                f"no case failed in run {run.label}", hint="Set --below to use the cases whose mean score is under it."
-            )
-        raise InputError(f"no case scored below {below:g} in run {run.label}", hint="Raise --below.")
+            hint = "Set {option.below} to use the cases whose mean score is under it."
+            raise InputError("no case failed in run {run}", code="no_failed_source_cases", run=run.label, hint=hint)
+        message = "no case scored below {below:g} in run {run}"
+        raise InputError(message, code="no_low_scoring_cases", below=below, run=run.label, hint="Raise {option.below}.")
     ids = {case.slot: case.case_id for case in RunQueries.of(store).plan(run)}
     slots.sort(key=lambda slot: (means[slot], ids[slot]))
     return (record.case for record in ResultQueries.of(store).records(run, slots, {}, repeat=0))
@@ -83,7 +83,7 @@ def read_passages(folder: Path, skipped: dict[str, str]) -> Iterator[tuple[str, 
         try:
             found = [text for text in _split(_text_of(path)) if len(words(text)) >= MIN_WORDS]
             if not found:
-                raise InputError("it has too little text")
+                raise InputError("it has too little text", code="document_too_short")
         except InputError as error:
             skipped[name] = error.message
         else:
@@ -92,10 +92,10 @@ def read_passages(folder: Path, skipped: dict[str, str]) -> Iterator[tuple[str, 
 
 def _text_of(path: Path) -> str:
     if path.suffix.lower() not in SUFFIXES:
-        raise InputError("it is not Markdown, text or HTML")
+        raise InputError("it is not Markdown, text or HTML", code="unsupported_document")
     with open_bytes(path) as file, open_text(file, path) as stream:
         if path.stat().st_size > MAX_FILE_BYTES:
-            raise InputError(f"it is larger than {MAX_FILE_BYTES >> 20} MB")
+            raise InputError("it is larger than {limit} MB", code="document_too_large", limit=MAX_FILE_BYTES >> 20)
         text = "\n".join(line.rstrip() for line in read_lines(stream, path))
     if path.suffix.lower() not in HTML:
         return _FRONT_MATTER.sub("", text)

@@ -45,7 +45,7 @@ def save_prompt(
         What changed, and why.
     """
     if file is not None and (system is not None or user is not None):
-        raise InputError("give a file or the templates, not both")
+        raise InputError("give a file or the templates, not both", code="prompt_file_and_templates")
     prompt = normalize_prompt(system, user) if file is None else _read(expand_user(file))
     with authorize(workspace, Permission.EDIT, "prompt.save", name) as workspace:
         version, new = save_version(workspace.store, name, prompt, workspace.actor, note)
@@ -89,7 +89,7 @@ def _read(path: Path) -> Prompt:
     locations = {}
     if path.suffix.lower() in (".yaml", ".yml", ".json"):
         file = YamlFile(path)
-        locations = file.locations
+        locations = file.places
         written = validate(
             Prompt,
             file.data,
@@ -144,11 +144,14 @@ def try_prompt(
         sources = available_targets(store, found)
         names = list(dict.fromkeys([found.target] if targets is None else targets))
         if not 1 <= (count := len(set(cases))) <= MAX_CASES:
-            raise InputError(f"a try takes 1 to {MAX_CASES} cases, not {count:,}")
+            message = "a try takes 1 to {limit} cases, not {count:,}"
+            raise InputError(message, code="trial_case_count", limit=MAX_CASES, count=count)
         if not 1 <= (count := len(names)) <= MAX_TARGETS:
-            raise InputError(f"a try takes 1 to {MAX_TARGETS} targets, not {count:,}")
+            message = "a try takes 1 to {limit} targets, not {count:,}"
+            raise InputError(message, code="trial_target_count", limit=MAX_TARGETS, count=count)
         for name in (name for name in names if name not in sources):
-            raise InputError(f"no run of this suite here has the target {name[:200]!r}", hint=suggest(name, sources))
+            message = "no stored run of this suite has the target {name!r}"
+            raise InputError(message, code="unknown_trial_target", name=name[:200], hint=suggest(name, sources))
         refuse_unregistered(store, found, "judge")
         for name in names:
             refuse_unregistered(store, sources[name], "target")
@@ -162,7 +165,7 @@ def show_trial(trial_id: str, *, workspace: Workspace | None = None) -> Trial:
     """Return a stored trial."""
     with authorize(workspace, Permission.READ, "try.read", trial_id) as workspace:
         if (body := TrialQueries.of(workspace.store).get(trial_id)) is None:
-            raise NotFound(f"there is no try {trial_id[:200]!r}")
+            raise NotFound("there is no try {trial_id!r}", code="unknown_trial", trial_id=trial_id[:200])
     return Trial(**loads(body))
 
 
@@ -180,5 +183,6 @@ def list_trials(
 def _slots(store: Store, run: Run, cases: Sequence[str]) -> list[int]:
     slots = TrialQueries.of(store).slots(run, cases) if cases else {}
     for unknown in (case for case in cases if case not in slots):
-        raise NotFound(f"there is no case {unknown[:200]!r} in run {run.label}")
+        message = "there is no case {case!r} in run {run}"
+        raise NotFound(message, code="unknown_trial_case", case=unknown[:200], run=run.label)
     return [slots[case] for case in dict.fromkeys(cases)]

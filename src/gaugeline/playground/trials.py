@@ -12,6 +12,7 @@ from gaugeline.core.answer import Answer, Failure, Score, total_usage
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError, Location, Problems, Stopped
 from gaugeline.core.jsonio import Json, dumps, loads
+from gaugeline.core.messages import msg
 from gaugeline.core.plugins import forget_functions
 from gaugeline.core.run import CaseRecord, Run
 from gaugeline.core.suite import PROMPT_ROLES, Prompt, PromptSpec
@@ -137,7 +138,13 @@ def _check_templates(prompt: Prompt, records: Sequence[CaseRecord]) -> None:
             try:
                 template.render(record.case)
             except InputError as error:
-                problems.add(InputError(f"{error.message} (case {record.case.id})", hint=error.hint), Location(role))
+                message = "{cause} (case {case})"
+                problems.add(
+                    InputError(
+                        message, code="trial_template_failed", cause=error.message, case=record.case.id, hint=error.hint
+                    ),
+                    Location(role),
+                )
                 break
     problems.raise_any()
 
@@ -155,8 +162,9 @@ def _jobs(records: Sequence[CaseRecord], targets: list[Target], scoring: Scoring
                 calls += target.provider.estimate(jobs[-1].request).calls
                 calls += sum(estimate.calls for estimates in judged for estimate in estimates)
     if calls > MAX_CALLS:
-        message = f"this try would make {calls:,} calls, the judges' included, and the limit is {MAX_CALLS}"
-        problems.add(InputError(message, hint="Choose fewer cases or targets."))
+        message = "this try would make {calls:,} calls, the judges' included, and the limit is {limit}"
+        hint = "Choose fewer cases or targets."
+        problems.add(InputError(message, code="trial_too_many_calls", calls=calls, limit=MAX_CALLS, hint=hint))
     problems.raise_any()
     return jobs
 
@@ -174,9 +182,9 @@ async def _finish(resources: Resources, job: _Job, scoring: Scoring) -> None:
             await _call_and_score(resources, job, scoring)
         return
     except Stopped as stop:
-        failure = Failure("stopped", str(stop))
+        failure = Failure("stopped", stop.as_message())
     except TimeoutError:
-        failure = Failure("timeout", f"a try ends after {MAX_SECONDS} s")
+        failure = Failure("timeout", msg("the try reached its time limit of {limit} s", limit=MAX_SECONDS))
     job.answer = job.answer or Answer(error=failure)
     if not job.answer.error:
         job.scores = {name: job.scores.get(name, Score.unscored(failure.code, failure.message)) for name in job.metrics}

@@ -12,6 +12,7 @@ from ruamel.yaml.nodes import Node
 from gaugeline.core.errors import InputError, Location
 from gaugeline.core.files import read_text
 from gaugeline.core.label import Consensus, ScoreRef
+from gaugeline.core.messages import msg
 from gaugeline.core.run import CaseRecord, Run
 from gaugeline.db.store import Store
 from gaugeline.lib.tables.writing import atomic_write
@@ -32,8 +33,9 @@ def add_examples(store: Store, run: Run, metric: str, path: Path, case_ids: list
     rubric = read_rubric(path)
     wrong = list(_misjudged(store, run, metric))
     if unknown := [each for each in case_ids if each not in {record.case.id for record, _, _ in wrong}]:
-        hint = f"`gaugeline judge audit {run.id}` lists those on which it does."
-        raise InputError(f"on case {unknown[0]!r} no settled label of {metric!r} differs from the judge", hint=hint)
+        hint = msg("`gaugeline judge audit {run}` lists the cases on which it does.", run=run.id)
+        message = "the judge of {metric!r} does not disagree with a human label on case {case!r}"
+        raise InputError(message, code="case_not_misjudged", metric=metric, case=unknown[0], hint=hint)
     usable: dict[str, tuple[Example, Consensus]] = {}
     unfit = []
     for record, score_ref, label in wrong:
@@ -107,7 +109,8 @@ def _append(path: Path, rubric: Rubric, examples: list[Example]) -> None:
             intact = False
         if not intact:
             hint = "Write it with one `key: value` to a line, as `gaugeline rubric copy` does."
-            raise InputError("examples cannot be added to a rubric in this layout", where=Location(path), hint=hint)
+            message = "examples cannot be added to a rubric in this layout"
+            raise InputError(message, code="rubric_layout_unsupported", where=Location(path), hint=hint)
 
 
 def _with_examples(text: str, examples: list[Example]) -> str:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from gaugeline.core.answer import Answer, Score, total_usage
 from gaugeline.core.case import Case
+from gaugeline.core.messages import msg
 from gaugeline.core.run import JudgeCheck, Run
 from gaugeline.db.store import Store
 from gaugeline.lib.text.phrases import normalize_for_search
@@ -82,11 +83,17 @@ async def check_judges(resources: Resources, run: Run, scoring: Scoring, reused:
         check, unscored = await _run_check(resources, panel, known, metric.signature)
         run.judge_checks[name] = check
         if not check.passed:
-            resources.watcher.noted(f"{failed_check(name, check)} The run goes on, but a gate may not pass it.")
+            resources.watcher.noted(
+                msg("{problem} The run goes on, but a gate may not pass it.", problem=failed_check(name, check))
+            )
         elif unscored and not (check.right or check.wrong):
             cause = resources.hide(unscored[0].comment or unscored[0].reason)
             resources.watcher.noted(
-                f"the judge of metric {name} gave no verdict on answers known to be right or wrong: {cause}"
+                msg(
+                    "the judge of metric {name} gave no verdict on answers known to be right or wrong: {cause}",
+                    name=name,
+                    cause=cause,
+                )
             )
 
 

@@ -43,9 +43,12 @@ class JudgeTrial:
         self._gold = GoldSet(store, self._labelled_suite, against)
         self._metrics = wanted or [name for name in judged_metrics(scoring) if name in self._gold.answers]
         if not self._metrics or not self._gold.answers.keys() >= set(self._metrics):
-            what = " or ".join(repr(name) for name in wanted if name not in self._gold.answers) or "a judged metric"
-            hint = "Label some with `gaugeline review queue RUN`, or name a run of the labelled suite with --against."
-            raise InputError(f"no run of the suite {self._labelled_suite!r} has a settled label on {what}", hint=hint)
+            hint = "Label some with `gaugeline review queue RUN`, or set {option.against} to a labelled suite's run."
+            if not (missing := [name for name in wanted if name not in self._gold.answers]):
+                message = "no run of the suite {suite!r} has a human label on a judged metric"
+                raise InputError(message, code="no_gold_set", suite=self._labelled_suite, hint=hint)
+            message = "no run of the suite {suite!r} has a human label on {metrics!r:list}"
+            raise InputError(message, code="no_gold_labels", suite=self._labelled_suite, metrics=missing, hint=hint)
         self._verdicts: dict[str, Verdicts] = {name: {} for name in self._metrics}
         self._calls = JudgeCalls()
         estimates: defaultdict[str, EstimateTotals] = defaultdict(EstimateTotals)
@@ -70,9 +73,8 @@ class JudgeTrial:
         window = sum(each.window(resources.services) for each in self._scoring.providers.values())
         await asyncio.gather(*(work() for _ in range(max(MIN_SCORING_CONCURRENCY, window))))
         if stops:
-            raise Stopped(
-                resources.hide(str(stops[0])), hint="What was judged is stored. The same command goes on from there."
-            )
+            hint = "The verdicts so far are stored. Run the same command again to continue."
+            raise Stopped("{cause}", code="judge_trial_stopped", cause=resources.hide(stops[0].as_message()), hint=hint)
 
     def result(self, *, judged: bool) -> JudgeTrialResult:
         metrics = {name: self._metric_result(name) for name in self._metrics if judged}

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from gaugeline.core.errors import InputError, Location, Problems
 from gaugeline.core.label import ItemRef, Label, QueueItem, current_labels, reviewer_key
+from gaugeline.core.messages import msg
 from gaugeline.core.run import PlannedCase, Run
 from gaugeline.db.store import Store
 from gaugeline.lib.tables.reading import open_table
@@ -59,7 +60,8 @@ def read_rows(path: Path, by: str | None, problems: Problems) -> Iterator[Row]:
         for count, (line, values) in enumerate(table.rows):
             where = Location(path, line)
             if count >= MAX_ROWS:
-                raise InputError(f"a label file can have at most {MAX_ROWS:,} rows", where=where)
+                message = "a label file can have at most {limit:,} rows"
+                raise InputError(message, code="too_many_label_rows", limit=MAX_ROWS, where=where)
             if (names := tuple(values)) not in columns:
                 columns[names] = _match_columns(names, where, complete=False, by=by)
             cells = {column: values[heading] for column, heading in columns[names].items()}
@@ -77,12 +79,16 @@ def _match_columns(headings: Sequence[str], where: Location, *, complete: bool, 
     for column in _COLUMN_ALIASES.keys() & found.keys():
         best = [each for each in found[column] if normalize_label(each) == normalize_label(column)] or found[column]
         if len(best) > 1:
-            raise InputError(f"both {best[0]!r} and {best[1]!r} could be the column `{column}`", where=where)
+            message = "both {first!r} and {second!r} could be the column `{column}`"
+            raise InputError(
+                message, code="ambiguous_label_column", first=best[0], second=best[1], column=column, where=where
+            )
         chosen[column] = best[0]
     needed = ["label", *(() if "item" in chosen else ("case_id",)), *(() if by else ("annotator",))]
     if complete and (missing := [column for column in needed if column not in chosen]):
-        hint = "A label file has the columns case_id, metric, annotator (or give --by NAME) and label."
-        raise InputError(f"the file has no column `{missing[0]}`", where=where, hint=hint)
+        hint = "A label file has the columns case_id, metric, label and, unless you set {option.by}, annotator."
+        message = "the file has no column `{column}`"
+        raise InputError(message, code="missing_label_column", column=missing[0], where=where, hint=hint)
     return chosen
 
 
@@ -93,7 +99,8 @@ def parse_verdict(text: str, guideline: Guideline) -> bool | None:
         if found := scale.find(text):
             return found.passed
     if (key := normalize_label(text)) not in _ABBREVIATIONS:
-        raise InputError(f"{text[:80]!r} is not a label", hint="Write pass or fail, or 通过 or 不通过.")
+        message = "{text!r} is not a label"
+        raise InputError(message, code="invalid_label", text=text[:80], hint="Write pass or fail, or 通过 or 不通过.")
     return _ABBREVIATIONS[key]
 
 
@@ -116,7 +123,7 @@ def import_file(
             if row.cells["label"]:
                 located.append((matcher.find(row.cells), row))
             elif row.cells["reason"]:
-                raise InputError("the row has a reason and no label")
+                raise InputError("the row has a reason and no label", code="reason_without_label")
             else:
                 blank += 1
     located.sort(key=lambda each: (each[0].source or "", each[0].slot))
@@ -134,14 +141,20 @@ def import_file(
             label.author, label.imported_by = credited(label.author), actor
             first, first_at = given.setdefault((label.key, reviewer_key(author)), (label, where))
             if first.passed != passed:
-                raise InputError(f"{label.author} gave this answer the opposite label at {first_at}")
+                message = "{author} gave this answer the opposite label at {first_at}"
+                raise InputError(message, code="conflicting_labels", author=label.author, first_at=first_at)
     if unnamed:
-        others = f", nor do {len(unnamed) - 1:,} more" if len(unnamed) > 1 else ""
-        error = InputError(f"the row names no annotator{others}", hint="Fill it in, or give --by NAME.")
+        hint = "Fill it in, or set {option.by}."
+        if more := len(unnamed) - 1:
+            message = "the row names no annotator, nor do {more:,} more"
+            error = InputError(message, code="rows_without_annotator", more=more, hint=hint)
+        else:
+            error = InputError("the row names no annotator", code="row_without_annotator", hint=hint)
         problems.add(error, min(unnamed, key=lambda where: where.line or 0))
     problems.raise_any()
     if not given:
-        raise InputError("no row has a label", where=Location(path), hint="Fill the column `label` with pass or fail.")
+        hint = "Fill the column `label` with pass or fail."
+        raise InputError("no row has a label", code="no_labels_in_file", where=Location(path), hint=hint)
     return _store_labels(store, run, [label for label, _ in given.values()], matcher, random_sample, blank)
 
 
@@ -184,7 +197,8 @@ def _declare_random(
         slots = {label.slot for label in labels if not label.source}
         if from_workbook or not slots or population.overlap_probability(slots, queued) < OVERLAP_THRESHOLD:
             message = "these labels are on the queue's answers, and some of those were not drawn at random"
-            raise InputError(message, hint="Leave out --random-sample: the queue knows which were.")
+            hint = "Leave out {option.random_sample}: the queue already records which were."
+            raise InputError(message, code="labels_not_random", hint=hint)
     for label in labels:
         if not label.source and label.repeat in population.repeats[label.slot]:
             item = items.setdefault(label.key, population.item(*label.score_ref))
@@ -220,41 +234,55 @@ class _RowMatcher:
     def find(self, cells: dict[str, str]) -> ItemRef:
         if cells["item"] and (item := self._queue.get(cells["item"].lower())):
             if cells["case_id"] not in ("", item.case_id.strip()):
-                raise InputError(f"this item is about the case {item.case_id!r}", hint="Sort whole rows, not columns.")
+                message = "this item is about the case {case_id!r}"
+                hint = "Sort whole rows, not columns."
+                raise InputError(message, code="label_item_mismatch", case_id=item.case_id, hint=hint)
             self.from_workbook = True
             return item
         if cells["item"] and (not cells["case_id"] or re.fullmatch("i[0-9a-f]{12}", cells["item"])):
-            raise InputError("the item is not in this run's queue", hint="Was the workbook exported from another run?")
+            message = "the item is not in this run's queue"
+            raise InputError(message, code="label_item_not_queued", hint="Was the workbook exported from another run?")
         case, metric = self._case(cells["case_id"], cells["dataset"]), self._metric(cells["metric"])
         if metric not in case.metrics:
-            raise InputError(f"the metric {metric!r} does not apply to the case {case.case_id!r}")
+            message = "the metric {metric!r} does not apply to the case {case_id!r}"
+            raise InputError(message, code="label_metric_not_applicable", metric=metric, case_id=case.case_id)
         if not (repeats := sorted(self.population.repeats[case.slot])):
-            raise InputError(f"the case {case.case_id!r} has no answer in this run")
+            message = "the case {case_id!r} has no answer in this run"
+            raise InputError(message, code="label_case_unanswered", case_id=case.case_id)
         answers = [self.population.item(case.slot, repeat, metric) for repeat in repeats]
         if not (
             answers := [a for a in answers if normalize_label(cells["repeat"]) in ("", normalize_label(str(a.repeat)))]
         ):
-            hint = f"Choose from: {', '.join(map(str, repeats))}."
-            raise InputError(f"the case {case.case_id!r} has no answer in repeat {cells['repeat']!r}", hint=hint)
+            hint = msg("Choose from: {choices:list}.", choices=repeats)
+            message = "the case {case_id!r} has no answer in repeat {repeat!r}"
+            raise InputError(
+                message, code="label_repeat_unanswered", case_id=case.case_id, repeat=cells["repeat"], hint=hint
+            )
         answers = [each for each in answers if each.score_ref in self._queued] or answers
         if len(answers) > 1 and len({subject.digest for subject in self.subjects.load_many(answers)}) > 1:
-            hint = "Say in a column `repeat` which was labelled."
-            raise InputError(f"the case {case.case_id!r} has different answers in its repeats", hint=hint)
+            hint = "Add a column `repeat` that says which one was labelled."
+            message = "the case {case_id!r} has different answers in its repeats"
+            raise InputError(message, code="ambiguous_label_repeat", case_id=case.case_id, hint=hint)
         return answers[0]
 
     def _case(self, case_id: str, dataset: str) -> PlannedCase:
         found = self._by_id.get(case_id) or self._by_id.get(case_id.removesuffix(".0"))
+        if not found and not case_id:
+            raise InputError("the row has no case_id", code="label_without_case")
         if not found:
-            raise InputError(f"the run has no case {case_id!r}" if case_id else "the row has no case_id")
+            raise InputError("the run has no case {case_id!r}", code="unknown_label_case", case_id=case_id)
         if len(found) > 1:
             versions = [self._run.datasets[case.dataset] for case in found]
             found = [case for case, each in zip(found, versions, strict=True) if dataset in (each.name, str(each))]
             if len(found) != 1:
-                hint = f"Say in a column `dataset` which is meant: {', '.join(map(str, versions))}."
-                raise InputError(f"several of the run's datasets have a case {case_id!r}", hint=hint)
+                hint = msg("Add a column `dataset` that says which one is meant: {choices:list}.", choices=versions)
+                message = "several of the run's datasets have a case {case_id!r}"
+                raise InputError(message, code="ambiguous_label_case", case_id=case_id, hint=hint)
         return found[0]
 
     def _metric(self, name: str) -> str:
         if not name and len(self._run.signatures) > 1:
-            raise InputError("the row has no metric", hint=f"Choose from: {', '.join(self._run.signatures)}.")
+            message = "the row has no metric"
+            hint = "Choose from: {choices:list}."
+            raise InputError(message, code="label_without_metric", choices=self._run.signatures, hint=hint)
         return find_metric(self._run, name or next(iter(self._run.signatures)))

@@ -116,7 +116,8 @@ class LabellingQueue:
             existing = current_labels(transaction.labels()).get(label.key, [])
             for other in existing if adjudicating else ():
                 if other.adjudication and reviewer_key(other.author) != reviewer_key(reviewer):
-                    raise InputError(f"{other.author} has adjudicated this answer in the meantime")
+                    message = "{author} has adjudicated this answer in the meantime"
+                    raise InputError(message, code="already_adjudicated", author=other.author)
             if not any(map(label.same_verdict, _labels_by(existing, reviewer, adjudicating))):
                 transaction.add([label])
 
@@ -141,7 +142,7 @@ class LabellingQueue:
         for ref in (*self._queries.queue(self._run), *self._queries.all(self._run)):
             if item_token(self._run, ref) == wanted and self.subjects.is_available(ref):
                 return ref
-        raise NotFound(f"there is no item {wanted!r} in this run's queue")
+        raise NotFound("there is no item {item!r} in this run's queue", code="unknown_queue_item", item=wanted)
 
     @cached_property
     def _carried_over(self) -> set[ScoreRef]:

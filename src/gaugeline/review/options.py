@@ -28,7 +28,11 @@ class QueueOptions:
         for name, (low, high) in _RANGES.items():
             value = getattr(self, name)
             if not (isinstance(value, int | float) and low <= value <= high):
-                raise InputError(f"{messages.option(name)} must be a number from {low:,} to {high:,}")
+                message = "{name} must be a number from {low:,} to {high:,}"
+                raise InputError(
+                    message, code="queue_size_out_of_range", name=messages.option(name), low=low, high=high
+                )
         for name in ("per_task", "reviewers"):
             if not isinstance(getattr(self, name), int):
-                raise InputError(f"{messages.option(name)} must be a whole number")
+                message = "{name} must be a whole number"
+                raise InputError(message, code="queue_size_not_whole", name=messages.option(name))

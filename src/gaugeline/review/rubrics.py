@@ -49,15 +49,19 @@ def copy_rubric(name: str, *, out: str | Path, language: Language = "en") -> Cop
     _check_language(language)
     text, path = built_in_path(name, language).read_bytes(), expand_user(out)
     if path.exists():
-        raise InputError("this already exists", where=Location(path), hint="Name a new file with --out.")
+        hint = "Name a new file with {option.out}."
+        raise InputError("the file already exists", code="rubric_file_exists", where=Location(path), hint=hint)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(text)
     except OSError as error:
-        raise InputError(f"cannot write the file: {error.strerror}", where=Location(path)) from None
+        message = "cannot write the file: {cause}"
+        raise InputError(message, code="rubric_not_written", cause=error.strerror, where=Location(path)) from None
     return CopiedRubric(name=name, language=language, path=str(path))
 
 
 def _check_language(language: str) -> None:
     if language not in LANGUAGES:
-        raise InputError(f"there are no rubrics in {language!r}", hint=f"Choose from: {', '.join(LANGUAGES)}.")
+        message = "there are no rubrics in {language!r}"
+        hint = "Choose from: {choices:list}."
+        raise InputError(message, code="unknown_rubric_language", language=language, choices=LANGUAGES, hint=hint)

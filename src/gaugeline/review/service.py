@@ -75,7 +75,7 @@ def queue_review(
         added = fill_queue(store, found, names, options, baseline)
         queue = LabellingQueue(store, found).summary()
         if not queue.items:
-            raise InputError(f"run {found.label} has no answer to review")
+            raise InputError("run {run} has no answer to review", code="nothing_to_review", run=found.label)
         return queue.model_copy(update={"added": added})
 
 
@@ -132,15 +132,17 @@ def export_review(
         path, queue = expand_user(out or f"review-{found.id}.xlsx"), LabellingQueue(workspace.store, found)
         check_suffix(path, (".xlsx",))
         if not LabelQueries.of(workspace.store).queue(found):
-            raise InputError(f"run {found.label} has no queue", hint=f"Draw one: gaugeline review queue {found.id}")
+            hint = "Create one with `gaugeline review queue {run_id}`."
+            raise InputError("run {run} has no queue", code="no_queue", run=found.label, run_id=found.id, hint=hint)
         if not (items := [item for item in queue.open_items(by) if item.reviewers > 1 or not shared]):
-            raise InputError("nothing in the queue is left to label")
+            raise InputError("nothing in the queue is left to label", code="queue_finished")
         sheet_language = language or detect_language(
             each.case.input for each in queue.subjects.load_many(islice(items, 50))
         )
         with atomic_write(path) as temporary:
             if path.exists():
-                raise InputError("it exists, and may hold labels", where=Location(path), hint="Name another file.")
+                message = "the file already exists, and may hold labels"
+                raise InputError(message, code="workbook_exists", where=Location(path), hint="Name another file.")
             write_workbook(
                 temporary, found, queue.subjects.load_many(items), reviewer_name(by) if by else "", sheet_language
             )
@@ -278,7 +280,10 @@ def try_judge(
         loaded = complete_suite(load_suite_leniently(expand_user(suite), problems), store, problems)
         wanted = list(dict.fromkeys(as_list(metrics)))
         for name in (name for name in wanted if name not in loaded.metrics):
-            problems.add(InputError(f"the suite has no metric {name!r}", hint=suggest(name, loaded.metrics)))
+            message = "the suite has no metric {name!r}"
+            problems.add(
+                InputError(message, code="unknown_judge_trial_metric", name=name, hint=suggest(name, loaded.metrics))
+            )
         problems.raise_any()
         scoring = build_scoring(loaded)
         budget = build_budget(called_providers([], scoring), max_cost, max_tokens)
@@ -313,11 +318,12 @@ def add_judge_examples(
         How many to add at most, if `cases` is empty.
     """
     if limit < 1:
-        raise InputError("--limit must be at least 1")
+        raise InputError("{option.limit} must be at least 1", code="generation_limit_too_low")
     with authorize(workspace, Permission.SERVER, "judge.export") as workspace:
         found = find_or_import_run(workspace.store, run)
         metric = find_metric(found, metric)
         if (scorer := found.suite.metrics[metric].scorer) != "judge":
-            raise InputError(f"metric {metric!r} is scored by `{scorer}`, and only `judge` is shown examples")
+            message = "metric {metric!r} is scored by `{scorer}`, and only `judge` is shown examples"
+            raise InputError(message, code="scorer_takes_no_examples", metric=metric, scorer=scorer)
         named = list(dict.fromkeys(map(str, as_list(cases))))
         return add_examples(workspace.store, found, metric, expand_user(rubric), named, limit)

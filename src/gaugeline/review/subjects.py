@@ -104,7 +104,8 @@ def find_metric(run: Run, name: str) -> str:
         [name] if name in run.signatures else [m for m in run.signatures if normalize_label(m) == normalize_label(name)]
     )
     if len(matches) != 1:
-        raise InputError(f"the run has no metric {name!r}", hint=suggest(name, run.signatures))
+        message = "the run has no metric {name!r}"
+        raise InputError(message, code="unknown_review_metric", name=name, hint=suggest(name, run.signatures))
     return matches[0]
 
 
@@ -122,7 +123,8 @@ def reviewer_name(text: str) -> str:
     """Validate a reviewer's name and collapse its white space."""
     name = " ".join(text.split())
     if not name or not name.isprintable() or len(name) > MAX_NAME:
-        raise InputError(f"a reviewer's name must be printable text of 1 to {MAX_NAME} characters")
+        message = "a reviewer's name must be printable text of 1 to {limit} characters"
+        raise InputError(message, code="invalid_reviewer_name", limit=MAX_NAME)
     return name
 
 
@@ -152,7 +154,8 @@ class Subject:
         code = None if passed else self.guideline.reason_code(reason)
         words = storable("\n".join(filter(None, ("" if code else reason.strip(), comment.strip()))))
         if len(words) > MAX_COMMENT:
-            raise InputError(f"a comment can have at most {MAX_COMMENT:,} characters")
+            message = "a comment can have at most {limit:,} characters"
+            raise InputError(message, code="comment_too_long", limit=MAX_COMMENT)
         return Label(
             **{name: getattr(self.ref, name) for name in ItemRef.model_fields},
             answer=self.digest,
