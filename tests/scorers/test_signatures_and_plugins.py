@@ -66,6 +66,22 @@ def test_the_plug_in_on_the_page_is_found_by_its_entry_point(project):
     assert "plug-in gone fails to load" in run({"scorer": "bad"})[1]
 
 
+def test_the_set_level_and_asynchronous_scorers_on_the_page_work(project):
+    page = (DOCS / "extending.md").read_text("utf-8")
+    for module, source in re.findall(r"file=(shop_rates|shop_lookup).py\n(.*?)```", page, re.S):
+        project.write(f"site/{module}.py", source)
+    project.write("site/shop-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: shop\nVersion: 1\n")
+    entry_points = "[gaugeline.scorers]\nsigned_rate = shop_rates\nin_stock = shop_lookup\n"
+    project.write("site/shop-1.dist-info/entry_points.txt", entry_points)
+    project.cases([{"input": f"q{number}", "answer": text} for number, text in enumerate(["Li", "tea", "tea", " "])])
+    project.suite(metrics={"signed": {"scorer": "signed_rate"}, "stock": {"scorer": "in_stock"}})
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(project.folder / "site"), *sys.path])}
+    output = project.spawn("run", "suite.yaml", "--json", env=environment).communicate()[0]
+    metrics = json.loads(output)["runs"][0]["metrics"]
+    assert metrics["signed"]["details"] == {"unsigned": 75}
+    assert metrics["stock"]["reasons"] == {"sold_out": 1, "empty_answer": 1}
+
+
 def test_the_page_names_every_scorer_and_option():
     for name, rule in scorer.all().items():
         assert f"`{name}`" in PAGE
