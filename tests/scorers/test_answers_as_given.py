@@ -29,7 +29,7 @@ def test_number(project):
         "not_a_number": [("2", "The answer is 2π"), ("2", "答案是 $2\\sqrt{3}$")],
     }
     assert_reasons(project, {"scorer": "number"}, table)
-    assert "is no plain number" in refused(project, {"scorer": "number"}, [{"reference": "2π", "answer": "2"}])
+    assert "is not a plain number" in refused(project, {"scorer": "number"}, [{"reference": "2π", "answer": "2"}])
 
 
 def test_choice(project):

@@ -52,7 +52,7 @@ def test_words_and_what_is_no_leak(project):
     assert_reasons(project, metric, table, field="input")
     assert "nothing to block" in refused(project, {"scorer": "blocklist", "leaks": []}, [{"answer": "a"}])
     project.write("words.txt", "")
-    assert "holds no words" in refused(project, metric, [{"answer": "a"}])
+    assert "contains no words" in refused(project, metric, [{"answer": "a"}])
 
 
 BLOCKLIST = {"scorer": "blocklist"}

@@ -72,14 +72,14 @@ def test_figures_by_prompt_and_by_instruction(project):
         ("50字左右", "not understood"),
         ("must include an apology", "in quotes"),
         ("不要以“好”开头", "not understood"),
-        ("5-3 sentences", "no answer has"),
+        ("5-3 sentences", "no answer can have"),
         ({"contain": ["a"]}, "Did you mean 'contains'"),
         ({"contains": []}, "empty"),
-        ({"ignore_case": True}, "demands nothing"),
+        ({"ignore_case": True}, "requires nothing"),
         ({"regex": "("}, "not a valid pattern"),
         ({"id": "keywords:exist"}, "keywords:existence"),
         ({"id": "length_constraints:number_words", "num_words": 3}, "needs the key 'relation'"),
-        ({"id": "language:response_language", "language": "xx"}, "no language"),
+        ({"id": "language:response_language", "language": "xx"}, "cannot be detected"),
     ],
 )
 def test_a_check_that_is_not_understood_stops_the_run(project, check, cause):

@@ -202,7 +202,11 @@ def test_an_options_own_text(project):
 
 @pytest.mark.parametrize(
     ("name", "reference", "cause"),
-    [("number", "many", "no number"), ("number", "3 to 5", "several numbers"), ("choice", "2", "is no option")],
+    [
+        ("number", "many", "no number"),
+        ("number", "3 to 5", "several numbers"),
+        ("choice", "2", "is not one of the options"),
+    ],
 )
 def test_a_reference_that_cannot_be_met_stops_the_run(project, name, reference, cause):
     assert cause in refused(project, {"scorer": name}, [{"reference": reference, "answer": "a"}])

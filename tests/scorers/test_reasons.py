@@ -15,7 +15,7 @@ SOURCE = Path(gaugeline.__file__).parent
 CATALOGUE = tomllib.loads((SOURCE / "scorers/locales/reasons.toml").read_text("utf-8"))
 # For each call, the position of the reason code. The comment follows it.
 SCORES = {"passes": 0, "fails": 0, "unscored": 0, "Score": 2, "NoVerdictError": 0, "NotJsonError": 0}
-SCORES |= {"Breach": 0, "Condition": 0}
+SCORES |= {"Violation": 0, "Condition": 0}
 
 
 def arguments(positions, offset=0):

@@ -75,7 +75,7 @@ def test_a_refused_key_stops_the_run_before_any_case(project):
     ("metric", "message"),
     [
         ({"judge": "nobody"}, "there is no judge 'nobody'"),
-        ({"judge": "e", "model": "m"}, "`model` does not go with `judge`"),
+        ({"judge": "e", "model": "m"}, "`model` cannot be used with `judge`"),
         ({"base_url": "http://127.0.0.1/v1"}, "needs a `model`"),
         ({"api_key_env": "KEY"}, "needs `base_url`"),
         ({"base_url": "http://127.0.0.1/v1", "model": "e", "api_key_env": "OPENAI_API_KEY"}, "is sent only to"),

@@ -103,7 +103,9 @@ def test_retrieval(project):
     expected = {"recall": 70, "precision": 100 / 3, "hit_rate": 80, "mrr": 70, "ndcg": 100 * ndcg}
     assert figure["details"] == pytest.approx(expected, abs=1e-3)
     assert (figure["score"], figure["scored"]) == (70, 5)
-    assert "does not hold ids" in refused(project, {"scorer": "retrieval"}, [{"relevant": {"a": "x"}, "answer": "a"}])
+    assert "does not contain document ids" in refused(
+        project, {"scorer": "retrieval"}, [{"relevant": {"a": "x"}, "answer": "a"}]
+    )
 
 
 @given(st.lists(st.integers(0, 3), min_size=2, max_size=12).filter(any), st.integers(1, 12))

@@ -162,7 +162,7 @@ def test_changed_synonyms_are_not_compared_with_the_old(project):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"synonyms": "one.txt"}, "no line holds two"),
+        ({"synonyms": "one.txt"}, "no line has two"),
         ({"synonyms": "s.json"}, "cannot be read from .json"),
         ({"synonyms": "."}, "no file data.noun"),
         ({"language": "englsh"}, "Did you mean 'english'"),

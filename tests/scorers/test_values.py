@@ -145,7 +145,7 @@ def test_any_of_several_plans_is_right(project):
     cases = [case | {"reply": {"output": "ok", "tool_calls": plan}} for plan in plans]
     assert reasons(project, cases) == ["match", "match", "no_call_needed", "wrong_arguments"]
     broken = case | {"alternative_calls": [book(room=2)], "answer": "a"}
-    assert "does not hold plans" in refused(project, {"scorer": "tool_calls"}, [broken])
+    assert "does not contain lists of calls" in refused(project, {"scorer": "tool_calls"}, [broken])
 
 
 def test_calls_that_are_written_as_text(project):

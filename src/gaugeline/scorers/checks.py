@@ -59,13 +59,8 @@ class Length:
 
     def __post_init__(self) -> None:
         if self.maximum is not None and self.maximum < max(self.minimum or 0, 1):
-            raise InputError(
-                "no answer can have from {minimum} to {maximum} {unit}",
-                code="impossible_length_limits",
-                minimum=self.minimum or 1,
-                maximum=self.maximum,
-                unit=self.unit,
-            )
+            message, minimum = "no answer can have from {minimum} to {maximum} {unit}", self.minimum or 1
+            raise InputError(message, code="impossible_length", minimum=minimum, maximum=self.maximum, unit=self.unit)
 
     def violation(self, answer: str) -> Violation | None:
         length = text_length(answer, self.unit)
@@ -359,10 +354,8 @@ def _parse_check(as_json: str) -> list[Check]:
 
 def _instruction(name: str, given: Json) -> Check:
     if name not in INSTRUCTIONS:
-        message = "there is no instruction {name}"
-        raise InputError(
-            message, code="unknown_instruction", name=excerpt(name), hint=suggest(name[:100], INSTRUCTIONS)
-        )
+        hint = suggest(name[:100], INSTRUCTIONS)
+        raise InputError("there is no instruction {name}", code="unknown_instruction", name=excerpt(name), hint=hint)
     # Some copies of IFEval list every argument for every instruction, with null for those that it does not take.
     given = {key: value for key, value in given.items() if value is not None}
     arguments = dict(_validated(arguments_of(name), given, msg("the instruction {name!r}", name=name)))

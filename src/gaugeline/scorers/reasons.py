@@ -91,12 +91,10 @@ def _as_pattern(template: str) -> re.Pattern[str]:
 
 
 @cache
-def _rubric_reasons(language: Any) -> dict[str, str]:
+def _rubric_reasons(language: str) -> dict[str, str]:
     """Return the meanings that the built-in rubrics give to their reason codes."""
-    from gaugeline.scorers.judging.rubric import (
-        built_in_names,  # Most reports need no rubric.
-        built_in_rubric,
-    )
+    from gaugeline.core.yaml_file import YamlFile  # Most reports need no rubric.
 
-    rubrics = (built_in_rubric(name, language) for name in built_in_names())
-    return {code: text[:1].upper() + text[1:] for rubric in rubrics for code, text in rubric.reasons.items()}
+    paths = sorted((Path(__file__).parent / "judging/rubrics").glob(f"*.{language}.yaml"))
+    meanings = (each for path in paths for each in (YamlFile(path).data or {}).get("reasons", {}).items())
+    return {code: text[:1].upper() + text[1:] for code, text in meanings}

@@ -31,7 +31,7 @@ def test_scales(judged, labels, expected):
         ("pass_rule", "pass_rules", "rubric.yaml:4: the rubric has no key 'pass_rules'"),
         ("[pass, fail]", "[good, bad]", "rubric.yaml:3: the rubric: label_values: say what 'good' is worth"),
         ("[pass, fail]", "[pass, 通过]", "one must fail"),
-        ("[pass, fail]", "[pass, Pass, fail]", "stands twice"),
+        ("[pass, fail]", "[pass, Pass, fail]", "appears twice"),
         ("[pass, fail]", "pass/fail", "rubric.yaml:3: the rubric: label_values: should be a list"),
         ("[pass, fail]", "{a: 5, b: 0}", "worth from 0 to 1"),
         ("[It is friendly.]", "[]", "rubric.yaml:4: "),

@@ -164,15 +164,9 @@ class LabelSet:
             for key in map(label_key, (label, *others)):
                 if not key:
                     raise ValueError(msg("a label is empty"))
-                if self._by_key.setdefault(key, label) != label:
-                    raise ValueError(
-                        msg(
-                            "the labels {first!r} and {second!r} both read as {key!r}",
-                            first=self._by_key[key],
-                            second=label,
-                            key=key,
-                        )
-                    )
+                if (owner := self._by_key.setdefault(key, label)) != label:
+                    problem = msg("the labels {a!r} and {b!r} both read as {key!r}", a=owner, b=label, key=key)
+                    raise ValueError(problem)
         self._longest = max(map(len, self._by_key), default=0)
 
     def named(self, text: str) -> str | None:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterator
-from decimal import Decimal
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -11,7 +10,7 @@ from gaugeline.lib.text.extraction import CORRECTS, is_denied
 from gaugeline.lib.text.normalize import CJK, fold_width, to_simplified
 from gaugeline.lib.text.patterns import lazy_re
 from gaugeline.lib.text.quantities import find_quantities
-from gaugeline.lib.text.values import CHINESE, UNIT, Unit, compounds_in_digits, numeral_value, parse_unit
+from gaugeline.lib.text.values import CHINESE, UNIT, Unit, compounds_in_digits, in_digits, parse_unit
 
 MAX_STATEMENT = 2_000  # characters of the sentence or box that states the answer
 LAST_FEW = 20  # announcements and boxes that are looked at
@@ -27,11 +26,6 @@ _SUPERSCRIPTS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻ⁿ", "0123456789-n
 _PARENTHESES = r"\((?:[^()]|\((?:[^()]|\([^()]*+\))*+\))*+\)"
 _SCALE = "(?:千(?![克米瓦卡])|[百万亿](?!分)|hundred|thousand|[mb]illion)"
 _OPERAND = r"\d*(?:\\sqrt\{\w+\}|\\pi |[a-z])|\d+(?:\.\d+)?"
-
-
-def _decimal(numeral: str) -> str:
-    value = numeral_value(numeral)
-    return f"{Decimal(value.numerator) / value.denominator:f}"
 
 
 _Rewrites = dict[str, str | Callable[[re.Match[str]], str]]
@@ -53,9 +47,9 @@ _NOTATION: _Rewrites = {
     r"\^ ?\{ ?\\circ ?\}|(?<=\d) ?(?:\\degree|度|degrees?\b)": r"^\\circ ",
     r"(?<=\d) ?percent\b|(?<!\\)%": r"\\%",
     rf"(?:(?<=分之)|(?<=根号)|(?<=根号下)|(?<=负)){CHINESE}|{CHINESE}(?=分之|倍?根号|又|个半|\\pi)":
-        lambda it: _decimal(it[0]),
+        in_digits,
     rf"(?<![\d.])\d{{1,20}}(?:\.\d{{1,20}})?(?: {{0,3}}{_SCALE}(?:(?<=[千万亿])\d{{1,4}})?){{1,4}}":
-        lambda it: _decimal(it[0]),
+        in_digits,
     rf"(?:倍?根号下?|√|square root of|(?<![a-z\\])sqrt) ?(?:({_PARENTHESES})|\{{(\w+)\}}|(\d+(?:\.\d+)?|[a-z]))":
         r"\\sqrt{\1\2\3}",
     r"百分之(\d+(?:\.\d+)?)": r"\1\\%",

@@ -226,10 +226,11 @@ def _with_digits(text: str) -> str:
     if text.isascii():
         return text
     text = to_simplified(text).translate(_FORMAL_NUMERALS)
-    return _CHINESE_NUMBER.sub(_in_digits, text)
+    return _CHINESE_NUMBER.sub(in_digits, text)
 
 
-def _in_digits(number: re.Match[str]) -> str:
+def in_digits(number: re.Match[str]) -> str:
+    """Return a matched numeral as a decimal, for use with `sub`."""
     value = numeral_value(number[0])
     return f"{Decimal(value.numerator) / value.denominator:f}"
 

@@ -292,9 +292,7 @@ class Math(ReferenceScorer):
             if len(_reference_formula(text).written) > MAX_STATEMENT:
                 hint = "Give only the final answer, or mark it with \\boxed{…}."
                 message = "the reference {text} has over {limit:,} characters"
-                raise InputError(
-                    message, code="reference_formula_too_long", text=excerpt(text), limit=MAX_STATEMENT, hint=hint
-                )
+                raise InputError(message, code="formula_too_long", text=excerpt(text), limit=MAX_STATEMENT, hint=hint)
 
     def score(self, case: Case, answer: Answer) -> Score:
         scores = []

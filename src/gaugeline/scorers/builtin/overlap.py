@@ -277,13 +277,8 @@ class Meteor(ThresholdScorer):
 
         if language.lower() not in Stemmer.algorithms():
             hint = suggest(language, Stemmer.algorithms())
-            raise ValueError(
-                msg(
-                    "there is no stemmer for {language!r} (Chinese needs none). {advice}",
-                    language=language,
-                    advice=hint,
-                )
-            )
+            problem = msg("there is no stemmer for {name!r} (Chinese needs none). {advice}", name=language, advice=hint)
+            raise ValueError(problem)
         return language.lower()
 
     def prepare(self, suite: Suite) -> None:
@@ -356,19 +351,16 @@ class Meteor(ThresholdScorer):
 
 
 def _read_synonyms(path: Path) -> str:
+    where, folder = Location(path), Location(path.parent)
     if not path.is_file():
         message = "the WordNet folder has no file {name}"
-        raise InputError(
-            message, code="wordnet_file_missing", name=path.name, where=Location(path.parent), hint=_GROUPS_HINT
-        )
+        raise InputError(message, code="wordnet_file_missing", name=path.name, where=folder, hint=_GROUPS_HINT)
     if path.suffix.lower() in (".json", ".jsonl", ".yaml", ".yml", ".xlsx", ".xls", ".ods", ".zip"):
         message = "synonyms cannot be read from {suffix} files"
-        raise InputError(
-            message, code="unsupported_synonym_file", suffix=path.suffix, where=Location(path), hint=_GROUPS_HINT
-        )
+        raise InputError(message, code="unsupported_synonym_file", suffix=path.suffix, where=where, hint=_GROUPS_HINT)
     if path.stat().st_size > MAX_SYNONYM_BYTES:
         message = "a file of synonyms may have {limit} MB at most"
-        raise InputError(message, code="synonym_file_too_large", limit=MAX_SYNONYM_BYTES // 10**6, where=Location(path))
+        raise InputError(message, code="synonym_file_too_large", limit=MAX_SYNONYM_BYTES // 10**6, where=where)
     with open_bytes(path) as file, open_text(file, path) as text:
         return "\n".join(text.read().removeprefix("\ufeff").splitlines())
 

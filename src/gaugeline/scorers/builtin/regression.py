@@ -62,10 +62,8 @@ class Robustness(VariantScorer, SetLevelScorer):
                 message = "`of` names {name!r}, which is not a metric of the original cases"
                 raise InputError(message, code="unknown_robustness_metric", name=name, hint=suggest(name, others))
         if not others:
-            raise InputError(
-                "robustness needs another metric, to check that what passes on a case still passes on its variants",
-                code="robustness_without_metrics",
-            )
+            message = "robustness needs another metric, to check that what passes on a case also passes on its variants"
+            raise InputError(message, code="robustness_without_metrics")
         self._scoring = scoring
         self._watched = {name: metric for name, metric in others.items() if name in (self.of or others)}
 

@@ -54,9 +54,7 @@ class Similarity(ThresholdScorer, AsyncScorer):
     def _has_one_model(self) -> Self:
         given = {name for name in (*_INLINE, "model", "folder") if getattr(self, name) is not None}
         if self.judge and given:
-            raise ValueError(
-                msg("`{key}` cannot be used with `judge`, which already has these settings", key=min(given))
-            )
+            raise ValueError(msg("`{key}` cannot be used with `judge`, which has its own settings", key=min(given)))
         if self.base_url and (self.folder or not self.model):
             raise ValueError(msg("`base_url` needs a `model`, and takes no `folder`"))
         if not self.base_url and given & _INLINE:

@@ -50,9 +50,8 @@ def _read_schema(value: Any, info: ValidationInfo) -> Any:
         return parse_json(value if inline else read_text(path))
     except NotJsonError as error:
         message = "the schema is not valid JSON: {cause}"
-        raise InputError(
-            message, code="schema_not_json", cause=error, where=None if inline else Location(path)
-        ) from None
+        where = None if inline else Location(path)
+        raise InputError(message, code="schema_not_json", cause=error, where=where) from None
 
 
 @scorer("json")
@@ -73,10 +72,8 @@ class ValidJson(Scorer):
         try:
             _ = self._validator
         except ValueError as error:
-            cause = getattr(error, "message", error)
-            raise ValueError(
-                msg("the schema is not valid at {path}: {cause}", path=_json_pointer(error), cause=cause)
-            ) from None
+            path, cause = _json_pointer(error), getattr(error, "message", error)
+            raise ValueError(msg("the schema is not valid at {path}: {cause}", path=path, cause=cause)) from None
         return self
 
     @cached_property

@@ -168,7 +168,7 @@ class JudgeScorer(AsyncScorer, SetLevelScorer):
 
     @property
     def needs(self) -> str:  # type: ignore[override]
-        needs = [_NEEDS[need] for need in self._rubrics["en"].needs]
+        needs: list[str] = [_NEEDS[need] for need in self._rubrics["en"].needs]
         return reduce(lambda first, second: msg("{first} or {second}", first=first, second=second), needs or [""])
 
     def rubric_for(self, case: Case) -> Rubric:
@@ -238,13 +238,8 @@ def configure_judge(suite: Suite, name: str) -> Provider:
         raise
     judge = suite.configure(kind, "judges", name)
     if judge.answer_columns():
-        raise InputError(
-            "judge {name!r} cannot be `{provider}`",
-            code="provider_cannot_judge",
-            name=name,
-            provider=spec.provider,
-            where=suite.at("judges", name, "provider"),
-        )
+        message, where = "judge {name!r} cannot be `{provider}`", suite.at("judges", name, "provider")
+        raise InputError(message, code="provider_cannot_judge", name=name, provider=spec.provider, where=where)
     return judge
 
 

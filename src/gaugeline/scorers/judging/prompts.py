@@ -165,7 +165,8 @@ class _Part:
 def grading_prompt(rubric: Rubric, codes: Mapping[str, str], case: Case, answer: Answer) -> Prompt:
     """Return the prompt that asks for one of the rubric's labels. `codes` are the reasons that a failure may have."""
     words = WORDING[rubric.written_in]
-    parts = [*_input_parts(words, case, answer, rubric.shows_reference), *_answer_parts(words, case, answer)]
+    parts = list(_input_parts(words, case, answer, rubric.shows_reference))
+    parts += [*_documents(words, case, answer, ""), *_reply(words, answer, "")]
     if "complaint" in rubric.needs:
         parts += [_Part(kind, str(case[column])) for kind, column in _OF_A_COMPLAINT.items() if case.get(column)]
     best_first = sorted(rubric.scale.labels, key=lambda label: -1 if label.value is None else label.value, reverse=True)
@@ -254,10 +255,6 @@ def _input_parts(words: Wording, case: Case, answer: Answer | None, with_referen
         yield _Part("tools", "\n".join(dumps({k: v for k, v in tool.items() if k != "result"}) for tool in case.tools))
     if with_reference:
         yield from (_Part("reference", reference) for reference in case.references)
-
-
-def _answer_parts(words: Wording, case: Case, answer: Answer) -> list[_Part]:
-    return [*_documents(words, case, answer, ""), *_reply(words, answer, "")]
 
 
 def _documents(words: Wording, case: Case, answer: Answer, side: str) -> Iterator[_Part]:

@@ -111,9 +111,8 @@ def _values(given: dict[str, Any]) -> dict[str, float | None]:
         elif normalize_label(name) in _VALUE_OF_WORD:
             values[name] = _VALUE_OF_WORD[normalize_label(name)]
         else:
-            raise ValueError(
-                msg("say what {name!r} is worth, from 0 to 1, as in {good: 1, fair: 0.5, poor: 0}", name=name)
-            )
+            problem = msg("say what {name!r} is worth, from 0 to 1, as in {good: 1, fair: 0.5, poor: 0}", name=name)
+            raise ValueError(problem)
     return values
 
 
@@ -242,19 +241,14 @@ def read_rubric(path: Path) -> Rubric:
         names = [label.name for label in rubric.scale.labels]
     except ValueError as error:
         message = "the rubric: label_values: {cause}"
-        raise InputError(
-            message, code="invalid_rubric_labels", cause=error.args[0], where=locate(("label_values",))
-        ) from None
+        where = locate(("label_values",))
+        raise InputError(message, code="invalid_rubric_labels", cause=error.args[0], where=where) from None
     problems = Problems()
     for index, example in enumerate(rubric.examples):
         if rubric.scale.find(example.label) is None:
             message = "the rubric: the example's label {label!r} is not in label_values"
-            problems.add(
-                InputError(
-                    message, code="unknown_example_label", label=example.label, hint=suggest(example.label, names)
-                ),
-                locate(("examples", index, "label")),
-            )
+            nearest, where = suggest(example.label, names), locate(("examples", index, "label"))
+            problems.add(InputError(message, code="unknown_example_label", label=example.label, hint=nearest), where)
     problems.raise_any()
     return rubric
 
