@@ -110,7 +110,7 @@ def test_a_bad_name_stops_all_before_anything_travels(server, machines):
     ]
 
     laptop.write("twin.zip", server.get("/api/v1/transfers/archive?kind=dataset&id=twin").body)
-    assert "a dataset alone" in laptop.cli("runs", "import", "twin.zip").err
+    assert "only a dataset" in laptop.cli("runs", "import", "twin.zip").err
     with ZipFile(laptop.folder / "twin.zip") as whole, ZipFile(laptop.folder / "cut.zip", "w") as cut:
         for name in whole.namelist():
             cut.writestr(name, b"" if name.endswith(".jsonl") else whole.read(name))
@@ -134,7 +134,7 @@ def test_accounts_push_and_pull_within_their_workspace_and_role(server, machines
     ci.cli("signoff", "old", "new", "--by", "Li", "--reason", "known", "--rollback", "revert")
     ci.cli("dataset", "import", "cases.jsonl", "--name", "core")
     monkeypatch.setenv("GAUGELINE_TOKEN", tokens["ci"])
-    assert "1 sign-off did not travel" in ci.cli("push", "new", "core").out
+    assert "1 sign-off not transferred" in ci.cli("push", "new", "core").out
 
     monkeypatch.setenv("GAUGELINE_TOKEN", tokens["bo"])
     assert bo.items("pull", "new")[0]["id"] == new["id"]

@@ -4,10 +4,10 @@ Unless `score` is set, nothing here calls a service or runs user code.
 """
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from threading import Event, Thread
-from typing import TypeVar
 
 from gaugeline.auth.queries import WorkspaceQueries
 from gaugeline.core.errors import GaugelineError
@@ -32,7 +32,6 @@ from gaugeline.verdicts.release_status import release_of_pair
 MAX_IDS = 100  # cached from each list of unpaired cases
 UNPAIRED = ("added", "removed", "changed")
 
-View = TypeVar("View", bound=ResultModel)
 PackedParts = list[tuple[PartKey, bytes]]
 
 
@@ -54,7 +53,7 @@ def run_view(store: Store, run: Run) -> CacheEntry[RunView]:
         listing, sets = sets_of_run(store, run, layout, observed).packed()
         return RunView(listing=listing, by_length=judged_by_length(store, run)), sets
 
-    return _cached(store, RunView, [run], lambda: cache_key(store, [run]), compute)
+    return Cache.of(store).entry(_entry_name(RunView, [run]), RunView, compute, lambda: cache_key(store, [run]))
 
 
 def comparison_view(
@@ -62,22 +61,18 @@ def comparison_view(
 ) -> CacheEntry[ComparisonView]:
     """Return the comparison under the rules of `release`, by default the newest verdict on these two runs."""
     stored = release or release_of_pair(store, base, candidate)
-    return _cached(
-        store,
-        ComparisonView,
-        [base, candidate],
-        lambda: _comparison_inputs(store, base, candidate, stored),
-        lambda: _compute_comparison_view(store, base, candidate, stored, score),
-        writes=score,
-        variant=stored.id if stored else "",
-    )
+    inputs = partial(_comparison_inputs, store, base, candidate, stored)
+    compute = partial(_compute_comparison_view, store, base, candidate, stored, score)
+    name = _entry_name(ComparisonView, [base, candidate], stored.id if stored else "")
+    return Cache.of(store).entry(name, ComparisonView, compute, inputs, changes_inputs=score)
 
 
 def ranking_view(store: Store, runs: Sequence[Run], *, score: bool = False) -> Ranking:
     def compute() -> tuple[Ranking, PackedParts]:
         return rank_runs(store, runs, {}, None, score=score), []
 
-    return _cached(store, Ranking, runs, lambda: cache_key(store, runs), compute, writes=score).value
+    inputs = partial(cache_key, store, runs)
+    return Cache.of(store).entry(_entry_name(Ranking, runs), Ranking, compute, inputs, changes_inputs=score).value
 
 
 def _compute_comparison_view(
@@ -98,20 +93,10 @@ def _compute_comparison_view(
     return view, sets
 
 
-def _cached(
-    store: Store,
-    kind: type[View],
-    runs: Sequence[Run],
-    inputs: Callable[[], str],
-    compute: Callable[[], tuple[View, PackedParts]],
-    *,
-    writes: bool = False,
-    variant: str = "",
-) -> CacheEntry[View]:
+def _entry_name(kind: type, runs: Sequence[Run], variant: str = "") -> str:
     ids = [run.id for run in runs]
     # The ids of a large ranking would not fit into PostgreSQL's index.
-    name = " ".join([kind.__name__, *(ids if len(ids) <= 2 else [digest(ids)]), variant])
-    return Cache.of(store).entry(name, kind, compute, inputs, changes_inputs=writes)
+    return " ".join([kind.__name__, *(ids if len(ids) <= 2 else [digest(ids)]), variant])
 
 
 def _comparison_inputs(store: Store, base: Run, candidate: Run, stored: ReleaseStatus | None) -> str:
@@ -125,9 +110,9 @@ def _comparison_inputs(store: Store, base: Run, candidate: Run, stored: ReleaseS
     return cache_key(store, [base, candidate], [*earlier, *anchors], [lines, steps, signoffs, record])
 
 
-WARM_FROM_ANSWERS = 10_000  # answers; the pages of a smaller run are computed within a second
-RECENT_VERDICTS = 5  # verdicts of each workspace
-WARM_INTERVAL_SECONDS = 3  # seconds
+WARM_FROM_ANSWERS = 10_000  # the pages of a smaller run are computed within a second
+RECENT_VERDICTS = 5  # of each workspace
+WARM_INTERVAL_SECONDS = 3
 
 
 @contextmanager

@@ -71,14 +71,19 @@ async def score_baseline(
 
 
 async def _rejudge_baseline(
-    resources: Resources, base: Run, candidate: Run, slots: list[tuple[int, int]], scoring: Scoring, afresh: Signatures
+    resources: Resources,
+    base: Run,
+    candidate: Run,
+    slots: list[tuple[int, int]],
+    scoring: Scoring,
+    rejudged: Signatures,
 ) -> bool:
     """Judge growing samples of the baseline again. Return False if a sample showed that the judge is stable."""
-    verdicts = ReusableScores(resources.store, candidate, candidate, scoring)
+    reusable = ReusableScores(resources.store, candidate, candidate, scoring)
     for size in (*(size for size in SAMPLE_SIZES if size < len(slots) and same_judges(base, candidate)), None):
         sample = dict(slots[:size])
-        await asyncio.to_thread(verdicts.copy_to, base, sample, afresh)
-        await score_stored(resources, base, candidate, sample, scoring, afresh, retry=True)
+        await asyncio.to_thread(reusable.copy_to, base, sample, rejudged)
+        await score_stored(resources, base, candidate, sample, scoring, rejudged, retry=True)
         if size:
             drifts = await asyncio.to_thread(_baseline_drift, resources.store, base, candidate, sample)
             if len(drifts) == len(candidate.judged) and all(map(_is_tolerable, drifts.values())):

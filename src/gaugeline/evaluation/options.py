@@ -3,7 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
+from gaugeline.core.errors import InputError
 from gaugeline.core.parameters import option
 
 
@@ -71,3 +73,30 @@ class SignoffOptions(RuleOptions):
     @property
     def statement(self) -> dict[str, str]:
         return {"by": self.by, "reason": self.reason, "rollback": self.rollback}
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReportOptions:
+    against: str | None = option(None, "The baseline run, for a report on the comparison.")
+    release: str | None = option(None, "The id of the verdict whose rules apply. By default the two runs' newest.")
+    language: Literal["en", "zh"] | None = option(None, "The report's language. By default that of most cases.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeleteOptions:
+    older_than: int | None = option(None, "Instead of naming runs, delete all unneeded runs over this many days old.")
+    suite: str | None = option(None, "With --older-than, delete only this suite's runs.")
+    force: bool = option(False, "Delete the named runs even if they are baselines, signed off or otherwise needed.")
+    dry_run: bool = option(False, "Only show what would be deleted.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TransferOptions:
+    only: Literal["run", "dataset"] | None = option(None, "Which to take if a name matches both a run and a dataset.")
+    server: str | None = option(None, "The server's address; by default GAUGELINE_SERVER. Set GAUGELINE_TOKEN too.")
+    allow_http: bool = option(False, "Send the token unencrypted, even to another machine.")
+
+
+def check_limit(limit: int | None) -> None:
+    if limit is not None and limit < 1:
+        raise InputError("{option.limit} must be at least 1", code="invalid_limit")

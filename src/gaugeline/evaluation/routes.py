@@ -1,5 +1,6 @@
 """The HTTP API for runs, baselines, cases, comparisons, verdicts and transfers. A run's name may contain a slash."""
 
+from functools import partial
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Body, Depends, Query, UploadFile
@@ -10,7 +11,11 @@ from gaugeline.core.parameters import body_options
 from gaugeline.core.run import Status
 from gaugeline.core.suite import Verdict
 from gaugeline.evaluation.models import Runs
-from gaugeline.evaluation.options import RuleOptions, SignoffOptions
+from gaugeline.evaluation.options import (
+    ReportOptions,
+    RuleOptions,
+    SignoffOptions,
+)
 from gaugeline.evaluation.service import archives, cases, comparing, overview, runs, trends
 from gaugeline.evaluation.service.cases import CaseFilter
 from gaugeline.evaluation.service.views import resolve_runs
@@ -156,18 +161,12 @@ def export_run(workspace: WorkspaceDep, run: str) -> FileResponse:
 def report(
     workspace: WorkspaceDep,
     run: str,
+    options: Annotated[ReportOptions, Depends()],
     kind: Annotated[ReportFormat, Query(alias="format")] = "html",
-    against: str | None = None,
-    release: str | None = None,
-    language: Literal["en", "zh"] | None = None,
 ) -> FileResponse:
     """Download a report; `xml` is JUnit. The rules are those of `release`, or of the newest verdict on the two runs."""
-    return download(
-        f"{run}.{kind}",
-        lambda path: comparing.report(
-            run, path, against=against, release=release, language=language, score=False, workspace=workspace
-        ),
-    )
+    write = partial(comparing.report, run, options=options, score=False, workspace=workspace)
+    return download(f"{run}.{kind}", write)
 
 
 @runs_router.get("/runs/{run:path}")

@@ -6,12 +6,11 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from gaugeline.core.case import FIELDS, Case
 from gaugeline.core.errors import InputError, Problems
 from gaugeline.core.jsonio import digest
-from gaugeline.core.messages import msg
+from gaugeline.core.messages import N_, msg
 from gaugeline.core.run import SUBMITTED, Run
 from gaugeline.core.suite import DatasetSource, Suite, TargetSpec
 from gaugeline.core.suite_file import load_suite
@@ -28,13 +27,8 @@ from gaugeline.runs.target import Prompts, Target
 from gaugeline.scorers.scoring import Scoring
 from gaugeline.targets.base import Provider
 
-if TYPE_CHECKING:
-    from gaugeline.runs.preflight import Preflight
-    from gaugeline.scorers.scoring import Scoring
-    from gaugeline.targets.base import Provider
 
-
-def create_runs(store: Store, checked: "Preflight", name: str | None, reused: dict[str, str]) -> list[Run]:
+def create_runs(store: Store, checked: Preflight, name: str | None, reused: dict[str, str]) -> list[Run]:
     """Store one run per target, all with the same plan and time. `reused` maps a target to the run id it reuses."""
     suite = checked.suite
     seed = secrets.randbelow(2**31) if suite.seed is None else suite.seed
@@ -72,10 +66,10 @@ def create_runs(store: Store, checked: "Preflight", name: str | None, reused: di
     return sorted(runs, key=lambda run: run.is_anchor)
 
 
-def _suite_to_store(checked: "Preflight", target: str) -> Suite:
+def _suite_to_store(checked: Preflight, target: str) -> Suite:
     """Write looked-up options, such as list prices, into the suite, so that `resume` uses the same ones."""
 
-    def filled(spec: TargetSpec, provider: "Provider") -> TargetSpec:
+    def filled(spec: TargetSpec, provider: Provider) -> TargetSpec:
         missing = {name: value for name, value in provider.looked_up_options().items() if name not in spec.options}
         return spec.model_copy(update=missing)
 
@@ -88,10 +82,10 @@ def new_run_id() -> str:
     return secrets.token_hex(6)
 
 
-def columns_read(to_ask: set[str] | None, scoring: "Scoring") -> list[str] | None:
+def columns_read(by_target: set[str] | None, scoring: Scoring) -> list[str] | None:
     """Return the custom columns that the target and scorers read, or None if they may read any."""
     columns: set[str] = set()
-    for read in (to_ask, *(metric.scorer.columns() for metric in scoring.metrics.values())):
+    for read in (by_target, *(metric.scorer.columns() for metric in scoring.metrics.values())):
         if read is None:
             return None
         columns |= read
@@ -149,8 +143,7 @@ def _prepare_resume(store: Store, run: Run, suite: Suite, against: Run | None) -
         hint = "One run cannot mix two versions. Undo the change, or start a new run."
         raise InputError(message, code="target_changed", target=run.target, run=run.label, changed=changed, hint=hint)
     run.target_identity |= target.provider.identity()
-    reuse = RunQueries.of(store).with_id_prefix(run.reused_from) if run.reused_from else []
-    return PreparedRun(run, build_scoring(suite), target, against, next(iter(reuse), None))
+    return PreparedRun(run, build_scoring(suite), target, against, RunQueries.of(store).get(run.reused_from))
 
 
 def _with_current_limits(run: Run) -> Suite:
@@ -193,9 +186,8 @@ class Rescoring:
         suite = _with_original_prompts(suite, source) if suite else _with_pinned_datasets(source)
         self._submitted = suite.path == Path(SUBMITTED)
         suite = files.enter_context(with_scorer_files(store, source, suite))
-        self._checked = Preflight(
-            suite, Scope([], includes=self._claim, recorded=source.recorded_columns), store, problems, files
-        )
+        scope = Scope([], includes=self._claim, recorded=source.recorded_columns)
+        self._checked = Preflight(suite, scope, store, problems, files)
         self.scoring = self._checked.scoring
         if self._unanswered and not self._old_slots:
             raise InputError("run {run} ran none of this suite's cases", code="no_shared_cases", run=source.label)
@@ -205,13 +197,8 @@ class Rescoring:
         """Store the new run with copies of the answers and, unless `rejudge` is set, of the judges' scores."""
         source, checked = self.source, self._checked
         if changed := source.cases - len(self._old_slots):
-            watcher.noted(
-                msg(
-                    "leaving out {count:# case|# cases} of {source} that the suite has changed or removed",
-                    count=changed,
-                    source=source.label,
-                )
-            )
+            pattern = N_("leaving out {count:# case|# cases} of {source} that the suite has changed or removed")
+            watcher.noted(msg(pattern, count=changed, source=source.label))
         if (new := self._unanswered - changed) > 0 and source.selection.every_case:
             watcher.noted(
                 msg("leaving out {count:# case|# cases} that {source} did not run", count=new, source=source.label)
@@ -265,21 +252,11 @@ class Rescoring:
         return False
 
 
-def create_rescored_runs(
-    store: Store, rescorings: list[Rescoring], name: str | None, watcher: Watcher, rejudge: bool
-) -> list[PreparedRun]:
-    now, several = datetime.now(UTC), len(rescorings) > 1
-    return [
-        each.record(store, f"{name}/{each.source.target}" if name and several else name, now, watcher, rejudge)
-        for each in rescorings
-    ]
-
-
 def _with_original_prompts(suite: Suite, run: Run) -> Suite:
     prompts = {name: task.prompt for name, task in run.suite.task_tree.items()}
     tree = {name: task.model_copy(update={"prompt": prompts.get(name)}) for name, task in suite.task_tree.items()}
-    asked = {key: getattr(run.suite, key) for key in ("targets", "prompt", "repeats")}
-    return suite.model_copy(update={**asked, "task_tree": tree})
+    original = {key: getattr(run.suite, key) for key in ("targets", "prompt", "repeats")}
+    return suite.model_copy(update={**original, "task_tree": tree})
 
 
 def _with_pinned_datasets(run: Run) -> Suite:

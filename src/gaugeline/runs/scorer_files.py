@@ -1,4 +1,4 @@
-"""The data files that a suite's metrics name, so that a run can keep them."""
+"""Find the data files that a suite's metrics read, so that they can be stored with a run."""
 
 from contextlib import suppress
 
@@ -12,13 +12,13 @@ MAX_FILE_BYTES = 50_000_000
 
 
 def file_names(metric: MetricSpec) -> list[str]:
-    """An inline schema is no file."""
+    """Return the file names in a metric's options. An inline schema is not a file."""
     values = (value for option in FILE_OPTIONS for value in as_list(metric.options.get(option)))
     return [value for value in values if isinstance(value, str) and not value.lstrip().startswith("{")]
 
 
 def read_scorer_files(suite: Suite) -> dict[str, bytes]:
-    """By name as the suite spells it. A built-in rubric has no file."""
+    """Return each file's content, by its name in the suite. A built-in rubric has no file."""
     files = {}
     for name in {name for metric in suite.metrics.values() for name in file_names(metric)}:
         with suppress(OSError):

@@ -176,12 +176,8 @@ class Coverage:
                 error = InputError(message, code="metric_unused_in_task", name=name, task=task)
                 problems.add(error, suite.at("task_tree", task, "capabilities", name))
         if self._unmeasured:
-            warnings.append(
-                msg(
-                    "no metric applies to {count:# case|# cases}, which will be run but not scored",
-                    count=self._unmeasured,
-                )
-            )
+            pattern = N_("no metric applies to {count:# case|# cases}, which will be run but not scored")
+            warnings.append(msg(pattern, count=self._unmeasured))
         if self._unchecked:
             pattern = N_(
                 "no metric applies the `checks` of {count:# case|# cases}: add one with `scorer: instructions`"
@@ -226,15 +222,15 @@ class UnsentColumns:
             return
         self._checked[target.name] += 1
         # A recorded target is sent nothing, and a function is given the whole case.
-        if target.provider.answer_columns() or (asked := target.columns()) is None:
+        if target.provider.answer_columns() or (sent_columns := target.columns()) is None:
             return
         sent = "\n".join(_texts(request))
         for column in columns:
-            if column not in asked:
+            if column not in sent_columns:
                 if not _appears_in(case[column], sent):
                     self._unsent[target.name][column] = None
             elif (
-                "input" in asked
+                "input" in sent_columns
                 and column_names.fold(column) in column_names.OPTIONS_NAMES
                 and _appears_in(case[column], case.input)
             ):

@@ -1,11 +1,10 @@
 """The commands that compare runs, gate and sign off releases, and show recorded verdicts."""
 
 from pathlib import Path
-from typing import Literal
 
 from gaugeline.core.errors import InputError, counted
 from gaugeline.core.parameters import command_options
-from gaugeline.evaluation.options import CompareOptions, GateOptions, SignoffOptions
+from gaugeline.evaluation.options import CompareOptions, GateOptions, ReportOptions, SignoffOptions
 from gaugeline.evaluation.terminal import RunName, exit_code
 from gaugeline.runs.terminal import show_progress
 from gaugeline.ui.output import AllowHttp, AsJson, NamedServer, echo, new_console, parse_where, show_json, show_table
@@ -55,16 +54,8 @@ def gate(base: RunName, candidate: RunName, /, *, options: GateOptions, json: As
     return exit_code(comparison)
 
 
-def report(
-    run: str,
-    /,
-    *,
-    out: Path,
-    against: str | None = None,
-    release: str | None = None,
-    language: Literal["en", "zh"] | None = None,
-    json: AsJson = False,
-) -> None:
+@command_options
+def report(run: str, /, *, out: Path, options: ReportOptions, json: AsJson = False) -> None:
     """Write a report on a run, or on a comparison.
 
     Parameters
@@ -74,17 +65,11 @@ def report(
         A name that matches several targets ranks them.
     out
         The file. Its suffix gives the format: .html, .md, .xlsx, .csv, .json, .jsonl, or .xml for JUnit.
-    against
-        The baseline run.
-    release
-        The id of the verdict whose rules apply. By default the newest on the two runs.
-    language
-        The report's language. By default that of most cases.
     """
     from gaugeline.evaluation.service import comparing
 
     with show_progress() as watcher:
-        path = comparing.report(run, out, against=against, release=release, language=language, watcher=watcher)
+        path = comparing.report(run, out, options=options, watcher=watcher)
     if json:
         show_json({"report": str(path)})
     else:

@@ -1,13 +1,13 @@
 """The commands that list, delete and transfer stored runs, and manage baselines."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal, cast
-
-from cyclopts import Parameter
+from typing import TYPE_CHECKING, cast
 
 from gaugeline.core.errors import counted
+from gaugeline.core.parameters import command_options
+from gaugeline.evaluation.options import DeleteOptions, TransferOptions
 from gaugeline.evaluation.terminal import RunName, show_result
-from gaugeline.ui.output import AllowHttp, AsJson, NamedServer, ServerUrl, echo, show_json, show_table
+from gaugeline.ui.output import AllowHttp, AsJson, NamedServer, echo, show_json, show_table
 
 if TYPE_CHECKING:
     from gaugeline.evaluation.remote import RemoteRuns
@@ -80,39 +80,25 @@ def import_run(file: Path, /, *, json: AsJson = False) -> None:
         echo(f"{'Imported' if result.id in result.new else 'Merged'} run {result.id}{_related_runs(result.carried)}")
 
 
-def delete_runs(
-    *run: str,
-    older_than: int | None = None,
-    suite: str | None = None,
-    force: bool = False,
-    dry_run: bool = False,
-    json: AsJson = False,
-) -> None:
+@command_options
+def delete_runs(*run: str, options: DeleteOptions, json: AsJson = False) -> None:
     """Delete runs, with their answers and scores. Verdicts, sign-offs, datasets and the audit stay.
 
     Parameters
     ----------
     run
         A run's id or id prefix, its name, or `latest`.
-    older_than
-        Instead of naming runs, delete every run older than this many days that is no longer needed.
-    suite
-        With --older-than, delete only this suite's runs.
-    force
-        Delete the named runs even if they are baselines, signed off, labelled or otherwise needed.
-    dry_run
-        Only show what would be deleted.
     """
     from gaugeline.evaluation.service import deleting
 
-    result = deleting.delete_runs(*run, older_than=older_than, suite=suite, force=force, dry_run=dry_run)
+    result = deleting.delete_runs(*run, options=options)
     if json:
         show_json(result)
         return
     for each in result.kept:
         echo(f"Kept {each.id}{f' ({each.name})' if each.name else ''}: {each.why}")
     for each in result.deleted:
-        echo(f"{'Would delete' if dry_run else 'Deleted'} {each.id}{f' ({each.name})' if each.name else ''}")
+        echo(f"{'Would delete' if options.dry_run else 'Deleted'} {each.id}{f' ({each.name})' if each.name else ''}")
     for name, now in result.baselines.items():
         echo(f"Baseline {name} is now {f'run {now}' if now else 'unset'}")
     if not result.deleted:
@@ -207,30 +193,18 @@ def baseline_history(name: str, /, *, json: AsJson = False) -> None:
     if json:
         show_json(result)
         return
-    events = [
-        (
-            each.set_at,
-            each.run,
-            each.run_name or "",
-            each.set_by,
-            "signed off" if each.run in result.signed_off else "",
-            "current" if each.run == result.current else "",
-        )
-        for each in result.history
-    ]
+    events = []
+    for each in result.history:
+        signed = "signed off" if each.run in result.signed_off else ""
+        current = "current" if each.run == result.current else ""
+        events.append((each.set_at, each.run, each.run_name or "", each.set_by, signed, current))
     events += [(each.removed_at, "", "", each.removed_by, "", "removed") for each in result.removals]
     rows = ((f"{at.astimezone():%Y-%m-%d %H:%M}", *map(str, rest)) for at, *rest in sorted(events))
     show_table(("set", "run", "run's name", "by", "", ""), rows, empty="")
 
 
-Only = Annotated[
-    Literal["run", "dataset"] | None, Parameter(help="Which one to take if a name matches both a run and a dataset.")
-]
-
-
-def push(
-    *name: str, only: Only = None, server: ServerUrl = None, allow_http: AllowHttp = False, json: AsJson = False
-) -> None:
+@command_options
+def push(*name: str, options: TransferOptions, json: AsJson = False) -> None:
     """Send runs and datasets to a server.
 
     Sending one again adds only what the server lacks.
@@ -242,12 +216,11 @@ def push(
     """
     from gaugeline.evaluation.service import archives
 
-    _show_synced(archives.push(*name, only=only, server=server, allow_http=allow_http), "Pushed", "there", json)
+    _show_synced(archives.push(*name, options=options), "Pushed", "there", json)
 
 
-def pull(
-    *name: str, only: Only = None, server: ServerUrl = None, allow_http: AllowHttp = False, json: AsJson = False
-) -> None:
+@command_options
+def pull(*name: str, options: TransferOptions, json: AsJson = False) -> None:
     """Fetch baselines, runs and datasets from a server.
 
     Parameters
@@ -257,7 +230,7 @@ def pull(
     """
     from gaugeline.evaluation.service import archives
 
-    _show_synced(archives.pull(*name, only=only, server=server, allow_http=allow_http), "Pulled", "here", json)
+    _show_synced(archives.pull(*name, options=options), "Pulled", "here", json)
 
 
 def _show_synced(result: "Synced", done: str, where: str, json: bool) -> None:

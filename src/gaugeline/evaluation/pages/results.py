@@ -111,14 +111,19 @@ def compare_page(
                 compared = views.view_comparison(found[0], found[1], release, workspace=workspace)
                 return exports.comparison_table(request, export, table, compared)
             return _render_comparison(request, workspace, found, release)
-        shown = views.view_ranking(found, workspace=workspace)
+        ranking = views.view_ranking(found, workspace=workspace)
     except MissingScores as missing:
         return offer_to_score(request, workspace, found, missing, ranked=not len(run) == len(found) == 2)
     if export:
-        return exports.ranking_table(request, export, table, shown.ranking)
-    charts = {name: drawn for name in shown.ranking.weighed if (drawn := tradeoff_chart(shown.ranking, name))}
+        return exports.ranking_table(request, export, table, ranking)
+    charts = {name: drawn for name in ranking.weighed if (drawn := tradeoff_chart(ranking, name))}
     return render(
-        request, "evaluation/results/ranking.html", **dict(shown), tradeoffs=charts, links=lambda *ids: Links(ids)
+        request,
+        "evaluation/results/ranking.html",
+        suite=found[-1].suite.name,
+        ranking=ranking,
+        tradeoffs=charts,
+        links=lambda *ids: Links(ids),
     )
 
 

@@ -15,12 +15,14 @@ from gaugeline.auth.workspace import Workspace, authorize
 from gaugeline.core.dataset import FILE, IMPORT, DatasetVersion, Origin
 from gaugeline.core.errors import InputError, Location, NotFound, suggest
 from gaugeline.core.files import expand_user
+from gaugeline.core.parameters import keyword_options
 from gaugeline.core.permissions import Permission
 from gaugeline.core.run import Run
 from gaugeline.datasets.queries import DatasetQueries
 from gaugeline.datasets.sources import check_dataset_name, check_tags, find_version
 from gaugeline.db.store import Store
 from gaugeline.evaluation.models import Runs
+from gaugeline.evaluation.options import TransferOptions
 from gaugeline.evaluation.safeguards import baseline_histories, baselines_since_signoff
 from gaugeline.evaluation.service.runs import list_baselines, set_baseline
 from gaugeline.lib.tables.writing import atomic_write
@@ -50,7 +52,6 @@ class Imported(Runs):
 
 def export_run(run: RunRef, out: str | Path, *, workspace: Workspace | None = None) -> Exported:
     """Write a run to the archive file `out`, with everything that is needed to gate it on another machine."""
-    # the other verbs need none of the statistics
 
     path = expand_user(out)
     with authorize(workspace, Permission.READ, "run.export", run) as workspace:
@@ -73,13 +74,8 @@ def import_run(file: str | Path, *, workspace: Workspace | None = None) -> Impor
         workspace.store.note_runs(result.runs)
         for run in result.runs:  # the SQL views show only stored summaries
             ensure_summary(workspace.store, run)
-        summary = summary_of(workspace.store, result.run)
-        return Imported(
-            runs=[summary],
-            carried=[each.id for each in result.runs[1:]],
-            new=result.new,
-            signoffs_left_out=result.signoffs_left_out,
-        )
+        summary, carried = summary_of(workspace.store, result.runs[0]), [each.id for each in result.runs[1:]]
+        return Imported(runs=[summary], carried=carried, new=result.new, signoffs_left_out=result.signoffs_left_out)
 
 
 def _is_archive(path: Path) -> bool:
@@ -96,7 +92,7 @@ class Packable(BaseModel, defer_build=True):
 
     kind: Kind
     id: str  # a run's id, or NAME@NUMBER
-    baseline: str | None = None  # if it was asked for by a baseline's name
+    baseline: str | None = None  # set if it was named by a baseline
 
 
 class Packables(BaseModel, defer_build=True):
@@ -116,48 +112,32 @@ class Synced(BaseModel, defer_build=True):
     items: list[Arrived]
 
 
-def push(
-    *names: str,
-    only: Kind | None = None,
-    server: str | None = None,
-    allow_http: bool = False,
-    workspace: Workspace | None = None,
-) -> Synced:
+@keyword_options
+def push(*names: str, options: TransferOptions, workspace: Workspace | None = None) -> Synced:
     """Send runs and datasets to a server, which adds what it lacks.
 
     Parameters
     ----------
     names
         Runs, or datasets as NAME, NAME@NUMBER or NAME@TAG.
-    only
-        "run" or "dataset", if a name matches both.
-    server
-        The server's address; by default GAUGELINE_SERVER. GAUGELINE_TOKEN holds your token.
-    allow_http
-        Send the token unencrypted, even to another machine.
     """
-    remote, arrived = Remote(server, allow_http=allow_http), []
-    for item in resolve(*names, only=only, workspace=workspace).items:
+    remote, arrived = Remote(options.server, allow_http=options.allow_http), []
+    for item in resolve(*names, only=options.only, workspace=workspace).items:
         with _temporary_archive() as archive:
             pack(item, archive, workspace=workspace)
             arrived.append(Arrived.model_validate(remote.upload(PATH, archive)))
     return Synced(server=remote.url, items=arrived)
 
 
-def pull(
-    *names: str,
-    only: Kind | None = None,
-    server: str | None = None,
-    allow_http: bool = False,
-    workspace: Workspace | None = None,
-) -> Synced:
-    """Fetch baselines, runs and datasets from a server. The parameters are those of `push`.
+@keyword_options
+def pull(*names: str, options: TransferOptions, workspace: Workspace | None = None) -> Synced:
+    """Fetch baselines, runs and datasets from a server. `names` are as in `push`, or baselines.
 
     A pulled baseline or dataset name then refers to the same thing as on the server.
     """
     with authorize(workspace, Permission.EDIT):
-        remote, arrived = Remote(server, allow_http=allow_http), []
-    for item in Packables.model_validate(remote.get(PATH, name=names, only=only)).items:
+        remote, arrived = Remote(options.server, allow_http=options.allow_http), []
+    for item in Packables.model_validate(remote.get(PATH, name=names, only=options.only)).items:
         with _temporary_archive() as archive:
             remote.download(f"{PATH}/archive", archive, kind=item.kind, id=item.id)
             arrived.append(unpack(archive, leading=True, workspace=workspace))
@@ -173,9 +153,8 @@ def resolve(*names: str, only: Kind | None = None, workspace: Workspace | None =
     if not names:
         raise InputError("name a baseline, a run or a dataset", code="nothing_to_transfer")
     with authorize(workspace, Permission.READ) as workspace:
-        return Packables(
-            items=[item for name in dict.fromkeys(names) for item in _resolve_name(workspace.store, name, only)]
-        )
+        items = [item for name in dict.fromkeys(names) for item in _resolve_name(workspace.store, name, only)]
+    return Packables(items=items)
 
 
 def pack(item: Packable, out: Path, *, workspace: Workspace | None = None) -> None:
@@ -219,6 +198,7 @@ def _was_ever_current(store: Store, version: DatasetVersion) -> bool:
 
 def _resolve_name(store: Store, name: str, only: Kind | None) -> list[Packable]:
     runs: list[Run] = []
+    baselines, datasets = BaselineQueries.of(store).current(), DatasetQueries.of(store)
     if only != "run":
         if not only:
             with suppress(NotFound):
@@ -226,23 +206,19 @@ def _resolve_name(store: Store, name: str, only: Kind | None) -> list[Packable]:
         try:
             version = find_version(name, store)
         except NotFound:
-            if only or (not runs and name.partition("@")[0] in DatasetQueries.of(store).names()):
+            if only or (not runs and name.partition("@")[0] in datasets.names()):
                 raise
             if not runs:
-                known = [
-                    *BaselineQueries.of(store).current(),
-                    *DatasetQueries.of(store).names(),
-                    *RunQueries.of(store).names(),
-                ]
+                hint = suggest(name, [*baselines, *datasets.names(), *RunQueries.of(store).names()])
                 message = "there is no baseline, run or dataset {name!r}"
-                raise NotFound(message, code="unknown_run_or_dataset", name=name, hint=suggest(name, known)) from None
+                raise NotFound(message, code="unknown_run_or_dataset", name=name, hint=hint) from None
         else:
             if runs:
                 message = "{name!r} is both a run and a dataset"
                 hint = "Set {option.only} to run or dataset."
                 raise InputError(message, code="run_or_dataset_ambiguous", name=name, hint=hint)
             return [Packable(kind="dataset", id=str(version))]
-    baseline = name if name in BaselineQueries.of(store).current() else None
+    baseline = name if name in baselines else None
     return [Packable(kind="run", id=run.id, baseline=baseline) for run in runs or find_or_import_runs(store, name)]
 
 
@@ -260,9 +236,8 @@ def build_manifest(store: Store, run: Run) -> Manifest:
     for history in histories:
         ids += [history[-1].run]
         for base in (run.id, *bases):
-            ids += _slide_baselines(
-                store, baselines_since_signoff(store, history, base, None if base == run.id else run.id), run
-            )
+            earlier = baselines_since_signoff(store, history, base, None if base == run.id else run.id)
+            ids += _slide_baselines(store, earlier, run)
     ids += [each.anchor for each in _existing_runs(store, ids) if each.anchor]
     if run.anchor and (calibrated := summary_of(store, run).calibrated):
         ids.append(calibrated.reference)

@@ -152,8 +152,8 @@ class FilteredCases:
         if text:
             case_queries = CaseQueries(self._store)
             for run, slots in zip(self._runs, self._slots, strict=True):
-                asked = case_queries.cases_with(run, text) if slots is self._slots[-1] else ()
-                found |= np.isin(slots, list(chain(asked, case_queries.answers_with(run, text))))
+                in_cases = case_queries.cases_with(run, text) if slots is self._slots[-1] else ()
+                found |= np.isin(slots, list(chain(in_cases, case_queries.answers_with(run, text))))
         return found
 
 

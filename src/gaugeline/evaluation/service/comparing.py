@@ -27,6 +27,7 @@ from gaugeline.evaluation.drift import baseline_signatures
 from gaugeline.evaluation.options import (
     CompareOptions,
     GateOptions,
+    ReportOptions,
     RuleOptions,
     SignoffOptions,
 )
@@ -153,13 +154,13 @@ def evaluate_gate(
     return comparison, decided
 
 
+@keyword_options
 def report(
     run: RunRef,
     out: str | Path,
     *,
+    options: ReportOptions,
     against: RunRef | None = None,
-    release: str | None = None,
-    language: str | None = None,
     score: bool = True,
     watcher: Watcher | None = None,
     workspace: Workspace | None = None,
@@ -170,16 +171,10 @@ def report(
     ----------
     out
         The file. Its suffix gives the format: .html, .md, .xlsx, .csv, .json, .jsonl, or .xml for JUnit.
-    against
-        The baseline run, for a report on the comparison.
-    release
-        The id of the verdict whose rules apply. By default the newest verdict on the two runs.
-    language
-        "en" or "zh". By default the language of most cases.
     score
         If false, runs that were scored differently raise InputError instead of being scored again.
     """
-    if release and against is None:
+    if options.release and against is None:
         message = "a report on a release needs its baseline too"
         raise InputError(message, code="release_needs_baseline", hint="Add {option.against}.")
     path = expand_user(out)
@@ -198,9 +193,9 @@ def report(
         if against is not None:
             subject.base = find_or_import_run(store, against)
             subject.base_summary = summary_of(store, subject.base)
-            stored = release_of_pair(store, subject.base, candidate, release)
+            stored = release_of_pair(store, subject.base, candidate, options.release)
             subject.summary.comparison, *_ = compare_runs(store, subject.base, candidate, stored, watcher, score=score)
-        write_report(subject, path, language)
+        write_report(subject, path, options.language)
     return path
 
 

@@ -10,9 +10,11 @@ from pydantic import BaseModel
 from gaugeline.auth.workspace import Workspace, authorize
 from gaugeline.core.errors import InputError, NotFound, Problems, suggest
 from gaugeline.core.messages import Translatable, msg
+from gaugeline.core.parameters import keyword_options
 from gaugeline.core.permissions import Permission
 from gaugeline.core.run import HELD_BY_JOB, Run
 from gaugeline.db.store import Store
+from gaugeline.evaluation.options import DeleteOptions
 from gaugeline.evaluation.queries import Deletion, deletion_transaction
 from gaugeline.evaluation.safeguards import baselines_since_signoff
 from gaugeline.runs.lease import HEARTBEAT_SECONDS, MAX_MISSED_HEARTBEATS
@@ -39,29 +41,16 @@ class Deleted(BaseModel, defer_build=True):
     dry_run: bool
 
 
-def delete_runs(
-    *runs: RunRef,
-    older_than: int | None = None,
-    suite: str | None = None,
-    force: bool = False,
-    dry_run: bool = False,
-    workspace: Workspace | None = None,
-) -> Deleted:
+@keyword_options
+def delete_runs(*runs: RunRef, options: DeleteOptions, workspace: Workspace | None = None) -> Deleted:
     """Delete runs with their answers and scores. Verdicts, sign-offs, datasets and the audit log stay.
 
     Parameters
     ----------
     runs
         The runs to delete. If one of them must stay, none is deleted.
-    older_than
-        Instead of naming runs, delete every run older than this many days that is no longer needed.
-    suite
-        With `older_than`, delete only this suite's runs.
-    force
-        Delete the named runs even if they are baselines, signed off, labelled or otherwise needed.
-    dry_run
-        Only report what would be deleted.
     """
+    older_than, suite, force, dry_run = options.older_than, options.suite, options.force, options.dry_run
     if bool(runs) == (older_than is not None):
         raise InputError("either name runs, or set {option.older_than}", code="runs_or_age_needed")
     if (force and not runs) or (suite is not None and runs):

@@ -2,11 +2,11 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
-from functools import lru_cache
-from itertools import count
-from typing import Literal
+from functools import lru_cache, partial
+from itertools import chain, count, takewhile
+from typing import Literal, TypeVar
 
 from pydantic import Field
 
@@ -19,6 +19,7 @@ from gaugeline.core.run import Selection, Status, UtcTime
 from gaugeline.core.sentences import Sentence
 from gaugeline.core.suite import VERDICTS
 from gaugeline.db.store import Store
+from gaugeline.evaluation.options import check_limit
 from gaugeline.reports.data import answer_rows
 from gaugeline.reports.wording import PROBLEM_STATISTICS
 from gaugeline.runs.archive.importing import find_or_import_run
@@ -61,11 +62,6 @@ class ListedRelease(ReleaseStatus):
         return {name: value for name in PROBLEM_STATISTICS if (value := figures.get(name))}
 
 
-class _SummaryUsage(ResultModel):
-    errors: int
-    usage: Usage
-
-
 def listed_release(store: Store, release: ReleaseStatus) -> ListedRelease:
     """Add the details for a list. Cases and usage are left out if the verdict has lapsed or a run is missing."""
     notes = [wording.sentence(wording.OTHER_RULES, suite=release.rules_from)] if release.rules_from else []
@@ -79,13 +75,15 @@ def listed_release(store: Store, release: ReleaseStatus) -> ListedRelease:
             for record in ResultQueries.of(store).records(run, slots, {}, repeat=0)
         ]
         if summary := RunQueries.of(store).summary(run):
-            figures = _SummaryUsage.model_validate_json(summary)
+            figures = ListedRun.model_validate_json(summary)
             listed.usage, listed.errors = figures.usage, figures.errors
     return listed
 
 
 MAX_SEARCH_LENGTH = 200
-_EXPORT_PAGE_SIZE = 200
+_PAGE_SIZE = 200
+
+Item = TypeVar("Item")
 
 
 class ListedRun(ResultModel):
@@ -162,22 +160,17 @@ def browse_runs(wanted: RunFilter, *, offset: int = 0, limit: int = 50, workspac
         if wanted.verdict:
             found = with_status(workspace.store, listing.newest_with_verdict(wanted.verdict))
             wanted = replace(wanted, without=[each.candidate for each in found if each.lapsed])
-        return RunPage(
-            total=listing.count(wanted), runs=_listed_runs(workspace.store, listing.runs(wanted, offset, limit))
-        )
+        runs = _listed_runs(workspace.store, listing.runs(wanted, offset, limit))
+        return RunPage(total=listing.count(wanted), runs=runs)
 
 
 def iter_runs(wanted: RunFilter, *, workspace: Workspace | None = None) -> Iterator[ListedRun]:
-    for offset in count(0, _EXPORT_PAGE_SIZE):
-        page = browse_runs(wanted, offset=offset, limit=_EXPORT_PAGE_SIZE, workspace=workspace)
-        yield from page.runs
-        if offset + _EXPORT_PAGE_SIZE >= page.total:
-            return
+    return _all_pages(lambda offset: browse_runs(wanted, offset=offset, limit=_PAGE_SIZE, workspace=workspace).runs)
 
 
 def running_runs(*, workspace: Workspace | None = None) -> list[ListedRun]:
     with authorize(workspace, Permission.READ) as workspace:
-        locked = RunListQueries.of(workspace.store).runs(RunFilter(locked=True), 0, _EXPORT_PAGE_SIZE)
+        locked = RunListQueries.of(workspace.store).runs(RunFilter(locked=True), 0, _PAGE_SIZE)
         return _listed_runs(workspace.store, [row for row in locked if _is_running(row)])
 
 
@@ -195,9 +188,8 @@ def standings(*, offset: int = 0, limit: int = 50, workspace: Workspace | None =
         sizes = listing.suites()
         names = list(sizes)[offset : offset + limit]
         latest = _listed_runs(workspace.store, [listing.runs(RunFilter(suite=name), 0, 1)[0] for name in names])
-        return Standings(
-            total=len(sizes), suites=[_suite_standing(workspace.store, run, sizes[run.suite]) for run in latest]
-        )
+        suites = [_suite_standing(workspace.store, run, sizes[run.suite]) for run in latest]
+        return Standings(total=len(sizes), suites=suites)
 
 
 def browse_releases(
@@ -218,11 +210,12 @@ def current_verdicts(run_ids: Collection[str], *, workspace: Workspace | None = 
 
 
 def iter_releases(*, suite: str = "", workspace: Workspace | None = None) -> Iterator[ListedRelease]:
-    for offset in count(0, _EXPORT_PAGE_SIZE):
-        page = browse_releases(suite=suite, offset=offset, limit=_EXPORT_PAGE_SIZE, workspace=workspace)
-        yield from page.releases
-        if offset + _EXPORT_PAGE_SIZE >= page.total:
-            return
+    browse = partial(browse_releases, suite=suite, limit=_PAGE_SIZE, workspace=workspace)
+    return _all_pages(lambda offset: browse(offset=offset).releases)
+
+
+def _all_pages(page_at: Callable[[int], list[Item]]) -> Iterator[Item]:
+    return chain.from_iterable(takewhile(bool, map(page_at, count(0, _PAGE_SIZE))))
 
 
 def browse_answers(run: RunRef, *, offset: int = 0, limit: int = 50, workspace: Workspace | None = None) -> AnswerPage:
@@ -230,10 +223,8 @@ def browse_answers(run: RunRef, *, offset: int = 0, limit: int = 50, workspace: 
     with authorize(workspace, Permission.READ, "run.read", run) as workspace:
         found = find_or_import_run(workspace.store, run)
         records = ResultQueries.of(workspace.store).records(found, range(found.cases)[offset : offset + limit])
-        return AnswerPage(
-            total=found.cases,
-            answers=list(answer_rows(found, apply_labels(records, LabelQueries.of(workspace.store).consensus(found)))),
-        )
+        labelled = apply_labels(records, LabelQueries.of(workspace.store).consensus(found))
+        return AnswerPage(total=found.cases, answers=list(answer_rows(found, labelled)))
 
 
 def _suite_standing(store: Store, latest: ListedRun, runs: int) -> Standing:
@@ -266,16 +257,15 @@ def _listed_runs(store: Store, rows: list[RunRow]) -> list[ListedRun]:
     for baseline in BaselineQueries.of(store).current().values():
         names[baseline.run].append(baseline.name)
     verdicts = current_releases(store, [row.id for row in rows])
-    runs = [
-        ListedRun.model_validate_json(row.summary) if row.summary else _listed_without_summary(store, row)
-        for row in rows
-    ]
+    runs = [_listed_run(store, row) for row in rows]
     for run in runs:
         run.baselines, run.release = sorted(names[run.id]), verdicts.get(run.id)
     return runs
 
 
-def _listed_without_summary(store: Store, row: RunRow) -> ListedRun:
+def _listed_run(store: Store, row: RunRow) -> ListedRun:
+    if row.summary:
+        return ListedRun.model_validate_json(row.summary)
     run = RunQueries.of(store).get(row.id)
     assert run
     if RunQueries.of(store).imported(run):  # an archive has no summaries, so compute and store it once
@@ -314,10 +304,11 @@ class ReleaseRecord(ListedRelease):
 
 def list_releases(*, limit: int | None = 20, workspace: Workspace | None = None) -> Releases:
     """List the newest `limit` verdicts of `gate` and `run(against=...)`, newest first. None lists all."""
-    if limit is not None and limit < 1:
-        raise InputError("{option.limit} must be at least 1", code="invalid_limit")
+    check_limit(limit)
     with authorize(workspace, Permission.READ) as workspace:
-        return Releases(releases=with_status(workspace.store, ReleaseQueries.of(workspace.store).newest(limit)))
+        return Releases(
+            releases=with_status(workspace.store, RunListQueries.of(workspace.store).releases("", 0, limit))
+        )
 
 
 def show_release(release: RunRef, *, workspace: Workspace | None = None) -> ReleaseRecord:

@@ -1,13 +1,15 @@
 """Check, run, resume and rescore suites."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 from gaugeline.auth.workspace import Workspace, authorize
 from gaugeline.core.errors import InputError, Problems, Stopped, suggest
-from gaugeline.core.messages import msg
+from gaugeline.core.messages import N_, msg
 from gaugeline.core.options import as_conditions, as_list
 from gaugeline.core.parameters import keyword_options
 from gaugeline.core.permissions import Permission
@@ -21,13 +23,14 @@ from gaugeline.evaluation.options import (
     CheckOptions,
     RescoreOptions,
     RunOptions,
+    check_limit,
 )
 from gaugeline.evaluation.running import check_finished, finish_runs
 from gaugeline.runs.archive.importing import find_or_import_runs
 from gaugeline.runs.lease import refuse_queued
 from gaugeline.runs.lookup import RunRef, available_run_name, check_run_name
 from gaugeline.runs.preflight import Forecast, Preflight, Scope, load_suite_file
-from gaugeline.runs.preparation import PreparedRun, Rescoring, create_rescored_runs, create_runs, prepare_resume
+from gaugeline.runs.preparation import PreparedRun, Rescoring, create_runs, prepare_resume
 from gaugeline.runs.progress import Watcher
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.runs.resources import Resources, build_budget, called_providers, judge_providers, run_with_resources
@@ -42,8 +45,7 @@ def build_scope(
     """Turn the options that select part of a suite into the scope for preflight."""
     selection = Selection(tier=options.tier, where=as_conditions(options.where))
     with problems.caught():
-        if options.limit is not None and options.limit < 1:
-            raise InputError("{option.limit} must be at least 1", code="invalid_limit")
+        check_limit(options.limit)
         selection.limit = options.limit
     with problems.caught():
         if failed_in is not None:
@@ -58,15 +60,12 @@ def build_scope(
 
 def target_names(suite: Suite, wanted: str | Sequence[str] | None, problems: Problems) -> list[str]:
     """Return the selected targets, and the suite's anchor if it has one."""
-    asked_for = [] if wanted is None else as_list(wanted)
-    names = list(dict.fromkeys([*(asked_for or suite.targets), *filter(None, [suite.anchor])]))
+    selected = [] if wanted is None else as_list(wanted)
+    names = list(dict.fromkeys([*(selected or suite.targets), *filter(None, [suite.anchor])]))
     for name in (name for name in names if name not in suite.targets):
-        problems.add(
-            InputError(
-                "there is no target {name!r}", code="unknown_target", name=name, hint=suggest(name, suite.targets)
-            ),
-            suite.at("targets"),
-        )
+        hint = suggest(name, suite.targets)
+        error = InputError("there is no target {name!r}", code="unknown_target", name=name, hint=hint)
+        problems.add(error, suite.at("targets"))
     return [name for name in names if name in suite.targets]
 
 
@@ -108,18 +107,15 @@ def check(
                     provider.check_keys()
                     await provider.probe(resources.services)
             except Stopped as stop:
-                problems.add(
-                    stop.within(describe_entry(section, name)).map_text(resources.hide), loaded.at(section, name)
-                )
+                error = stop.within(describe_entry(section, name)).map_text(resources.hide)
+                problems.add(error, loaded.at(section, name))
 
-        services = [("targets", name, each.provider) for name, each in checked.targets.items()]
-        services += [("judges", name, judge) for name, judge in checked.scoring.providers.items()]
-        run_with_resources(
-            workspace.store,
-            [loaded],
-            None,
-            lambda resources: asyncio.gather(*(probe(resources, *each) for each in services)),
-        )
+        async def probe_all(resources: Resources) -> None:
+            targets = (probe(resources, "targets", name, each.provider) for name, each in checked.targets.items())
+            judges = (probe(resources, "judges", name, each) for name, each in checked.scoring.providers.items())
+            await asyncio.gather(*targets, *judges)
+
+        run_with_resources(workspace.store, [loaded], None, probe_all)
     if problems and not bad_input:
         raise Stopped("{problems:lines}", code="services_unavailable", problems=problems.errors)
     problems.raise_any()
@@ -155,31 +151,20 @@ def run(
             name = available_run_name(store, name, names)
         with problems.caught():
             check_run_name(store, name, names)
-        bases, reused = (
-            runs_by_target(store, each, gated_targets(loaded, names), problems) for each in (against, reuse)
-        )
+        gated = gated_targets(loaded, names)
+        bases, reused = runs_by_target(store, against, gated, problems), runs_by_target(store, reuse, gated, problems)
         checked = Preflight(loaded, build_scope(store, names, options, failed_in, problems), store, problems, files)
-        with problems.caught():
-            budget = build_budget(
-                called_providers(checked.targets.values(), checked.scoring), options.max_cost, options.max_tokens
-            )
-        problems.raise_any()
+        budget = _budget_or_raise(called_providers(checked.targets.values(), checked.scoring), options, problems)
         watcher.checked(checked.forecast())
         runs = create_runs(store, checked, name, {each: source.id for each, source in reused.items()})
-        prepared_runs = [
-            PreparedRun(
-                each,
-                checked.scoring,
-                checked.targets[each.target],
-                bases.get(each.target),
-                reused.get(each.target),
-                options.stop_early,
-            )
-            for each in runs
-        ]
+        prepared_runs = []
+        for each in runs:
+            base, source = bases.get(each.target), reused.get(each.target)
+            tested = checked.targets[each.target]
+            prepared_runs.append(PreparedRun(each, checked.scoring, tested, base, source, options.stop_early))
         files.close()
         del checked  # its list of cases is stored by now
-        return _finish_and_check(store, prepared_runs, watcher, budget)
+        return _finish(store, prepared_runs, watcher, budget)
 
 
 @keyword_options
@@ -207,19 +192,12 @@ def resume(
         bases = runs_by_target(workspace.store, against, [each.target for each in runs if not each.is_anchor], problems)
         prepared_runs = [prepare_resume(workspace.store, each, bases.get(each.target)) for each in runs]
         called = {name: each for prepared in prepared_runs for name, each in prepared.providers.items()}
-        with problems.caught():
-            budget = build_budget(called, options.max_cost, options.max_tokens)
-        problems.raise_any()
+        budget = _budget_or_raise(called, options, problems)
         for each in runs:
             if watcher and each.against and against is None:  # exit code 0 could be mistaken for a pass
-                watcher.noted(
-                    msg(
-                        "warning: this gives no verdict. For one: `gaugeline gate {against} {each}`",
-                        against=each.against,
-                        each=each.id,
-                    )
-                )
-        return _finish_and_check(workspace.store, prepared_runs, watcher, budget)
+                pattern = N_("warning: this gives no verdict. For one: `gaugeline gate {against} {each}`")
+                watcher.noted(msg(pattern, against=each.against, each=each.id))
+        return _finish(workspace.store, prepared_runs, watcher, budget)
 
 
 @keyword_options
@@ -235,23 +213,26 @@ def rescore(
         check_run_name(workspace.store, options.name, [each.target for each in sources])
         rescorings = [Rescoring(workspace.store, each, loaded, problems, files) for each in sources]
         judges = {name: judge for each in rescorings for name, judge in judge_providers(each.scoring).items()}
-        with problems.caught():
-            budget = build_budget(judges, options.max_cost, options.max_tokens)
-        problems.raise_any()
-        prepared_runs = create_rescored_runs(
-            workspace.store, rescorings, options.name, watcher or Watcher(), options.rejudge
-        )
+        budget = _budget_or_raise(judges, options, problems)
+        now, watcher, prepared_runs = datetime.now(UTC), watcher or Watcher(), []
+        for rescoring in rescorings:
+            name = f"{options.name}/{rescoring.source.target}" if options.name and len(sources) > 1 else options.name
+            prepared_runs.append(rescoring.record(workspace.store, name, now, watcher, options.rejudge))
         files.close()
-        del rescorings  # their lists of cases are stored by now
-        return _finish_and_check(workspace.store, prepared_runs, watcher, budget)
+        del rescorings, rescoring  # their lists of cases are stored by now
+        return _finish(workspace.store, prepared_runs, watcher, budget)
 
 
-def _finish_and_check(
-    store: Store, prepared_runs: list[PreparedRun], watcher: Watcher | None, budget: Budget | None
-) -> Runs:
-    store.note_runs(each.run for each in prepared_runs)
-    suites = [each.run.suite for each in prepared_runs]
-    summaries = run_with_resources(
-        store, suites, watcher, lambda resources: finish_runs(resources, prepared_runs), budget
-    )
-    return check_finished(store, summaries, [each.run for each in prepared_runs])
+def _budget_or_raise(called: Mapping[str, Provider], options: BudgetOptions, problems: Problems) -> Budget | None:
+    """Return the budget. This is the last check before a run, so raise all the problems found so far."""
+    with problems.caught():
+        budget = build_budget(called, options.max_cost, options.max_tokens)
+    problems.raise_any()
+    return budget
+
+
+def _finish(store: Store, prepared: list[PreparedRun], watcher: Watcher | None, budget: Budget | None) -> Runs:
+    runs = [each.run for each in prepared]
+    store.note_runs(runs)
+    finish = partial(finish_runs, prepared_runs=prepared)
+    return check_finished(store, run_with_resources(store, [run.suite for run in runs], watcher, finish, budget), runs)

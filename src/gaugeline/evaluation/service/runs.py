@@ -15,6 +15,7 @@ from gaugeline.datasets.models import Lineage
 from gaugeline.datasets.queries import DatasetQueries
 from gaugeline.datasets.sources import find_version
 from gaugeline.evaluation.models import Runs
+from gaugeline.evaluation.options import check_limit
 from gaugeline.runs.archive.importing import find_or_import_run, find_or_import_runs
 from gaugeline.runs.lookup import RunRef, check_baseline_name
 from gaugeline.runs.queries.baselines import BaselineQueries
@@ -52,8 +53,7 @@ class BaselineHistory(ResultModel):
 
 def list_runs(*, limit: int | None = 20, workspace: Workspace | None = None) -> Runs:
     """List the newest `limit` runs, newest first. None lists all."""
-    if limit is not None and limit < 1:
-        raise InputError("{option.limit} must be at least 1", code="invalid_limit")
+    check_limit(limit)
     with authorize(workspace, Permission.READ) as workspace:
         store = workspace.store
         runs = (RunQueries.of(store).get(row.id) for row in RunListQueries.of(store).runs(RunFilter(), 0, limit))

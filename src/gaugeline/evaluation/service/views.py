@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from gaugeline.auth.workspace import Workspace, authorize
 from gaugeline.core.jsonio import digest, storable
@@ -20,23 +21,18 @@ from gaugeline.runs.queries.baselines import BaselineQueries
 from gaugeline.runs.queries.releases import ReleaseQueries
 from gaugeline.runs.queries.runs import RunListQueries, RunQueries
 from gaugeline.verdicts.explanation import run_settings
-from gaugeline.verdicts.models import Comparison, Ranking, ResultModel, RunSummary, Setting
+from gaugeline.verdicts.models import Comparison, Ranking, RunSummary, Setting
 from gaugeline.verdicts.release_status import release_of_pair, with_status
 from gaugeline.verdicts.stored_summaries import ensure_summary, summary_of
 
 MAX_VERDICTS = 10  # shown with a run
 
 
-class NamedRun(ResultModel):
-    id: str
-    label: str
-
-
 class RunDetail(RunView):
     summary: RunSummary
     settings: list[Setting]
     baselines: list[str]  # the names that point at it
-    against: NamedRun | None  # what it was gated against, or else a baseline of its suite
+    against: Run | None  # what it was gated against, or else a baseline of its suite
     verdicts: list[ListedRelease]  # the newest with it on either side
 
 
@@ -48,11 +44,6 @@ class ComparisonDetail(ComparisonView):
     release: ReleaseStatus | None  # the stored verdict whose rules it follows
     drift_checkable: bool  # the judge may have drifted, and a gate here can check that
     history: list[ReleaseStatus | Signoff]  # of these two runs, newest first
-
-
-class RankingDetail(ResultModel):
-    suite: str
-    ranking: Ranking
 
 
 def resolve_runs(references: Sequence[str], *, workspace: Workspace | None = None) -> list[Run]:
@@ -70,16 +61,14 @@ def view_run(run: Run, *, workspace: Workspace | None = None) -> RunDetail:
         summary, current = _run_summary(store, run), BaselineQueries.of(store).current().values()
         newest_first = [each.run for each in sorted(current, key=lambda each: each.set_at, reverse=True)]
         others = (RunQueries.of(store).get(each) for each in (run.against, *newest_first) if each and each != run.id)
-        base = next(
-            (each for each in others if each and (each.id == run.against or each.suite.name == summary.suite)), None
-        )
+        related = (each for each in others if each and (each.id == run.against or each.suite.name == summary.suite))
         verdicts = with_status(store, RunListQueries.of(store).releases("", 0, MAX_VERDICTS, run=run.id))
         return RunDetail(
             **dict(run_view(store, run).value),
             summary=summary,
             settings=run_settings([(run, summary.models)]),
             baselines=sorted(each.name for each in current if each.run == run.id),
-            against=NamedRun(id=base.id, label=base.label) if base else None,
+            against=next(related, None),
             verdicts=[listed_release(store, each) for each in verdicts],
         )
 
@@ -102,6 +91,7 @@ def view_comparison(
         ]
         history = [each for each in decisions if (each.base, each.candidate) == (base.id, candidate.id)]
         doubted = any(each.rule == "judge_drift" for each in entry.value.comparison.rules)
+        can_rejudge = drift_unchecked(base, candidate) and not RunQueries.of(store).imported(candidate)
         return ComparisonDetail(
             **dict(entry.value),
             base=old,
@@ -109,9 +99,7 @@ def view_comparison(
             settings=run_settings([(base, old.models), (candidate, new.models)]),
             fingerprint=_fingerprint(entry.value),
             release=stored,
-            drift_checkable=doubted
-            and drift_unchecked(base, candidate)
-            and not RunQueries.of(store).imported(candidate),
+            drift_checkable=doubted and can_rejudge,
             history=sorted(history, key=lambda each: each.at, reverse=True),
         )
 
@@ -123,21 +111,18 @@ def stored_verdict(base: Run, candidate: Run, *, workspace: Workspace | None = N
         return listed_release(workspace.store, stored) if stored else None
 
 
-def view_ranking(runs: Sequence[Run], *, workspace: Workspace | None = None) -> RankingDetail:
+def view_ranking(runs: Sequence[Run], *, workspace: Workspace | None = None) -> Ranking:
     """Return the ranking. It scores nothing, and raises MissingScores if scores are missing."""
     with authorize(workspace, Permission.READ, "run.compare", *(run.id for run in runs)) as workspace:
-        return RankingDetail(suite=runs[-1].suite.name, ranking=ranking_view(workspace.store, runs))
+        return ranking_view(workspace.store, runs)
 
 
 def score_for_view(runs: Sequence[Run], *, ranked: bool, workspace: Workspace | None = None) -> None:
     """Add the scores that viewing the runs together needs. This may call judges and run scorers' code."""
     with authorize(workspace, Permission.EDIT, "run.score", *(run.id for run in runs)) as workspace:
-        if ranked:
-            with_registered_judges_only(workspace.store, lambda score: ranking_view(workspace.store, runs, score=score))
-        else:
-            with_registered_judges_only(
-                workspace.store, lambda score: comparison_view(workspace.store, runs[0], runs[1], score=score)
-            )
+        store = workspace.store
+        view = partial(ranking_view, store, runs) if ranked else partial(comparison_view, store, runs[0], runs[1])
+        with_registered_judges_only(store, lambda score: view(score=score))
 
 
 def sign_off_as_viewed(

@@ -49,10 +49,6 @@ class ImportResult:
     new: list[str]  # the ids of the runs that the store did not have
     signoffs_left_out: int = 0
 
-    @property
-    def run(self) -> Run:
-        return self.runs[0]
-
 
 @dataclass
 class Uploader:
@@ -82,7 +78,7 @@ def find_or_import_runs(store: Store, reference: RunRef) -> list[Run]:
             if not (os.path.isfile(reference) or reference.lower().endswith(".zip")):  # noqa: PTH113
                 raise
         reference = expand_user(reference)
-    run = import_archive(store, reference, in_passing=True).run
+    run = import_archive(store, reference, in_passing=True).runs[0]
     store.note_runs([run])
     return [run]
 

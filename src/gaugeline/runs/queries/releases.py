@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 from datetime import UTC
 from typing import Any, TypeVar
 
-from sqlalchemy import ColumnElement, Connection, select, true
+from sqlalchemy import ColumnElement, Connection, select
 
 from gaugeline.core.release import Decision, Release, Signoff
 from gaugeline.db.schema import decisions
@@ -32,9 +32,6 @@ class ReleaseQueries(Queries):
         )
         for each in made:
             connection.execute(statement, self._row(each, without={"writes"}))
-
-    def newest(self, limit: int | None = None) -> list[Release]:
-        return self.find(Release, true(), limit=limit)
 
     def with_id_prefix(self, prefix: str) -> list[Release]:
         return self.find(Release, decisions.c.id.startswith(prefix, autoescape=True))

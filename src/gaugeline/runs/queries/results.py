@@ -361,8 +361,8 @@ def count_results(store: Store, run: Run, signatures: Signatures) -> tuple[int, 
     """Count the run's answers, its successful answers, and its scores under these signatures."""
     key = RunQueries.of(store).key(run)
     with store.database.reading() as connection:
-        asked = select(func.count(), func.count(answers.c.error)).where(answers.c.run_key == key)
-        total, errors = connection.execute(asked).one()
+        answered = select(func.count(), func.count(answers.c.error)).where(answers.c.run_key == key)
+        total, errors = connection.execute(answered).one()
         scored = connection.execute(
             select(func.count(scores.c.value)).where(scores.c.run_key == key, _has_signature(signatures))
         )

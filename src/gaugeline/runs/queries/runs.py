@@ -182,7 +182,7 @@ class RunListQueries(Queries):
 
     def __init__(self, store: Store) -> None:
         super().__init__(store)
-        self._store = store
+        self._releases = ReleaseQueries.of(store)
         self._own = runs.c.workspace == store.workspace
         self._verdicts = (decisions.c.workspace == store.workspace) & (decisions.c.kind == Release.__name__)
 
@@ -203,16 +203,14 @@ class RunListQueries(Queries):
     def targets(self, wanted: RunFilter) -> list[str]:
         return sorted(name for (name,) in self._rows(select(runs.c.target).where(*self._conditions(wanted)).distinct()))
 
-    def releases(self, suite: str, offset: int, limit: int, *, run: str = "") -> list[Release]:
+    def releases(self, suite: str, offset: int, limit: int | None, *, run: str = "") -> list[Release]:
         """Return a page of verdicts, newest first. With `run`, only those that have it on either side."""
         either_side = [(decisions.c.base == run) | (decisions.c.candidate == run)] if run else []
-        return ReleaseQueries.of(self._store).find(
-            Release, *self._of_suite(suite), *either_side, offset=offset, limit=limit
-        )
+        return self._releases.find(Release, *self._of_suite(suite), *either_side, offset=offset, limit=limit)
 
     def newest_with_verdict(self, verdict: Verdict) -> list[Release]:
         """Return each candidate's newest verdict, if it equals `verdict`."""
-        return ReleaseQueries.of(self._store).find(Release, *self._newest_is(verdict))
+        return self._releases.find(Release, *self._newest_is(verdict))
 
     def batch_of(self, run: Run) -> list[str]:
         """Return the ids of the runs that one command created together with this one, itself included."""
@@ -247,9 +245,8 @@ class RunListQueries(Queries):
         if wanted.ids:
             conditions.append(runs.c.id.in_([storable(each) for each in wanted.ids]))
         if wanted.case_id is not None:
-            conditions.append(
-                exists().where(plans.c.run_key == runs.c.key, plans.c.case_id == storable(wanted.case_id))
-            )
+            same_case = plans.c.case_id == storable(wanted.case_id)
+            conditions.append(exists().where(plans.c.run_key == runs.c.key, same_case))
         if wanted.locked:
             conditions.append(runs.c.worker.is_not(None))
         return conditions
