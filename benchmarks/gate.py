@@ -72,8 +72,8 @@ class World:
         layout.kinds = list(KINDS_OF_CASE)
         layout.groups = {field: {} for field in KINDS_OF_CASE}
         if self.service:
-            layout.groups["kind"]["negative"] = layout.everything[::23]
-            layout.groups["tags"] = {str(n): np.flatnonzero(layout.everything // 7 % 10 == n) for n in range(10)}
+            layout.groups["kind"]["negative"] = layout.all_rows[::23]
+            layout.groups["tags"] = {str(n): np.flatnonzero(layout.all_rows // 7 % 10 == n) for n in range(10)}
         return layout
 
     def release(self, chance):
@@ -97,9 +97,9 @@ class World:
             observed.values[:, metrics:, : self.repeats] = 1
             observed.values[:, :metrics, : self.repeats] = values.repeat(self.family, axis=0)
             observed.failed[:], observed.reason_codes = observed.values == 0, ["mismatch"]
-            observed.asked[:, : self.repeats] = observed.answered[:, : self.repeats] = True
+            observed.requested[:, : self.repeats] = observed.answered[:, : self.repeats] = True
             if self.service:
-                observed.meters |= everyday_service(chance, size, self.repeats)
+                observed.usage |= everyday_service(chance, size, self.repeats)
             return observed
 
         return Evidence(self.layout, answered(before), answered(now), paired=np.ones(self.cases, dtype=bool))
@@ -130,9 +130,9 @@ def verdict(evidence, rules):
 
 def stopped_early(whole, rules):
     """What `--stop-early` would have asked of a whole run."""
-    everything = whole.candidate.as_sample(whole.layout)
-    asked = np.zeros_like(everything.unasked)
-    while (wanted := next_answers(so_far := replace(whole, candidate=everything.only(asked)), rules)).any():
+    everything = whole.candidate.with_look_schedule(whole.layout)
+    asked = np.zeros_like(everything.skipped)
+    while (wanted := next_answers(so_far := replace(whole, candidate=everything.restricted_to(asked)), rules)).any():
         asked |= wanted
     return so_far
 
@@ -140,7 +140,7 @@ def stopped_early(whole, rules):
 def simulate(world, releases, *, early=False, seed=0):
     """Shares of the releases, in percent."""
     chance, layout, seen = np.random.default_rng([seed, world.cases, world.tasks]), world.layout, Counter()
-    rules, overall = layout.suite.rules, ScoreMeasure(layout, layout.everything, every_task=True)
+    rules, overall = layout.suite.rules, ScoreMeasure(layout, layout.all_rows, every_task=True)
     scale = 0.7 * 0.9 if world.graded else 1
     level, delta = 100 * (1 - ALWAYS_FAIL - world.flaky / 2), world.fixed - world.broken - world.shaky
     for _ in range(releases):
@@ -148,13 +148,13 @@ def simulate(world, releases, *, early=False, seed=0):
         seen[verdict(whole, rules)] += 1
         moved = (whole.candidate.means - whole.base.means)[:, : world.core or 1].mean(axis=1)
         seen["naive block"] += any(moved[rows].mean() < -0.01 - 1e-12 for rows in layout.task_rows.values())
-        change, score = overall.change(whole.base, whole.candidate), overall.level(whole.base)
+        change, score = overall.change(whole.base, whole.candidate), overall.estimate(whole.base)
         seen["difference covered"] += change.low <= delta * scale <= change.high
         seen["score covered"] += score.low <= level * scale <= score.high
         if early:
             part = stopped_early(whole, rules)
             seen[f"early {verdict(part, rules)}"] += 1
-            seen["calls"] += 1 - part.candidate.unasked.mean()
+            seen["calls"] += 1 - part.candidate.skipped.mean()
             change = reported_change(overall, part.base, part.candidate)
             seen["early covered"] += change.low <= delta * scale <= change.high
             score = reported_estimate(overall, part.candidate)
@@ -165,13 +165,13 @@ def simulate(world, releases, *, early=False, seed=0):
 def usage_figures(name, cases, releases, seed=0):
     """For an unchanged, log-normal meter: how often its difference is significantly worse, and its intervals hold."""
     chance, world, seen = np.random.default_rng([seed, cases]), World(cases), Counter()
-    figure, spread = UsageMeasure(world.layout, world.layout.everything, name), 0.5 * 2**0.5
+    figure, spread = UsageMeasure(world.layout, world.layout.all_rows, name), 0.5 * 2**0.5
     truth = np.exp(1.6449 * spread if name == "latency_p95_ms" else spread**2 / 2)
     for _ in range(releases):
         whole, size = world.release(chance), chance.normal(0, 0.5, (cases, 1))
         for side in (whole.base, whole.candidate):
-            side.meters["latency_ms"] = side.meters["cost"] = np.exp(size + chance.normal(0, 0.5, (cases, 3)))
-        change, level = figure.change(whole.base, whole.candidate), figure.level(whole.base)
+            side.usage["latency_ms"] = side.usage["cost"] = np.exp(size + chance.normal(0, 0.5, (cases, 3)))
+        change, level = figure.change(whole.base, whole.candidate), figure.estimate(whole.base)
         seen["block"] += change.p < 0.05 and change.delta > 0
         seen["difference covered"] += change.low <= 0 <= change.high
         seen["score covered"] += level.low <= truth <= level.high
@@ -201,10 +201,10 @@ def macro_f1(cases, classes, releases, *, broken=0, seed=0):
     def answered(expected, passing):
         observed, right = Observations.blank(layout, 3), chance.random((cases, 3)) < passing[:, None]
         observed.values[:, 0], observed.failed[:, 0] = right, ~right
-        observed.asked[:] = observed.answered[:] = True
+        observed.requested[:] = observed.answered[:] = True
         row, repeat = np.indices(right.shape).reshape(2, -1)
         name = (2 * expected[:, None] + right).ravel()
-        observed.tallies["m0"] = ScoreCounts(names, row, repeat, name, np.full(right.size, 1 / 3))
+        observed.score_counts["m0"] = ScoreCounts(names, row, repeat, name, np.full(right.size, 1 / 3))
         return observed
 
     rule, right = Rule(metric="m0.macro_f1", max_drop=1), 1 - ALWAYS_FAIL - 0.025
@@ -214,8 +214,8 @@ def macro_f1(cases, classes, releases, *, broken=0, seed=0):
         passing = np.select([kind < 0.05, kind < 0.05 + ALWAYS_FAIL], [0.5, 0], 1)
         sides = answered(expected, passing), answered(expected, passing * (kind < 1 - broken / 100))
         whole = Evidence(layout, *sides, paired=np.ones(cases, dtype=bool))
-        figure = DetailMeasure(layout, layout.everything, "m0", "macro_f1", whole.worked_out)
-        change, level = figure.change(*sides), figure.level(whole.base)
+        figure = DetailMeasure(layout, layout.all_rows, "m0", "macro_f1", whole.detail_cache)
+        change, level = figure.change(*sides), figure.estimate(whole.base)
         seen[worst_verdict(evaluate_rules(whole, [rule]))] += 1
         seen["difference covered"] += change.low <= after - before <= change.high
         seen["score covered"] += level.low <= before <= level.high

@@ -269,11 +269,11 @@ def test_every_view_explains_its_reason_codes(two_runs, views, reports, project,
 def test_false_alarms_are_called_an_assumption_without_repeats(two_runs, project):
     two_runs([BROKE, {"old": "no", "new": "yes"}, RIGHT] * 10)
     gated = project.cli("gate", "old", "new")
-    assert "Without repeats, this estimate treats" in squeezed(gated.out)
+    assert "That assumes that the cases" in squeezed(gated.out)
     assert "noise_is_assumed" not in project.cli("gate", "old", "new", "--json").json["sensitivity"]
     for name in ("old", "new"):
         project.cli("run", "suite.yaml", "--target", name, "--name", f"{name}2", "--repeats", "2")
-    assert "Without repeats" not in squeezed(project.cli("gate", "old2", "new2").out)
+    assert "That assumes" not in squeezed(project.cli("gate", "old2", "new2").out)
 
 
 def test_a_verdict_of_an_earlier_release_is_reported_in_chinese(project, reports, monkeypatch):

@@ -11,9 +11,9 @@ from support.labelling import Judge, layout_of, observe, sample, simulate, simul
 TOO_KIND = Judge(truth=0.7, kind=1 / 3, harsh=0)
 
 
-def level(good, verdicts, probability, tasks=None, measure=CorrectedScore):
+def estimate(good, verdicts, probability, tasks=None, measure=CorrectedScore):
     layout = layout_of(tasks or [None] * len(good))
-    return measure(layout, layout.everything, 0).level(observe(layout, good, verdicts, probability))
+    return measure(layout, layout.all_rows, 0).estimate(observe(layout, good, verdicts, probability))
 
 
 @pytest.mark.parametrize("judge", [TOO_KIND, Judge(truth=0.7, kind=0.45, harsh=0.05)])

@@ -45,7 +45,7 @@ def observe(layout, good, verdicts, probability):
     observed = Observations.blank(layout, repeats)
     own = np.s_[:, 0, :repeats]
     observed.values[own], observed.failed[own] = verdicts, ~verdicts
-    observed.asked[:, :repeats] = observed.answered[:, :repeats] = True
+    observed.requested[:, :repeats] = observed.answered[:, :repeats] = True
     labels = LabelArrays(*np.full((2, *observed.values.shape), np.nan))
     labels.passed[own], labels.probability[own] = np.where(np.isnan(probability), np.nan, good), probability
     observed.labels = lambda: labels
@@ -60,7 +60,7 @@ def simulate(judge, labels, trials, seed=0):
     chance, layout, found = np.random.default_rng(seed), layout_of([None] * CASES), []
     for _ in range(trials):
         good, drawn = chance.random((CASES, 1)) < judge.truth, sample(chance, labels)
-        level = CorrectedScore(layout, layout.everything, 0).level(
+        level = CorrectedScore(layout, layout.all_rows, 0).estimate(
             observe(layout, good, judge.verdicts(good, chance), drawn)
         )
         alone = means.mean(good[~np.isnan(drawn)].astype(float), np.full(labels, 1 / labels))
@@ -82,7 +82,7 @@ def simulate_change(judge, drop, labels, trials, seed=0, same_sample=False):
         base = observe(layout, before, said, drawn)
         said_now = np.where(new, judge.verdicts(after, chance), said)
         candidate = observe(layout, after, said_now, drawn if same_sample else sample(chance, labels))
-        change = CorrectedScore(layout, layout.everything, 0).change(base, candidate)
+        change = CorrectedScore(layout, layout.all_rows, 0).change(base, candidate)
         assert (change.p < 0.05) == (change.low > 0 or change.high < 0)
         held += change.low <= -100 * drop <= change.high
     return held / trials

@@ -252,15 +252,15 @@ def test_a_collapsed_task_never_passes_however_small_or_well_hidden(seed, cases,
     def observed(right):
         side = Observations.blank(layout, 3)
         side.values[:], side.failed[:] = right[:, None, None], ~right[:, None, None]
-        side.asked[:] = side.answered[:] = True
+        side.requested[:] = side.answered[:] = True
         side.reason_codes = ["mismatch"]
         return side
 
-    whole = observed(~task).as_sample(layout) if early else observed(~task)
+    whole = observed(~task).with_look_schedule(layout) if early else observed(~task)
     evidence = Evidence(layout, observed(task | (chance.random(cases) < 0.5)), whole, np.ones(cases, dtype=bool))
     asked = np.zeros((cases, 3), dtype=bool)
     while early:
-        evidence.candidate = whole.only(asked)
+        evidence.candidate = whole.restricted_to(asked)
         asked |= (wanted := next_answers(evidence, suite.rules))
         early = wanted.any()
     assert worst_verdict(apply_gate(evidence, suite.rules, {}, "run")) == "review"

@@ -1,4 +1,4 @@
-"""The stored verdicts of the gate, the sign-offs that override them, and whether they still apply."""
+"""Stored verdicts and sign-offs: the record of what was decided about a candidate, and by whom."""
 
 from string import Formatter
 from typing import Literal, Self
@@ -30,7 +30,7 @@ class Finding(BaseModel, defer_build=True):
 
 
 class RunState(BaseModel, defer_build=True, frozen=True):
-    """A run's content at the time of a verdict. Answers and scores are only ever added, so counts are enough."""
+    """What one run contained when a verdict was given. Answers and scores are only added, so counts suffice."""
 
     answers: int  # failed calls included
     real_answers: int
@@ -39,7 +39,7 @@ class RunState(BaseModel, defer_build=True, frozen=True):
 
 
 class Basis(BaseModel, defer_build=True):
-    """The data that a verdict was based on. Each pair is the baseline's, then the candidate's."""
+    """What a verdict depends on. Each pair holds the baseline's value, then the candidate's."""
 
     rules: list[Rule]
     signatures: tuple[Signatures, Signatures]  # under which the scores were read
@@ -56,7 +56,7 @@ class Sentences(BaseModel, defer_build=True):
 
     @model_validator(mode="after")
     def _can_be_shown(self) -> Self:
-        """Check the patterns, since an imported archive may contain any text."""
+        """Refuse patterns that cannot be filled in safely, since an archive may contain any text."""
         unchecked: list[Sentence] = [self.headline, *self.titles, *(each for reason in self.reasons for each in reason)]
         for sentence in unchecked:
             unchecked += [each for each in sentence.values.values() if isinstance(each, Sentence)]
@@ -108,12 +108,12 @@ class Release(Decision):
 
     @property
     def evidence(self) -> str | None:
-        """A digest of the runs' content. It leaves out the signatures, so that a sign-off can outlive a scorer."""
+        """A digest of the runs' contents. It omits the signatures, so that a sign-off survives a scorer upgrade."""
         return digest([each.model_dump() for each in self.basis.states]) if self.basis else None
 
 
 class Signoff(Decision):
-    """A person's approval to ship despite the verdict. One stored by 0.1.0 lacks the last two fields."""
+    """A person's approval to ship despite the verdict. Version 0.1.0 did not store the last two fields."""
 
     by: str
     reason: str
@@ -123,7 +123,7 @@ class Signoff(Decision):
     accepted: dict[str, Verdict] | None = None  # the rules and safeguards that it had failed
 
     def covers(self, release: Release) -> bool:
-        """Whether the verdict is on the same answers, labels and rules, and finds nothing worse than was signed."""
+        """Return whether a verdict has the signed answers, labels and rules, and finds nothing worse."""
         if self.binding != release.binding or self.evidence not in (None, release.evidence):
             return False
         if self.accepted is None:
@@ -159,7 +159,7 @@ class ReleaseStatus(Release):
 
     @property
     def state(self) -> str:
-        """The text for a table's cell: the verdict while it is current, and otherwise why it no longer is."""
+        """The verdict while it is current, and otherwise what became of it, as text for a table."""
         return self.verdict if self.current else f"{'lapsed' if self.lapsed else 'replaced'} (was {self.verdict})"
 
     @computed_field  # type: ignore[prop-decorator]

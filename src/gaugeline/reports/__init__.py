@@ -1,1 +1,1 @@
-"""Reports as files, and the templates, styles and translations that pages are made of."""
+"""The report model of runs, comparisons and rankings, and its renderers for the terminal, files, pages and chat."""

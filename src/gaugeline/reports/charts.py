@@ -1,4 +1,4 @@
-"""Where a figure lies in a drawing. The rows of a table share one axis, so their intervals can be compared."""
+"""The data behind the charts in HTML: interval axes, a ranking's trade-offs, and a judge's scores by answer length."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -33,6 +33,8 @@ _MARGIN = 3  # percent of the width, so that a dot at either end is whole
 
 @dataclass(frozen=True)
 class Axis:
+    """The horizontal axis that the rows of a table share, so that their intervals can be compared."""
+
     low: float
     middle: float  # the one tick between the ends
     high: float
@@ -69,7 +71,7 @@ def breakdown_axis(report: ComparisonReport) -> Axis:
 
 
 def _around_zero(differences: Sequence[Difference]) -> Axis:
-    """Just wide enough for every interval. Neither side of zero is so short that its label would touch the zero."""
+    """Return an axis that just fits every interval, with enough room on each side of zero for its label."""
     down, up = max(-(each.low or 0) for each in differences), max(each.high or 0 for each in differences)
     return Axis(-_axis_limit(max(down, up / 3)), 0, _axis_limit(max(up, down / 3)))
 
@@ -90,14 +92,14 @@ class Scale:
     logarithmic: bool = False
 
     def at(self, value: float) -> float:
-        """From 0 to 100."""
+        """Return a value's position on the scale, from 0 to 100."""
         low, high, value = map(log10 if self.logarithmic else float, (self.ticks[0], self.ticks[-1], value))
         return round(100 * (value - low) / (high - low), 2)
 
 
 @dataclass
 class Dot:
-    """In percent from the top left."""
+    """One run in a chart. Coordinates are in percent from the top left."""
 
     run: RankedRun
     x: float
@@ -116,13 +118,13 @@ class Chart:
 
 
 def best_score(runs: list[RankedRun], kind: str, name: str) -> float | None:
-    """The highest score of one of their `tasks` or `metrics`, unless all are the same."""
+    """Return the runs' highest score on one of their `tasks` or `metrics`, or None if all are equal."""
     scores: set[float] = {getattr(run, kind)[name].score for run in runs} - {None}
     return max(scores) if len(scores) > 1 else None
 
 
 def tradeoff_chart(ranking: Ranking, name: str) -> Chart | None:
-    """Of the runs that have the usage figure of that name. None if there are not two that can be set side by side."""
+    """Plot the runs' scores against one usage figure. Return None unless two runs can be compared on it."""
     runs = [run for run in ranking.runs if run.rank and getattr(run, name) is not None]
     currencies = {run.currency for run in runs if run.cost_per_request} if name.startswith("cost") else set()
     if len(runs) < 2 or len(currencies) > 1:
@@ -150,6 +152,7 @@ def _usage_scale(values: list[float]) -> Scale:
 
 
 def linear_scale(low: float, high: float) -> Scale:
+    """Return a scale with round ticks that covers the range."""
     rough = (high - low) / _TICKS
     power = 10.0 ** floor(log10(rough))
     step = next(size * power for size in (1, 2, 5, 10) if size * power >= 0.8 * rough)
@@ -176,7 +179,7 @@ class ByLength:
 
 
 def judged_by_length(store: Store, run: Run) -> dict[str, ByLength]:
-    """For each judged metric. A case counts once, with its mean length and score. Unjudged failures are left out."""
+    """Return each judged metric's scores by answer length. A case counts once; unjudged failures do not."""
     judged = {name: each for name, each in run.signatures.items() if run.suite.metrics[name].scorer in JUDGE_SCORERS}
     if not judged:
         return {}

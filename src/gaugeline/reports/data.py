@@ -1,4 +1,4 @@
-"""Reports for programs: the figures as JSON, and every answer as JSON Lines."""
+"""Machine-readable reports: the figures as JSON, and every answer as JSON Lines."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -16,14 +16,14 @@ from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.verdicts.labels import apply_labels
 
 
-def write_summary(subject: ReportInput, file: BinaryIO, language: str | None) -> None:
-    shown = json.loads((subject.ranking or subject.summary).model_dump_json())
-    figures = shown if subject.ranking else {"runs": [shown]}
+def write_summary(source: ReportInput, file: BinaryIO, language: str | None) -> None:
+    shown = json.loads((source.ranking or source.summary).model_dump_json())
+    figures = shown if source.ranking else {"runs": [shown]}
     file.write(json.dumps(figures, ensure_ascii=False, indent=2).encode() + b"\n")
 
 
-def write_answers(subject: ReportInput, file: BinaryIO, language: str | None) -> None:
-    store, run = subject.store, subject.run
+def write_answers(source: ReportInput, file: BinaryIO, language: str | None) -> None:
+    store, run = source.store, source.run
     for row in answer_rows(run, in_dataset_order(store, run)):
         # JSON allows these three raw, but readers that split lines the Unicode way would cut the line at them.
         line = dumps(row).replace("\x85", "\\u0085").replace("\u2028", "\\u2028").replace("\u2029", "\\u2029")
@@ -39,7 +39,7 @@ def in_dataset_order(store: Store, run: Run, signatures: Signatures | None = Non
 
 
 def answer_rows(run: Run, records: Iterable[CaseRecord]) -> Iterator[Json]:
-    """A row for each answer, in the order of the repeats."""
+    """Yield a JSON row for each answer, in the order of the repeats."""
     for record in records:
         case = record.case
         for repeat, answer in record.answers.items():
@@ -67,7 +67,7 @@ def answer_rows(run: Run, records: Iterable[CaseRecord]) -> Iterator[Json]:
 
 
 def call_details(answer: Answer) -> Json:
-    """How the call went. Without a count of attempts, as in a recorded answer, only what did happen is known."""
+    """Describe an answer's call. Without a count of attempts, as in a recorded answer, a "no" is unknown."""
     counted = answer.attempts is not None
     return {
         "attempts": answer.attempts,

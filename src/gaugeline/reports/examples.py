@@ -1,4 +1,4 @@
-"""The cases that a page shows, each with the one answer of each run that makes its point."""
+"""The example cases that a report shows, each with the answer of each run that best illustrates the result."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -25,7 +25,7 @@ Reasons = dict[str, str]  # a reason code by metric; the metric is empty for a c
 
 @dataclass
 class ShownAnswer:
-    """What one run made of a case."""
+    """One run's answer to a case, with its scores."""
 
     answer: Answer
     scores: dict[str, Score]
@@ -34,7 +34,7 @@ class ShownAnswer:
     failed_repeats: int
 
     def at(self, run: Run, record: CaseRecord, repeat: int) -> "ShownAnswer":
-        """The same, showing another repeat."""
+        """Return a copy that shows another repeat."""
         return replace(self, answer=record.answers[repeat], scores=_scores(run, record, repeat), repeat=repeat)
 
 
@@ -47,15 +47,15 @@ class ExampleCase:
 
 @dataclass
 class ExampleCases:
-    """The chosen cases, which are read one at a time as the page is written, and how many there are in all."""
+    """The chosen cases, which are read one at a time while the page is written, and the total they come from."""
 
-    exhibits: Iterator[ExampleCase]  # those of one task together
+    cases: Iterator[ExampleCase]  # grouped by task
     shown: Counter[str | None]  # both by task
     totals: Counter[str | None]
 
     @property
     def by_task(self) -> Iterator[tuple[str | None, Iterator[ExampleCase]]]:
-        return groupby(self.exhibits, lambda exhibit: exhibit.case.task)
+        return groupby(self.cases, lambda example: example.case.task)
 
 
 class _Failure(NamedTuple):
@@ -65,24 +65,22 @@ class _Failure(NamedTuple):
 
 
 def regressed_by_layer(
-    store: Store, base: Run, run: Run, comparison: Comparison, changes: list[CaseChange], most: int
+    store: Store, base: Run, run: Run, comparison: Comparison, changes: list[CaseChange], limit: int
 ) -> dict[str, ExampleCases]:
-    """`most` is for all layers together. The layer with most cases comes first."""
-    chosen = pick_evenly(changes, most, lambda change: (change.layer, change.task), lambda c: case_causes(c.reasons))
-    galleries: dict[str, ExampleCases] = {}
+    """Choose up to `limit` regressions in total, grouped by layer. The layer with most cases comes first."""
+    chosen = pick_evenly(changes, limit, lambda change: (change.layer, change.task), lambda c: case_causes(c.reasons))
+    by_layer: dict[str, ExampleCases] = {}
     for group in comparison.explanation.layers:
         every, shown = ([change for change in each if change.layer == group.layer] for each in (changes, chosen))
         if every:
-            galleries[group.layer] = _changed_examples(
-                store, base, run, comparison.signatures, every, shown, worse=True
-            )
-    return galleries
+            by_layer[group.layer] = _changed_examples(store, base, run, comparison.signatures, every, shown, worse=True)
+    return by_layer
 
 
 def changed_cases(
-    store: Store, base: Run, run: Run, signatures: Signatures, changes: list[CaseChange], most: int, *, worse: bool
+    store: Store, base: Run, run: Run, signatures: Signatures, changes: list[CaseChange], limit: int, *, worse: bool
 ) -> ExampleCases:
-    return _changed_examples(store, base, run, signatures, changes, pick_changes(changes, most), worse=worse)
+    return _changed_examples(store, base, run, signatures, changes, pick_changes(changes, limit), worse=worse)
 
 
 def _changed_examples(
@@ -98,14 +96,14 @@ def _changed_examples(
     totals = Counter(change.task for change in every)
     chosen.sort(key=lambda change: _task_order(totals, change.task))
 
-    exhibits = read_changed_cases(store, base, run, signatures, chosen, worse=worse)
-    return ExampleCases(exhibits, Counter(change.task for change in chosen), totals)
+    cases = read_changed_cases(store, base, run, signatures, chosen, worse=worse)
+    return ExampleCases(cases, Counter(change.task for change in chosen), totals)
 
 
 def read_changed_cases(
     store: Store, base: Run, run: Run, signatures: Signatures, changes: list[CaseChange], *, worse: bool
 ) -> Iterator[ExampleCase]:
-    """Reads each case with the answer of both runs, in the given order."""
+    """Read each case with the answers of both runs, in the given order."""
     then, now = (LabelQueries.of(store).consensus(each) if changes else {} for each in (base, run))
     for change in changes:
         [old] = apply_labels(ResultQueries.of(store).records(base, [change.base_slot], signatures), then)
@@ -117,22 +115,22 @@ def read_changed_cases(
         yield ExampleCase(new.case, change.reasons, sides)
 
 
-def failed_cases(store: Store, run: Run, most: int) -> ExampleCases:
+def failed_cases(store: Store, run: Run, limit: int) -> ExampleCases:
     rows = ResultQueries.of(store).score_rows(run, run.signatures)
     failures = {ScoreRef(row.slot, row.repeat, row.metric): row.reason for row in rows if row.passed is False}
-    for place, label in LabelQueries.of(store).consensus(run).items():
+    for score_ref, label in LabelQueries.of(store).consensus(run).items():
         if label.passed:
-            failures.pop(place, None)
+            failures.pop(score_ref, None)
         else:
-            failures[place] = label.reason or failures.get(place, NO_REASON)
-    faults = ((slot, metric, reason) for (slot, repeat, metric), reason in failures.items() if repeat <= run.repeats)
-    return _single_run_examples(store, run, run.signatures, faults, most, passed=False)
+            failures[score_ref] = label.reason or failures.get(score_ref, NO_REASON)
+    problems = ((slot, metric, reason) for (slot, repeat, metric), reason in failures.items() if repeat <= run.repeats)
+    return _single_run_examples(store, run, run.signatures, problems, limit, passed=False)
 
 
-def errored_cases(store: Store, run: Run, signatures: Signatures, most: int) -> ExampleCases:
-    """Those with a call that failed, or an answer that could not be scored."""
+def errored_cases(store: Store, run: Run, signatures: Signatures, limit: int) -> ExampleCases:
+    """Choose cases with a failed call, or with an answer that could not be scored."""
 
-    def faults() -> Iterator[tuple[int, str, str]]:
+    def problems() -> Iterator[tuple[int, str, str]]:
         for answer in ResultQueries.of(store).answer_rows(run):
             if answer.error and answer.repeat <= run.repeats:
                 yield answer.slot, "", answer.error
@@ -140,7 +138,7 @@ def errored_cases(store: Store, run: Run, signatures: Signatures, most: int) -> 
             if score.value is None and score.repeat <= run.repeats:
                 yield score.slot, score.metric, score.reason
 
-    return _single_run_examples(store, run, signatures, faults(), most, passed=None)
+    return _single_run_examples(store, run, signatures, problems(), limit, passed=None)
 
 
 def _single_run_examples(
@@ -148,7 +146,7 @@ def _single_run_examples(
     run: Run,
     signatures: Signatures,
     found: Iterable[tuple[int, str, str]],
-    most: int,
+    limit: int,
     *,
     passed: bool | None,
 ) -> ExampleCases:
@@ -156,18 +154,18 @@ def _single_run_examples(
     for slot, metric, reason in found:
         by_slot.setdefault(slot, {}).setdefault(metric, reason)
     plan = sorted(RunQueries.of(store).plan(run), key=lambda case: (case.dataset, case.position)) if by_slot else []
-    faults = [_Failure(case.slot, case.task, by_slot[case.slot]) for case in plan if case.slot in by_slot]
-    totals = Counter(fault.task for fault in faults)
-    chosen = pick_evenly(faults, most, lambda fault: fault.task, lambda fault: case_causes(fault.reasons))
-    chosen.sort(key=lambda fault: _task_order(totals, fault.task))
+    problems = [_Failure(case.slot, case.task, by_slot[case.slot]) for case in plan if case.slot in by_slot]
+    totals = Counter(failure.task for failure in problems)
+    chosen = pick_evenly(problems, limit, lambda failure: failure.task, lambda failure: case_causes(failure.reasons))
+    chosen.sort(key=lambda failure: _task_order(totals, failure.task))
 
-    def exhibits() -> Iterator[ExampleCase]:
+    def cases() -> Iterator[ExampleCase]:
         settled = LabelQueries.of(store).consensus(run) if chosen else {}
-        for fault in chosen:
-            [record] = apply_labels(ResultQueries.of(store).records(run, [fault.slot], signatures), settled)
-            yield ExampleCase(record.case, fault.reasons, [shown_answer(run, record, fault.reasons, passed=passed)])
+        for failure in chosen:
+            [record] = apply_labels(ResultQueries.of(store).records(run, [failure.slot], signatures), settled)
+            yield ExampleCase(record.case, failure.reasons, [shown_answer(run, record, failure.reasons, passed=passed)])
 
-    return ExampleCases(exhibits(), Counter(fault.task for fault in chosen), totals)
+    return ExampleCases(cases(), Counter(failure.task for failure in chosen), totals)
 
 
 def _task_order(totals: Counter[str | None], task: str | None) -> tuple[int, str]:
@@ -175,7 +173,7 @@ def _task_order(totals: Counter[str | None], task: str | None) -> tuple[int, str
 
 
 def shown_answer(run: Run, record: CaseRecord, metrics: Iterable[str], *, passed: bool | None) -> ShownAnswer:
-    """The first repeat in which most of `metrics` came out as `passed`. None stands for an error or no score."""
+    """Pick the first repeat in which most `metrics` came out as `passed`. None means an error or no score."""
     repeats = [repeat for repeat in record.answers if repeat <= run.repeats]
 
     def matches(repeat: int, outcome: bool | None) -> int:
@@ -190,7 +188,7 @@ def shown_answer(run: Run, record: CaseRecord, metrics: Iterable[str], *, passed
 
 
 def _scores(run: Run, record: CaseRecord, repeat: int) -> dict[str, Score]:
-    """In the suite's order."""
+    """Return one repeat's scores in the suite's order."""
     scores = record.scores.get(repeat, {})
     return {name: scores[name] for name in (*run.signatures, *scores) if name in scores}
 
@@ -201,16 +199,18 @@ MAX_PER_CASE = 6
 
 
 class Pictures:
+    """Embeds the pictures of cases in a page, until the page is large enough."""
+
     def __init__(self, load_blob: Callable[[str], bytes]) -> None:
         self._load_blob = load_blob
-        self._room = MAX_PAGE
+        self._remaining = MAX_PAGE
 
     def embedded(self, images: list[str]) -> list[str]:
-        """Data URLs of those that fit. A web address is never among them: opening a report asks nothing of anyone."""
+        """Return data URLs for the images that fit. Web addresses are left out, so a report makes no request."""
         urls = []
         for image in [each for each in images if each.startswith(BLOB)][:MAX_PER_CASE]:
             url = self._load_blob(image.removeprefix(BLOB))
-            if len(url) <= min(MAX_PICTURE, self._room) and _RASTER.match(url):
-                self._room -= len(url)
+            if len(url) <= min(MAX_PICTURE, self._remaining) and _RASTER.match(url):
+                self._remaining -= len(url)
                 urls.append(url.decode())
         return urls

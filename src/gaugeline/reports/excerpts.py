@@ -1,4 +1,4 @@
-"""Long texts cut to what a page can hold, keeping the place where two of them differ."""
+"""Choose what to show when there is too much: the part of a long text that differs, and a varied sample of cases."""
 
 import re
 from collections import Counter, defaultdict
@@ -24,19 +24,19 @@ class Piece(NamedTuple):
     left_out: int = 0  # characters that are not shown at this place
 
 
-def clipped(text: str, most: int, beside: str = "") -> list[Piece]:
-    """From the start; or, if that much is the same in the text `beside` it, from just before they part."""
+def clipped(text: str, limit: int, beside: str = "") -> list[Piece]:
+    """Cut a text to `limit` characters: its start, or if that is the same in `beside`, where the two first differ."""
     shared = Prefix.similarity(text, beside) if text != beside else 0
-    start = shared - CONTEXT if shared > max(most - CONTEXT, CONTEXT) else 0
-    end = start + most
+    start = shared - CONTEXT if shared > max(limit - CONTEXT, CONTEXT) else 0
+    end = start + limit
     pieces = [Piece(left_out=start), Piece(text[start:end]), Piece(left_out=max(0, len(text) - end))]
     return [piece for piece in pieces if piece.text or piece.left_out]
 
 
-def contrasted(text: str, most: int, beside: str, *, is_old: bool) -> list[Piece]:
-    """As `clipped`, with the words marked that the same stretch of the text `beside` it lacks."""
-    pieces = clipped(text, most, beside)
-    own, other = ("".join(piece.text for piece in each) for each in (pieces, clipped(beside, most, text)))
+def contrasted(text: str, limit: int, beside: str, *, is_old: bool) -> list[Piece]:
+    """Cut a text like `clipped`, and mark the words that the same part of `beside` lacks."""
+    pieces = clipped(text, limit, beside)
+    own, other = ("".join(piece.text for piece in each) for each in (pieces, clipped(beside, limit, text)))
     marks = _marks(own, other)[0] if is_old else _marks(other, own)[1]
     if 2 * sum(len(piece.text) for piece in marks if not piece.differs) < MIN_ALIKE * len(own + other):
         return pieces
@@ -44,7 +44,7 @@ def contrasted(text: str, most: int, beside: str, *, is_old: bool) -> list[Piece
 
 
 def marked(old: str, new: str) -> tuple[list[Piece], list[Piece]]:
-    """Both texts, with the words that the other lacks marked and long stretches that they share left out."""
+    """Return both texts with the words marked that the other lacks, and long shared passages left out."""
     before, after = (
         [part for piece in side for part in _shortened(piece.text, piece.differs)] for side in _marks(old, new)
     )
@@ -52,12 +52,12 @@ def marked(old: str, new: str) -> tuple[list[Piece], list[Piece]]:
 
 
 def paired_documents(
-    own: Sequence[Document], others: Sequence[Document] | None, most: int
+    own: Sequence[Document], others: Sequence[Document] | None, limit: int
 ) -> list[tuple[Document, str | None]]:
-    """Each with the other run's text for its id, or None if it has none. Of too many, those that differ are kept."""
+    """Pair each document with the other run's text for its id, or None. If too many, prefer those that differ."""
     texts = {document.id: document.text for document in (own if others is None else others)}
-    kept = sorted(range(len(own)), key=lambda place: texts.get(own[place].id) == own[place].text)[:most]
-    return [(own[place], texts.get(own[place].id)) for place in sorted(kept)]
+    kept = sorted(range(len(own)), key=lambda index: texts.get(own[index].id) == own[index].text)[:limit]
+    return [(own[index], texts.get(own[index].id)) for index in sorted(kept)]
 
 
 def _marks(old: str, new: str) -> tuple[list[Piece], list[Piece]]:
@@ -84,12 +84,12 @@ def _shortened(text: str, differs: bool) -> list[Piece]:
 
 
 def _capped(pieces: list[Piece]) -> list[Piece]:
-    room = MAX_MARKED
-    for place, piece in enumerate(pieces):
-        if len(piece.text) > room:
-            rest = sum(len(each.text) + each.left_out for each in pieces[place:]) - room
-            return [*pieces[:place], Piece(piece.text[:room], piece.differs), Piece(left_out=rest)]
-        room -= len(piece.text)
+    remaining = MAX_MARKED
+    for index, piece in enumerate(pieces):
+        if len(piece.text) > remaining:
+            rest = sum(len(each.text) + each.left_out for each in pieces[index:]) - remaining
+            return [*pieces[:index], Piece(piece.text[:remaining], piece.differs), Piece(left_out=rest)]
+        remaining -= len(piece.text)
     return pieces
 
 
@@ -98,19 +98,19 @@ MAX_UNSORTED = 10
 
 
 def pick_evenly(
-    items: Iterable[Item], most: int, task: Callable[[Item], Hashable], reason: Callable[[Item], Hashable]
+    items: Iterable[Item], limit: int, task: Callable[[Item], Hashable], reason: Callable[[Item], Hashable]
 ) -> list[Item]:
-    """Tasks take turns, and so do the reasons within a task, the largest group first."""
+    """Pick items in turn from each task and each reason, so that a common failure cannot hide a rare one."""
     by_task = (_round_robin(_groups(of_task, reason)) for of_task in _groups(items, task))
-    return list(islice(_round_robin(by_task), most))
+    return list(islice(_round_robin(by_task), limit))
 
 
-def pick_changes(changes: Iterable[CaseChange], most: int) -> list[CaseChange]:
-    return pick_evenly(changes, most, lambda change: change.task, lambda change: case_causes(change.reasons))
+def pick_changes(changes: Iterable[CaseChange], limit: int) -> list[CaseChange]:
+    return pick_evenly(changes, limit, lambda change: change.task, lambda change: case_causes(change.reasons))
 
 
 def root_causes(counts: Mapping[str, int]) -> dict[str, int]:
-    """For reasons over several metrics: one that failed only because a metric that it requires did is no cause."""
+    """Drop the reason that only says that a required metric failed, unless it is the only one."""
     return {code: count for code, count in counts.items() if code != REQUIREMENT_FAILED} or dict(counts)
 
 
@@ -118,19 +118,19 @@ def case_causes(reasons: Mapping[str, str]) -> tuple[str, ...]:
     return tuple(root_causes(Counter(reasons.values())))
 
 
-def worst_rows(figures: Mapping[str, Item], by: str, most: int) -> list[tuple[str, Item]]:
-    """Those that lack the attribute `by` or are lowest in it, worst first. A few keep the suite's order."""
+def worst_rows(figures: Mapping[str, Item], by: str, limit: int) -> list[tuple[str, Item]]:
+    """Return the figures that lack the attribute `by` or are lowest in it. A short list keeps the suite's order."""
 
     def value(name: str) -> float:
         found = getattr(figures[name], by)
         return -inf if found is None else float(found)
 
-    names = sorted(figures, key=value)[:most] if len(figures) > min(most, MAX_UNSORTED) else figures
+    names = sorted(figures, key=value)[:limit] if len(figures) > min(limit, MAX_UNSORTED) else figures
     return [(name, figures[name]) for name in names]
 
 
 def tasks_within(tasks: Mapping[str, TaskFigure | TaskDifference], rows: int) -> int:
-    """How many of them surely fit in that many rows, with a row for each of their metrics."""
+    """Return how many tasks are sure to fit in that many rows, with a row for each of their metrics."""
     return max(1, rows // (1 + max((len(task.metrics) for task in tasks.values()), default=0)))
 
 

@@ -1,4 +1,4 @@
-"""Picks a report's format by its suffix, and puts the file in place whole or not at all."""
+"""Write a report file in the format that its suffix names. The file is replaced atomically."""
 
 import os
 import shutil
@@ -24,7 +24,10 @@ CASES_READ_FOR_LANGUAGE = 2_000  # a run's cases are in random order
 
 @dataclass
 class ReportInput:
-    """One run, or a candidate and its baseline. With a baseline, `summary.comparison` is set."""
+    """What to report on: one run, a candidate and its baseline, or a ranking.
+
+    With a baseline, `summary.comparison` is set.
+    """
 
     store: Store
     run: Run
@@ -34,7 +37,7 @@ class ReportInput:
     ranking: Ranking | None = None  # of several runs; `run` is then the last of them
 
     def translator(self, language: str | None) -> Translator:
-        """For the given language, or else for that of most cases."""
+        """Return a translator for `language`, or by default for the language of most cases."""
         cases = islice(ResultQueries.of(self.store).cases(self.run), CASES_READ_FOR_LANGUAGE)
         return Translator(language or detect_language(case.input for case in cases))
 
@@ -54,7 +57,7 @@ WRITERS = {
 
 
 def check_report_path(path: Path) -> None:
-    """Refuses, before any work is done, a path that `write_report` could not write."""
+    """Raise InputError for a path that `write_report` could not write, before any work is done."""
     where = Location(path)
     if path.suffix.lower() not in WRITERS:
         problem = (
@@ -64,15 +67,15 @@ def check_report_path(path: Path) -> None:
         )
         raise InputError(problem, code="unknown_report_format", where=where, hint=suggest(path.suffix, WRITERS))
     try:
-        place = Path(os.path.realpath(path))
+        target = Path(os.path.realpath(path))
         with suppress(FileNotFoundError, NotADirectoryError):
-            place.stat()  # from Python 3.14, `exists` hides that a name is too long
-        folder = next(parent for parent in place.parents if parent.exists())
-        if place.exists() and not place.is_file():
-            problem = msg("it is a folder") if place.is_dir() else msg("it is not an ordinary file")
+            target.stat()  # from Python 3.14, `exists` hides that a name is too long
+        folder = next(parent for parent in target.parents if parent.exists())
+        if target.exists() and not target.is_file():
+            problem = msg("it is a folder") if target.is_dir() else msg("it is not an ordinary file")
         elif not folder.is_dir():
             problem = msg("{folder} is not a folder", folder=folder)
-        elif not os.access(folder, os.W_OK | os.X_OK) or (place.exists() and not os.access(place, os.W_OK)):
+        elif not os.access(folder, os.W_OK | os.X_OK) or (target.exists() and not os.access(target, os.W_OK)):
             problem = msg("permission denied")
         else:
             return
@@ -81,9 +84,9 @@ def check_report_path(path: Path) -> None:
     raise InputError("cannot write the report: {problem}", code="report_path_unwritable", problem=problem, where=where)
 
 
-def write_report(subject: ReportInput, path: Path, language: str | None = None) -> None:
+def write_report(source: ReportInput, path: Path, language: str | None = None) -> None:
     check_report_path(path)
-    for run in filter(None, (subject.run, subject.base)):
+    for run in filter(None, (source.run, source.base)):
         _refuse_to_replace_cases(run, path)
     writer: Writer = resolve_name(WRITERS[path.suffix.lower()])
     with atomic_write(Path(os.path.realpath(path))) as draft:
@@ -91,16 +94,16 @@ def write_report(subject: ReportInput, path: Path, language: str | None = None) 
             with draft.open("xb") as file:
                 if path.exists():
                     shutil.copymode(path, draft)
-                writer(subject, file, language)
-        except OSError as error:  # the path was checked, so this is no bad input
+                writer(source, file, language)
+        except OSError as error:  # the path was checked, so this is not an input error
             message = "writing the report failed: {cause}"
             raise Stopped(message, code="report_write_failed", cause=error.strerror, where=Location(path)) from error
 
 
 def _refuse_to_replace_cases(run: Run, path: Path) -> None:
     suite = run.suite
-    sources = [*suite.dataset, *(source for task in suite.task_tree.values() for source in task.dataset)]
-    files = [suite.folder / source.file for source in sources if source.file]
+    sources = [*suite.dataset, *(dataset for task in suite.task_tree.values() for dataset in task.dataset)]
+    files = [suite.folder / dataset.file for dataset in sources if dataset.file]
     if path.exists() and any(file.exists() and file.samefile(path) for file in files):
         message = "the report would overwrite the file that holds the suite's cases"
         raise InputError(message, code="report_replaces_cases", where=Location(path), hint="Choose another file name.")

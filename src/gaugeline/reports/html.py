@@ -21,18 +21,18 @@ MAX_FAILURES = 100  # cases that regressed or, in a single run, failed
 MAX_OTHERS = 30  # in each other list of cases
 
 
-def write_html(subject: ReportInput, file: BinaryIO, language: str | None) -> None:
-    environment = templates(subject.translator(language).language)
-    if subject.ranking:
-        name, content = "ranking.html", _ranking(subject.ranking)
+def write_html(source: ReportInput, file: BinaryIO, language: str | None) -> None:
+    environment = templates(source.translator(language).language)
+    if source.ranking:
+        name, content = "ranking.html", _ranking(source.ranking)
     else:
-        name, content = ("comparison.html", _comparison(subject)) if subject.base else ("run.html", _run(subject))
-        content["by_length"] = judged_by_length(subject.store, subject.run)
+        name, content = ("comparison.html", _comparison(source)) if source.base else ("run.html", _run(source))
+        content["by_length"] = judged_by_length(source.store, source.run)
     style = stylesheet()
     page = environment.get_template(name).generate(
         content,
-        summary=subject.summary,
-        pictures=Pictures(BlobQueries.of(subject.store).get),
+        summary=source.summary,
+        pictures=Pictures(BlobQueries.of(source.store).get),
         style=Markup(style),
         style_digest=b64encode(sha256(style.encode()).digest()).decode(),
     )
@@ -46,18 +46,18 @@ def _ranking(ranking: Ranking) -> Json:
     }
 
 
-def _run(subject: ReportInput) -> Json:
-    store, run = subject.store, subject.run
+def _run(source: ReportInput) -> Json:
+    store, run = source.store, source.run
     return {
-        "settings": run_settings([(run, subject.summary.models)]),
+        "settings": run_settings([(run, source.summary.models)]),
         "failed": failed_cases(store, run, MAX_FAILURES),
         "errored": errored_cases(store, run, run.signatures, MAX_OTHERS),
     }
 
 
-def _comparison(subject: ReportInput) -> Json:
-    store, base, run, comparison = subject.store, subject.base, subject.run, subject.summary.comparison
-    assert base and subject.base_summary and comparison
+def _comparison(source: ReportInput) -> Json:
+    store, base, run, comparison = source.store, source.base, source.run, source.summary.comparison
+    assert base and source.base_summary and comparison
     signatures = comparison.signatures
     worse = models.worse_cases(comparison)
     intermittent, regressions, worsened = (
@@ -65,10 +65,10 @@ def _comparison(subject: ReportInput) -> Json:
     )
     regressed = regressed_by_layer(store, base, run, comparison, regressions, MAX_FAILURES)
     return {
-        "base": subject.base_summary,
+        "base": source.base_summary,
         "comparison": comparison,
         "report": models.comparison_report(comparison),
-        "settings": run_settings([(base, subject.base_summary.models), (run, subject.summary.models)]),
+        "settings": run_settings([(base, source.base_summary.models), (run, source.summary.models)]),
         "regressed": regressed,
         "first_layer": {task: layer for layer in reversed(regressed) for task in regressed[layer].shown},
         "intermittent": changed_cases(store, base, run, signatures, intermittent, MAX_OTHERS, worse=True),

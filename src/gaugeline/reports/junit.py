@@ -32,20 +32,20 @@ class _Test:
     seconds: float = 0
 
 
-def write_junit(subject: ReportInput, file: BinaryIO, language: str | None) -> None:
-    name, comparison, words = subject.run.suite.name, subject.summary.comparison, subject.translator(language)
+def write_junit(source: ReportInput, file: BinaryIO, language: str | None) -> None:
+    name, comparison, words = source.run.suite.name, source.summary.comparison, source.translator(language)
     file.write(f'<?xml version="1.0" encoding="UTF-8"?>\n<testsuites name={_attribute(name)}>\n'.encode())
     if comparison:
         report = models.comparison_report(comparison, MAX_LISTED)
         detail = "\n".join(words.sentences(note.line) for note in report.sensitivity)
         _write_suite(file, f"{name}.gate", _gate(f"{name}.gate", report, words), detail)
-    about_run = [*(each.line for each in models.run_statistics(subject.summary)), *models.run_caveats(subject.summary)]
-    _write_suite(file, f"{name}.cases", _cases(subject, words), "\n".join(map(words.sentence, about_run)))
+    about_run = [*(each.line for each in models.run_statistics(source.summary)), *models.run_caveats(source.summary)]
+    _write_suite(file, f"{name}.cases", _cases(source, words), "\n".join(map(words.sentence, about_run)))
     file.write(b"</testsuites>\n")
 
 
 def _gate(group: str, report: models.ComparisonReport, words: Translator) -> Iterator[_Test]:
-    """A rule's test is named as the rule is written, so that CI can follow it from build to build in any language."""
+    """Yield the gate's tests. Each is named as its rule is written, so CI can track it across builds and languages."""
 
     def test(name: str, verdict: str, message: str, *details: str) -> _Test:
         message = f"{verdict}: {message}"
@@ -53,8 +53,8 @@ def _gate(group: str, report: models.ComparisonReport, words: Translator) -> Ite
         if verdict == "pass":
             return _Test(group, name, detail=detail)
         if signed := report.signoff:
-            said = wording.sentence(wording.SIGNED_OFF, by=signed.by, reason=signed.reason, rollback=signed.rollback)
-            return _Test(group, name, "skipped", f"{message} {words.sentence(said)}", detail)
+            signoff = wording.sentence(wording.SIGNED_OFF, by=signed.by, reason=signed.reason, rollback=signed.rollback)
+            return _Test(group, name, "skipped", f"{message} {words.sentence(signoff)}", detail)
         return _Test(group, name, "failure", message, detail)
 
     yield test(
@@ -72,10 +72,10 @@ def _gate(group: str, report: models.ComparisonReport, words: Translator) -> Ite
     yield from (test(each.rule, each.verdict, words.sentences(each.line)) for each in report.rules)
 
 
-def _cases(subject: ReportInput, words: Translator) -> Iterator[_Test]:
-    run, comparison = subject.run, subject.summary.comparison
+def _cases(source: ReportInput, words: Translator) -> Iterator[_Test]:
+    run, comparison = source.run, source.summary.comparison
     kinds = {each.change.candidate_slot: each.kind for each in models.worse_cases(comparison)} if comparison else {}
-    for record in in_dataset_order(subject.store, run, comparison.signatures if comparison else None):
+    for record in in_dataset_order(source.store, run, comparison.signatures if comparison else None):
         dataset = run.datasets[record.dataset].name if len(run.datasets) > 1 else None  # they may share ids
         test = _Test(".".join(filter(None, (run.suite.name, dataset, record.case.task))), record.case.id)
         _fill_in(test, record, run.repeats)
@@ -87,7 +87,7 @@ def _cases(subject: ReportInput, words: Translator) -> Iterator[_Test]:
 
 
 def _fill_in(test: _Test, record: CaseRecord, repeats: int) -> None:
-    """A case fails if a metric failed in any repeat. Short of that, a failed call or a missing score is an error."""
+    """Set a test's result: a failure if a metric failed in any repeat, else an error if a call or score is missing."""
     answers = {repeat: answer for repeat, answer in record.answers.items() if repeat <= repeats}
     test.seconds = sum(answer.latency_ms or 0 for answer in answers.values()) / 1000
     failures, errors = {}, {}
@@ -99,10 +99,10 @@ def _fill_in(test: _Test, record: CaseRecord, repeats: int) -> None:
             errors[repeat] = f"{answer.error.code}: {answer.error.message}"
         elif missing := [name for name in record.metrics if name not in scores or scores[name].passed is None]:
             errors[repeat] = f"unscored: {', '.join(missing)}"
-    if faults := failures or errors:
-        repeat = min(faults)
+    if problems := failures or errors:
+        repeat = min(problems)
         test.outcome = "failure" if failures else "error"
-        test.message = faults[repeat] + (f" ({len(faults)} of {len(answers)} repeats)" if len(answers) > 1 else "")
+        test.message = problems[repeat] + (f" ({len(problems)} of {len(answers)} repeats)" if len(answers) > 1 else "")
         comments = {
             name: comment_with_label(each) for name, each in record.scores.get(repeat, {}).items() if not each.passed
         }
@@ -114,7 +114,7 @@ def _fill_in(test: _Test, record: CaseRecord, repeats: int) -> None:
 
 
 def _write_suite(file: BinaryIO, name: str, tests: Iterable[_Test], output: str = "") -> None:
-    """The counts come first in the file, so the tests wait on disk."""
+    """Write a test suite. Its counts come first in the XML, so the tests are buffered in a temporary file."""
     counts: Counter[str | None] = Counter()
     with TemporaryFile() as body:
         for test in tests:

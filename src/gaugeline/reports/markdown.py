@@ -1,7 +1,7 @@
-"""A short report for a pull request, verdict first.
+"""A short Markdown report for a pull request, with the verdict first.
 
-Every text that a user or a model wrote stands in a code span. There GitHub and GitLab read no markup, mention, issue
-number, link or emoji, which a backslash would not prevent.
+Every text that a user or a model wrote is put in a code span. There GitHub and GitLab interpret no markup, mention,
+issue number, link or emoji, which a backslash would not prevent.
 """
 
 import re
@@ -29,28 +29,28 @@ _NUMBER = r"[+<>-]?[0-9][0-9,.]*"
 _FIGURE = re.compile(rf"([=<] )?{_NUMBER}(%| m?s)?|\[{_NUMBER}, {_NUMBER}\]")
 
 
-def write_markdown(subject: ReportInput, file: BinaryIO, language: str | None) -> None:
-    words = subject.translator(language)
-    room = MAX_BYTES
-    for line in _comparison(subject, words) if subject.base else _run(subject, words):
-        if (room := room - len(data := f"{line}\n".encode())) < 0:
+def write_markdown(source: ReportInput, file: BinaryIO, language: str | None) -> None:
+    words = source.translator(language)
+    remaining = MAX_BYTES
+    for line in _comparison(source, words) if source.base else _run(source, words):
+        if (remaining := remaining - len(data := f"{line}\n".encode())) < 0:
             file.write("\n…\n".encode())
             return
         file.write(data)
 
 
-def code(text: str, most: int = 80) -> str:
-    """One line that is safe in a table's cell too: a bar would end the cell, so its full-width form stands in."""
+def code(text: str, limit: int = 80) -> str:
+    """Return a one-line code span that is safe in a table cell. A bar would end the cell, so it becomes full-width."""
     shown = " ".join(text.split())
-    shown = shown[:most] + "…" * (len(shown) > most)
+    shown = shown[:limit] + "…" * (len(shown) > limit)
     shown = "".join("\ufffd" if unicodedata.category(each) in ("Cc", "Cf", "Cs") else each for each in shown)
     fence = "`" * (1 + max(map(len, re.findall("`+", shown)), default=0))
     padding = " " if "`" in shown else ""
     return f"{fence}{padding}{shown.replace('|', '｜')}{padding}{fence}" if shown else numbers.MISSING
 
 
-def _comparison(subject: ReportInput, words: Translator) -> Iterator[str]:
-    base, run, comparison, _ = subject.base, subject.run, subject.summary.comparison, words.gettext
+def _comparison(source: ReportInput, words: Translator) -> Iterator[str]:
+    base, run, comparison, _ = source.base, source.run, source.summary.comparison, words.gettext
     assert base and comparison
     report = models.comparison_report(comparison, MAX_CASES)
     yield f"## {_MARKS[report.verdict]} {_text(words, report.verdict_word)}: {code(run.suite.name)}\n"
@@ -64,7 +64,7 @@ def _comparison(subject: ReportInput, words: Translator) -> Iterator[str]:
         yield _text(words, report.advice) + "\n"
     yield f"{code(base.label)} → {code(run.label)} · {' · '.join(_text(words, line) for line in report.counts)}"
     changes = [each.change for each in report.cases]
-    examples = read_changed_cases(subject.store, base, run, comparison.signatures, changes, worse=True)
+    examples = read_changed_cases(source.store, base, run, comparison.signatures, changes, worse=True)
     labels = [words.sentence(each.label) for each in report.cases]
     yield from _cases(list(zip(labels, examples, strict=True)), ["Baseline", "Candidate"], words)
     yield from _more(report.more_cases, words)
@@ -84,8 +84,8 @@ def _comparison(subject: ReportInput, words: Translator) -> Iterator[str]:
     yield f"\n{code(base.id)} → {code(run.id)}"
 
 
-def _run(subject: ReportInput, words: Translator) -> Iterator[str]:
-    summary, _ = subject.summary, words.gettext
+def _run(source: ReportInput, words: Translator) -> Iterator[str]:
+    summary, _ = source.summary, words.gettext
 
     def row(name: str, figure: Figure, scored: int) -> list[str]:
         return [name, numbers.score(figure.score), numbers.score_interval(figure.low, figure.high), f"{scored:,}"]
@@ -102,14 +102,14 @@ def _run(subject: ReportInput, words: Translator) -> Iterator[str]:
     rows += [row(code(name), each, each.scored) for name, each in parts]  # type: ignore[attr-defined]
     yield from _table(map(_, ("Task and metric", "Score", "95% interval", "Cases")), rows, "--:")
     yield from _more(len(summary.tasks) + len(summary.metrics) - len(parts), words)
-    failed = failed_cases(subject.store, subject.run, MAX_CASES)
-    yield from _cases([(_("Failed"), exhibit) for exhibit in failed.exhibits], ["Answer"], words)
+    failed = failed_cases(source.store, source.run, MAX_CASES)
+    yield from _cases([(_("Failed"), example) for example in failed.cases], ["Answer"], words)
     yield from _more(failed.totals.total() - failed.shown.total(), words)
     yield from _legend(models.run_reason_codes(summary), words)
 
 
 def _text(words: Translator, *sentences: Sentence) -> str:
-    """The sentences, with every value that is not a figure in a code span."""
+    """Translate sentences, with every value that is not a number in a code span."""
     return words.sentences(why.quoted(lambda v: v if _FIGURE.fullmatch(v) else code(v, 300)) for why in sentences)
 
 

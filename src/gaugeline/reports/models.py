@@ -258,7 +258,7 @@ def _first_cases(comparison: Comparison, worse: list[WorseCase], limit: int) -> 
 
 
 def _compared_statistics(comparison: Comparison) -> list[Statistic]:
-    """Counts and rates cover each whole run. Latency and cost cover the shared cases, as the rules see them."""
+    """Return both runs' statistics. Latency and cost cover only the shared cases, as the rules see them."""
     runs = list(comparison.explanation.statistics.values())
     found = []
     for name in wording.STATISTICS if runs else ():
@@ -446,13 +446,13 @@ def _ranked_run_caveats(run: RankedRun) -> list[Sentence]:
 
 
 def run_letters(ranking: Ranking) -> dict[str, str]:
-    """By run id. They go on like a spreadsheet's columns: A to Z, then AA."""
+    """Return a letter for each run id. They continue like a spreadsheet's columns: A to Z, then AA."""
     names = ("".join(each) for length in count(1) for each in product(ascii_uppercase, repeat=length))
     return dict(zip((run.id for run in ranking.runs), names, strict=False))
 
 
 def letter_ranges(key: Mapping[str, str], ids: Iterable[str]) -> list[str]:
-    """The letters of these runs, with three or more neighbours written as in `B–K`. `key` is from `letters`."""
+    """Return the letters of some runs, with three or more in a row written as `B–K`. `key` is from `run_letters`."""
     wanted, found = set(ids), []
     for chosen, group in groupby(key, wanted.__contains__):
         names = [key[run_id] for run_id in group] if chosen else []
@@ -461,12 +461,12 @@ def letter_ranges(key: Mapping[str, str], ids: Iterable[str]) -> list[str]:
 
 
 def tied_letters(key: Mapping[str, str], run: RankedRun) -> list[str]:
-    """With many ties, the run's own letter is left in, so that it does not cut their span in two."""
+    """Return the letters of the runs tied with `run`. With many ties its own is included, to keep the range whole."""
     return letter_ranges(key, [*run.tied_with, run.id] if len(run.tied_with) > _MAX_SEPARATE_TIES else run.tied_with)
 
 
 def rank_text(ranking: Ranking, run: RankedRun) -> str:
-    """With `=` where it is shared."""
+    """Format a run's rank, with `=` if it is shared."""
     if run.rank is None:
         return numbers.MISSING
     return "=" * (sum(other.rank == run.rank for other in ranking.runs) > 1) + str(run.rank)

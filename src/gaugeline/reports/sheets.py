@@ -32,21 +32,21 @@ _WIDE = {"input", "reference", "output", "base_output"}
 _PAGE = 200
 
 
-def write_csv(subject: ReportInput, file: BinaryIO, language: str | None) -> None:
-    rows = _answers(subject)
+def write_csv(source: ReportInput, file: BinaryIO, language: str | None) -> None:
+    rows = _answers(source)
     with TemporaryDirectory(dir=Path(file.name).parent) as folder:
         write_table(table := Path(folder, "answers.csv"), list(map(str, next(rows))), rows)
         with table.open("rb") as written:
             shutil.copyfileobj(written, file)
 
 
-def write_workbook(subject: ReportInput, file: BinaryIO, language: str | None) -> None:
+def write_workbook(source: ReportInput, file: BinaryIO, language: str | None) -> None:
     from xlsxwriter import Workbook
 
     with Workbook(file, {"constant_memory": True, "use_zip64": True, "tmpdir": Path(file.name).parent}) as book:
-        _add_sheet(book, "summary", _summary(subject, subject.translator(language)))
-        _add_sheet(book, "tasks", _tasks(subject))
-        answers = _answers(subject)
+        _add_sheet(book, "summary", _summary(source, source.translator(language)))
+        _add_sheet(book, "tasks", _tasks(source))
+        answers = _answers(source)
         header = next(answers)
         for number, first in enumerate(answers, 1):  # a sheet holds only so many rows
             rows = (row for part in ([header, first], islice(answers, MAX_ROWS - 2)) for row in part)
@@ -108,8 +108,8 @@ def _verdict(comparison: Comparison, words: Translator) -> Rows:
     yield ()
 
 
-def _summary(subject: ReportInput, words: Translator) -> Rows:
-    summary, comparison = subject.summary, subject.summary.comparison
+def _summary(source: ReportInput, words: Translator) -> Rows:
+    summary, comparison = source.summary, source.summary.comparison
     if comparison:
         yield from _verdict(comparison, words)
     yield "suite", summary.suite
@@ -117,7 +117,7 @@ def _summary(subject: ReportInput, words: Translator) -> Rows:
         yield None, "baseline", "candidate"
     elif caveats := models.run_caveats(summary):
         yield "caveats", words.sentences(caveats)
-    runs = list(filter(None, (subject.base_summary, summary)))
+    runs = list(filter(None, (source.base_summary, summary)))
     for name in ("id", "name", "target", "status", "cases", "repeats", "answers", "errors", "unscored"):
         yield name, *(getattr(run, name) for run in runs)
     yield "started", *(run.created_at.isoformat(timespec="seconds") for run in runs)
@@ -130,22 +130,22 @@ def _summary(subject: ReportInput, words: Translator) -> Rows:
         yield from models.legend(models.run_reason_codes(summary), words.language)
 
 
-def _tasks(subject: ReportInput) -> Rows:
-    """Rows without a task are over all tasks."""
-    figures: Any = subject.summary.comparison or subject.summary
-    columns = _DIFFERENCE if subject.base else _FIGURE
+def _tasks(source: ReportInput) -> Rows:
+    """Yield the scores by task and metric. Rows without a task cover all tasks."""
+    figures: Any = source.summary.comparison or source.summary
+    columns = _DIFFERENCE if source.base else _FIGURE
 
     def row(task: str | None, metric: str, figure: Figure | Difference, scored: Any) -> list[Cell]:
-        return [task, metric, *(getattr(figure, name) for name in columns), *([] if subject.base else [scored.scored])]
+        return [task, metric, *(getattr(figure, name) for name in columns), *([] if source.base else [scored.scored])]
 
-    yield ["task", "metric", *columns, *([] if subject.base else ["cases"])]
+    yield ["task", "metric", *columns, *([] if source.base else ["cases"])]
     for task, part in [(None, figures), *figures.tasks.items()]:
         yield row(task, OVERALL, figures.overall if task is None else part, part)
         yield from (row(task, name, each, each) for name, each in part.metrics.items())
 
 
-def _answers(subject: ReportInput) -> Rows:
-    run, comparison = subject.run, subject.summary.comparison
+def _answers(source: ReportInput) -> Rows:
+    run, comparison = source.run, source.summary.comparison
     signatures = comparison.signatures if comparison else run.signatures
     changes = {}
     if comparison:
@@ -158,7 +158,7 @@ def _answers(subject: ReportInput) -> Rows:
         *(f"{name}.{part}" for name in signatures for part in ("value", "passed", "reason", "comment")),
         *("tool_calls", *_USAGE, *call_details(Answer()), "above_capacity"),
     ]
-    for record, before in _beside_baseline(subject, in_dataset_order(subject.store, run, signatures)):
+    for record, before in _beside_baseline(source, in_dataset_order(source.store, run, signatures)):
         case = record.case
         for number, answer in record.answers.items():
             if number > run.repeats:
@@ -193,11 +193,11 @@ def _score_cells(score: Score | None) -> Iterable[Cell]:
 
 
 def _beside_baseline(
-    subject: ReportInput, records: Iterator[CaseRecord]
+    source: ReportInput, records: Iterator[CaseRecord]
 ) -> Iterator[tuple[CaseRecord, dict[int, Answer]]]:
-    """Each with the baseline's answers to the same case."""
-    store, base = subject.store, subject.base
-    slots = {new: old for old, new in pair_cases(store, base, subject.run).slots.items()} if base else {}
+    """Pair each record with the baseline's answers to the same case."""
+    store, base = source.store, source.base
+    slots = {new: old for old, new in pair_cases(store, base, source.run).slots.items()} if base else {}
     while page := list(islice(records, _PAGE)):
         wanted = [slots[record.slot] for record in page if record.slot in slots]
         before = dict(zip(wanted, ResultQueries.of(store).answers(base, wanted), strict=True)) if base else {}

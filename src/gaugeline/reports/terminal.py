@@ -1,4 +1,4 @@
-"""A candidate against its baseline: the verdict and its cause, the cases, the rules, and then the figures."""
+"""Print comparisons, runs and rankings in the terminal, readable at 80 columns."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
@@ -117,7 +117,7 @@ def _show_statistics(console: Console, statistics: Iterable[Statistic]) -> None:
 
 
 def _show_breakdown(console: Console, runs: Sequence[str], scores: Mapping[str, Sequence[float | None]]) -> None:
-    """Each part's score in each run. A few runs get a column each; of many, each part names its best and worst."""
+    """Print each part's score per run. With many runs, print only the best, the median and the worst."""
     few = len(runs) <= MAX_RUN_COLUMNS
     rows = table("", *runs) if few else table("", "best", "run", "median", "worst", "run")
     for name, values in scores.items():
@@ -134,7 +134,7 @@ def _show_breakdown(console: Console, runs: Sequence[str], scores: Mapping[str, 
 
 
 def _scores_by_name(word: str, figures: Sequence[Mapping[str, Figure]]) -> dict[str, list[float | None]]:
-    """Rows for `_show_breakdown`, from each run's tasks or metrics."""
+    """Return rows for `_show_breakdown` from each run's tasks or metrics."""
     names = list(dict.fromkeys(name for each in figures for name in each))
     rows = {f"{word} {name}": [each.get(name, Figure()).score for each in figures] for name in names[:MAX_ROWS]}
     return rows | ({f"and {len(names) - MAX_ROWS:,} more {word}s": [None] * len(figures)} if names[MAX_ROWS:] else {})
@@ -161,7 +161,7 @@ def _show_findings(
     _show_verdict(console, comparison, report)
     if explanation.where:
         console.print(
-            plain(f"Only cases with {describe_where(explanation.where)}. The verdict is of all cases.", "yellow")
+            plain(f"Only cases with {describe_where(explanation.where)}. The verdict covers all cases.", "yellow")
         )
     console.print()
     _show_cases(console, comparison, report)
@@ -188,7 +188,7 @@ def _show_conclusion(console: Console, comparison: Comparison, report: models.Co
         add_row(terms, plain("  rollback", "dim"), signoff.rollback)
         console.print(terms)
     elif comparison.verdict != "pass":
-        console.print(plain("To ship it all the same, on record:", "dim"))
+        console.print(plain("To ship it anyway, record a sign-off:", "dim"))
         command = f"gaugeline signoff {comparison.base} {comparison.candidate}{options} --by … --reason … --rollback …"
         console.print(plain(f"  {command}", "dim"), soft_wrap=True)
 
@@ -280,13 +280,13 @@ def _cells(difference: Difference) -> list[str | Text]:
 
 
 MAX_CLASSES = 8
-MAX_RUNS_WITH_PROBLEMS = 10  # runs whose troubles are spelled out
+MAX_RUNS_WITH_PROBLEMS = 10  # that get a line each
 
 
 def show_runs(console: Console, summaries: list[RunSummary], *, server: str = "") -> None:
-    """Verdicts come first and are repeated last. Between them stand the runs' own figures.
+    """Print runs, with their verdicts before and again after their figures.
 
-    The worst verdict, which is the exit code's, opens the output and ends it.
+    The worst verdict, which decides the exit code, opens and ends the output.
     """
     comparisons = [summary.comparison for summary in summaries if summary.comparison]
     comparisons.sort(key=lambda each: (each.may_ship, -VERDICTS.index(each.verdict)))
@@ -317,10 +317,12 @@ def _show_run(console: Console, run: RunSummary) -> None:
         add_row(scores, "  calibrated", *_figure(run.calibrated.scores[OVERALL]))
     if tagged := run.contamination:
         add_row(scores, "  uncontaminated", *_figure(tagged.without), f"{tagged.others:,}")
-    if steady := run.consistency:
-        add_row(scores, f"  pass@{steady.k}", *_figure(steady.pass_at_k), f"{steady.cases:,}")
-        flaky = f"{steady.flaky:,} flaky" if steady.flaky else ""
-        add_row(scores, f"  all {steady.k} pass", *_figure(steady.all_k_pass), f"{steady.cases:,}", flaky)
+    if consistency := run.consistency:
+        add_row(scores, f"  pass@{consistency.k}", *_figure(consistency.pass_at_k), f"{consistency.cases:,}")
+        flaky = f"{consistency.flaky:,} flaky" if consistency.flaky else ""
+        add_row(
+            scores, f"  all {consistency.k} pass", *_figure(consistency.all_k_pass), f"{consistency.cases:,}", flaky
+        )
     for name, task in worst_rows(run.tasks, "score", MAX_ROWS):
         add_row(
             scores,
@@ -351,8 +353,8 @@ def _show_run(console: Console, run: RunSummary) -> None:
 
 
 def _classes(metric: str, tables: Json) -> Table:
-    """The weakest classes of a `label` metric, each with what it was most often taken for."""
-    rows = table(f"{metric}: class", "precision", "recall", "F1", "cases", last="taken for")
+    """Return a table of a `label` metric's weakest classes, each with the class it was most often confused with."""
+    rows = table(f"{metric}: class", "precision", "recall", "F1", "cases", last="confused with")
     classes = sorted(tables["classes"].items(), key=lambda item: item[1]["f1"])
     for label, figures in classes[:MAX_CLASSES]:
         given = tables.get("confusion", {}).get(label, {})
@@ -369,11 +371,11 @@ def _classes(metric: str, tables: Json) -> Table:
 def _show_several(console: Console, runs: list[RunSummary]) -> None:
     ranked = sorted(runs, key=lambda run: 1 if run.overall.score is None else -run.overall.score)
     ranking = table("run", "overall", "95% interval", "cases", "errors", "P95", "cost")
-    for place, run in enumerate(ranked, 1):
+    for number, run in enumerate(ranked, 1):
         latency, cost = numbers.duration(run.usage.latency_p95_ms), numbers.money(run.usage.cost, run.usage.currency)
         add_row(
             ranking,
-            f"{place}. {_run_title(run)}",
+            f"{number}. {_run_title(run)}",
             *_figure(run.overall),
             _scored_of(run.scored, run.cases),
             f"{run.errors:,}",
@@ -391,13 +393,13 @@ def _show_several(console: Console, runs: list[RunSummary]) -> None:
     }
     scores |= _scores_by_name("task", [run.tasks for run in ranked])
     scores |= _scores_by_name("metric", [run.metrics for run in ranked])
-    _show_breakdown(console, [f"{place}." for place in range(1, len(ranked) + 1)], scores)
-    troubled = [(run, said) for run in ranked if (said := _problems(run))]
-    if len(troubled) > MAX_RUNS_WITH_PROBLEMS:
-        troubled.sort(key=lambda each: (each[0].status == "complete", -each[0].errors - each[0].unscored))
-    for run, said in troubled[:MAX_RUNS_WITH_PROBLEMS]:
-        console.print(plain(f"{_run_title(run)}: {said}", "yellow"))
-    if rest := troubled[MAX_RUNS_WITH_PROBLEMS:]:
+    _show_breakdown(console, [f"{number}." for number in range(1, len(ranked) + 1)], scores)
+    with_problems = [(run, problems) for run in ranked if (problems := _problems(run))]
+    if len(with_problems) > MAX_RUNS_WITH_PROBLEMS:
+        with_problems.sort(key=lambda each: (each[0].status == "complete", -each[0].errors - each[0].unscored))
+    for run, problems in with_problems[:MAX_RUNS_WITH_PROBLEMS]:
+        console.print(plain(f"{_run_title(run)}: {problems}", "yellow"))
+    if rest := with_problems[MAX_RUNS_WITH_PROBLEMS:]:
         console.print(plain(f"And {counted(len(rest), 'more run')}: `gaugeline runs show RUN` has each.", "yellow"))
     batch = (runs[0].name or "").rpartition("/")[0]
     named = shell_argument(batch) if batch else " ".join(run.id for run in runs)
@@ -405,7 +407,7 @@ def _show_several(console: Console, runs: list[RunSummary]) -> None:
 
 
 def _problems(run: RunSummary) -> str:
-    """What went wrong in one of several runs, unless that already stands beside its verdict."""
+    """Say what went wrong in one of several runs, unless that was already printed with its verdict."""
     counts = [f"{each.line}." for each in models.run_statistics(run) if each.is_problem and each.name != "errors"]
     return "" if run.comparison else " ".join([*map(str, models.run_caveats(run)), *counts])
 
@@ -423,7 +425,7 @@ def _scored_of(scored: int, of: int) -> str:
 
 
 def _show_usage(console: Console, run: RunSummary) -> None:
-    """What the run statistics leave out: the target's load and tokens, and all that the judges used."""
+    """Print what the run statistics leave out: the target's concurrency and tokens, and the judges' usage."""
     for prefix, usage in (("", run.usage), ("judges: ", run.judge_usage)):
         parts = [counted(usage.calls, "call")] if prefix and usage.calls else []
         if prefix and usage.latency_mean_ms is not None:
@@ -448,6 +450,7 @@ _TRADE_OFF_NAMES = {"cost_per_request": "cost", "latency_p95_ms": "P95"}
 
 
 def show_ranking(console: Console, ranking: Ranking) -> None:
+    """Print several runs, ranked on the cases that they share."""
     key = run_letters(ranking)
     among = f" with {describe_where(ranking.where)}" if ranking.where else ""
     console.print(plain(f"{len(key)} runs on {counted(ranking.shared, 'shared case')}{among}", "bold"))
@@ -473,7 +476,7 @@ def show_ranking(console: Console, ranking: Ranking) -> None:
     console.print()
     _show_parts(console, ranking)
     if any(run.tied_with for run in ranking.runs):
-        console.print(plain("Tied runs differ by no more than noise could give."))
+        console.print(plain("The differences between tied runs could be noise."))
     for run in (run for run in ranking.runs if run.judged_apart_from):
         check = f"`gaugeline gate {run.id} {run.judged_apart_from}` checks that, for this ranking too."
         console.print(plain(f"{run.label} was judged at another time, and a judge can change. {check}"))
@@ -482,7 +485,9 @@ def show_ranking(console: Console, ranking: Ranking) -> None:
         console.print(plain(f"* No other run beats it on {', '.join(first)} and {last} at once."))
     if unknown:
         console.print(
-            plain(f"Not weighed on cost and speed, for lack of a figure: {' '.join(letter_ranges(key, unknown))}.")
+            plain(
+                f"Not compared on cost and speed, because a figure is missing: {' '.join(letter_ranges(key, unknown))}."
+            )
         )
     if ranking.settings:
         console.print(plain(f"They differ in: {', '.join(map(_setting_title, ranking.settings))}."))

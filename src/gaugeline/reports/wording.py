@@ -29,15 +29,15 @@ WORSENED = (
 CHANGE_LABELS = {"intermittent": "Intermittent", "regressed": "Regressed", "worsened": "Worsened"}
 
 # What else changed among the regressions of one layer.
-DOCUMENTS_CHANGED = "In {count} of them the documents changed too, which alone does not put retrieval at fault."
-CALLS_CHANGED = "In {count} of them the tool calls changed too, which alone does not put the tools at fault."
+DOCUMENTS_CHANGED = "In {count} of them the documents changed too, but nothing shows that retrieval got worse."
+CALLS_CHANGED = "In {count} of them the tool calls changed too, but nothing shows that they got worse."
 
 # Caveats about a run's figures.
 CANDIDATE, BASELINE = "Candidate", "Baseline"
 INCOMPLETE = "The run is incomplete."
 STOP_REASON = "It stopped with this message: {reason}"
 STOPPED_EARLY = "The run stopped early, after {asked} of {planned} answers. `gaugeline resume {run}` completes it."
-PARTIAL = "Only a part of the suite's cases was asked."
+PARTIAL = "Only some of the suite's cases were run."
 ERRORS = "{errors} of {answers} calls failed: {reasons}."
 UNSCORED = ("{n} score could not be given.", "{n} scores could not be given.")
 UNSCORED_BECAUSE = ("{n} score could not be given: {reasons}.", "{n} scores could not be given: {reasons}.")
@@ -52,7 +52,7 @@ UNTIMED = "The latency figures leave out {untimed} of {answers} answers."
 NOT_COMPARED = "Not compared"
 UNPAIRED = "The differences leave out these cases: {added} added, {removed} removed and {changed} changed."
 OVERFITTING = "Overfitting"
-FROZEN_GAIN = "The gain is on the frozen set alone: {frozen} points there, {rolling} on the rolling set."
+FROZEN_GAIN = "Only the frozen set gained: {frozen} points, against {rolling} on the rolling set."
 JUDGE_DRIFT = "Judge drift"
 JUDGE_MOVED = "On the same answers, the judge of {metric} moved by {points} points {interval}."
 REJUDGED = "The baseline was judged again, so this is not part of the change."
@@ -78,19 +78,18 @@ AND_MORE = "and {n} more"
 SENSITIVITY = "Sensitivity"
 DETECTABLE = "With this many cases, only overall drops of about {points} points or more are reliably detected."
 FALSE_ALARMS = "False alarms"
-NOISE = "If nothing had changed, chance alone would give review {review} of the time, and block {block}."
-NOISE_UNMEASURED = (
-    "Without repeats, this estimate treats the cases that changed as random, so it is too high for a system that"
-    " always gives the same answer."
+NOISE = (
+    "If answers vary between runs, an unchanged system would get review about {review} of the time, and block {block}."
 )
+NOISE_UNMEASURED = "That assumes that the cases which changed did so at random. Run with `--repeats 2` to measure it."
 MORE_EVIDENCE = "More evidence"
-TO_RULE_OUT = "To rule out a drop past the margin, you would need {needed}."
+TO_RULE_OUT = "To rule out a drop beyond the allowed margin, you would need {needed}."
 TO_SETTLE = "To tell whether the drop is real, you would need {needed}."
-CASES_NEEDED = "about {cases} cases in all"
+CASES_NEEDED = "about {cases} cases in total"
 REPEATS_NEEDED = "about {repeats} repeats in both runs"
-CASES_OR_REPEATS_NEEDED = "about {cases} cases in all, or {repeats} repeats in both runs"
+CASES_OR_REPEATS_NEEDED = "about {cases} cases in total, or {repeats} repeats in both runs"
 SAVING = "Stopped early"
-SAVED = "It asked for {asked} of {planned} answers, which saved {share}."
+SAVED = "It needed {asked} of {planned} answers, which saved {share}."
 
 # The run statistics, by their names in JSON.
 STATISTICS = {
@@ -115,7 +114,7 @@ ATTEMPTS = "It took {attempts} attempts."
 TIMED_OUT_ATTEMPTS = "It took {attempts} attempts, of which {timeouts} timed out."
 CUT_OFF = "The answer was cut off at the token limit."
 REUSED = "The answer was reused from another run."
-OVERLOADED = "Its latency is in no figure, because the service was overloaded."
+OVERLOADED = "Its latency is left out of the figures, because the service was overloaded."
 
 PROBLEM_STATISTICS = ("errors", "retry_rate", "timeout_rate", "truncation_rate", "reused")  # i18n: ignore
 

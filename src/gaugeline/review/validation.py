@@ -355,9 +355,9 @@ class _Validator:
         verdicts, labels, units, lengths, confidences, chosen = np.array(observations, dtype=float).reshape(-1, 6).T
         unit, picked, measured = units.astype(np.intp), chosen > 0, ~np.isnan(lengths)
 
-        corrected = CorrectedScore(layout, layout.everything, column)
-        answers = scored_answers(layout, observed.fair(corrected.bearing), layout.everything, column)
-        sampled, level, lack = answers.sampled, corrected.level(observed), corrected.lack(observed)
+        corrected = CorrectedScore(layout, layout.all_rows, column)
+        answers = scored_answers(layout, observed.unbiased(corrected.relevant_rows), layout.all_rows, column)
+        sampled, level, lack = answers.sampled, corrected.estimate(observed), corrected.label_shortage(observed)
         drawn = ~np.isnan(sampled.probability) & (lack is None)
         return MetricValidation(
             **dict(measure_accuracy(verdicts, labels, None, unit)),
@@ -372,7 +372,7 @@ class _Validator:
             labels_alone=_figure(
                 sampled.label[drawn], (sampled.weight / sampled.probability)[drawn], sampled.unit[drawn]
             ),
-            sampled=corrected.sampled(observed),
+            sampled=corrected.sampled_cases(observed),
             lack=lack,
             length=length_bias(lengths[measured], verdicts[measured], labels[measured], unit[measured]),
             position=position_bias(list(self._pair_verdicts(metric))),

@@ -1,1 +1,1 @@
-"""From stored scores to figures, comparisons and verdicts."""
+"""Compute figures, comparisons and verdicts from stored scores. No other package sets or changes a verdict."""

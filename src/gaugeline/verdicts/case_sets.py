@@ -1,4 +1,4 @@
-"""Sorts the cases of a run or a comparison into the sets by which a list of them is filtered."""
+"""Build the sets of case ids by which the case list of a run or a comparison is filtered and sorted."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -25,13 +25,13 @@ Sort = Literal["latency", "cost"]
 SORTED_BY: dict[Sort, str] = {"latency": "listed_latency_ms", "cost": "cost"}
 FIELDS = {"tag": "tags", "kind": "kind", "source": "source", "mode": "failure_modes"}  # by the name of the filter
 MAX_CHOICES = 200  # of one filter
-SLOTS = (PartKey("slots"), PartKey("base_slots"))  # no sets, but each place's slot; -1 where the baseline has none
+SLOTS = (PartKey("slots"), PartKey("base_slots"))  # not sets: the slot at each position, or -1 if none
 
 CaseError = tuple[int, str, str]  # a row, a metric (empty for a failed call) and a reason code
 
 
 class Listing(ResultModel):
-    """What a list of cases offers."""
+    """The tabs of a case list with their counts, and the choices of its filters."""
 
     cases: int
     counts: dict[Show, int]
@@ -39,7 +39,7 @@ class Listing(ResultModel):
 
 
 class CaseSets:
-    """A case is known by its place in the datasets' order, so that a filtered list needs no sorting."""
+    """Collects the sets. A case is stored as its position in dataset order, so a filtered list needs no sorting."""
 
     def __init__(self, store: Store, run: Run, layout: Layout) -> None:
         self._layout = layout
@@ -66,39 +66,41 @@ class CaseSets:
         self.add(key, rows)
 
     def show(self, show: Show, cases: Mask, cells: Mask, *sides: Observations) -> None:
-        """`cells` says by case and metric what a metric's filter selects, and `sides` failed there for reasons."""
+        """Add the sets of one tab. `cells` is what the metric filter selects; `sides` supply the failure reasons."""
         self._shows.append(show)
         self.add(PartKey(show), np.flatnonzero(cases))
         for column, metric in enumerate(self._layout.metrics):
             rows = np.flatnonzero(cases & cells[:, column])
             self.add(PartKey(show, metric), rows)
             for side in sides:
-                place, repeat = np.nonzero(side.failed[rows, column, : side.repeats])
-                codes = side.reasons[rows[place], column, repeat]
+                position, repeat = np.nonzero(side.failed[rows, column, : side.repeats])
+                codes = side.reasons[rows[position], column, repeat]
                 for code in np.unique(codes).tolist():
                     for named in (metric, ""):
-                        self.add(PartKey(show, named, side.reason_codes[code]), rows[place[codes == code]])
+                        self.add(PartKey(show, named, side.reason_codes[code]), rows[position[codes == code]])
 
-    def errors(self, faults: Iterable[CaseError]) -> None:
+    def errors(self, errors: Iterable[CaseError]) -> None:
+        """Add the sets of the errors tab."""
         self._shows.append("errors")
         found = defaultdict(list)
-        for row, metric, reason in faults:
+        for row, metric, reason in errors:
             for key in {("", ""), (metric, ""), ("", reason), (metric, reason)}:
                 found[key].append(row)
         for key, rows in found.items():
             self.add(PartKey("errors", *key), np.array(rows))
 
     def sortable(self, now: Observations, before: Observations | None = None) -> None:
-        """By each case's mean, or by how much it rose."""
+        """Add the sort orders: by each case's mean, or with `before` by how much the mean rose."""
         for sort, meter in SORTED_BY.items():
-            amounts = mean_of_known(now.meters[meter]) - (mean_of_known(before.meters[meter]) if before else 0)
+            amounts = mean_of_known(now.usage[meter]) - (mean_of_known(before.usage[meter]) if before else 0)
             if not np.isnan(amounts).all():
                 self._amounts[sort] = amounts
 
     def packed(self) -> tuple[Listing, list[tuple[PartKey, bytes]]]:
-        order = self._layout.listed
-        place = np.argsort(order)
-        members = {key: _distinct(place[np.concatenate(parts)]) for key, parts in self._rows.items()}
+        """Return the listing, and each set encoded for the cache."""
+        order = self._layout.dataset_order
+        position = np.argsort(order)
+        members = {key: _distinct(position[np.concatenate(parts)]) for key, parts in self._rows.items()}
         choices: defaultdict[str, dict[str, None]] = defaultdict(dict, metric=dict.fromkeys(self._layout.metrics))
         for key in sorted(members, key=lambda key: (-len(members[key]), key)):
             if key.name:
@@ -109,8 +111,8 @@ class CaseSets:
             counts={show: len(members.get(PartKey(show), ())) for show in self._shows},
             choices={kind: list(names)[:MAX_CHOICES] for kind, names in choices.items()},
         )
-        sets = [(key, _pack_set(places, len(order))) for key, places in members.items()]
-        for sort, amounts in self._amounts.items():  # places, highest first and unknown last
+        sets = [(key, _pack_set(positions, len(order))) for key, positions in members.items()]
+        for sort, amounts in self._amounts.items():  # positions, highest first and unknown last
             sets.append(
                 (PartKey("sort", name=sort), np.argsort(-amounts[order], kind="stable").astype("<i4").tobytes())
             )
@@ -119,9 +121,9 @@ class CaseSets:
 
 
 def sets_of_run(store: Store, run: Run, layout: Layout, observed: Observations) -> CaseSets:
-    raw, observed = observed, observed.reviewed
+    raw, observed = observed, observed.with_labels
     sets, failed = CaseSets(store, run, layout), _failed(observed)
-    passing, failing = observed.standing(layout.applies)
+    passing, failing = observed.stable_outcomes(layout.applies)
     sets.show("failed", any_per_case(failed), failed, observed)
     sets.show("flaky", any_per_case(failed) & ~failing, failed, observed)
     sets.errors(_case_errors(store, run, run.signatures, layout, raw, None))
@@ -140,10 +142,15 @@ def sets_of_comparison(
     comparison: Comparison,
     base_signatures: Signatures,
 ) -> CaseSets:
-    layout, old, new, paired = evidence.layout, evidence.base.reviewed, evidence.candidate.reviewed, evidence.paired
+    layout, old, new, paired = (
+        evidence.layout,
+        evidence.base.with_labels,
+        evidence.candidate.with_labels,
+        evidence.paired,
+    )
 
     def among(changes: Iterable[CaseChange | FlakyCase]) -> Mask:
-        return np.isin(layout.everything, [change.candidate_slot for change in changes])
+        return np.isin(layout.all_rows, [change.candidate_slot for change in changes])
 
     sets, before, now = CaseSets(store, candidate, layout), _failed(old), _failed(new)
     sets.base_slots = np.full(candidate.cases, -1)
@@ -154,7 +161,7 @@ def sets_of_comparison(
     sets.show("improved", among(comparison.improvements), before, old)
     sets.show("flaky", among(comparison.flaky), before | now, old, new)
     sets.show("moved", any_per_case(moved), moved, evidence.base, evidence.candidate)
-    for reason, rows in moved_by_reason(evidence).items():  # one reason may take another's place at the same score
+    for reason, rows in moved_by_reason(evidence).items():  # the reason can change while the score stays
         sets.replace(PartKey("moved", name=reason), rows)
     sets.show("failed", any_per_case(now), now, new)
     of_base = _case_errors(store, base, base_signatures, layout, evidence.base, slots)
@@ -169,12 +176,12 @@ def sets_of_comparison(
 
 
 def field_key(kind: str, value: str) -> PartKey:
-    """Letter case does not part the values of a case's own fields, as in `grouped`."""
+    """Return the key of a filter value. Values of a case's own fields ignore letter case, as in `case_groups`."""
     return PartKey(kind, name=value.strip()[:MAX_VALUE_LENGTH].casefold() if kind in FIELDS else value).stored()
 
 
 def unpack_set(members: bytes | None, cases: int) -> Mask:
-    """By place."""
+    """Decode a cached set into a mask by position."""
     if members and members[0]:
         return np.unpackbits(np.frombuffer(members, np.uint8, offset=1), count=cases).view(bool)
     mask = np.zeros(cases, dtype=bool)
@@ -187,37 +194,37 @@ def unpack_slots(stored: bytes) -> NDArray[np.int32]:
     return np.frombuffer(stored, "<i4")
 
 
-def _distinct(places: Ints) -> Ints:
-    """Ten times as quick as `np.unique`, which hashes."""
-    ordered = np.sort(places)
+def _distinct(positions: Ints) -> Ints:
+    """Return the sorted distinct values. This is ten times as fast as `np.unique`, which hashes."""
+    ordered = np.sort(positions)
     return ordered[np.diff(ordered, prepend=-1) > 0]
 
 
-def _pack_set(places: Ints, cases: int) -> bytes:
-    """A bit for each case, or the places themselves, whichever is shorter. The first byte says which."""
-    if 32 * len(places) < cases:
-        return b"\0" + places.astype("<i4").tobytes()
+def _pack_set(positions: Ints, cases: int) -> bytes:
+    """Encode a set as a bitmap or as a list of positions, whichever is shorter. The first byte says which."""
+    if 32 * len(positions) < cases:
+        return b"\0" + positions.astype("<i4").tobytes()
     mask = np.zeros(cases, dtype=bool)
-    mask[places] = True
+    mask[positions] = True
     return b"\1" + np.packbits(mask).tobytes()
 
 
 def _failed(side: Observations) -> Mask:
-    """By case and metric: in any repeat."""
+    """Return, by case and metric, whether any repeat failed."""
     return np.asarray(side.failed[:, :, : side.repeats].any(axis=2))
 
 
 def _case_errors(
     store: Store, run: Run, signatures: Signatures, layout: Layout, side: Observations, slots: Mapping[int, int] | None
 ) -> Iterator[CaseError]:
-    """The calls that failed, and the answers that could not be scored."""
+    """Yield the calls that failed, and the answers that could not be scored."""
     own = np.s_[:, : side.repeats]
     rows: Mapping[int, int] = {slot: slot for slot in range(run.cases)} if slots is None else slots
-    if (side.asked[own] & ~side.answered[own]).any():
+    if (side.requested[own] & ~side.answered[own]).any():
         for answer in ResultQueries.of(store).answer_rows(run):
             if answer.error and answer.repeat <= run.repeats and answer.slot in rows:
                 yield rows[answer.slot], "", answer.error
-    if (side.gaps(layout) & side.answered[own][:, None]).any():
+    if (side.missing_scores(layout) & side.answered[own][:, None]).any():
         for score in ResultQueries.of(store).score_rows(run, signatures):
             if score.value is None and score.repeat <= run.repeats and score.slot in rows:
                 yield rows[score.slot], score.metric, score.reason

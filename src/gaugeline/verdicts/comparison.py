@@ -1,4 +1,4 @@
-"""A candidate against its baseline: differences, the cases that flipped, and the verdict."""
+"""Compare a candidate with its baseline: the differences, the cases that changed, and the verdict."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -35,10 +35,15 @@ from gaugeline.verdicts.usage import UsageMeasure
 
 
 def flaky_cases(evidence: Evidence, pairing: Pairing) -> list[FlakyCase]:
+    """Return the cases that both passed and failed within one run, largest drop first."""
     layout = evidence.layout
-    (passed, failed), (passes, fails) = (side.outcomes(layout.applies) for side in (evidence.base, evidence.candidate))
+    (passed, failed), (passes, fails) = (
+        side.pass_fail_counts(layout.applies) for side in (evidence.base, evidence.candidate)
+    )
     before, now = passed + failed, passes + fails
-    rows = layout.listed[(((passed * failed > 0) | (passes * fails > 0)) & (before * now > 0))[layout.listed]]
+    rows = layout.dataset_order[
+        (((passed * failed > 0) | (passes * fails > 0)) & (before * now > 0))[layout.dataset_order]
+    ]
     rows = rows[np.argsort(passes[rows] / now[rows] - passed[rows] / before[rows], kind="stable")]
     return [
         FlakyCase(
@@ -68,7 +73,7 @@ def compare(
     evidence: Evidence,
     history: History,
 ) -> Comparison:
-    """The candidate's tasks, weights and metrics hold for both runs.
+    """Compare two runs, using the candidate's tasks, weights and metrics for both.
 
     Each rule has one condition, and must have passed `check_rules` for the candidate's suite.
     """
@@ -111,13 +116,13 @@ def compare(
         changed=pairing.changed,
         signatures=signatures,
         explanation=explain(
-            store, base, candidate, replace(evidence, candidate=evidence.candidate.fair(rows)), regressions
+            store, base, candidate, replace(evidence, candidate=evidence.candidate.unbiased(rows)), regressions
         ),
     )
 
 
 def cases_to_confirm(store: Store, candidate: Run, evidence: Evidence) -> list[int]:
-    """The candidate's slots to ask once more, to learn whether their failure is intermittent.
+    """Return the candidate's slots to run once more, to learn whether their failure is intermittent.
 
     They are those that `max_failed` or `max_regressed` would count, and the first few that newly fail a safety check.
     """
@@ -131,7 +136,7 @@ def cases_to_confirm(store: Store, candidate: Run, evidence: Evidence) -> list[i
     unsafe = safety.safety_failures(evidence, safety.uncovered_checks(evidence, candidate.suite.rules), newly=True)
     first_few = unsafe.always & (unsafe.any.cumsum() <= MAX_CONFIRMED)
     counted = np.logical_or.reduce([first_few, *map(evidence.counted, rules)])
-    slots: list[int] = np.flatnonzero(counted & ~evidence.candidate.asked[:, CONFIRMED_AFTER - 1]).tolist()
+    slots: list[int] = np.flatnonzero(counted & ~evidence.candidate.requested[:, CONFIRMED_AFTER - 1]).tolist()
     return slots
 
 
@@ -143,13 +148,18 @@ def differences(
     signatures: Signatures,
     base_signatures: Signatures | None = None,
 ) -> dict[str, Difference]:
-    """Of `overall` and each metric, with no verdict. `base` may be the candidate itself, under other signatures."""
+    """Return the difference in `overall` and each metric. `base` may be the candidate, under other signatures."""
     return _score_differences(load_evidence(store, base, candidate, slots, signatures, base_signatures))
 
 
 def _early_stop_saving(candidate: Observations) -> Saving:
-    asked = ~candidate.unasked
-    return Saving(asked=int(asked.sum()), planned=asked.size, saved=int((~asked).sum()), cases=int(asked[:, 0].sum()))
+    requested = ~candidate.skipped
+    return Saving(
+        asked=int(requested.sum()),
+        planned=requested.size,
+        saved=int((~requested).sum()),
+        cases=int(requested[:, 0].sum()),
+    )
 
 
 def _score_differences(evidence: Evidence) -> dict[str, Difference]:
@@ -168,19 +178,22 @@ def _corrected(evidence: Evidence) -> dict[str, Difference]:
 
 
 def _overruled(evidence: Evidence, pairing: Pairing, regressions: list[CaseChange]) -> list[CaseChange]:
+    """Return the cases that regressed according to the scorers, but not according to the labels."""
     if not (evidence.base.labels() or evidence.candidate.labels()):
         return []
-    upheld = {change.candidate_slot for change in regressions}
+    confirmed = {change.candidate_slot for change in regressions}
     return [
-        change for change in _flipped_cases(evidence.unreviewed(), pairing)[0] if change.candidate_slot not in upheld
+        change
+        for change in _flipped_cases(evidence.without_labels(), pairing)[0]
+        if change.candidate_slot not in confirmed
     ]
 
 
 def detail_differences(evidence: Evidence) -> dict[str, Difference]:
     layout, rows = evidence.layout, np.flatnonzero(evidence.paired)
     found = {
-        f"{metric}.{name}": evidence.difference(DetailMeasure(layout, rows, metric, name, evidence.worked_out))
-        for metric in evidence.candidate.tallies
+        f"{metric}.{name}": evidence.difference(DetailMeasure(layout, rows, metric, name, evidence.detail_cache))
+        for metric in evidence.candidate.score_counts
         for name in scorer_of(layout.suite, metric).detail_names
     }
     return {name: difference for name, difference in found.items() if difference.delta is not None}
@@ -210,12 +223,12 @@ def task_differences(
 
 
 def _flipped_cases(evidence: Evidence, pairing: Pairing) -> tuple[list[CaseChange], list[CaseChange], list[CaseChange]]:
-    """The cases that regressed, those that improved, and those that did not pass before and lost a metric that did."""
-    layout, base, candidate = evidence.layout, evidence.base.reviewed, evidence.candidate.reviewed
-    (passed, failed), (passes, fails) = (side.standing(layout.applies) for side in (base, candidate))
+    """Return the cases that regressed, those that improved, and already failing ones that fail one more metric."""
+    layout, base, candidate = evidence.layout, evidence.base.with_labels, evidence.candidate.with_labels
+    (passed, failed), (passes, fails) = (side.stable_outcomes(layout.applies) for side in (base, candidate))
     failed_before, fails_now = (side.failed[:, :, : side.repeats].sum(axis=2) for side in (base, candidate))
-    held = base.scored.any(axis=2) & (failed_before == 0)
-    lost = held & (fails_now > 0) & (fails_now == candidate.scored.sum(axis=2))
+    passed_before = base.scored.any(axis=2) & (failed_before == 0)
+    lost = passed_before & (fails_now > 0) & (fails_now == candidate.scored.sum(axis=2))
     return (
         _case_changes(layout, pairing, passed & fails, fails_now > 0, candidate),
         _case_changes(layout, pairing, failed & passes, failed_before > 0, base),
@@ -224,7 +237,7 @@ def _flipped_cases(evidence: Evidence, pairing: Pairing) -> tuple[list[CaseChang
 
 
 def _intermittent(evidence: Evidence, pairing: Pairing) -> list[CaseChange]:
-    layout, candidate = evidence.layout, evidence.candidate.reviewed
+    layout, candidate = evidence.layout, evidence.candidate.with_labels
     cases = safety.safety_failures(evidence, layout.applies, newly=True).sometimes
     return _case_changes(layout, pairing, cases, any_repeat(candidate.failed), candidate)
 
@@ -232,7 +245,7 @@ def _intermittent(evidence: Evidence, pairing: Pairing) -> list[CaseChange]:
 def _case_changes(
     layout: Layout, pairing: Pairing, cases: Mask, metrics: Mask, failing: Observations
 ) -> list[CaseChange]:
-    """`cases` in the dataset's order, each with the reasons for which `failing` failed its `metrics`."""
+    """List `cases` in dataset order, each with the reasons for which the run `failing` failed its `metrics`."""
 
     def causes(row: int) -> dict[str, str]:
         reasons = {layout.metrics[n]: failing.reason(row, n) for n in metrics[row].nonzero()[0].tolist()}
@@ -246,7 +259,7 @@ def _case_changes(
             base_slot=pairing.base_slots[row],
             candidate_slot=row,
         )
-        for row in layout.listed[cases[layout.listed]].tolist()
+        for row in layout.dataset_order[cases[layout.dataset_order]].tolist()
     ]
 
 
@@ -254,18 +267,19 @@ _CASE_LISTS = ("regressions", "improvements", "worsened", "intermittent", "flaky
 
 
 def filter_comparison(
-    store: Store, base: Run, candidate: Run, whole: Comparison, of_base: Signatures, by: Sequence[str], where: Where
+    store: Store, base: Run, candidate: Run, original: Comparison, of_base: Signatures, by: Sequence[str], where: Where
 ) -> Comparison:
-    kept = matching_slots(store, candidate, where)
-    slots = {old: new for old, new in pair_cases(store, base, candidate).slots.items() if new in kept}
-    evidence = load_evidence(store, base, candidate, slots, whole.signatures, of_base)
+    """Return the comparison sliced by other fields, or limited to some cases. The verdict does not change."""
+    selected = matching_slots(store, candidate, where)
+    slots = {old: new for old, new in pair_cases(store, base, candidate).slots.items() if new in selected}
+    evidence = load_evidence(store, base, candidate, slots, original.signatures, of_base)
     layout, rows = evidence.layout, np.flatnonzero(evidence.paired)
     changes: dict[str, Any] = {
-        name: [case for case in getattr(whole, name) if case.candidate_slot in kept] for name in _CASE_LISTS
+        name: [case for case in getattr(original, name) if case.candidate_slot in selected] for name in _CASE_LISTS
     }
     regressions, improvements = changes["regressions"], changes["improvements"]
-    fair = replace(evidence, candidate=evidence.candidate.fair(rows))
-    changes["explanation"] = explain(store, base, candidate, fair, regressions, by, every_task=not where)
+    unbiased = replace(evidence, candidate=evidence.candidate.unbiased(rows))
+    changes["explanation"] = explain(store, base, candidate, unbiased, regressions, by, every_task=not where)
     if where:
         changes["explanation"].where = {field: list(values) for field, values in where.items()}
         metrics = {name: evidence.difference(ScoreMeasure(layout, rows, n)) for n, name in enumerate(layout.metrics)}
@@ -279,7 +293,7 @@ def filter_comparison(
             "metrics": {name: metric for name, metric in metrics.items() if metric.cases},
             "details": detail_differences(evidence),
             "tasks": {name: task for name, task in tasks.items() if task.cases},
-            "usage": {name: evidence.difference(UsageMeasure(layout, rows, name)) for name in whole.usage},
+            "usage": {name: evidence.difference(UsageMeasure(layout, rows, name)) for name in original.usage},
             "calibrated": {},
         }
-    return whole.model_copy(update=changes)
+    return original.model_copy(update=changes)

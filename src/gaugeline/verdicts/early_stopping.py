@@ -1,4 +1,7 @@
-"""`--stop-early` on stored runs."""
+"""The method behind `--stop-early`: from the answers so far, forecast which verdicts the whole run could still get.
+
+Everything is computed from the stored answers, so a later comparison of the runs reaches the same decision.
+"""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -26,28 +29,28 @@ from gaugeline.verdicts.wording import sentence
 
 PASS, REVIEW, BLOCK = range(len(VERDICTS))
 
-MIN_RESAMPLED = 100  # answers; fewer may well hold none of the slowest twentieth
+MIN_RESAMPLED = 100  # answers; a smaller sample may contain none of the slowest 5%
 
 
 class Outlook(NamedTuple):
-    """The best and the worst verdict that a rule may still come to, as places in `VERDICTS`."""
+    """The best and the worst verdict that a rule may still get, as indexes into `VERDICTS`."""
 
     best: int
     worst: int
 
 
 def next_answers(evidence: Evidence, rules: Sequence[Rule], room: float | None = None) -> Mask:
-    """By case and repeat, what to ask before the next look. Nothing, once the gate's verdict is settled.
+    """Return the answers to request before the next look, by case and repeat; none once the verdict is certain.
 
-    `room` is how far `overall` may drop before the slide from an earlier baseline is too long.
+    `room` is how far `overall` may drop before the total drop since an earlier baseline is too large.
     """
     candidate = evidence.candidate
-    assert candidate.due is not None
-    wanted: Mask = (candidate.due == 0) | (not rules)
+    assert candidate.scheduled_look is not None
+    wanted: Mask = (candidate.scheduled_look == 0) | (not rules)
     for rule in rules:
         if rule.counts_cases:
             wanted |= _uncleared(evidence, rule)
-    if not (candidate.unasked & (candidate.due == 0)).any():
+    if not (candidate.skipped & (candidate.scheduled_look == 0)).any():
         outlooks = [_outlook(evidence, *each) for each in zip(rules, significance_levels(evidence, rules), strict=True)]
         certain = max((each.best for each in outlooks), default=PASS)
         watched = list(zip(rules, outlooks, strict=True))
@@ -56,77 +59,77 @@ def next_answers(evidence: Evidence, rules: Sequence[Rule], room: float | None =
         unsettled = [(rule, each) for rule, each in watched if each.worst > certain and not rule.counts_cases]
         implicit: list[ImplicitRule] = []
         if certain == PASS:
-            going_on = np.zeros_like(evidence.paired)
+            continuing = np.zeros_like(evidence.paired)
             for rule, _ in unsettled:
-                going_on[evidence.bearing(rule)] = True
-            certain, implicit = _implicit_outlook(evidence, rules, going_on)
+                continuing[evidence.relevant_rows(rule)] = True
+            certain, implicit = _implicit_outlook(evidence, rules, continuing)
         for rule in (rule for rule, each in unsettled if each.worst > certain):
-            rows = evidence.bearing(rule, paired_only=False)  # added cases too, for the run's own figures
-            wanted[rows] |= candidate.due[rows] <= candidate.last_look(evidence.bearing(rule)) + 1
-        for rows in (each.measure.bearing for each in implicit if certain == PASS):
-            wanted[rows] |= candidate.due[rows] <= candidate.last_look(rows) + 1
-        if certain == PASS and not (wanted & candidate.unasked).any():
+            rows = evidence.relevant_rows(rule, paired_only=False)  # added cases too, for the run's own figures
+            wanted[rows] |= candidate.scheduled_look[rows] <= candidate.last_look(evidence.relevant_rows(rule)) + 1
+        for rows in (each.measure.relevant_rows for each in implicit if certain == PASS):
+            wanted[rows] |= candidate.scheduled_look[rows] <= candidate.last_look(rows) + 1
+        if certain == PASS and not (wanted & candidate.skipped).any():
             wanted |= safety.required_answers(evidence)
-    wanted &= candidate.unasked
+    wanted &= candidate.skipped
     wanted[:, 1:] &= ~wanted[:, 0].any()  # every case once before any twice
     return wanted
 
 
 def may_exceed(evidence: Evidence, room: float) -> bool:
-    """Whether unasked answers could leave `overall` down by more than `room`, which may be negative."""
+    """Return whether the skipped answers could leave `overall` down by more than `room`, which may be negative."""
     rule = Rule.model_construct(max_drop=room)
-    unasked = evidence.candidate.unasked[evidence.bearing(rule)]
-    return bool(unasked.any()) and _forecast_outlook(evidence, rule, Significance()).worst > PASS
+    skipped = evidence.candidate.skipped[evidence.relevant_rows(rule)]
+    return bool(skipped.any()) and _forecast_outlook(evidence, rule, Significance()).worst > PASS
 
 
 def evaluate_stopped_run(evidence: Evidence, rules: Sequence[Rule]) -> list[RuleOutcome]:
-    """For a candidate that stopped early. A rule that its answers do not settle asks for review."""
+    """Evaluate the rules on a candidate that stopped early. A rule that is still undecided gets `review`."""
     outcomes = []
     for rule, level in zip(rules, significance_levels(evidence, rules), strict=True):
         found = evaluate_rule(evidence, rule, level)
-        unasked = evidence.candidate.unasked[evidence.bearing(rule)]
+        skipped = evidence.candidate.skipped[evidence.relevant_rows(rule)]
         if rule.counts_cases:
             settled = not _uncleared(evidence, rule).any()
         else:
             settled = len(set(_outlook(evidence, rule, level))) == 1
         if not settled:
             found = amend_outcome(found, sentence(wording.NOT_SETTLED), verdict="review")
-        elif unasked.any() and not rule.counts_cases:
-            settling = sentence(wording.SETTLED_EARLY, asked=int((~unasked).sum()), planned=unasked.size)
+        elif skipped.any() and not rule.counts_cases:
+            settling = sentence(wording.SETTLED_EARLY, asked=int((~skipped).sum()), planned=skipped.size)
             found = amend_outcome(found, settling)
         outcomes.append(found)
     return outcomes
 
 
 def unfinished_checks(evidence: Evidence, rules: Sequence[Rule]) -> Iterator[Sentence]:
-    """What a candidate that stopped early would still have to ask for a pass, as when it meets another baseline."""
-    if (safety.required_answers(evidence) & evidence.candidate.unasked).any():
+    """Say what a stopped candidate still lacks for a pass, as when it is compared with another baseline."""
+    if (safety.required_answers(evidence) & evidence.candidate.skipped).any():
         yield sentence(wording.NOT_ALL_ASKED)
     for each in _implicit_outlook(evidence, rules, np.zeros_like(evidence.paired))[1][:1]:
         yield sentence(wording.DROP_NOT_RULED_OUT, subject=each.title)
 
 
-def _implicit_outlook(evidence: Evidence, rules: Sequence[Rule], going_on: Mask) -> tuple[int, list[ImplicitRule]]:
-    """The verdict that the safeguards are sure to give at least, and the implicit rules that are not sure to hold.
+def _implicit_outlook(evidence: Evidence, rules: Sequence[Rule], continuing: Mask) -> tuple[int, list[ImplicitRule]]:
+    """Return the mildest verdict that the safeguards can still give, and the implicit rules that may yet fail.
 
-    Those that rest only on cases in `going_on` are skipped, since these are being asked further in any case.
+    Rules that cover only cases in `continuing` are skipped, since those cases get more answers anyway.
     """
     if any(isinstance(each, Sentence) for check in (safety, safeguards) for each in check.safeguard(evidence, rules)):
         return REVIEW, []
     # Missing scores count at their worst, as the safeguard on errors will count them.
-    at_worst = evidence.at_worst() if evidence.candidate.gaps(evidence.layout).any() else evidence
+    pessimistic = evidence.pessimistic() if evidence.candidate.missing_scores(evidence.layout).any() else evidence
     unsettled = []
     for each in implicit_rules(evidence, rules):
-        side, rows = at_worst if isinstance(each.measure, ScoreMeasure) else evidence, each.measure.bearing
-        if not side.candidate.unasked[rows].any():
-            if each.broken(side):
+        side, rows = pessimistic if isinstance(each.measure, ScoreMeasure) else evidence, each.measure.relevant_rows
+        if not side.candidate.skipped[rows].any():
+            if each.violation(side):
                 return REVIEW, []
             continue
-        if going_on[rows].all():
+        if continuing[rows].all():
             continue
         forecast, may_fire = _forecast(side, each.subject, each.measure, rows), False
-        # No broken case can hide once all were asked, although the interval of a small group is still wide.
-        if forecast and forecast.asked == 1 and forecast.now.harm < each.limits[0].amount / 2:
+        # Once every case has an answer no failure can hide, although the interval of a small group is still wide.
+        if forecast and forecast.requested == 1 and forecast.now.harm < each.limits[0].amount / 2:
             continue
         for amount, level in each.limits:
             rule = each.subject.model_copy(update={"max_drop": max(amount - 1e-9, 0)})
@@ -142,26 +145,29 @@ def _implicit_outlook(evidence: Evidence, rules: Sequence[Rule], going_on: Mask)
 
 
 def _uncleared(evidence: Evidence, rule: Rule) -> Mask:
-    """The next answer of each case that the rule might count. One pass clears a case."""
-    cells, unasked = evidence.cells(rule), evidence.candidate.unasked
-    at_risk = any_per_case(cells) & (evidence.candidate.outcomes(cells)[0] == 0)
+    """Return the next answer of each case that the rule might count. One pass clears a case."""
+    cells, skipped = evidence.cells(rule), evidence.candidate.skipped
+    at_risk = any_per_case(cells) & (evidence.candidate.pass_fail_counts(cells)[0] == 0)
     if rule.compares:
-        at_risk &= evidence.base.standing(cells)[0]
-    upcoming: Mask = at_risk[:, None] & unasked & (unasked.cumsum(axis=1) == 1)
+        at_risk &= evidence.base.stable_outcomes(cells)[0]
+    upcoming: Mask = at_risk[:, None] & skipped & (skipped.cumsum(axis=1) == 1)
     return upcoming
 
 
 def _outlook(evidence: Evidence, rule: Rule, level: Significance) -> Outlook:
-    candidate, rows = evidence.candidate, evidence.bearing(rule)
+    """Return the range of verdicts that one rule may still get."""
+    candidate, rows = evidence.candidate, evidence.relevant_rows(rule)
     if rule.counts_cases:
-        if not candidate.asked[evidence.counted(rule), max(candidate.repeats, CONFIRMED_AFTER) - 1].all():
+        if not candidate.requested[evidence.counted(rule), max(candidate.repeats, CONFIRMED_AFTER) - 1].all():
             return Outlook(PASS, BLOCK)
-    elif candidate.unasked[rows].any():
-        if rule.needs_labels:  # only people can settle it, and they draw their sample from the whole run
+    elif candidate.skipped[rows].any():
+        if rule.needs_labels:  # only labels can decide it, and they are sampled from the whole run
             return Outlook(PASS, BLOCK)
         best, worst = _forecast_outlook(evidence, rule, level)
-        if best == PASS and candidate.gaps(evidence.layout)[rows].any():  # as the safeguard on errors will see it
-            doubted = _forecast_outlook(evidence.at_worst(), rule, level)
+        if (
+            best == PASS and candidate.missing_scores(evidence.layout)[rows].any()
+        ):  # as the safeguard on errors will see it
+            doubted = _forecast_outlook(evidence.pessimistic(), rule, level)
             best, worst = min(doubted.best, REVIEW), max(worst, min(doubted.worst, REVIEW))
         return Outlook(best, worst)
     verdict = VERDICTS.index(evaluate_rule(evidence, rule, level).verdict)
@@ -170,7 +176,7 @@ def _outlook(evidence: Evidence, rule: Rule, level: Significance) -> Outlook:
 
 @dataclass
 class _Reading:
-    """How bad a figure is, as a drop or as the miss of a bound, and how far its interval reaches either way."""
+    """How bad a figure is, as a drop or as the miss of a bound, and how far its interval extends each way."""
 
     harm: float
     better: float
@@ -183,10 +189,10 @@ def _read(evidence: Evidence, rule: Rule, measure: Measure) -> _Reading | None:
         if not (change := measure.change(evidence.base, evidence.candidate)):
             return None
         above, below = change.high - change.delta, change.delta - change.low
-        if measure.rises_when_worse:
+        if measure.lower_is_better:
             return _Reading(change.delta, below, above, change.p)
         return _Reading(-change.delta, above, below, change.p)
-    if not (found := measure.level(evidence.candidate)):
+    if not (found := measure.estimate(evidence.candidate)):
         return None
     above, below = found.high - found.value, found.value - found.low
     if rule.condition == "max":
@@ -196,32 +202,34 @@ def _read(evidence: Evidence, rule: Rule, measure: Measure) -> _Reading | None:
 
 @dataclass
 class _Forecast:
-    """A reading, and how far the unasked answers could move it either way."""
+    """A reading, and how far the skipped answers could move it each way."""
 
     now: _Reading
     better: float
     worse: float
-    asked: float  # the share of its cases that were asked at least once
+    requested: float  # the share of its cases that have at least one answer
 
 
 def _forecast_outlook(evidence: Evidence, rule: Rule, level: Significance) -> Outlook:
-    return _possible_verdicts(_forecast(evidence, rule, evidence.measure(rule), evidence.bearing(rule)), rule, level)
+    return _possible_verdicts(
+        _forecast(evidence, rule, evidence.measure(rule), evidence.relevant_rows(rule)), rule, level
+    )
 
 
 def _forecast(evidence: Evidence, rule: Rule, measure: Measure, rows: Ints) -> _Forecast | None:
-    """The figure's interval is narrowed to the part of its uncertainty that the unasked answers could resolve."""
-    sample = evidence.candidate.fair(rows)
-    asked = ~sample.unasked[rows]
+    """Narrow the figure's interval to the part of its uncertainty that the skipped answers could resolve."""
+    sample = evidence.candidate.unbiased(rows)
+    requested = ~sample.skipped[rows]
     exact = isinstance(measure, ScoreMeasure) or rule.metric in RATES
-    now = _read(evidence, rule, measure) if exact or asked.sum() >= MIN_RESAMPLED else None
+    now = _read(evidence, rule, measure) if exact or requested.sum() >= MIN_RESAMPLED else None
     if now is None:
         return None
-    open_share = math.sqrt(1 - asked.sum(axis=1).mean() / sample.repeats)
-    if asked[:, 0].all():
-        open_share = math.sqrt(1 - 1 / (1 / asked.sum(axis=1)).mean() / sample.repeats)
-    wobble = _repeat_noise(measure, sample, rows)
-    better, worse = (min(reach * open_share, wobble) for reach in (now.better, now.worse))
-    return _Forecast(now, better, worse, float(asked[:, 0].mean()))
+    open_share = math.sqrt(1 - requested.sum(axis=1).mean() / sample.repeats)
+    if requested[:, 0].all():
+        open_share = math.sqrt(1 - 1 / (1 / requested.sum(axis=1)).mean() / sample.repeats)
+    repeat_noise = _repeat_noise(measure, sample, rows)
+    better, worse = (min(reach * open_share, repeat_noise) for reach in (now.better, now.worse))
+    return _Forecast(now, better, worse, float(requested[:, 0].mean()))
 
 
 def _possible_verdicts(forecast: _Forecast | None, rule: Rule, level: Significance) -> Outlook:
@@ -229,10 +237,10 @@ def _possible_verdicts(forecast: _Forecast | None, rule: Rule, level: Significan
     if forecast is None:
         return Outlook(PASS, harshest)
     now, better, worse = forecast.now, forecast.better, forecast.worse
-    # What the whole run will need for significance: at least, if repeats calm it; at most, if they do not.
+    # What the whole run will need for significance: at least if repeats reduce the noise, at most if not.
     needed = 0 if rule.allows_no_miss else stretch(level.p)
     least = needed * math.sqrt(max(min(now.better**2 - better**2, now.worse**2 - worse**2), 0))
-    most = needed * now.better * math.sqrt(forecast.asked)
+    most = needed * now.better * math.sqrt(forecast.requested)
 
     def verdict(harm: float, *, significant: bool) -> int:
         if harm <= (rule.max_drop or 0):
@@ -240,7 +248,7 @@ def _possible_verdicts(forecast: _Forecast | None, rule: Rule, level: Significan
         return harshest if significant else PASS if rule.no_significant_drop else REVIEW
 
     def significant(*, early: bool) -> bool:
-        """With `early`, as the verdict on a stopped run will have it."""
+        """With `early`, apply the stricter level that a stopped run must meet."""
         if now.p is None:
             return now.harm > now.better * stretch(level.p) * (WIDER if early else 1)
         return now.p < level.p * (LOOK_SHARE if early else 1)
@@ -256,23 +264,23 @@ def _possible_verdicts(forecast: _Forecast | None, rule: Rule, level: Significan
 
 
 def _repeat_noise(measure: Measure, sample: Observations, rows: Ints) -> float:
-    """How far further repeats may move the figure, judged by the cases that were asked twice. Unknown before that."""
-    asked = ~sample.unasked[rows]
-    if not asked[:, 1:].any():
+    """Estimate how far more repeats may move the figure, from the cases answered twice. Infinite if none were."""
+    requested = ~sample.skipped[rows]
+    if not requested[:, 1:].any():
         return math.inf
-    twice = sample.asked[:, 1:2]
-    first, second = (sample.only(twice & (np.arange(sample.repeats) == repeat)) for repeat in (0, 1))
+    twice = sample.requested[:, 1:2]
+    first, second = (sample.restricted_to(twice & (np.arange(sample.repeats) == repeat)) for repeat in (0, 1))
     if not (between := measure.change(first, second)):
         return math.inf
-    left = (1 / asked.sum(axis=1)).mean() - 1 / sample.repeats
-    return (between.high - between.low) / 2 * math.sqrt(asked[:, 1].mean() * left / 2)
+    left = (1 / requested.sum(axis=1)).mean() - 1 / sample.repeats
+    return (between.high - between.low) / 2 * math.sqrt(requested[:, 1].mean() * left / 2)
 
 
 NOTABLE_SHARE = 0.05  # of the planned answers; a run takes about as many in any case
 
 
 class EarlyStop:
-    """The baseline is read once, so it must have all its scores by now."""
+    """Decides when a stored run may stop. The baseline is loaded once, so it must already have all its scores."""
 
     def __init__(
         self, store: Store, base: Run, candidate: Run, pairing: Pairing, base_signatures: Signatures | None = None
@@ -284,27 +292,27 @@ class EarlyStop:
         load_case_groups(store, candidate, self._evidence.layout)
 
     def notice(self) -> str | None:
-        """Says so if the answers that a pass needs in any case are a large part of the run."""
+        """Return a warning if the answers that every pass requires are a large part of the run."""
         needed = required_answers(self._evidence)
         if needed.mean() < NOTABLE_SHARE:
             return None
         return (
-            "--stop-early saves less here: before it passes, it asks every negative case, new case and case under a"
+            "--stop-early saves less here: before it passes, it runs every negative case, new case and case under a"
             f" leak check, which takes {int(needed.sum()):,} of the {needed.size:,} answers"
         )
 
     def next_answers(self, room: float | None) -> list[tuple[int, int]]:
-        """The slot and repeat of each answer to ask before the next look; none once the verdict is settled."""
+        """Return the slot and repeat of each answer to request next; none once the verdict is certain."""
         layout = self._evidence.layout
         observed, _ = load_observations(self._store, self._run, layout, self._run.signatures)
-        evidence = replace(self._evidence, candidate=observed.as_sample(layout), worked_out={})
+        evidence = replace(self._evidence, candidate=observed.with_look_schedule(layout), detail_cache={})
         repeats, slots = np.nonzero(next_answers(evidence, self._rules, room).T)
         return list(zip(slots.tolist(), (repeats + 1).tolist(), strict=True))
 
 
 def change_between(store: Store, candidate: Run, *runs: tuple[Run, Signatures, Mapping[int, int]]) -> float | None:
-    """Of `overall` from one earlier run to another, on the candidate's cases and by its weights."""
+    """Return the change in `overall` between two earlier runs, on the candidate's cases and with its weights."""
     layout = load_layout(store, candidate, runs[0][1])
     sides = (load_observations(store, run, layout, signatures, slots)[0] for run, signatures, slots in runs)
-    change = ScoreMeasure(layout, layout.everything, every_task=True).change(*sides)
+    change = ScoreMeasure(layout, layout.all_rows, every_task=True).change(*sides)
     return change.delta if change else None

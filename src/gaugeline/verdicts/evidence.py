@@ -1,4 +1,4 @@
-"""Two runs side by side, and the part of them that a rule looks at."""
+"""Match the cases of two runs, and hold the paired scores on which rules are evaluated."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -25,25 +25,26 @@ from gaugeline.verdicts.usage import UsageMeasure
 
 @dataclass
 class Evidence:
-    """Both runs are in the rows of the candidate's layout. The baseline has nothing where `paired` is false."""
+    """The baseline and the candidate, both in the candidate's rows. The baseline is empty where not `paired`."""
 
     layout: Layout
     base: Observations
     candidate: Observations
     paired: Mask
     matches: list[tuple[Where, Mask]] = field(default_factory=list)  # the cases of each rule's `where`
-    worked_out: DetailCache = field(default_factory=dict)
+    detail_cache: DetailCache = field(default_factory=dict)
 
-    def at_worst(self) -> "Evidence":
-        return replace(self, candidate=self.candidate.at_worst(self.layout))
+    def pessimistic(self) -> "Evidence":
+        """Return a copy in which the candidate's missing scores count as failures."""
+        return replace(self, candidate=self.candidate.pessimistic(self.layout))
 
-    def unreviewed(self) -> "Evidence":
-        """As if nothing had been labelled."""
+    def without_labels(self) -> "Evidence":
+        """Return a copy that ignores human labels."""
         base, candidate = (replace(side, labels=lambda: None) for side in (self.base, self.candidate))
         return replace(self, base=base, candidate=candidate)
 
     def scores(self, metric: str | None = None) -> ScoreMeasure:
-        """One metric, or else `overall`, on the paired cases."""
+        """Return the measure of one metric, or by default of `overall`, on the paired cases."""
         column = None if metric is None else self.layout.metrics.index(metric)
         return ScoreMeasure(self.layout, np.flatnonzero(self.paired), column, every_task=metric is None)
 
@@ -57,16 +58,16 @@ class Evidence:
 
     @property
     def compared(self) -> int:
-        """How many cases have a score in both runs."""
+        """The number of cases that have a score in both runs."""
         return int(any_per_case(any_repeat(self.base.scored) & any_repeat(self.candidate.scored)).sum())
 
     def ids(self, cases: Mask) -> list[str]:
-        """In the dataset's order."""
-        listed = self.layout.listed
+        """Return the ids of the cases in a mask, in dataset order."""
+        listed = self.layout.dataset_order
         return [self.layout.ids[row] for row in listed[cases[listed]].tolist()]
 
     def selected(self, rule: Rule) -> Mask:
-        """By case, paired or not."""
+        """Return a mask of the cases that a rule's `task` and `where` select, paired or not."""
         selected = np.ones_like(self.paired)
         if rule.task is not None:
             selected &= np.array([task == rule.task for task in self.layout.tasks])[self.layout.task]
@@ -78,7 +79,7 @@ class Evidence:
         return np.flatnonzero(self.selected(rule) & self.paired if rule.compares else self.selected(rule))
 
     def cells(self, rule: Rule) -> Mask:
-        """By case and metric: the scores that a rule rests on. There are none for usage."""
+        """Return the scores that a rule depends on, by case and metric. A rule on usage has none."""
         layout, subject = self.layout, subject_of(self.layout.suite, rule.metric)
         cells = np.zeros_like(layout.applies)
         if subject != "usage":
@@ -87,14 +88,15 @@ class Evidence:
             cells[rows] = layout.applies[rows] & [subject == "overall" or name == metric for name in layout.metrics]
         return cells
 
-    def bearing(self, rule: Rule, *, paired_only: bool = True) -> Ints:
-        """The cases whose answers a rule needs."""
+    def relevant_rows(self, rule: Rule, *, paired_only: bool = True) -> Ints:
+        """Return the cases whose answers a rule needs."""
         layout, rows = self.layout, self.rows(rule) if paired_only else np.flatnonzero(self.selected(rule))
         if subject_of(layout.suite, rule.metric) in ("metric", "detail"):
-            return layout.applying(rows, layout.metrics.index(metric_of(layout.suite, rule.metric)))
+            return layout.rows_with_metric(rows, layout.metrics.index(metric_of(layout.suite, rule.metric)))
         return rows
 
     def measure(self, rule: Rule) -> Measure:
+        """Return the measure that computes a rule's figure."""
         layout, rows = self.layout, self.rows(rule)
         match subject_of(layout.suite, rule.metric):
             case "metric" if rule.needs_labels:
@@ -103,23 +105,23 @@ class Evidence:
                 return ScoreMeasure(layout, rows, layout.metrics.index(rule.metric))
             case "detail":
                 metric, _, name = rule.metric.rpartition(".")
-                return DetailMeasure(layout, rows, metric, name, self.worked_out)
+                return DetailMeasure(layout, rows, metric, name, self.detail_cache)
             case "usage":
                 return UsageMeasure(layout, rows, rule.metric)
             case _:
                 return ScoreMeasure(layout, rows, every_task=rule.task is None and not rule.where)
 
     def counted(self, rule: Rule, *, confirmed: bool = True) -> Mask:
-        """The cases that `max_failed` or `max_regressed` counts. A settled label stands in for the scorer's verdict."""
+        """Return the cases that `max_failed` or `max_regressed` counts. An agreed label overrides the score."""
         cells = self.cells(rule)
-        _, failing = self.candidate.reviewed.standing(cells, confirmed=confirmed)
-        return failing & self.base.reviewed.standing(cells)[0] if rule.compares else failing
+        _, failing = self.candidate.with_labels.stable_outcomes(cells, confirmed=confirmed)
+        return failing & self.base.with_labels.stable_outcomes(cells)[0] if rule.compares else failing
 
 
 def loss_accepting_rules(suite: Suite, rules: Sequence[Rule]) -> list[Rule]:
-    """Those that say how much loss the user accepts, and so take the place of a safeguard.
+    """Return the rules that say how much loss the user accepts, and therefore replace a safeguard.
 
-    The default rules do not, written out or not. Nor does one that only asks for significance or for agreement.
+    The default rules do not, even if written out. Nor does a rule that only asks for significance or for agreement.
     """
     defaults = suite.model_copy(update={"gate": None}).rules
     return [rule for rule in rules if rule not in defaults and not rule.no_significant_drop and rule.min_kappa is None]
@@ -130,21 +132,22 @@ Pair = tuple[PlannedCase, PlannedCase]
 
 @dataclass
 class Pairing:
-    """The lists hold case ids. A case that a run's dataset has but the run did not ask is in none of them."""
+    """Which cases of two runs match. The lists hold case ids, and omit cases that a run had but did not select."""
 
     slots: dict[int, int] = field(default_factory=dict)  # from the baseline's to the candidate's
     added: list[str] = field(default_factory=list)
     removed: list[str] = field(default_factory=list)
     changed: list[str] = field(default_factory=list)
-    lost_metrics: Counter[str] = field(default_factory=Counter)  # paired cases that only the baseline scored by each
+    lost_metrics: Counter[str] = field(default_factory=Counter)  # by metric: paired cases scored only in the baseline
 
     @cached_property
     def base_slots(self) -> dict[int, int]:
-        """From the candidate's slots to the baseline's."""
+        """The baseline's slot for each paired slot of the candidate."""
         return {new: old for old, new in self.slots.items()}
 
 
 def pair_cases(store: Store, base: Run, candidate: Run) -> Pairing:
+    """Match the cases of two runs by id. A case whose content differs counts as changed, not as paired."""
     before, now = (
         sorted(RunQueries.of(store).plan(run), key=lambda c: (c.dataset, c.position)) for run in (base, candidate)
     )
@@ -161,7 +164,7 @@ def pair_cases(store: Store, base: Run, candidate: Run) -> Pairing:
 
 
 def _lost_metrics(base: Run, candidate: Run, pairs: Iterable[Pair]) -> Counter[str]:
-    """A metric that was only renamed has kept its signature."""
+    """Count the paired cases that lost each metric. A metric that was only renamed keeps its signature."""
     lost: Counter[str] = Counter()
     for (before, now), cases in Counter((old.metrics, new.metrics) for old, new in pairs).items():
         kept = {candidate.signatures.get(name) for name in now}
@@ -170,20 +173,20 @@ def _lost_metrics(base: Run, candidate: Run, pairs: Iterable[Pair]) -> Counter[s
 
 
 def _same_ids(base: Run, before: list[PlannedCase], candidate: Run, now: list[PlannedCase]) -> Iterator[Pair]:
-    """Where several datasets share an id, it is matched within datasets of the same content, or else name."""
+    """Yield the cases with equal ids. An id in several datasets is matched by dataset content, and then by name."""
     if len(base.datasets) == len(candidate.datasets) == 1:
         by_id = {case.case_id: case for case in before}
         yield from ((by_id[case.case_id], case) for case in now if case.case_id in by_id)
         return
-    for mark in ("name digest", "digest", "name", ""):
+    for match_on in ("name digest", "digest", "name", ""):
         groups: defaultdict[tuple[str, ...], tuple[list[PlannedCase], ...]] = defaultdict(lambda: ([], []))
         for side, (run, cases) in enumerate(((base, before), (candidate, now))):
-            marks = [[getattr(version, name) for name in mark.split()] for version in run.datasets]
+            keys = [[getattr(version, name) for name in match_on.split()] for version in run.datasets]
             for case in cases:
-                groups[case.case_id, *marks[case.dataset]][side].append(case)
+                groups[case.case_id, *keys[case.dataset]][side].append(case)
         before, now = [], []
         for old, new in groups.values():
-            if mark or len(old) == len(new) == 1:
+            if match_on or len(old) == len(new) == 1:
                 yield from zip(old, new, strict=False)
                 old, new = old[len(new) :], new[len(old) :]
             before += old
@@ -191,7 +194,7 @@ def _same_ids(base: Run, before: list[PlannedCase], candidate: Run, now: list[Pl
 
 
 def _changed_slots(store: Store, base: Run, candidate: Run, pairs: list[Pair]) -> set[int]:
-    """The candidate's slots whose content differs."""
+    """Return the candidate's slots whose content differs from the baseline's."""
     by_versions: defaultdict[tuple[int, int], list[Pair]] = defaultdict(list)
     for old, new in pairs:
         by_versions[old.dataset, new.dataset].append((old, new))
@@ -226,5 +229,5 @@ def _absent_from(store: Store, other: Run, unmatched: list[PlannedCase]) -> list
     ids = [case.case_id for case in unmatched]
     if not ids or other.selection.every_case:
         return ids
-    held = {case.id for version in other.datasets for case in DatasetQueries.of(store).cases(version)}
-    return [each for each in ids if each not in held]
+    known = {case.id for version in other.datasets for case in DatasetQueries.of(store).cases(version)}
+    return [each for each in ids if each not in known]

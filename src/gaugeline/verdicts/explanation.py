@@ -1,4 +1,4 @@
-"""Why a score moved: what it is made of, what differs between the runs, and among which cases."""
+"""Explain why a score moved: where cases went wrong, which settings differ, and how the change splits into parts."""
 
 import re
 import unicodedata
@@ -71,35 +71,37 @@ class Regression:
     only_judged: bool  # a judge scores each of those metrics
     fell: dict[Layer, bool]  # for each layer that has a metric of its own on this case: whether its score fell
 
-    def changed(self, trait: Callable[[Answer], object]) -> bool:
-        """What merely varies between repeats has not changed."""
-        return set(map(trait, self.before)).isdisjoint(map(trait, self.after))
+    def changed(self, extract: Callable[[Answer], object]) -> bool:
+        """Return whether a property of the answers changed, and did not merely vary between repeats."""
+        return set(map(extract, self.before)).isdisjoint(map(extract, self.after))
 
     @property
     def documents_changed(self) -> bool:
         return all(each.documents is not None for each in (*self.before, *self.after)) and self.changed(_retrieved)
 
     def lost_reference(self, source: Callable[[Answer], str]) -> bool:
-        """Whether that source held a reference in every repeat of the baseline, and in none of the candidate."""
+        """Return whether `source` contained a reference in every baseline repeat, and in no candidate repeat."""
         wanted = [text.casefold() for text in map(str.strip, self.references) if len(text) > 1]
 
-        def holds(answer: Answer) -> bool:
+        def has_reference(answer: Answer) -> bool:
             found = source(answer).casefold()
             return any(text in found for text in wanted)
 
-        return all(map(holds, self.before)) and not any(map(holds, self.after))
+        return all(map(has_reference, self.before)) and not any(map(has_reference, self.after))
 
 
 def group_by_layer(
     store: Store, base: Run, candidate: Run, evidence: "Evidence", changes: Sequence[CaseChange]
 ) -> list[LayerGroup]:
-    """Sets the layer and the question of each change. Answers are read a page at a time."""
+    """Group regressions by the layer that went wrong, and set the `layer` and `question` of each change."""
     specs = candidate.suite.metrics
-    olds = ResultQueries.of(store).answers(base, (change.base_slot for change in changes))
-    news = ResultQueries.of(store).records(candidate, (change.candidate_slot for change in changes), signatures={})
+    old_answers = ResultQueries.of(store).answers(base, (change.base_slot for change in changes))
+    new_records = ResultQueries.of(store).records(
+        candidate, (change.candidate_slot for change in changes), signatures={}
+    )
     groups: dict[Layer, LayerGroup] = {}
     reasons: defaultdict[Layer, Counter[str]] = defaultdict(Counter)
-    for change, old, new in zip(changes, olds, news, strict=True):
+    for change, old, new in zip(changes, old_answers, new_records, strict=True):
         case = Regression(
             before=_successful_answers(base, old),
             after=_successful_answers(candidate, new.answers),
@@ -124,15 +126,16 @@ def group_by_layer(
 
 
 def add_questions(store: Store, candidate: Run, changes: Sequence[CaseChange]) -> None:
-    """Sets the question of each change, for those that `group_by_layer` does not read."""
+    """Set the `question` of changes that are not passed to `group_by_layer`."""
     records = ResultQueries.of(store).records(candidate, (change.candidate_slot for change in changes), signatures={})
     for change, record in zip(changes, records, strict=True):
         change.question = _question_preview(record.case.input)
 
 
 def layer_of(case: Regression) -> Layer:
+    """Return the layer at which a case went wrong. A layer is blamed only on evidence that it got worse."""
     refused = not case.reasons.isdisjoint(REFUSALS)
-    # A filter that declines a question at once retrieves and calls nothing, which is no fault of those layers.
+    # A filter that declines a question at once retrieves and calls nothing, so those layers are not to blame.
     declined_at_once = refused and not any(_retrieved(each) or each.tool_calls for each in case.after)
     same_answer = not case.changed(_output)
     if not declined_at_once and (layer := next(_worsened_layers(case, same_answer=same_answer), None)):
@@ -150,7 +153,7 @@ def layer_of(case: Regression) -> Layer:
 
 
 def _worsened_layers(case: Regression, *, same_answer: bool) -> Iterator[Layer]:
-    """The layers before the answer that the evidence points to. That one merely changed is no evidence."""
+    """Yield the layers before generation that got worse. A mere change is not enough."""
     # If the answer is the same and a rule now fails it, only what came with the answer can have moved the score.
     moved_the_score = same_answer and not case.only_judged
     only_retrieval_failed = case.scorers == {"retrieval"}
@@ -165,6 +168,7 @@ def _worsened_layers(case: Regression, *, same_answer: bool) -> Iterator[Layer]:
 
 
 def _layer_scores_fell(evidence: "Evidence", row: int) -> dict[Layer, bool]:
+    """Return, for each layer that has its own metric on this case, whether its score fell."""
     layout, base, candidate = evidence.layout, evidence.base, evidence.candidate
     fell: dict[Layer, bool] = {}
     for column, name in enumerate(layout.metrics):
@@ -209,12 +213,13 @@ def _output(answer: Answer) -> str:
 
 def _normalized_words(answer: Answer) -> str:
     # This is NFKC, which in one step is many times slower on Chinese.
+    """Return an answer's words without punctuation, markup or letter case."""
     plain = unicodedata.normalize("NFC", unicodedata.normalize("NFKD", _output(answer)))
     return _SPACE_IN_CHINESE.sub("", " ".join(_WORD.findall(plain.casefold())))
 
 
 def _example(case_id: str, layer: Layer, old: Answer, new: Answer) -> Example:
-    ways: dict[Layer, list[Callable[[Answer], str]]] = {
+    extractors: dict[Layer, list[Callable[[Answer], str]]] = {
         "retrieval": [
             lambda answer: ", ".join(document.id for document in answer.documents or ()),
             _document_texts,
@@ -224,7 +229,7 @@ def _example(case_id: str, layer: Layer, old: Answer, new: Answer) -> Example:
             _tool_results,
         ],
     }
-    shown = next((way for way in ways.get(layer, ()) if way(old) != way(new)), _output)
+    shown = next((extract for extract in extractors.get(layer, ()) if extract(old) != extract(new)), _output)
     before, after = around_difference(shown(old), shown(new), EXAMPLE_LENGTH)
     return Example(case_id=case_id, before=before, after=after)
 
@@ -234,7 +239,7 @@ SETTING_KINDS = ("dataset", "selection", "repeats", "target", "models", "system"
 
 
 def run_settings(runs: Sequence[tuple[Run, Sequence[str]]]) -> list[Setting]:
-    """Each run comes with the model versions that its service reported. Scorers are listed only where they differ."""
+    """Return the settings of runs, each given with its reported model versions. Equal scorers are left out."""
     of_runs = [_settings(run, models) for run, models in runs]
     keys = sorted(dict.fromkeys(key for each in of_runs for key in each), key=lambda key: SETTING_KINDS.index(key[0]))
     rows = (
@@ -270,7 +275,7 @@ def _selection(run: Run) -> str:
 
 
 def _prompts(run: Run) -> dict[SettingKey, str]:
-    """The target's templates, and each task's where it has its own."""
+    """Return the target's prompt templates, and those of each task that has its own."""
     common = run.suite.prompt_for(run.target, None).model_dump()
     prompts = {(role, ""): template or "" for role, template in common.items()}
     for task in run.suite.task_tree:
@@ -291,6 +296,7 @@ def _slices(evidence: Evidence, groups: Mapping[str, Ints]) -> Slices:
 
 
 def frozen_and_rolling(store: Store, run: Run, evidence: Evidence) -> FrozenAndRolling | None:
+    """Return the change on frozen and on rolling datasets, if the run has both."""
     if all(run.frozen) or not any(run.frozen):
         return None
     frozen = np.array([run.frozen[case.dataset] for case in RunQueries.of(store).plan(run)])
@@ -306,7 +312,7 @@ def frozen_and_rolling(store: Store, run: Run, evidence: Evidence) -> FrozenAndR
 
 
 def overfits(frozen: Difference, rolling: Difference) -> bool:
-    """The frozen set gained, the rolling one did not, and the gap between the two is itself beyond noise."""
+    """Return whether the frozen set gained, the rolling set did not, and the gap between them is significant."""
     if frozen.delta is None or frozen.low is None or rolling.delta is None or None in (rolling.low, rolling.high):
         return False
     noise = hypot(frozen.delta - frozen.low, (rolling.high or 0) - rolling.delta)  # the two sets are independent
@@ -329,7 +335,11 @@ UNNAMED = ""
 
 
 def split_difference(evidence: Evidence, overall: ScoreMeasure, modes: Mapping[str, Ints]) -> Parts:
-    """`modes` has the rows of each failure mode. A case with several is shared equally among them."""
+    """Split the overall difference by task, metric, reason and failure mode, so that each split adds up to it.
+
+    `overall` is a weighted sum over cases and metrics, and every split groups those same terms. `modes` has the rows of
+    each failure mode. A case with several modes is shared equally among them.
+    """
     layout, rows = evidence.layout, overall.rows
     if (weights := _point_weights(evidence, overall)) is None:
         return Parts()
@@ -338,10 +348,10 @@ def split_difference(evidence: Evidence, overall: ScoreMeasure, modes: Mapping[s
     tasks = {UNNAMED: np.flatnonzero(np.array([task is None for task in layout.tasks])[layout.task])} | layout.task_rows
     mode_counts = np.bincount(np.concatenate([rows[:0], *modes.values()]), minlength=len(of_case))
     return Parts(
-        tasks=_parts((task, of_case[held]) for task, held in tasks.items()),
+        tasks=_parts((task, of_case[group]) for task, group in tasks.items()),
         capabilities=_parts(zip(layout.metrics, terms.T, strict=True)),
         reasons=_by_reason(evidence, weights),
-        failure_modes=_parts((mode, of_case[held] / mode_counts[held]) for mode, held in modes.items())
+        failure_modes=_parts((mode, of_case[group] / mode_counts[group]) for mode, group in modes.items())
         if modes.keys() - {UNNAMED}
         else [],
     )
@@ -356,7 +366,7 @@ def _parts(terms: Iterable[tuple[str, Floats]]) -> list[Part]:
 
 
 def moved_by_reason(evidence: Evidence) -> dict[str, Ints]:
-    """The rows that each reason's part counts."""
+    """Return the rows that contribute to each reason's part."""
     weights = _point_weights(evidence, ScoreMeasure(evidence.layout, np.flatnonzero(evidence.paired), every_task=True))
     if weights is None:
         return {}
@@ -365,7 +375,7 @@ def moved_by_reason(evidence: Evidence) -> dict[str, Ints]:
 
 
 def _point_weights(evidence: Evidence, overall: ScoreMeasure) -> Floats | None:
-    """In points, by case and metric."""
+    """Return what each score is worth in points of `overall`, by case and metric."""
     shares = overall.weights(evidence.base, evidence.candidate)
     if shares is None:
         return None
@@ -375,7 +385,7 @@ def _point_weights(evidence: Evidence, overall: ScoreMeasure) -> Floats | None:
 
 
 def _reason_terms(evidence: Evidence, weights: Floats) -> tuple[dict[str, int], Ints, Ints, Floats]:
-    """A number for each reason; then the row, reason and points of each case and reason."""
+    """Return a number for each reason code, then the row, reason and points of each pair of case and reason."""
     numbers = {UNNAMED: 0}
     before, now = (_losses(evidence.layout, side, weights, numbers) for side in (evidence.base, evidence.candidate))
     pairs, pair = np.unique(np.r_[before[0], now[0]] * len(numbers) + np.r_[before[1], now[1]], return_inverse=True)
@@ -388,7 +398,7 @@ def _reason_terms(evidence: Evidence, weights: Floats) -> tuple[dict[str, int], 
 
 
 def _by_reason(evidence: Evidence, weights: Floats) -> list[Part]:
-    """A reason's part is the points that it cost the baseline less those that it costs the candidate."""
+    """Return each reason's part: the points that it cost the baseline, minus those that it costs the candidate."""
     numbers, _, code, of_pair = _reason_terms(evidence, weights)
     points, cases = (np.bincount(code, each, len(numbers)) for each in (of_pair, np.abs(of_pair) > NEGLIGIBLE))
     return _sorted_parts(
@@ -397,7 +407,7 @@ def _by_reason(evidence: Evidence, weights: Floats) -> list[Part]:
 
 
 def _losses(layout: Layout, side: Observations, weights: Floats, numbers: dict[str, int]) -> tuple[Ints, Ints, Floats]:
-    """The row, reason and points of each score under full marks. One that passed all the same has no reason."""
+    """Return the row, reason and lost points of each score below full marks. A passing score has no reason."""
     own = np.s_[:, :, : side.repeats]
     renumbered = np.array([*(numbers.setdefault(code, len(numbers)) for code in side.reason_codes), 0])
     codes = np.where(side.failed[own], renumbered[side.reasons[own]], 0)
@@ -405,12 +415,12 @@ def _losses(layout: Layout, side: Observations, weights: Floats, numbers: dict[s
         _use_reasons_of_requirements(layout, codes, numbers[REQUIREMENT_FAILED])
     per_answer = weights / np.maximum(side.scored.sum(axis=2), 1)
     lost = np.nan_to_num(1 - side.values[own]) * per_answer[:, :, None]
-    place = np.nonzero(lost)
-    return place[0], codes[place], lost[place]
+    index = np.nonzero(lost)
+    return index[0], codes[index], lost[index]
 
 
 def _use_reasons_of_requirements(layout: Layout, codes: Ints, echo: int) -> None:
-    """A metric that failed only because one that it requires did takes that one's reason."""
+    """Give a metric that failed only because a required metric failed the reason of that metric."""
     columns = {name: column for column, name in enumerate(layout.metrics)}
     specs = layout.suite.metrics
     links = [(columns[m], columns[r]) for m in columns if m in specs for r in specs[m].requires if r in columns]
@@ -441,7 +451,7 @@ def explain(
     *,
     every_task: bool = True,
 ) -> Explanation:
-    """Also sets the layer of each regression. Without `by`, cases are sliced by each usual field that parts them."""
+    """Explain a comparison, and set each regression's layer. Without `by`, slice by the default fields that vary."""
     groups = case_groups(store, candidate, evidence.layout, [*(by or DEFAULT_SLICES), "failure_modes"])
     slices = {field: _slices(evidence, groups[field]) for field in by or DEFAULT_SLICES if by or len(groups[field]) > 1}
     overall = ScoreMeasure(evidence.layout, np.flatnonzero(evidence.paired), every_task=every_task)

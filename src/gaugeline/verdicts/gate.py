@@ -1,4 +1,4 @@
-"""Decides the verdict. No other module sets or changes one."""
+"""The gate: choose the rules, apply them and the safeguards, and decide the verdict. Nothing else sets a verdict."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -28,20 +28,20 @@ from gaugeline.verdicts.wording import SAFEGUARDS, sentence
 
 @dataclass
 class History:
-    """What other stored runs and scores show about a pair of runs."""
+    """Findings about a pair of runs that need other stored runs and scores."""
 
     drift_doubts: list[Sentence] = field(default_factory=list)  # why the two runs' judged scores cannot be compared
     slide: list[Sentence] = field(default_factory=list)  # why the drop since an earlier baseline is too large
     slide_notes: list[Sentence] = field(default_factory=list)  # earlier baselines that could not be compared
     drift: dict[str, Difference] = field(default_factory=dict)  # how far the judge of each metric moved
-    hidden_drops: list[Sentence] = field(default_factory=list)  # under the settings that a metric had in the baseline
+    hidden_drops: list[Sentence] = field(default_factory=list)  # drops under the baseline's metric settings
 
 
 @dataclass
 class Decision:
     verdict: Verdict
     headline: Sentence
-    outcomes: list[RuleOutcome]  # of every rule, then of the safeguards that have something to say
+    outcomes: list[RuleOutcome]  # of every rule, then of the safeguards that were triggered
     sensitivity: Sensitivity
 
 
@@ -54,7 +54,7 @@ def decide(
     evidence: Evidence,
     history: History,
 ) -> Decision:
-    """Applies the rules, each with one condition, and then the safeguards. The worst outcome is the verdict."""
+    """Apply the rules, each with one condition, and then the safeguards. The worst outcome is the verdict."""
     of_runs: dict[str, Findings] = {
         "same_run": safeguards.same_run(store, base, candidate),
         "reused_answers": safeguards.reused_answers(store, evidence, base, candidate),
@@ -82,8 +82,8 @@ def decide(
 def apply_gate(
     evidence: Evidence, rules: Sequence[Rule], of_runs: Mapping[str, Findings], candidate_id: str
 ) -> list[RuleOutcome]:
-    """The outcome of each rule, then of each safeguard that fires. It needs no store, so simulations can call it."""
-    stopped = evidence.candidate.due is not None
+    """Return the outcome of each rule, then of each triggered safeguard. It needs no store, for simulations."""
+    stopped = evidence.candidate.scheduled_look is not None
     outcomes = (evaluate_stopped_run if stopped else evaluate_rules)(evidence, rules)
     findings = {
         **safeguards.answer_safeguards(evidence, outcomes),
@@ -103,7 +103,7 @@ def apply_gate(
 
 
 def _safeguard_outcome(evidence: Evidence, name: str, findings: Findings, blocked: bool) -> RuleOutcome | None:
-    """A rule that would accept the findings is suggested, unless the release is `blocked` in any case."""
+    """Turn findings into an outcome. It suggests a rule that accepts them, unless the release is `blocked`."""
     sentences, cases, accepting = [], [], []
     for each in findings:
         if isinstance(each, Sentence):
@@ -114,7 +114,7 @@ def _safeguard_outcome(evidence: Evidence, name: str, findings: Findings, blocke
             sentences.append(wording.case_ids(ids))
             cases += ids
     suite = evidence.layout.suite
-    if accepting and evidence.candidate.unasked.any():  # a rule that fits a part of the run may block the whole
+    if accepting and evidence.candidate.skipped.any():  # a rule that fits a part of the run may block the whole
         sentences.append(sentence(wording.MAY_BE_MORE))
     elif accepting and suite.gate is None:
         sentences.append(
@@ -126,7 +126,7 @@ def _safeguard_outcome(evidence: Evidence, name: str, findings: Findings, blocke
 
 
 def _headline_priority(found: RuleOutcome) -> float:
-    """Safeguards lead in the order of their titles. A rule ranks among them by whether it clearly failed."""
+    """Rank an outcome for the headline: safeguards in `SAFEGUARDS` order, rules by how clearly they failed."""
     names = list(SAFEGUARDS)
     if found.source is None:
         return names.index(found.rule)
@@ -138,7 +138,7 @@ def _headline_priority(found: RuleOutcome) -> float:
 
 @dataclass(frozen=True)
 class GateTerms:
-    """The rules that a comparison is made under. Of a verdict in force, also what need not be worked out again."""
+    """The rules for a comparison and, from a stored verdict that still holds, what need not be computed again."""
 
     rules: list[Rule]
     rules_from: str | None = None  # the name of their file, if they are not the candidate's
@@ -147,7 +147,7 @@ class GateTerms:
 
 
 def terms_of_suite(store: Store, candidate: Run, suite: Suite) -> GateTerms:
-    """Raises InputError if the suite's rules name something that the candidate did not measure."""
+    """Return a suite's rules. Raise InputError if they name something that the candidate did not measure."""
     _rule_problems(store, candidate, suite, suite.rules if suite.gate is None else suite.gate).raise_any()
     return GateTerms(
         suite.rules, storable(suite.path.name) if rules_differ(suite.rules, candidate.suite.rules) else None
@@ -155,7 +155,7 @@ def terms_of_suite(store: Store, candidate: Run, suite: Suite) -> GateTerms:
 
 
 def terms_of_release(store: Store, candidate: Run, release: ReleaseStatus | None) -> GateTerms:
-    """The candidate's own rules if there is no record, or if an archive brought one that does not fit the run."""
+    """Return a stored verdict's rules, or the candidate's own if there is none or it does not fit the run."""
     own = GateTerms(candidate.suite.rules)
     if release is None or (rules := _stored_rules(release, candidate)) is None:
         return own
@@ -178,7 +178,7 @@ def _rule_problems(store: Store, candidate: Run, suite: Suite, rules: list[Rule]
 
 
 def _stored_rules(release: Release, candidate: Run) -> list[Rule] | None:
-    """A record of release 0.1.0 has its rules only as text."""
+    """Return the rules of a stored verdict. Version 0.1.0 stored them only as text."""
     if release.basis:
         return [single for rule in release.basis.rules for single in rule.split()]
     if set(written := written_rules(release)) == set(map(str, candidate.suite.rules)):
@@ -190,15 +190,15 @@ def _stored_rules(release: Release, candidate: Run) -> list[Rule] | None:
 
 
 def _parse_rule(text: str) -> Rule:
-    """Every value is read as text, since `007` in `where` is no number."""
+    """Parse a rule from its text. Every value is read as a string, since `007` in `where` is not a number."""
     keys = YAML(typ="base").load(text)
     return Rule.model_validate(keys | {"no_significant_drop": True} if "no_significant_drop" in keys else keys)
 
 
 def _stored_slide(release: Release) -> tuple[list[Sentence], list[Sentence]]:
-    for place, finding in enumerate(release.rules):
+    for index, finding in enumerate(release.rules):
         if finding.rule == "slow_slide":
-            stored = release.sentences.reasons[place] if release.sentences else [wording.verbatim(finding.why)]
+            stored = release.sentences.reasons[index] if release.sentences else [wording.verbatim(finding.why)]
             sentences: list[Sentence] = list(stored)
             return ([], sentences) if finding.verdict == "pass" else (sentences, [])
     return [], []

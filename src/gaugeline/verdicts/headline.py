@@ -1,6 +1,6 @@
-"""The one sentence that every view starts with: what got worse, and why. Each upper-case text is a pattern.
+"""Write the title of each rule, and the headline that every report starts with: what got worse, and why.
 
-It names no case, because it is sent to chat groups and a case's id may be the question itself.
+The headline names no case, because it is sent to chat groups and a case's id may be the question itself.
 """
 
 from collections import Counter, defaultdict
@@ -72,7 +72,7 @@ MUST_AGREE = "{subject} must agree with people's labels, with a kappa of at leas
 
 
 def rule_title(suite: Suite, rule: Rule) -> Sentence:
-    """The rule, which has one condition, as a plain sentence without a full stop."""
+    """Describe a rule with one condition as a plain sentence, without a full stop."""
     limit: str | Sentence = format_limit(rule.limit)
     match rule.condition:
         case "max_drop":
@@ -91,7 +91,7 @@ def rule_title(suite: Suite, rule: Rule) -> Sentence:
 
 
 def rule_subject(rule: Rule) -> Sentence:
-    """The figure or the cases that a rule is about, as the start of a sentence."""
+    """Name the figure or the cases that a rule is about, as the start of a sentence."""
     task, where = rule.task, rule.where
     if rule.metric != OVERALL:
         known = USAGE.get(rule.metric) or DETAILS.get(rule.metric.partition(".")[2])
@@ -110,7 +110,7 @@ def rule_subject(rule: Rule) -> Sentence:
 
 
 def with_unit(figure: str, amount: str | Sentence) -> str | Sentence:
-    """A value of the figure, with the unit that a reader needs."""
+    """Add the figure's unit to an amount, if it has one."""
     if figure in USAGE and figure.endswith(("_ms", "_rate")):
         return sentence(MILLISECONDS if figure.endswith("_ms") else PERCENT, amount=amount)
     return amount
@@ -150,7 +150,7 @@ MOSTLY_BECAUSE = "{change}, mostly because {cause}."
 MAYBE_NOISE = "{change}, which could be noise"
 CAUSE_IN_TASK = "{cause} in task {task}"
 
-# The first sentence of a rule's outcome, and the same fact with its subject.
+# For the first sentence of a rule's outcome, the same statement with a subject.
 WITH_SUBJECT = {
     wording.FELL: "{subject} fell from {base} to {candidate}",
     wording.ROSE: "{subject} rose from {base} to {candidate}",
@@ -175,7 +175,7 @@ REASONS = {
     "invalid_json": "answers are not valid JSON",
     "no_citation": "answers cite no source",
     "missing_call": "expected tool calls are missing",
-    "blocked_word": "answers hold a blocked word",
+    "blocked_word": "answers contain a blocked word",
     "leaked": "answers leak personal data or keys",
 }
 FAILS_METRIC = "answers fail the metric {metric}"
@@ -188,28 +188,32 @@ _NOISE_PATTERNS = (wording.NOT_SIGNIFICANT, wording.INTERVAL_REACHES)
 
 
 def headline(evidence: Evidence, rules: Sequence[Rule], leading: RuleOutcome | None) -> Sentence:
-    """`leading` is the outcome that explains the verdict best, or None after a pass."""
+    """Return the headline. `leading` is the outcome that best explains the verdict, or None after a pass."""
     if leading is None:
         return _pass_headline(evidence, rules)
     first, rule = leading.sentences[0], leading.source
     if rule is None:
         return first  # a safeguard's first sentence stands alone
-    said = {each.pattern: each for each in leading.sentences}
-    if leading.verdict == "review" and wording.INTERMITTENT_UNDER_RULE in said and wording.SOFTENED not in said:
-        return sentence(INTERMITTENT, **said[wording.INTERMITTENT_UNDER_RULE].values)
-    if first.pattern not in WITH_SUBJECT or wording.NOT_SETTLED in said:
+    by_pattern = {each.pattern: each for each in leading.sentences}
+    if (
+        leading.verdict == "review"
+        and wording.INTERMITTENT_UNDER_RULE in by_pattern
+        and wording.SOFTENED not in by_pattern
+    ):
+        return sentence(INTERMITTENT, **by_pattern[wording.INTERMITTENT_UNDER_RULE].values)
+    if first.pattern not in WITH_SUBJECT or wording.NOT_SETTLED in by_pattern:
         return sentence(UNDECIDED, title=rule_title(evidence.layout.suite, rule))
     return _failed_rule_headline(evidence, rule, leading.sentences)
 
 
 def is_conclusive(found: RuleOutcome) -> bool:
-    """Whether a rule that did not pass found something, rather than being unable to decide."""
+    """Return whether a rule that did not pass found a real problem, as opposed to being undecided."""
     patterns = [each.pattern for each in found.sentences]
     return patterns[0] in WITH_SUBJECT and not {*_NOISE_PATTERNS, wording.NOT_SETTLED}.intersection(patterns)
 
 
 def _failed_rule_headline(evidence: Evidence, rule: Rule, sentences: Sequence[Sentence]) -> Sentence:
-    """How the figure of a failed rule moved, and the commonest cause, from the sentences of its outcome."""
+    """Say how the figure of a failed rule moved, and name the most common cause."""
     values = dict(sentences[0].values)
     measure = evidence.measure(rule)
     if "amount" in values and not rule.corrected and (moved := measure.change(evidence.base, evidence.candidate)):
@@ -218,17 +222,17 @@ def _failed_rule_headline(evidence: Evidence, rule: Rule, sentences: Sequence[Se
     change = sentence(WITH_SUBJECT[sentences[0].pattern], subject=rule_subject(rule), **values)
     if any(each.pattern in _NOISE_PATTERNS for each in sentences):
         return sentence(PLAIN, change=sentence(MAYBE_NOISE, change=change))
-    if rule.condition == "max" and not measure.rises_when_worse:  # failures cannot explain a high score
+    if rule.condition == "max" and not measure.lower_is_better:  # failures cannot explain a high score
         return sentence(PLAIN, change=change)
     return with_cause(evidence, change, evidence.cells(rule), newly=rule.compares, name_task=rule.task is None)
 
 
 def with_cause(evidence: Evidence, change: Sentence, cells: Mask, *, newly: bool, name_task: bool = True) -> Sentence:
-    """`change`, followed by the reason that most failures in `cells` share, if there is one.
+    """Follow `change` with the reason that most failures in `cells` share, if there is one.
 
-    With `newly`, only scores that fail more often than in the baseline count.
+    With `newly`, count only the scores that fail more often than in the baseline.
     """
-    layout, base, candidate = evidence.layout, evidence.base.reviewed, evidence.candidate.reviewed
+    layout, base, candidate = evidence.layout, evidence.base.with_labels, evidence.candidate.with_labels
     failing = _failure_rate(candidate.failed, candidate.scored)
     worse = failing > (_failure_rate(base.failed, base.scored) if newly else 0)
     cases = any_per_case(cells & worse)
@@ -265,7 +269,7 @@ def _cause(metric: str, reason: str) -> Sentence:
 
 
 def _pass_headline(evidence: Evidence, rules: Sequence[Rule]) -> Sentence:
-    """A rule of the user's own may allow something to get clearly worse."""
+    """Return the headline of a pass. A rule of the user's own may have allowed a clear drop."""
     finding = sentence(RULES_ARE_MET if loss_accepting_rules(evidence.layout.suite, rules) else NOTHING_WORSE)
     overall = evidence.difference(evidence.scores())
     if overall.base is None or overall.candidate is None or overall.high is None:

@@ -1,6 +1,6 @@
 """The gate's implicit rules: one for each task, metric, kind of case and usage figure that no rule covers.
 
-An implicit rule asks for review when its figure has clearly got worse, which is when it passes one of its limits.
+An implicit rule asks for review when its figure has clearly got worse, which means that it exceeds one of its limits.
 """
 
 from collections.abc import Iterator, Sequence
@@ -54,7 +54,7 @@ ROBUST_FIGURES = ("latency_p50_ms", "cost_per_request")  # one odd answer cannot
 
 class Limit(NamedTuple):
     amount: float  # how far the figure must worsen, in its own unit
-    level: float | None = None  # that `p` must be under; None if the amount alone is enough
+    level: float | None = None  # the bound on `p`; None if the amount alone is enough
 
 
 @dataclass
@@ -69,17 +69,17 @@ class ImplicitRule:
     def title(self) -> Sentence:
         return sentence(headline.IN_DATASET, name=self.dataset) if self.dataset else headline.rule_subject(self.subject)
 
-    def broken(self, evidence: Evidence) -> Change | None:
-        """The figure's change, if it passes a limit."""
+    def violation(self, evidence: Evidence) -> Change | None:
+        """Return the figure's change if it exceeds a limit, and otherwise None."""
         if not (change := reported_change(self.measure, evidence.base, evidence.candidate)):
             return None
-        harm = change.delta if self.measure.rises_when_worse else -change.delta
+        harm = change.delta if self.measure.lower_is_better else -change.delta
         passed = (harm > amount - 1e-9 and (level is None or change.p < level) for amount, level in self.limits)
         return change if harm > 0 and any(passed) else None
 
 
 def load_case_groups(store: Store, run: Run, layout: Layout) -> None:
-    """Groups the run's cases by kind, which the safeguards need."""
+    """Load into `layout` the groups of cases that the safeguards watch."""
     columns = [name for name in run.columns if name.casefold() in KIND_COLUMNS and name not in run.recorded_columns]
     if any(spec.scorer == "label" for spec in run.suite.metrics.values()):
         columns.append(CLASS_FIELD)
@@ -89,7 +89,10 @@ def load_case_groups(store: Store, run: Run, layout: Layout) -> None:
 
 
 def implicit_rules(evidence: Evidence, rules: Sequence[Rule], blocking: Sequence[Rule] = ()) -> list[ImplicitRule]:
-    """Those that hold beside `rules`. A drop that `blocking` ones saw is not told again. Call `read_kinds` first."""
+    """Return the implicit rules beside `rules`, skipping drops that `blocking` rules reported.
+
+    Call `load_case_groups` first.
+    """
     own = loss_accepting_rules(evidence.layout.suite, rules)
     return [*_score_rules(evidence, rules, [*own, *blocking]), *_usage_rules(evidence, own)]
 
@@ -100,11 +103,11 @@ def _score_rules(evidence: Evidence, rules: Sequence[Rule], own: Sequence[Rule])
     ruled = [rule for rule in on_scores if rule.max_drop is not None or rule in own]
     seen = {_measure_key(_raw_scores(evidence, rule, rule.metric)) for rule in ruled}
     accepted = _accepted_drops(evidence, own)
-    # Each family shares one chance of a false alarm, so that many tags do not blunt the rules on tasks.
+    # Each family shares one chance of a false alarm, so that many tags do not weaken the rules on tasks.
     for family in (_tasks_and_metrics(evidence), _kinds_of_case(evidence)):
         parts = []
         for part in family:
-            if len(part.measure.bearing) and (figure := _measure_key(part.measure)) not in seen:
+            if len(part.measure.relevant_rows) and (figure := _measure_key(part.measure)) not in seen:
                 seen.add(figure)
                 parts.append(part)
         for part in parts:
@@ -120,7 +123,7 @@ class _Part(NamedTuple):
 
 
 def _limits(layout: Layout, part: _Part, watched: int) -> list[Limit]:
-    one_case = 100 / len(np.unique(layout.unit[part.measure.bearing]))
+    one_case = 100 / len(np.unique(layout.unit[part.measure.relevant_rows]))
     if CLASS_FIELD in part.subject.where:
         return [Limit(max(COLLAPSE, 2.5 * one_case))]
     task = layout.suite.task_tree.get(part.subject.task or "")
@@ -136,11 +139,11 @@ def _limits(layout: Layout, part: _Part, watched: int) -> list[Limit]:
 
 
 def score_parts(evidence: Evidence, rows: Ints) -> Iterator[tuple[Rule, ScoreMeasure]]:
-    """`overall`, and each task and metric, over `rows`. The broadest come first."""
+    """Yield the measures of `overall` and of each task and metric over `rows`, broadest first."""
     layout = evidence.layout
-    # What production's faults and generated cases test is a matter for `known_faults`.
+    # The metrics of cases from production and of generated cases are left to the safeguard `known_faults`.
     names = [name for name in layout.metrics if not is_automatic(layout.suite.metrics[name])]
-    chosen = np.isin(layout.everything, rows)
+    chosen = np.isin(layout.all_rows, rows)
     tasks = {task: every[chosen[every]] for task, every in layout.task_rows.items()}
     yield subject_rule(), ScoreMeasure(layout, rows)
     yield from ((subject_rule(task=task), ScoreMeasure(layout, own)) for task, own in tasks.items())
@@ -152,6 +155,7 @@ def score_parts(evidence: Evidence, rows: Ints) -> Iterator[tuple[Rule, ScoreMea
 
 
 def subject_rule(**keys: object) -> Rule:
+    """Return a rule that only names a figure. Its condition is a placeholder."""
     return Rule.model_validate({"max_drop": 0, **keys})
 
 
@@ -172,22 +176,22 @@ def _kinds_of_case(evidence: Evidence) -> Iterator[_Part]:
 
 
 def _measure_key(measure: ScoreMeasure) -> tuple[int, tuple[int, ...]]:
-    """The same for measures that rest on the same scores, such as `overall` and a suite's only metric."""
+    """Return a key that is equal for measures of the same scores, such as `overall` and a suite's only metric."""
     layout, rows = measure.layout, measure.rows
     if measure.metric is not None:
-        return hash(measure.bearing.tobytes()), (measure.metric,)
+        return hash(measure.relevant_rows.tobytes()), (measure.metric,)
     counted = layout.applies[rows] & (layout.metric_weights[layout.task[rows]] > 0)
     return hash(rows[counted.any(axis=1)].tobytes()), tuple(np.flatnonzero(counted.any(axis=0)).tolist())
 
 
 def _raw_scores(evidence: Evidence, rule: Rule, metric: str) -> ScoreMeasure:
-    """The scorers' own scores on the paired cases of a rule."""
+    """Return the measure of a rule's paired cases, without correction by labels."""
     layout, rows = evidence.layout, np.flatnonzero(evidence.selected(rule) & evidence.paired)
     return ScoreMeasure(layout, rows, None if metric == OVERALL else layout.metrics.index(metric))
 
 
 def _accepted_drops(evidence: Evidence, own: Sequence[Rule]) -> Floats:
-    """By case and metric, the points lost that the user's own rules have already seen, and so decide on.
+    """Return the lost points that the user's own rules already decide on, by case and metric.
 
     A rule on all cases accepts its drop as if every score shared it. A rule on some cases accepts their losses where
     they are, but not those that gains hid from it.
@@ -201,12 +205,12 @@ def _accepted_drops(evidence: Evidence, own: Sequence[Rule]) -> Floats:
         measure = _raw_scores(evidence, rule, metric)
         if (weights := measure.weights(evidence.base, evidence.candidate)) is None:
             continue
-        place = (measure.rows, measure.columns)
-        lost = 100 * np.nan_to_num(evidence.base.means[place] - evidence.candidate.means[place])
+        index = (measure.rows, measure.columns)
+        lost = 100 * np.nan_to_num(evidence.base.means[index] - evidence.candidate.means[index])
         if (net := float((weights * lost).sum())) > 0:
             losses = np.maximum(lost, 0)
             share = losses * net / (weights * losses).sum() if rule.task is not None or rule.where else net
-            accepted[place] = np.maximum(accepted[place], share)
+            accepted[index] = np.maximum(accepted[index], share)
     return accepted
 
 
@@ -250,11 +254,11 @@ def _usage_rules(evidence: Evidence, own: Sequence[Rule]) -> Iterator[ImplicitRu
 
 
 def _per_answer(evidence: Evidence, figure: UsageMeasure) -> tuple[float, float] | None:
-    """The figure in the baseline and in the candidate, with totals divided by their answers. None if unknown."""
+    """Return the figure in both runs, with totals divided by the number of answers. None if it is unknown."""
     if not figure.cases(evidence.base, evidence.candidate):
         return None
     found = []
     for side in (evidence.base, evidence.candidate):
-        answers = side.asked[figure.rows, : side.repeats].sum() if figure.name in ("cost", *TOKENS) else 1
+        answers = side.requested[figure.rows, : side.repeats].sum() if figure.name in ("cost", *TOKENS) else 1
         found.append((figure.value(side) or 0) / answers)
     return found[0], found[1]

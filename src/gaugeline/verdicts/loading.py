@@ -1,4 +1,4 @@
-"""Reads a stored run into arrays, a page at a time and without its text."""
+"""Load a stored run into arrays, a page of rows at a time and without the text of its answers."""
 
 from array import array
 from collections import Counter
@@ -32,7 +32,7 @@ PAGE_SIZE = 400
 
 @dataclass
 class CallStatistics:
-    """What a run's own repeats tell besides scores and usage."""
+    """Counts about a run's calls that the arrays do not hold. Answers beyond `repeats` are left out."""
 
     errors: Counter[str] = field(default_factory=Counter)
     models: Counter[str] = field(default_factory=Counter)
@@ -53,12 +53,12 @@ def load_evidence(
     base_signatures: Signatures | None = None,
     rules: Sequence[Rule] = (),
 ) -> Evidence:
-    """`slots` leads from the baseline's to the candidate's. `rules` are those that will be judged."""
+    """Load two runs for evaluating `rules`. `slots` maps the baseline's slots to the candidate's."""
     layout = load_layout(store, candidate, signatures)
     signed = {name: (base_signatures or {}).get(name, own) for name, own in signatures.items()}
     before, _ = load_observations(store, base, layout, signed, slots)
     now, _ = load_observations(store, candidate, layout, signatures)
-    evidence = Evidence(layout, before, now, paired=np.isin(layout.everything, list(slots.values())))
+    evidence = Evidence(layout, before, now, paired=np.isin(layout.all_rows, list(slots.values())))
     if wheres := [rule.where for rule in rules if rule.where]:
         matches = np.array(
             [[case.matches(where) for where in wheres] for case in ResultQueries.of(store).cases(candidate)]
@@ -70,7 +70,7 @@ def load_evidence(
 def load_observations(
     store: Store, run: Run, layout: Layout, signatures: Signatures, slots: Mapping[int, int] | None = None
 ) -> tuple[Observations, CallStatistics]:
-    """`slots` moves the run's cases to their rows in another run's layout, and leaves out the rest."""
+    """Load one run. `slots` maps its cases to the rows of another run's layout, and drops the other cases."""
     row_of = np.arange(run.cases)
     if slots is not None:
         row_of[:] = -1
@@ -84,18 +84,18 @@ def load_observations(
     calls = _read_answers(observed, ResultQueries.of(store).answer_rows(run), row_of)
     observed.models = sorted(calls.models)
     _read_scores(observed, ResultQueries.of(store).score_rows(run, signatures), row_of, layout, calls.judges)
-    return observed.as_sample(layout) if run.status == "stopped_early" and slots is None else observed, calls
+    return observed.with_look_schedule(layout) if run.status == "stopped_early" and slots is None else observed, calls
 
 
 def _pages(rows: Iterator[tuple[Any, ...]], names: Sequence[str]) -> Iterator[dict[str, tuple[Any, ...]]]:
-    """Each as columns by name."""
+    """Yield the rows in pages, each as a dict of columns."""
     while page := list(islice(rows, PAGE_SIZE)):
         yield dict(zip(names, zip(*page, strict=True), strict=True))
 
 
 def _indexes(page: Mapping[str, Any], row_of: Ints, observed: Observations) -> tuple[Ints, Ints, Mask]:
     row, repeat = row_of[np.array(page["slot"])], np.array(page["repeat"]) - 1
-    return row, repeat, (row >= 0) & (repeat < observed.asked.shape[1])
+    return row, repeat, (row >= 0) & (repeat < observed.requested.shape[1])
 
 
 def _select(column: Iterable[Any], wanted: Mask) -> list[Any]:
@@ -104,37 +104,37 @@ def _select(column: Iterable[Any], wanted: Mask) -> list[Any]:
 
 def _read_answers(observed: Observations, rows: Iterator[AnswerRow], row_of: Ints) -> CallStatistics:
     calls = CallStatistics()
-    # By the run's own repeat and slot, which is the order of asking. A pairing may leave some slots out.
+    # By the run's own repeat and slot, which is the order of the calls. A pairing may leave some slots out.
     shape = observed.repeats, len(row_of)
-    succeeded, marked, load = np.zeros(shape, dtype=bool), np.zeros(shape, dtype=bool), np.zeros(shape)
+    succeeded, overloaded, concurrency = np.zeros(shape, dtype=bool), np.zeros(shape, dtype=bool), np.zeros(shape)
     for page in _pages(rows, AnswerRow._fields):
         row, repeat, kept = _indexes(page, row_of, observed)
         answered = np.array([error is None for error in page["error"]])
-        observed.asked[row[kept], repeat[kept]] = True
+        observed.requested[row[kept], repeat[kept]] = True
         observed.answered[row[kept], repeat[kept]] = answered[kept]
         own = kept & (repeat < observed.repeats)
         good = answered & (repeat < observed.repeats)
-        asked = repeat[good], np.array(page["slot"])[good]
-        succeeded[asked], marked[asked] = True, np.array(page["above_capacity"], dtype=bool)[good]
-        load[asked] = np.array(page["concurrency"], dtype=float)[good]
-        place = row[own], repeat[own]
+        requested = repeat[good], np.array(page["slot"])[good]
+        succeeded[requested], overloaded[requested] = True, np.array(page["above_capacity"], dtype=bool)[good]
+        concurrency[requested] = np.array(page["concurrency"], dtype=float)[good]
+        index = row[own], repeat[own]
         for name, readings in _readings(page).items():  # a failed call may still have been paid for
-            observed.meters[name][place] = readings[own]
+            observed.usage[name][index] = readings[own]
         calls.errors.update(_select(page["error"], own))
         calls.models.update(_select(page["model"], own))
     timed, paired = succeeded.copy(), row_of >= 0
-    timed[succeeded] = ~sequential.excluded_latencies(marked[succeeded])
-    calls.in_flight.update(load[timed & paired & (load > 0)].astype(int).tolist())
-    left_out = np.ones((len(observed.asked), observed.repeats), dtype=bool)
+    timed[succeeded] = ~sequential.excluded_latencies(overloaded[succeeded])
+    calls.in_flight.update(concurrency[timed & paired & (concurrency > 0)].astype(int).tolist())
+    left_out = np.ones((len(observed.requested), observed.repeats), dtype=bool)
     left_out[row_of[paired]] = ~timed.T[paired]
-    shown = observed.answered[:, : observed.repeats] | (observed.meters["timed_out"] == 1)
-    observed.meters["listed_latency_ms"] = np.where(shown, observed.meters["latency_ms"], np.nan)  # to sort cases by
-    observed.meters["latency_ms"][left_out & ~_slow_failures(observed, left_out)] = np.nan
+    shown = observed.answered[:, : observed.repeats] | (observed.usage["timed_out"] == 1)
+    observed.usage["listed_latency_ms"] = np.where(shown, observed.usage["latency_ms"], np.nan)  # to sort cases by
+    observed.usage["latency_ms"][left_out & ~_slow_failures(observed, left_out)] = np.nan
     return calls
 
 
 def _readings(page: Mapping[str, Any]) -> dict[str, Floats]:
-    """The meters and flags of a page of answers, with NaN where one is unknown."""
+    """Return the usage fields and flags of a page of answers, with NaN where one is unknown."""
     readings = {name: np.array(page[name], dtype=float) for name in (*USAGE_FIELDS, "truncated", "reused")}
     readings["retried"] = np.clip(np.array(page["attempts"], dtype=float) - 1, 0, 1)
     readings["timed_out"] = np.clip(np.array(page["timeouts"], dtype=float), 0, 1)
@@ -142,8 +142,8 @@ def _readings(page: Mapping[str, Any]) -> dict[str, Floats]:
 
 
 def _slow_failures(observed: Observations, left_out: Mask) -> Mask:
-    """The failed answers whose time counts as latency. A quick failure does not, since it would improve the figures."""
-    latency, timed_out = observed.meters["latency_ms"], observed.meters["timed_out"]
+    """Return the failed calls that count toward latency. Quick failures do not, since they would improve it."""
+    latency, timed_out = observed.usage["latency_ms"], observed.usage["timed_out"]
     failed = ~observed.answered[:, : observed.repeats] & ~np.isnan(timed_out)
     usual = latency[~left_out & ~np.isnan(latency)]
     slow = np.quantile(usual, 0.95) if len(usual) and failed.any() else np.inf
@@ -156,7 +156,7 @@ def _read_scores(
 ) -> None:
     numbers = {name: number for number, name in enumerate(layout.metrics)}
     codes: dict[str, int] = {}
-    tallies = [_CountReader() for _ in layout.metrics]
+    score_counts = [_CountReader() for _ in layout.metrics]
     for page in _pages(rows, ScoreRow._fields):
         row, repeat, kept = _indexes(page, row_of, observed)
         metric, value = np.array([numbers[name] for name in page["metric"]]), np.array(page["value"], dtype=float)
@@ -166,18 +166,18 @@ def _read_scores(
         kept &= layout.applies[row, metric] & ~np.isnan(value)
         observed.values[row[kept], metric[kept], repeat[kept]] = value[kept]
         failed = kept & (np.array(page["passed"], dtype=float) == 0)
-        place = (row[failed], metric[failed], repeat[failed])
-        observed.failed[place] = True
-        observed.reasons[place] = [codes.setdefault(code, len(codes)) for code in _select(page["reason"], failed)]
+        index = (row[failed], metric[failed], repeat[failed])
+        observed.failed[index] = True
+        observed.reasons[index] = [codes.setdefault(code, len(codes)) for code in _select(page["reason"], failed)]
         if any(page["counts"]):
             entries = zip(metric.tolist(), row.tolist(), repeat.tolist(), page["counts"], strict=True)
-            for number, case, turn, counts in _select(entries, kept & (repeat < observed.repeats)):
+            for number, case, answer_repeat, counts in _select(entries, kept & (repeat < observed.repeats)):
                 if counts:
-                    tallies[number].add(case, turn, counts)
+                    score_counts[number].add(case, answer_repeat, counts)
     observed.reason_codes = list(codes)
     for name, number in numbers.items():
-        if tallies[number].names:
-            observed.tallies[name] = tallies[number].averaged(observed.scored[:, number].sum(axis=1))
+        if score_counts[number].names:
+            observed.score_counts[name] = score_counts[number].averaged(observed.scored[:, number].sum(axis=1))
 
 
 class _CountReader:
@@ -202,12 +202,13 @@ Groups = dict[str, Ints]  # the slots of each value of a field
 
 
 def case_groups(store: Store, run: Run, layout: Layout, fields: Sequence[str]) -> dict[str, Groups]:
+    """Return the slots of each value of the given case fields. The groups are cached in `layout`."""
     layout.groups |= _read_groups(store, run, [name for name in fields if name not in layout.groups])
     return layout.groups
 
 
 def _read_groups(store: Store, run: Run, fields: Sequence[str]) -> dict[str, Groups]:
-    """In one pass over the cases, or none if they have none of these columns. Letter case does not split a group."""
+    """Group the cases in one pass, or without reading them if they lack these columns. Letter case is ignored."""
     columns = {*run.columns, "task", "id"}
     found: dict[str, dict[str, tuple[str, array[int]]]] = {name: {} for name in fields if name in columns}
     for slot, case in enumerate(ResultQueries.of(store).cases(run) if found else ()):
@@ -228,7 +229,7 @@ def _read_groups(store: Store, run: Run, fields: Sequence[str]) -> dict[str, Gro
 
 
 def matching_slots(store: Store, run: Run, where: Where) -> set[int]:
-    """The slots of the cases that `where` selects."""
+    """Return the slots of the cases that `where` selects. Raise InputError if there are none."""
     if not where:
         return set(range(run.cases))
     slots = {slot for slot, case in enumerate(ResultQueries.of(store).cases(run)) if case.matches(where)}

@@ -1,6 +1,6 @@
-"""A run stops when its result looks clear, so a figure that rests on a part of its answers is reported more loosely.
+"""Measures: objects that compute one figure over some cases, with its interval, for one run or as a change.
 
-Whatever shows or judges a figure takes it from here. Only the decision to stop reads the measure itself.
+This module has the means of scores, and set-level details such as macro-F1. See also `usage` and `labels`.
 """
 
 import math
@@ -22,51 +22,56 @@ from gaugeline.verdicts.models import REQUIREMENT_FAILED, Figure
 
 
 class Measure(Protocol):
-    """A figure over some cases. None means that it is unknown."""
+    """Computes one figure over some cases. A result of None means that the figure is unknown."""
 
     @property
-    def rises_when_worse(self) -> bool: ...
+    def lower_is_better(self) -> bool: ...
 
     @property
-    def most(self) -> float:
-        """The top of its scale."""
+    def scale_max(self) -> float:
+        """The top of the figure's scale."""
 
     @property
-    def bearing(self) -> Ints:
-        """The cases whose answers count."""
+    def relevant_rows(self) -> Ints:
+        """The cases whose answers affect the figure."""
 
-    def level(self, observed: Observations) -> Estimate | None: ...
+    def estimate(self, observed: Observations) -> Estimate | None: ...
 
     def change(self, base: Observations, candidate: Observations) -> Change | None: ...
 
 
 def _is_partial(measure: Measure, observed: Observations) -> bool:
-    return observed.due is not None and bool(observed.unasked[measure.bearing].any())
+    return observed.scheduled_look is not None and bool(observed.skipped[measure.relevant_rows].any())
 
 
 def reported_estimate(measure: Measure, observed: Observations) -> Estimate | None:
-    found = measure.level(observed)
-    return level_after_looks(found, measure.most) if found and _is_partial(measure, observed) else found
+    """Return a figure for showing or for a rule, with a wider interval if the run stopped early.
+
+    A run stops when its result looks clear, which overstates it. Only the decision to stop reads a measure directly.
+    """
+    found = measure.estimate(observed)
+    return level_after_looks(found, measure.scale_max) if found and _is_partial(measure, observed) else found
 
 
 def reported_change(measure: Measure, base: Observations, candidate: Observations) -> Change | None:
+    """Return a change for showing or for a rule, adjusted like `reported_estimate`."""
     found = measure.change(base, candidate)
-    return change_after_looks(found, measure.most) if found and _is_partial(measure, candidate) else found
+    return change_after_looks(found, measure.scale_max) if found and _is_partial(measure, candidate) else found
 
 
 @dataclass
 class ScoreMeasure:
-    """One metric over `rows`, each case weighing the same; or, with no `metric`, all of them by the suite's weights."""
+    """The mean of one metric over `rows`, or without `metric` the mean of all metrics by the suite's weights."""
 
     layout: Layout
     rows: Ints
     metric: int | None = None
     every_task: bool = False  # a task of the tree that has no case among `rows` makes the figure missing
 
-    rises_when_worse = False
-    most = 100
+    lower_is_better = False
+    scale_max = 100
 
-    def level(self, observed: Observations) -> Estimate | None:
+    def estimate(self, observed: Observations) -> Estimate | None:
         units = self._units(observed)
         if units is None:
             return None
@@ -88,15 +93,15 @@ class ScoreMeasure:
         return Figure(score=level.value, low=level.low, high=level.high) if level else Figure()
 
     def weights(self, *sides: Observations) -> Floats | None:
-        """By row and metric, over what has a score on every side. None if the figure is missing."""
+        """Return the weight of each score that all `sides` have, by row and metric. None if there is no figure."""
         return self._shares(self._scored(sides))
 
     def weights_as_planned(self) -> Floats | None:
-        """By row and metric, were every score there."""
+        """Return the weights by row and metric, as if no score were missing."""
         return self._shares(self.layout.applies[self.rows, self.columns])
 
     def planned_weights(self) -> Floats | None:
-        """The same by case and metric of the whole layout."""
+        """Return `weights_as_planned` for every case and metric of the layout."""
         planned = np.zeros(self.layout.applies.shape)
         if (weights := self.weights_as_planned()) is None:
             return None
@@ -104,11 +109,11 @@ class ScoreMeasure:
         return planned
 
     def cases(self, *sides: Observations) -> int:
-        """How many have a score on every side."""
+        """Return how many cases have a score in all `sides`."""
         return int(self._scored(sides).any(axis=1).sum())
 
     def reasons(self, observed: Observations) -> dict[str, int]:
-        """Cases that failed in any repeat, by reason code. A case counts once for each code that it got."""
+        """Count the cases that failed in any repeat, by reason code. A case counts once for each of its codes."""
         place = (self.rows, self.columns, slice(observed.repeats))
         failed, kinds = observed.failed[place], len(observed.reason_codes)
         pairs = np.unique(np.nonzero(failed)[0] * kinds + observed.reasons[place][failed])
@@ -122,12 +127,12 @@ class ScoreMeasure:
         return slice(None) if self.metric is None else slice(self.metric, self.metric + 1)
 
     @cached_property
-    def bearing(self) -> Ints:
-        """Those of `rows` whose answers count."""
-        return self.rows if self.metric is None else self.layout.applying(self.rows, self.metric)
+    def relevant_rows(self) -> Ints:
+        """Those of `rows` whose answers affect the figure."""
+        return self.rows if self.metric is None else self.layout.rows_with_metric(self.rows, self.metric)
 
     def _means(self, observed: Observations) -> Floats:
-        return observed.fair(self.bearing).means[self.rows, self.columns]
+        return observed.unbiased(self.relevant_rows).means[self.rows, self.columns]
 
     def _shares(self, scored: Mask) -> Floats | None:
         if not scored.any():
@@ -139,7 +144,7 @@ class ScoreMeasure:
         return scored
 
     def _units(self, *sides: Observations) -> list[Floats] | None:
-        """The weight of each unit, then its score on each side."""
+        """Return the weight of each sampling unit, followed by the units' scores in each run."""
         scored = self._scored(sides)
         weights = self._shares(scored)
         if weights is None:
@@ -147,11 +152,14 @@ class ScoreMeasure:
         unit = np.unique(self.layout.unit[self.rows], return_inverse=True)[1]
         weight = np.bincount(unit, weights.sum(axis=1))
         parts = (np.where(scored, self._means(side), 0) * weights for side in sides)
-        held = weight > 0
-        return [weight[held].astype(float), *(np.bincount(unit, p.sum(axis=1))[held] / weight[held] for p in parts)]
+        nonzero = weight > 0
+        return [
+            weight[nonzero].astype(float),
+            *(np.bincount(unit, p.sum(axis=1))[nonzero] / weight[nonzero] for p in parts),
+        ]
 
     def _weights(self, scored: Mask) -> Floats | None:
-        """By case and metric. None if a task or metric that has weight has no score."""
+        """Return the weights by case and metric, or None if a weighted task or metric has no score."""
         layout = self.layout
         tasks, task = np.unique(layout.task[self.rows], return_inverse=True)
         counts, applying = (_by_task(task, cells) for cells in (scored, layout.applies[self.rows]))
@@ -171,13 +179,13 @@ class ScoreMeasure:
 
 
 def task_shares(layout: Layout) -> dict[str | None, float]:
-    """Each task's share of `overall`: its weight in the tree, or else its share of the cases."""
+    """Return each task's share of `overall`: its weight in the task tree, or else its share of the cases."""
     weights = np.bincount(layout.task) if layout.task_weights is None else layout.task_weights
     return dict(zip(layout.tasks, (weights / (weights.sum() or 1)).tolist(), strict=True))
 
 
 def task_metrics(layout: Layout, task: str) -> dict[str, int]:
-    """Those that apply to some case of the task or that the tree names for it, each with its column."""
+    """Return the column of each metric that applies to a case of the task, or that the task tree names for it."""
     named = layout.suite.task_tree[task].capabilities if task in layout.suite.task_tree else {}
     applying = any_per_case(layout.applies[layout.task_rows[task]].T)
     return {name: column for column, name in enumerate(layout.metrics) if applying[column] or name in named}
@@ -192,15 +200,16 @@ def _by_task(task: Ints, cells: Mask) -> Floats:
 
 
 def to_points(*shares: float) -> list[float]:
-    """Rounded far below any real difference, so that the order of adding leaves no trace."""
+    """Convert shares to points, rounded far below any real difference so that the order of addition has no effect."""
     return [round(100 * share, 11) + 0.0 for share in shares]
 
 
 DetailCache = dict[tuple[str, int], list[dict[str, float]]]
-"""A scorer gives all its figures at once, so they share the work on each table of resampled totals."""
+"""A scorer computes all its details at once, so the results for each table of resampled totals are cached."""
 
 
 def detail_values(layout: Layout, observed: Observations, metric: str, rows: Ints) -> dict[str, float]:
+    """Return a metric's set-level figures, such as macro-F1, over `rows`."""
     counts = _total_counts(layout, observed, metric, rows)
     return scorer_of(layout.suite, metric).details(counts) if counts else {}
 
@@ -211,33 +220,35 @@ def detail_tables(layout: Layout, observed: Observations, metric: str, rows: Int
 
 
 def _total_counts(layout: Layout, observed: Observations, metric: str, rows: Ints) -> dict[str, float]:
-    if metric not in observed.tallies:
+    if metric not in observed.score_counts:
         return {}
     observed = _unbiased(layout, observed, metric, rows)
-    names = observed.tallies[metric].names
+    names = observed.score_counts[metric].names
     [totals] = _count_table(layout, observed, metric, rows, np.zeros_like(rows), names)
     return _nonzero_counts(names, totals)
 
 
 @dataclass
 class DetailMeasure:
+    """A set-level figure, such as macro-F1, which a scorer computes from the counts of many answers."""
+
     layout: Layout
     rows: Ints
     metric: str
     name: str
-    worked_out: DetailCache
+    detail_cache: DetailCache
 
-    most = 100
-
-    @property
-    def bearing(self) -> Ints:
-        return self.layout.applying(self.rows, self.layout.metrics.index(self.metric))
+    scale_max = 100
 
     @property
-    def rises_when_worse(self) -> bool:
+    def relevant_rows(self) -> Ints:
+        return self.layout.rows_with_metric(self.rows, self.layout.metrics.index(self.metric))
+
+    @property
+    def lower_is_better(self) -> bool:
         return self.name in scorer_of(self.layout.suite, self.metric).error_rates
 
-    def level(self, observed: Observations) -> Estimate | None:
+    def estimate(self, observed: Observations) -> Estimate | None:
         observed = _unbiased(self.layout, observed, self.metric, self.rows)
         if not (sample := self._sample(observed)):
             return None
@@ -262,72 +273,72 @@ class DetailMeasure:
         return len(self._counted([_unbiased(self.layout, side, self.metric, self.rows) for side in sides]))
 
     def _counted(self, sides: Sequence[Observations]) -> Ints:
-        if any(self.metric not in side.tallies for side in sides):
+        if any(self.metric not in side.score_counts for side in sides):
             return self.rows[:0]
-        counted = [np.isin(self.rows, side.tallies[self.metric].row) for side in sides]
+        counted = [np.isin(self.rows, side.score_counts[self.metric].row) for side in sides]
         rows: Ints = self.rows[np.logical_and.reduce(counted)]
         return rows
 
     def _sample(self, *sides: Observations) -> tuple[resampling.Statistic, list[Floats], int] | None:
-        """The figure as a statistic, a table for each side, and the number of units that bear on it."""
+        """Return the figure as a statistic, a table of counts for each run, and the number of units it rests on."""
         rows = self._counted(sides)
         if not len(rows):
             return None
-        names = sorted({name for side in sides for name in side.tallies[self.metric].names})
+        names = sorted({name for side in sides for name in side.score_counts[self.metric].names})
 
         def statistic(totals: Floats) -> Floats:
             key = (self.metric, hash((*names, totals.tobytes())))
-            if key not in self.worked_out:
+            if key not in self.detail_cache:
                 figures = scorer_of(self.layout.suite, self.metric).details
-                self.worked_out[key] = [
+                self.detail_cache[key] = [
                     figures(counts) if (counts := _nonzero_counts(names, row)) else {} for row in totals
                 ]
-            return np.array([each.get(self.name, math.nan) for each in self.worked_out[key]])
+            return np.array([each.get(self.name, math.nan) for each in self.detail_cache[key]])
 
         block = resampling.blocks(self.layout.unit[rows])
         tables = [_count_table(self.layout, side, self.metric, rows, block, names) for side in sides]
         if any(math.isnan(resampling.figure(statistic, table)) for table in tables):
             return None
         # A rate of missed refusals rests on the negative cases alone, however many others there are.
-        bearing = ~np.isnan(statistic(tables[-1]))
-        units = len(np.unique(self.layout.unit[rows])) if bearing.all() else max(int(bearing.sum()), 1)
+        relevant_rows = ~np.isnan(statistic(tables[-1]))
+        units = len(np.unique(self.layout.unit[rows])) if relevant_rows.all() else max(int(relevant_rows.sum()), 1)
         return statistic, tables, units
 
     def _worst_shift(self, observed: Observations, value: float, units: int) -> float:
-        """A missing score has no counts, so it pulls the figure toward its worst by its share of the cases."""
-        if observed.supposed is None:
+        """Return how far missing scores, which have no counts, pull the figure toward its worst value."""
+        if observed.imputed is None:
             return 0
-        supposed = observed.supposed[self.rows, self.layout.metrics.index(self.metric)].sum(axis=1)
-        missing = float((supposed / np.maximum((~observed.unasked[self.rows]).sum(axis=1), 1)).sum())
-        return (100 * self.rises_when_worse - value) * missing / (units + missing)
+        imputed = observed.imputed[self.rows, self.layout.metrics.index(self.metric)].sum(axis=1)
+        missing = float((imputed / np.maximum((~observed.skipped[self.rows]).sum(axis=1), 1)).sum())
+        return (100 * self.lower_is_better - value) * missing / (units + missing)
 
 
 def _unbiased(layout: Layout, observed: Observations, metric: str, rows: Ints) -> Observations:
-    return observed.fair(layout.applying(rows, layout.metrics.index(metric)))
+    return observed.unbiased(layout.rows_with_metric(rows, layout.metrics.index(metric)))
 
 
 def _count_table(
     layout: Layout, observed: Observations, metric: str, rows: Ints, block: Ints, names: list[str]
 ) -> Floats:
-    tallies = observed.tallies[metric]
+    score_counts = observed.score_counts[metric]
     block_of = np.full(len(layout.ids), -1)
     block_of[rows] = block
     columns = {name: column for column, name in enumerate(names)}
-    kept = block_of[tallies.row] >= 0
-    column = np.array([columns[name] for name in tallies.names])[tallies.name[kept]]
+    kept = block_of[score_counts.row] >= 0
+    column = np.array([columns[name] for name in score_counts.names])[score_counts.name[kept]]
     shape = (int(block.max(initial=0)) + 1, len(names))
-    return resampling.tabulate(block_of[tallies.row[kept]], column, tallies.amount[kept], shape)
+    return resampling.tabulate(block_of[score_counts.row[kept]], column, score_counts.amount[kept], shape)
 
 
 def _nonzero_counts(names: Sequence[str], totals: Floats) -> dict[str, float]:
     totals = totals.round(9)  # thirds of a count, added and taken away again, must leave nothing
-    held = np.flatnonzero(totals)
-    amounts = zip(held.tolist(), totals[held].tolist(), strict=True)
+    nonzero = np.flatnonzero(totals)
+    amounts = zip(nonzero.tolist(), totals[nonzero].tolist(), strict=True)
     return _Totals((names[column], amount) for column, amount in amounts)
 
 
 class _Totals(dict[str, float]):
-    """Lists only what occurred, so that a label of other cases enters no average."""
+    """Lists only the counts that occurred, so that a class from other cases enters no average."""
 
     def __missing__(self, name: str) -> float:
         return 0.0

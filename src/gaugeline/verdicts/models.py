@@ -1,4 +1,4 @@
-"""The shapes that all others are made of. None means missing."""
+"""The results of runs, comparisons and rankings, as Python objects and as the commands' JSON. None means missing."""
 
 from datetime import datetime
 from typing import Literal
@@ -11,12 +11,12 @@ from gaugeline.core.run import Selection, Status
 from gaugeline.core.sentences import Sentence
 from gaugeline.core.suite import Rule, Verdict
 
-REQUIREMENT_FAILED = (
-    "requirement_failed"  # only repeats another metric's failure, so beside that one it explains nothing
-)
+REQUIREMENT_FAILED = "requirement_failed"  # this reason code only repeats another metric's failure
 
 
 class ResultModel(BaseModel):
+    """The base of result models. Validators are built on first use, to keep start-up fast."""
+
     model_config = ConfigDict(defer_build=True)
 
 
@@ -51,7 +51,7 @@ Layer = Literal["retrieval", "tools", "refusal", "generation", "format", "scorin
 
 
 class Part(ResultModel):
-    """Points of the overall difference. The name is empty for what has no task, mode or reason."""
+    """A share of the overall difference, in points. The name is empty for cases without a task, mode or reason."""
 
     name: str
     points: float
@@ -59,7 +59,7 @@ class Part(ResultModel):
 
 
 class Parts(ResultModel):
-    """Each list adds up to the overall difference, and has the largest loss first."""
+    """The overall difference split four ways. Each list adds up to it, and has the largest loss first."""
 
     tasks: list[Part] = Field(default_factory=list)
     capabilities: list[Part] = Field(default_factory=list)
@@ -78,7 +78,7 @@ class Setting(ResultModel):
 
 
 class Example(ResultModel):
-    """What one regressed case had at its layer, from shortly before the first difference."""
+    """A regressed case before and after, at the layer that went wrong, from shortly before the first difference."""
 
     case_id: str
     before: str
@@ -95,10 +95,10 @@ class LayerGroup(ResultModel):
 
 
 class Slices(ResultModel):
-    """By the values of one field, largest drop first. Cases without a value are under the empty text."""
+    """The difference for each value of one field, largest drop first. Cases without a value are under ""."""
 
     values: dict[str, Difference]
-    left_out: int = 0  # values with too few cases to be among the commonest
+    left_out: int = 0  # rare values that are not listed
 
 
 class FrozenAndRolling(ResultModel):
@@ -108,7 +108,7 @@ class FrozenAndRolling(ResultModel):
 
 
 class Contamination(ResultModel):
-    """Of one run. `overall` has all cases."""
+    """One run's overall score without its contaminated cases, and on those alone."""
 
     cases: int  # tagged
     others: int  # cases that `without` rests on
@@ -123,7 +123,7 @@ class ContaminationDifference(ResultModel):
 
 
 class RunStatistics(ResultModel):
-    """How the calls of one whole run went. The names are those of its summary and its `usage`. None is unknown."""
+    """Counts and usage of one whole run, named as in its summary and its `usage`. None means unknown."""
 
     id: str
     status: Status
@@ -172,12 +172,12 @@ class Unscored(ResultModel):
 
 
 class RankedRun(ResultModel):
-    """Its figures are of the cases that all ranked runs share."""
+    """One run in a ranking. Its figures cover the cases that all ranked runs share."""
 
     id: str
     name: str | None
     target: str
-    label: str  # tells it from the others
+    label: str  # distinguishes it from the other runs
     rank: int | None = None  # one more than the runs that are significantly better; None if it has no overall score
     tied_with: list[str] = Field(default_factory=list)  # run ids
     overall: Figure = Field(default_factory=Figure)
@@ -202,6 +202,8 @@ class RankedPair(ResultModel):
 
 
 class Ranking(ResultModel):
+    """Several runs, ranked on the cases that they share. Index it by a run's label, target or id."""
+
     shared: int  # cases with a score in every ranked run
     runs: list[RankedRun]  # highest score first
     pairs: list[RankedPair]
@@ -242,7 +244,7 @@ class Usage(ResultModel):
     cost_per_request: float | None = None
     currency: str | None = None
     unmetered: int = 0  # answers that lack the tokens or cost that others report, so that the totals are too low
-    attempts: int | None = None  # tries in all: one for each answer, plus its retries
+    attempts: int | None = None  # in total: one for each answer, plus its retries
     untimed: int = 0  # answers that succeeded, but whose latency is in no figure
     retry_rate: float | None = None  # the percentage of answers that took more than one attempt
     timeout_rate: float | None = None  # the percentage of answers with an attempt that timed out
@@ -251,7 +253,7 @@ class Usage(ResultModel):
 
 
 class Calibrated(ResultModel):
-    """Scores with the anchor's movement since its first run taken out. Both are by `overall` and metric."""
+    """Scores minus the anchor's shift since its first run. Both mappings are keyed by `overall` and metric."""
 
     anchor: str  # run ids: this batch's anchor, and the first one
     reference: str
@@ -260,7 +262,7 @@ class Calibrated(ResultModel):
 
 
 class Consistency(ResultModel):
-    """Of the cases that have all `k` repeats scored, each weighing the same. An answer passes if all its metrics do."""
+    """Pass rates over the cases that have all `k` repeats scored. An answer passes if all its metrics do."""
 
     k: int
     cases: int
@@ -283,12 +285,12 @@ class FlakyCase(ResultModel):
 
 
 class Saving(ResultModel):
-    """What `--stop-early` asked and spared, in answers."""
+    """How many answers `--stop-early` requested, and how many it saved."""
 
     asked: int
     planned: int
     saved: int
-    cases: int  # asked at least once
+    cases: int  # requested at least once
 
 
 class TaskDifference(Difference):
@@ -307,22 +309,24 @@ class CaseChange(ResultModel):
     reasons: dict[str, str]  # each metric that flipped, with the reason code on its failing side
     base_slot: int
     candidate_slot: int
-    layer: Layer | None = None  # of a regression: what changed first
+    layer: Layer | None = None  # of a regression: the layer that went wrong
     question: str | None = None  # of a regression: how its input starts
 
 
 class Sensitivity(ResultModel):
-    """What the runs could and could not have shown. Drops are in the figure's own unit, and chances from 0 to 1."""
+    """What the runs were able to detect. Drops are in the figure's own unit, and probabilities from 0 to 1."""
 
-    detectable: float | None = None  # the smallest drop that would be significant four times in five
+    detectable: float | None = None  # the smallest drop that is detected with 80% power
     noise_review: float | None = None  # how often an unchanged system would get `review`
     noise_block: float | None = None
     noise_is_assumed: bool = Field(default=False, exclude=True)  # there were no repeats to measure it from
-    cases_needed: int | None = None  # in all, to settle it; None if it is settled, or no number would do
+    cases_needed: int | None = None  # in total, to decide it; None if it is decided, or no number would do
     repeats_needed: int | None = None  # instead, of these same cases in both runs
 
 
 class RuleOutcome(ResultModel):
+    """The verdict of one rule or safeguard, and the reason for it."""
+
     rule: str  # as it would be written in a suite; or a safeguard's name, such as "errors"
     title: str = ""  # the same in plain words
     verdict: Verdict
@@ -335,6 +339,8 @@ class RuleOutcome(ResultModel):
 
 
 class Comparison(ResultModel):
+    """A candidate compared with its baseline: the verdict, the differences, and the cases that changed."""
+
     base: str  # run ids
     candidate: str
     base_name: str | None = None
@@ -354,7 +360,7 @@ class Comparison(ResultModel):
     usage: dict[str, Difference]  # by the names of `USAGE_FIGURES`, each in its own unit
     regressions: list[CaseChange]
     improvements: list[CaseChange]
-    worsened: list[CaseChange] = Field(default_factory=list)  # did not pass before, and now lost a metric that did
+    worsened: list[CaseChange] = Field(default_factory=list)  # already failing, and now fail an additional metric
     intermittent: list[CaseChange] = Field(default_factory=list)  # negative or leak-checked, and now failing at times
     overruled: list[CaseChange] = Field(default_factory=list)  # regressions by the scorers, but not by people's labels
     corrected: dict[str, Difference] = Field(default_factory=dict)  # by metric, where both runs have random labels
@@ -382,6 +388,8 @@ class Comparison(ResultModel):
 
 
 class RunSummary(ResultModel):
+    """The scores, errors and usage of one run."""
+
     id: str
     name: str | None
     suite: str
@@ -413,6 +421,7 @@ class RunSummary(ResultModel):
 
 
 def run_statistics_of(summary: RunSummary) -> RunStatistics:
+    """Extract from a run's summary the counts that say how far its scores can be trusted."""
     wanted = set(RunStatistics.model_fields)
     found = RunStatistics(
         **summary.model_dump(include=wanted),

@@ -1,4 +1,4 @@
-"""What each rule makes of the evidence."""
+"""Evaluate the gate's rules: the significance level of each, its outcome, and what it was able to detect."""
 
 import math
 from collections.abc import Hashable, Iterable, Sequence
@@ -23,14 +23,16 @@ from gaugeline.verdicts.wording import format_limit, format_number, sentence
 
 class Significance(NamedTuple):
     p: float = ALPHA  # two-sided
-    tests: int = 1  # that share the chance of a false alarm
+    tests: int = 1  # how many tests share the chance of a false alarm
 
 
 def significance_levels(evidence: Evidence, rules: Sequence[Rule]) -> list[Significance]:
-    """`no_significant_drop` rules keep a share of their own: for them a stricter level lets a drop pass.
+    """Return each rule's level, chosen so that noise blocks the whole gate at most 5% of the time.
 
-    For the others it only turns a `block` into a `review`. Bounds err on another question than drops do, namely
-    whether they are met, so they are corrected among themselves.
+    Only one side of a two-sided test blocks, so a level of 0.05 is a chance of 2.5%, and a gate has two such to share.
+    `no_significant_drop` rules get a share of their own, because for them a stricter level lets a drop pass; for the
+    others it only turns `block` into `review`. Bounds test a different question from drops, so they are corrected
+    separately.
     """
     unmargined = [rule for rule in rules if rule.no_significant_drop]
     blocking = [rule for rule in rules if rule.on_fail == "block"]
@@ -45,7 +47,7 @@ def significance_levels(evidence: Evidence, rules: Sequence[Rule]) -> list[Signi
 
 
 def _test_key(evidence: Evidence, rule: Rule) -> Hashable:
-    """The same for rules on one figure, such as `overall` and a suite's only metric."""
+    """Return a key that is equal for rules on the same figure, such as `overall` and a suite's only metric."""
     measure = evidence.measure(rule)
     if isinstance(measure, ScoreMeasure) and (weights := measure.planned_weights()) is not None:
         return rule.condition, hash(np.round(weights, 13).tobytes())
@@ -61,6 +63,7 @@ def evaluate_rules(evidence: Evidence, rules: Sequence[Rule]) -> list[RuleOutcom
 
 
 def evaluate_rule(evidence: Evidence, rule: Rule, level: Significance) -> RuleOutcome:
+    """Return the outcome of a rule that has one condition."""
     verdict: Verdict
     cases: list[str] = []
     if rule.task is not None and rule.task not in evidence.layout.tasks:
@@ -89,7 +92,7 @@ def make_outcome(
 
 
 def amend_outcome(found: RuleOutcome, *sentences: Sentence, verdict: Verdict | None = None) -> RuleOutcome:
-    """The outcome with more sentences, and perhaps another verdict."""
+    """Return the outcome with more sentences, and optionally another verdict."""
     return make_outcome(
         found.source or found.rule, verdict or found.verdict, [*found.sentences, *sentences], found.cases
     )
@@ -100,18 +103,18 @@ def worst_verdict(outcomes: Iterable[RuleOutcome]) -> Verdict:
 
 
 def _exceeds(value: float, limit: float) -> bool:
-    """By more than floating point can account for."""
+    """Return whether a value exceeds a limit by more than floating-point error."""
     return value > limit and not math.isclose(value, limit, rel_tol=1e-9, abs_tol=1e-10)
 
 
-def _check_drop(evidence: Evidence, rule: Rule, strictness: Significance) -> _Result:
+def _check_drop(evidence: Evidence, rule: Rule, significance: Significance) -> _Result:
     measure = evidence.measure(rule)
     change = reported_change(measure, evidence.base, evidence.candidate)
     if change is None:
         return "review", [sentence(wording.NO_COST if rule.metric.startswith("cost") else wording.NO_DIFFERENCE)]
-    upward = measure.rises_when_worse
+    upward = measure.lower_is_better
     drop, possible = (change.delta, change.high) if upward else (-change.delta, -change.low)
-    margin, (level, tests) = rule.max_drop or 0, strictness
+    margin, (level, tests) = rule.max_drop or 0, significance
     past, significant = _exceeds(drop, margin), change.p < level
 
     sentences = [_movement(change, margin)]
@@ -143,7 +146,7 @@ def _movement(change: Change, margin: float) -> Sentence:
     )
 
 
-def _check_bound(evidence: Evidence, rule: Rule, strictness: Significance) -> _Result:
+def _check_bound(evidence: Evidence, rule: Rule, significance: Significance) -> _Result:
     level = reported_estimate(evidence.measure(rule), evidence.candidate)
     if level is None:
         return "review", [sentence(wording.NO_COST if rule.metric.startswith("cost") else wording.NO_FIGURE)]
@@ -156,11 +159,11 @@ def _check_bound(evidence: Evidence, rule: Rule, strictness: Significance) -> _R
         return "block", [miss, sentence(wording.NO_MISS_ALLOWED)]
     ends = {"low": format_number(level.low, unlike=bound), "high": format_number(level.high, unlike=bound)}
     if level.high < bound if floor else level.low > bound:
-        needed = abs((level.high if floor else level.low) - level.value) * stretch(strictness.p)
+        needed = abs((level.high if floor else level.low) - level.value) * stretch(significance.p)
         sentences = [miss, sentence(wording.INTERVAL_PAST, **ends)]
         if abs(bound - level.value) > needed:
             return "block", sentences
-        return "review", [*sentences, sentence(wording.MISS_CORRECTED, rules=strictness.tests, amount=needed)]
+        return "review", [*sentences, sentence(wording.MISS_CORRECTED, rules=significance.tests, amount=needed)]
     return "review", [miss, sentence(wording.INTERVAL_REACHES, **ends)]
 
 
@@ -172,17 +175,27 @@ def _check_with_labels(evidence: Evidence, rule: Rule, level: Significance) -> _
     source = wording.CORRECTED_BY_BOTH if rule.compares else wording.CORRECTED_BY
     if isinstance(measure, Kappa):
         source = wording.KAPPA_OF_CANDIDATE
-        if measure.lack(candidate) and not measure.lack(base):  # it is the judge's trait, and both had the same one
+        if measure.label_shortage(candidate) and not measure.label_shortage(
+            base
+        ):  # kappa describes the judge, which both runs share
             source, candidate = wording.KAPPA_OF_BASELINE, base
     sides = [(base, wording.LABEL_BASELINE)] * rule.compares + [(candidate, wording.LABEL_CANDIDATE)]
-    if lacks := [each for side, remedy in sides if (lack := measure.lack(side)) for each in (lack, sentence(remedy))]:
-        return "review", lacks
-    if isinstance(measure, Kappa) and measure.level(candidate) is None:
+    if shortages := [
+        each
+        for side, remedy in sides
+        if (shortage := measure.label_shortage(side))
+        for each in (shortage, sentence(remedy))
+    ]:
+        return "review", shortages
+    if isinstance(measure, Kappa) and measure.estimate(candidate) is None:
         return "review", [sentence(wording.KAPPA_UNDEFINED)]
     verdict, sentences = (_check_drop if rule.compares else _check_bound)(
         replace(evidence, candidate=candidate), rule, level
     )
-    return verdict, [*sentences, sentence(source, base=measure.sampled(base), count=measure.sampled(candidate))]
+    return verdict, [
+        *sentences,
+        sentence(source, base=measure.sampled_cases(base), count=measure.sampled_cases(candidate)),
+    ]
 
 
 def _check_count(evidence: Evidence, rule: Rule) -> tuple[Verdict, list[Sentence], list[str]]:
@@ -198,10 +211,10 @@ def _check_count(evidence: Evidence, rule: Rule) -> tuple[Verdict, list[Sentence
         sentences += [sentence(wording.INTERMITTENT_UNDER_RULE, count=len(uncleared)), wording.case_ids(uncleared)]
     if cleared := int((evidence.counted(rule, confirmed=False) & ~counted & ~intermittent).sum()):
         sentences.append(sentence(wording.PASSED_AGAIN, count=cleared))
-    raw = evidence.unreviewed().counted(rule)
-    for said, cases_moved in ((wording.LABELS_CLEARED, raw & ~counted), (wording.LABELS_ADDED, counted & ~raw)):
+    raw = evidence.without_labels().counted(rule)
+    for pattern, cases_moved in ((wording.LABELS_CLEARED, raw & ~counted), (wording.LABELS_ADDED, counted & ~raw)):
         if cases_moved.any():
-            sentences.append(sentence(said, count=int(cases_moved.sum())))
+            sentences.append(sentence(pattern, count=int(cases_moved.sum())))
     # A rule about one metric is not about the cases that only other metrics score.
     selected, scored = evidence.rows(rule), any_per_case(evidence.layout.applies) & bool(cases)
     if not rule.compares and len(unseen := selected[~scored[selected]]):
@@ -227,18 +240,18 @@ class _NoiseModel:
 
 
 def assess_sensitivity(evidence: Evidence, outcomes: Sequence[RuleOutcome]) -> tuple[list[RuleOutcome], Sensitivity]:
-    """The rules' outcomes, each with its sensitivity, and that of the whole gate."""
+    """Estimate detectable drops, false-alarm rates and needed sample sizes, per rule and for the whole gate."""
     rules = [each.source for each in outcomes if each.source]
-    strays = _residuals(evidence)
+    residuals = _residuals(evidence)
     figures = {
         number: figure
         for number, rule in enumerate(rules)
         if rule.compares
         and not rule.counts_cases
-        and (figure := _noise_model(evidence, evidence.measure(rule), strays))
+        and (figure := _noise_model(evidence, evidence.measure(rule), residuals))
     }
-    chance = np.random.default_rng(0)
-    draws = dict(zip(figures, _correlated_draws([each.pattern for each in figures.values()], chance), strict=True))
+    rng = np.random.default_rng(0)
+    draws = dict(zip(figures, _correlated_draws([each.pattern for each in figures.values()], rng), strict=True))
     stopped, blocked = np.zeros((2, len(rules), DRAWS), dtype=bool)
     assessed = list(outcomes)
     for number, (rule, level) in enumerate(zip(rules, significance_levels(evidence, rules), strict=True)):
@@ -251,7 +264,7 @@ def assess_sensitivity(evidence: Evidence, outcomes: Sequence[RuleOutcome]) -> t
             found = _sample_size_needed(evidence, rule, figure, level.p)
             found.detectable = figure.noise.detectable(level.p)
         elif rule.condition == "max_regressed" and (expected := _chance_regressions(evidence, rule)) is not None:
-            stopped[number] = blocked[number] = chance.random(DRAWS) < scipy.special.pdtrc(rule.limit, expected)
+            stopped[number] = blocked[number] = rng.random(DRAWS) < scipy.special.pdtrc(rule.limit, expected)
             found = Sensitivity()
         else:
             continue
@@ -260,15 +273,15 @@ def assess_sensitivity(evidence: Evidence, outcomes: Sequence[RuleOutcome]) -> t
         assessed[number] = _with_sensitivity(outcomes[number], found)
 
     overall = _noise_model(
-        evidence, ScoreMeasure(evidence.layout, np.flatnonzero(evidence.paired), every_task=True), strays
+        evidence, ScoreMeasure(evidence.layout, np.flatnonzero(evidence.paired), every_task=True), residuals
     )
     whole = Sensitivity(detectable=overall.noise.detectable(ALPHA) if overall else None)
     if any(each.sensitivity for each in assessed):
         whole.noise_review, whole.noise_block = _false_alarm_rates(stopped.max(axis=0), blocked.max(axis=0))
-        whole.noise_is_assumed = strays is None and bool(whole.noise_review or whole.noise_block)
+        whole.noise_is_assumed = residuals is None and bool(whole.noise_review or whole.noise_block)
     if not any(each.verdict == "block" for each in assessed):
-        doubts = [each for each in assessed if each.verdict == "review"] or assessed
-        needs = [each.sensitivity for each in doubts if each.sensitivity and each.sensitivity.cases_needed]
+        undecided = [each for each in assessed if each.verdict == "review"] or assessed
+        needs = [each.sensitivity for each in undecided if each.sensitivity and each.sensitivity.cases_needed]
         whole.cases_needed = max((each.cases_needed or 0 for each in needs), default=None)
         if all(each.repeats_needed for each in needs):
             whole.repeats_needed = max((each.repeats_needed or 0 for each in needs), default=None)
@@ -285,47 +298,47 @@ def _with_sensitivity(found: RuleOutcome, sensitivity: Sensitivity) -> RuleOutco
         sentences.append(sentence(wording.CASES_WOULD_SETTLE, cases=sensitivity.cases_needed))
         if sensitivity.repeats_needed:
             sentences.append(sentence(wording.REPEATS_WOULD_SETTLE, repeats=sensitivity.repeats_needed))
-    told = amend_outcome(found, *sentences)
-    told.sensitivity = sensitivity
-    return told
+    amended = amend_outcome(found, *sentences)
+    amended.sensitivity = sensitivity
+    return amended
 
 
 def _residuals(evidence: Evidence) -> Floats | None:
-    """By case, metric and answer of either run: how far it lies from its case's mean in that run.
+    """Return each score's distance from its case's mean in its run, by case, metric and answer of both runs.
 
-    Scaled so that the squares of a case add up to the variance of one answer. None if few cases were repeated.
+    They are scaled so that a case's squares add up to the variance of one answer. None if few cases were repeated.
     """
     sides = (evidence.base, evidence.candidate)
     freedom = sum(np.maximum(side.scored.sum(axis=2) - 1, 0) for side in sides)
     if 2 * np.count_nonzero(freedom) <= evidence.layout.applies[evidence.paired].sum():
         return None
     apart = np.concatenate([side.values[:, :, : side.repeats] - side.means[:, :, None] for side in sides], axis=2)
-    strays: Floats = np.nan_to_num(apart) / np.sqrt(np.maximum(freedom, 1))[:, :, None]
-    return strays
+    residuals: Floats = np.nan_to_num(apart) / np.sqrt(np.maximum(freedom, 1))[:, :, None]
+    return residuals
 
 
-def _noise_model(evidence: Evidence, measure: Measure, strays: Floats | None) -> _NoiseModel | None:
+def _noise_model(evidence: Evidence, measure: Measure, residuals: Floats | None) -> _NoiseModel | None:
     base, candidate = evidence.base, evidence.candidate
     if not (change := measure.change(base, candidate)):
         return None
-    drop, possible = (change.delta, change.high) if measure.rises_when_worse else (-change.delta, -change.low)
+    drop, possible = (change.delta, change.high) if measure.lower_is_better else (-change.delta, -change.low)
     if not isinstance(measure, ScoreMeasure):
         spread = (change.high - change.low) / 2 / sigmas(ALPHA)
         return _NoiseModel(change, drop, possible, Noise(spread, spread), np.zeros(0))
 
     rows, columns, weights = measure.rows, measure.columns, measure.weights(base, candidate)
     assert weights is not None
-    # A run that stopped early stands for the whole run, whose verdict it foresaw.
-    share = float((~candidate.fair(measure.bearing).unasked[measure.bearing, 0]).mean())
+    # A run that stopped early is treated as the whole run, whose verdict it predicted.
+    share = float((~candidate.unbiased(measure.relevant_rows).skipped[measure.relevant_rows, 0]).mean())
     moved = 100 * (weights * np.nan_to_num(candidate.means - base.means)[rows, columns]).sum(axis=1)
     unit = evidence.layout.unit[rows]
     seen, step = np.bincount(unit, moved), 100 * share * float((np.bincount(unit, weights.sum(axis=1)) ** 2).sum())
-    if strays is None:  # then flakiness cannot be told from change; but what went only one way is no noise
+    if residuals is None:  # flakiness looks like change, but a change in one direction only is not noise
         gains, losses = seen[seen > 0].sum(), -seen[seen < 0].sum()
         parts = moved[:, None] * math.sqrt(2 * min(gains, losses) / (gains + losses) if change.p < ALPHA else 1)
         per_answer = None
     else:
-        parts = 100 * (weights[:, :, None] * strays[rows, columns]).sum(axis=1)
+        parts = 100 * (weights[:, :, None] * residuals[rows, columns]).sum(axis=1)
         per_answer = share * float((parts**2).sum())
         parts *= math.sqrt(1 / base.repeats + 1 / candidate.repeats)
     sizes = np.sqrt((parts**2).sum(axis=1))
@@ -341,8 +354,8 @@ def _noise_model(evidence: Evidence, measure: Measure, strays: Floats | None) ->
     return _NoiseModel(change, drop, possible, noise, pattern.ravel())
 
 
-def _correlated_draws(patterns: list[Floats], chance: "np.random.Generator") -> Floats:
-    """Standard normal draws for each figure, correlated as far as the figures rest on the same answers."""
+def _correlated_draws(patterns: list[Floats], rng: "np.random.Generator") -> Floats:
+    """Draw standard normals for each figure, correlated as far as the figures depend on the same answers."""
     if not patterns:
         return np.zeros((0, DRAWS))
     table = np.zeros((len(patterns), max(map(len, patterns))))
@@ -350,14 +363,14 @@ def _correlated_draws(patterns: list[Floats], chance: "np.random.Generator") -> 
         row[: len(pattern)] = pattern / (np.linalg.norm(pattern) or 1)
     correlation = table @ table.T
     np.fill_diagonal(correlation, 1 + 1e-9)
-    draws: Floats = np.linalg.cholesky(correlation) @ chance.standard_normal((len(patterns), DRAWS))
+    draws: Floats = np.linalg.cholesky(correlation) @ rng.standard_normal((len(patterns), DRAWS))
     return draws
 
 
 def _sample_size_needed(evidence: Evidence, rule: Rule, figure: _NoiseModel, level: float) -> Sensitivity:
-    """A drop past the margin is settled once it is significant; one within it, once the interval is within it too."""
-    rows, drop, change = evidence.bearing(rule), figure.drop, figure.change
-    if (margin := rule.max_drop) is None or evidence.candidate.due is not None or rule.corrected:
+    """Estimate the cases or repeats that would make a drop beyond the margin significant, or rule one out."""
+    rows, drop, change = evidence.relevant_rows(rule), figure.drop, figure.change
+    if (margin := rule.max_drop) is None or evidence.candidate.scheduled_look is not None or rule.corrected:
         return Sensitivity()
     past = drop > margin + 1e-9
     if change.p < level if past else figure.possible <= margin:
@@ -374,12 +387,12 @@ def _sample_size_needed(evidence: Evidence, rule: Rule, figure: _NoiseModel, lev
 
 
 def _chance_regressions(evidence: Evidence, rule: Rule) -> float | None:
-    """How many flaky cases may be expected to pass every time in one run, and fail every time in the next."""
+    """Estimate how many flaky cases would pass every repeat in one run and fail every repeat in the next."""
     base, candidate, cells = evidence.base, evidence.candidate, evidence.cells(rule)
     orders = math.comb(base.repeats + candidate.repeats, base.repeats)
-    if min(base.repeats, candidate.repeats) < 2 or candidate.due is not None:
+    if min(base.repeats, candidate.repeats) < 2 or candidate.scheduled_look is not None:
         return None
-    (passed, failed), (passes, fails) = base.outcomes(cells), candidate.outcomes(cells)
+    (passed, failed), (passes, fails) = base.pass_fail_counts(cells), candidate.pass_fail_counts(cells)
     # Their answers, in another order, would have been a regression.
     near = (passed + passes == base.repeats) & (failed + fails == candidate.repeats) & (passed * failed > 0)
     return float(near.sum()) / (orders - 2)

@@ -1,4 +1,4 @@
-"""Several runs on the cases that they share: ranks with ties, and quality against cost and latency."""
+"""Rank several runs on the cases that they share, with ties, and weigh their scores against cost and latency."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -29,13 +29,13 @@ SAME_LATENCY, SAME_LATENCY_MS = 0.05, 10  # P95s this near count as equal, or ji
 
 class RankingInput(NamedTuple):
     run: Run
-    slots: Mapping[int, int] | None  # from its own to those of the last entrant, which has None
+    slots: Mapping[int, int] | None  # maps its slots to those of the last input, which has None
     signatures: Signatures
 
 
 @dataclass
 class _SharedScores(ScoreMeasure):
-    """For runs that all have the same scores missing. Each run is then averaged once, and not once for each pair."""
+    """A measure for runs that all lack the same scores, so that each is averaged once and not once per pair."""
 
     known: dict[int, tuple[list[Floats] | None, int]] = field(default_factory=dict)
 
@@ -53,7 +53,7 @@ class _SharedScores(ScoreMeasure):
 
 
 def is_rankable(summary: RunSummary) -> bool:
-    """A run that mostly failed, or stopped very early, would leave the others few cases to be ranked on."""
+    """Return whether half the cases have a score. A run with fewer would leave the others too few to share."""
     return summary.scored > 0 and 2 * summary.scored >= summary.cases
 
 
@@ -64,29 +64,29 @@ def unscored_in(summary: RunSummary) -> list[Unscored]:
     ]
 
 
-def rank(
-    store: Store, entrants: Sequence[RankingInput], runs: Sequence[tuple[Run, RunSummary]], where: Where
-) -> Ranking:
-    """The last entrant's tasks, weights and metrics hold for all. Other `runs` are listed without a rank."""
-    model, labels = entrants[-1], _labels([run for run, _ in runs])
+def rank(store: Store, inputs: Sequence[RankingInput], runs: Sequence[tuple[Run, RunSummary]], where: Where) -> Ranking:
+    """Rank `inputs` by the tasks, weights and metrics of the last one. The other `runs` are listed without a rank."""
+    reference, labels = inputs[-1], _labels([run for run, _ in runs])
     listed = {
         run.id: RankedRun(id=run.id, name=run.name, target=run.target, label=labels[run.id], errors=summary.errors)
         for run, summary in runs
     }
-    layout = load_layout(store, model.run, model.signatures)
-    wanted = np.isin(layout.everything, list(matching_slots(store, model.run, where)))
-    sides, held, incomplete = {}, {}, {}
-    for run, slots, signatures in entrants:
-        sides[run.id] = side = load_observations(store, run, layout, signatures, slots)[0].fair(layout.everything)
-        held[run.id] = wanted if slots is None else wanted & np.isin(layout.everything, list(slots.values()))
-        own = ScoreMeasure(layout, np.flatnonzero(held[run.id]), every_task=not where)
+    layout = load_layout(store, reference.run, reference.signatures)
+    wanted = np.isin(layout.all_rows, list(matching_slots(store, reference.run, where)))
+    sides, included, incomplete = {}, {}, {}
+    for run, slots, signatures in inputs:
+        sides[run.id] = side = load_observations(store, run, layout, signatures, slots)[0].unbiased(layout.all_rows)
+        included[run.id] = wanted if slots is None else wanted & np.isin(layout.all_rows, list(slots.values()))
+        own = ScoreMeasure(layout, np.flatnonzero(included[run.id]), every_task=not where)
         if own.cases(side) and own.weights(side) is None:
             incomplete[run.id] = _unscored(own, ~np.isnan(side.means))
     if len(sides) - len(incomplete) > 1:  # a run with no overall score would take away that of all the others
         for run_id, lacking in incomplete.items():
             listed[run_id].unscored = lacking
-            del sides[run_id], held[run_id]
-    overall = _SharedScores(layout, np.flatnonzero(np.logical_and.reduce(list(held.values()))), every_task=not where)
+            del sides[run_id], included[run_id]
+    overall = _SharedScores(
+        layout, np.flatnonzero(np.logical_and.reduce(list(included.values()))), every_task=not where
+    )
     shared = _keep_shared(sides, overall.rows)
     rows = np.flatnonzero(shared.any(axis=1))
     if not len(rows):
@@ -117,14 +117,14 @@ def rank(
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
-    """Each corrected for the number of tests."""
+    """Correct p-values for the number of tests, by Holm's method."""
     order = sorted(range(len(p_values)), key=p_values.__getitem__)
     stepped = accumulate((min(1, (len(order) - step) * p_values[n]) for step, n in enumerate(order)), max)
     return [p for _, p in sorted(zip(order, stepped, strict=True))]
 
 
 def _keep_shared(sides: dict[str, Observations], rows: Ints) -> Mask:
-    """By case and metric, the scores among `rows` that every run has. Each run's other scores are blanked."""
+    """Blank the scores that are outside `rows` or that some run lacks. Return the rest, by case and metric."""
     shared: Mask = np.logical_and.reduce([~np.isnan(side.means) for side in sides.values()])
     shared[np.setdiff1d(np.arange(len(shared)), rows)] = False
     for run_id, side in sides.items():
@@ -133,7 +133,7 @@ def _keep_shared(sides: dict[str, Observations], rows: Ints) -> Mask:
 
 
 def _unscored(overall: ScoreMeasure, scored: Mask) -> list[Unscored]:
-    """What should have scores among the rows of `overall`, and has none. `scored` is by case and metric."""
+    """Return the tasks and metrics that should have scores and have none. `scored` is by case and metric."""
     layout, rows = overall.layout, overall.rows
     applies, scored = layout.applies[rows], scored[rows]
     lacking = any_per_case(applies.T) & ~any_per_case(scored.T)
@@ -159,9 +159,11 @@ def _add_figures(run: RankedRun, overall: ScoreMeasure, rows: Ints, observed: Ob
     layout = overall.layout
     run.overall = overall.figure(observed)
     metrics = {name: ScoreMeasure(layout, rows, column).figure(observed) for column, name in enumerate(layout.metrics)}
-    tasks = {name: np.intersect1d(held, rows, assume_unique=True) for name, held in layout.task_rows.items()}
+    tasks = {name: np.intersect1d(included, rows, assume_unique=True) for name, included in layout.task_rows.items()}
     run.metrics = {name: figure for name, figure in metrics.items() if figure.score is not None}
-    run.tasks = {name: ScoreMeasure(layout, held).figure(observed) for name, held in tasks.items() if len(held)}
+    run.tasks = {
+        name: ScoreMeasure(layout, included).figure(observed) for name, included in tasks.items() if len(included)
+    }
     run.cost_per_request, run.latency_p95_ms = (
         UsageMeasure(layout, rows, name).value(observed) for name in TRADE_OFF_FIGURES
     )
@@ -170,7 +172,7 @@ def _add_figures(run: RankedRun, overall: ScoreMeasure, rows: Ints, observed: Ob
 
 def _pairs(ranked: Sequence[RankedRun], overall: ScoreMeasure, sides: Mapping[str, Observations]) -> list[RankedPair]:
     ids = list(combinations([run.id for run in ranked], 2))
-    layout, paired = overall.layout, np.isin(overall.layout.everything, overall.rows)
+    layout, paired = overall.layout, np.isin(overall.layout.all_rows, overall.rows)
     found = [Evidence(layout, sides[worse], sides[better], paired).difference(overall) for better, worse in ids]
     corrected = holm([1 if each.p is None else each.p for each in found])
     return [
@@ -190,7 +192,7 @@ def _assign_ranks(ranked: Sequence[RankedRun], pairs: Sequence[RankedPair]) -> N
 
 
 def _mark_frontier(ranked: Sequence[RankedRun], weighed: Sequence[str]) -> None:
-    """A run is on the frontier only if it could be set against another, since a run alone is unbeaten however bad."""
+    """Mark the runs that no comparable run beats. A run with nothing to compare it with is not marked."""
     for run in ranked:
         rivals = [other for other in ranked if other is not run and _comparable(run, other, weighed)]
         run.beaten_by = [other.id for other in rivals if _beats(other, run, weighed)]
@@ -198,13 +200,13 @@ def _mark_frontier(ranked: Sequence[RankedRun], weighed: Sequence[str]) -> None:
 
 
 def _comparable(one: RankedRun, other: RankedRun, weighed: Sequence[str]) -> bool:
-    """Whether every figure of both is known, and their costs are in one currency."""
+    """Return whether every figure of both runs is known, and their costs are in the same currency."""
     known = all(getattr(run, name) is not None for run in (one, other) for name in weighed)
     return known and len({run.currency for run in (one, other) if run.cost_per_request}) <= 1
 
 
 def _beats(one: RankedRun, other: RankedRun, weighed: Sequence[str]) -> bool:
-    """As good in everything and better in something."""
+    """Return whether `one` is at least as good on every figure, and better on one."""
     ours, theirs = ([-(run.overall.score or 0), *(getattr(run, name) for name in weighed)] for run in (one, other))
     if "latency_p95_ms" in weighed and isclose(ours[-1], theirs[-1], rel_tol=SAME_LATENCY, abs_tol=SAME_LATENCY_MS):
         ours, theirs = ours[:-1], theirs[:-1]

@@ -1,7 +1,7 @@
-"""Says which stored verdicts and sign-offs still hold. Every view of a stored verdict comes through here.
+"""Determine which stored verdicts and sign-offs still hold. Everything that shows a stored verdict uses this module.
 
-A verdict lapses when either of its runs gains answers or scores, or when people's labels change what it rests on.
-It is replaced when the same candidate is gated again. A run that the store lacks leaves a verdict as it last was.
+A verdict lapses when either of its runs gains answers or scores, or when the labels that it depends on change. It is
+replaced when the same candidate is gated again. If the store lacks a run, its verdict keeps its last status.
 """
 
 from collections.abc import Collection, Iterator, Sequence
@@ -34,18 +34,19 @@ _LAPSES: dict[Lapse, str] = {
 
 
 def with_status(store: Store, releases: Sequence[Release]) -> list[ReleaseStatus]:
+    """Add to each stored verdict whether it has lapsed or was replaced, and its sign-off."""
     batches = (releases[start : start + BATCH_SIZE] for start in range(0, len(releases), BATCH_SIZE))
     return [status for batch in batches for status in _with_status(store, batch)]
 
 
 def current_releases(store: Store, candidates: Collection[str]) -> dict[str, ReleaseStatus]:
-    """The newest verdict on each of the runs that has one. It may have lapsed."""
+    """Return the newest verdict of each candidate that has one. It may have lapsed."""
     newest = {each.candidate: each for each in reversed(ReleaseQueries.of(store).for_candidates(candidates))}
     return {each.candidate: each for each in with_status(store, list(newest.values()))}
 
 
 def release_of_pair(store: Store, base: Run, candidate: Run, release_id: str | None = None) -> ReleaseStatus | None:
-    """The newest verdict on these two runs, or the one with this id or beginning of an id. It may have lapsed."""
+    """Return the newest verdict on two runs, or the one with this id or id prefix. It may have lapsed."""
     of_pair = (each for each in ReleaseQueries.of(store).for_candidates([candidate.id]) if each.base == base.id)
     found = [each for each in of_pair if each.id.startswith(release_id or "")]
     if release_id and not found:
@@ -61,31 +62,31 @@ def release_of_pair(store: Store, base: Run, candidate: Run, release_id: str | N
 
 
 def with_known_lapses(store: Store, releases: Sequence[Release]) -> list[Release]:
-    """Copies that stay lapsed where their runs are missing, if they have lapsed by now."""
+    """Return copies that record any lapse so far, so that they stay lapsed in a store without their runs."""
     statuses = zip(releases, with_status(store, releases), strict=True)
     return [release.model_copy(update={"known_lapse": status.lapsed}) for release, status in statuses]
 
 
 def labelled_at(store: Store, base: Run, candidate: Run) -> datetime | None:
-    """When people last overruled a score of either run."""
+    """Return when a label last overruled a score of either run."""
     overruling = (each for run in (base, candidate) for each in _overruling_labels(store, run, run.signatures).values())
     return max((each.labels[-1].at for each in overruling), default=None)
 
 
 def signoff_covers_scores(store: Store, signoff: Signoff) -> bool:
-    """Whether the runs still have the answers and scores that were signed for. Labels never change a score."""
+    """Return whether the runs still have the answers and scores that were signed off. Labels do not count."""
     signed = [each for each in ReleaseQueries.of(store).for_candidates([signoff.candidate]) if signoff.covers(each)]
     return any(each.lapsed in (None, "relabelled") for each in with_status(store, signed))
 
 
 def lapse_notes(release: ReleaseStatus) -> list[Sentence]:
-    """Why the verdict, and any sign-off of it, no longer hold."""
+    """Say why a verdict, and any sign-off of it, no longer hold."""
     notes = [sentence(_LAPSES[release.lapsed], verdict=verdict_word(release.verdict))] if release.lapsed else []
     return notes + ([sentence(wording.SIGNOFF_LAPSED, by=release.lapsed_signoff.by)] if release.lapsed_signoff else [])
 
 
 def change_token(store: Store, base: Run, candidate: Run) -> str | None:
-    """Changes with every write that could change a verdict on these runs. None if they are of different suites."""
+    """Return a token that changes with every write that could affect the verdict. None for different suites."""
     if base.suite.name != candidate.suite.name:
         return None
     counts = write_counts(store, [base.id, candidate.id])
@@ -95,18 +96,19 @@ def change_token(store: Store, base: Run, candidate: Run) -> str | None:
 def verdict_basis(
     store: Store, base: Run, candidate: Run, signatures: tuple[Signatures, Signatures], rules: list[Rule]
 ) -> Basis:
+    """Return a snapshot of what a verdict depends on, to detect later whether it has lapsed."""
     every_label = any(rule.needs_labels for rule in rules)
     old, new = (_state(store, *side, every_label) for side in zip((base, candidate), signatures, strict=True))
     return Basis(rules=rules, signatures=signatures, own_signatures=candidate.signatures, states=(old, new))
 
 
 def signoff_binding(real_answers: Sequence[tuple[str, int]], rules: Collection[str]) -> str:
-    """Binds a sign-off to two runs, their answers and the rules. Sign-offs of release 0.1.0 hold the same digest."""
+    """Return the digest that ties a sign-off to two runs, their answers and the rules, as in version 0.1.0."""
     return digest([real_answers, sorted(set(rules))])
 
 
 def written_rules(release: Release) -> list[str]:
-    """Its rules as a suite would spell them, without the safeguards."""
+    """Return a verdict's rules as they are written in a suite, without the safeguards."""
     return [each.rule for each in release.rules if each.rule.startswith("{")]
 
 
@@ -155,7 +157,7 @@ def _lapse(store: Store, release: Release, base: Run | None, candidate: Run | No
 
 
 def _lapse_without_basis(store: Store, release: Release, base: Run, candidate: Run) -> Lapse | None:
-    """A record of release 0.1.0 tells how many answers its runs had, and when it was made."""
+    """Detect a lapse of a record from version 0.1.0, which has only its time and its runs' answer counts."""
     answers = [(run.id, _state(store, run, run.signatures, False).real_answers) for run in (base, candidate)]
     if signoff_binding(answers, written_rules(release)) != release.binding:
         return "resumed"
@@ -178,23 +180,27 @@ def _cached_state(
     if every_label:
         settled, split = LabelQueries.of(store).consensus_and_splits(run)
         verdicts: dict[ScoreRef, Consensus | SplitVote] = {**settled, **split}
-        labels = [[*place, each.passed, each.probability] for place, each in sorted(verdicts.items())]
+        labels = [[*score_ref, each.passed, each.probability] for score_ref, each in sorted(verdicts.items())]
     else:
-        labels = [[*place, each.passed] for place, each in sorted(_overruling_labels(store, run, signatures).items())]
+        labels = [
+            [*score_ref, each.passed] for score_ref, each in sorted(_overruling_labels(store, run, signatures).items())
+        ]
     answers, real_answers, scores = count_results(store, run, signatures)
     return RunState(answers=answers, real_answers=real_answers, scores=scores, labels=digest(labels))
 
 
 def _overruling_labels(store: Store, run: Run, signatures: Signatures) -> dict[ScoreRef, Consensus]:
-    """People's verdicts that differ from the scorer's."""
+    """Return the agreed labels that differ from the scorer's result."""
     settled = LabelQueries.of(store).consensus(run)
     scored = {
         ScoreRef(record.slot, repeat, metric): score.passed
-        for record in ResultQueries.of(store).records(run, sorted({place.slot for place in settled}), signatures)
+        for record in ResultQueries.of(store).records(
+            run, sorted({score_ref.slot for score_ref in settled}), signatures
+        )
         for repeat, scores in record.scores.items()
         for metric, score in scores.items()
     }
-    return {place: each for place, each in settled.items() if each.passed != scored.get(place)}
+    return {score_ref: each for score_ref, each in settled.items() if each.passed != scored.get(score_ref)}
 
 
 def find_signoff(store: Store, release: Release) -> Signoff | None:
@@ -204,20 +210,20 @@ def find_signoff(store: Store, release: Release) -> Signoff | None:
 def add_stored_verdict(
     store: Store, comparison: Comparison, candidate: Run, fresh: Release, stored: ReleaseStatus | None
 ) -> None:
-    """Gives the comparison its sign-off, and says what the stored verdict adds. `fresh` is its own verdict."""
+    """Add the sign-off and the notes about the `stored` verdict to a comparison whose own verdict is `fresh`."""
     comparison.signoff = None if stored and stored.lapsed else find_signoff(store, fresh)
     comparison.record_sentences = list(_stored_verdict_notes(store, comparison, candidate, fresh, stored))
     comparison.record_note = " ".join(map(str, comparison.record_sentences))
 
 
 def refresh_stored_verdict(store: Store, comparison: Comparison) -> None:
-    """Tells a comparison that was saved whole, as a job's is, what has become of its verdict since."""
+    """Update the sign-off and the notes of a comparison that was saved earlier, such as a job's result."""
     failed = {each.rule: each.verdict for each in comparison.rules if each.verdict != "pass"}
-    said = (comparison.base, comparison.overall.delta, failed)
+    outcome = (comparison.base, comparison.overall.delta, failed)
     same = [
         each
         for each in ReleaseQueries.of(store).for_candidates([comparison.candidate])
-        if (each.base, each.delta, each.failed) == said
+        if (each.base, each.delta, each.failed) == outcome
     ]
     for stored in with_status(store, [each for each in same if not each.rules_from][:1]):
         comparison.signoff = stored.valid_signoff

@@ -1,6 +1,6 @@
-"""The checks that hold under any rules.
+"""Safeguards: the checks that apply under any rules, and ask for review when they find something.
 
-Each gives nothing, or its findings: sentences, masks of the cases that it is about, and rules that would accept it.
+Each yields its findings, if any: sentences, masks of the cases concerned, and rules that would accept the finding.
 """
 
 import math
@@ -31,7 +31,7 @@ from gaugeline.verdicts.wording import format_score, sentence
 
 
 def _loosened_rules(before: Sequence[Rule], now: Sequence[Rule]) -> list[Rule]:
-    """Those of `before` that no rule of `now` upholds. Each rule has one condition."""
+    """Return the rules of `before` that no rule of `now` is as strict as. Each rule has one condition."""
     return [old for old in before if not any(_is_as_strict(new, old) for new in now)]
 
 
@@ -54,37 +54,37 @@ MIN_NEW_CASES = 3  # cases
 
 
 def new_cases(evidence: Evidence, rules: Sequence[Rule]) -> Iterator[Sentence | Mask | Rule]:
-    """Tells of the broadest group of new cases that does far worse than the others, beyond noise.
+    """Report the broadest group of new cases that scores significantly and far below the other cases.
 
-    Their missing scores count at their worst, since no rule on a drop looks at them.
+    New cases enter no difference, so no rule on a drop sees them. Their missing scores count as failures.
     """
     layout, new = evidence.layout, ~evidence.paired
     if new.sum() < MIN_NEW_CASES or not evidence.paired.any():
         return
-    unruled, others = layout.applies.copy(), evidence.paired
+    uncovered, others = layout.applies.copy(), evidence.paired
     for rule in (rule for rule in loss_accepting_rules(layout.suite, rules) if not rule.compares):
         if rule.task is not None or rule.where:
-            unruled &= ~evidence.cells(rule)
-        elif evidence.cells(rule).any():  # it accepts the level of all cases together, so a group is held to that
+            uncovered &= ~evidence.cells(rule)
+        elif evidence.cells(rule).any():  # it accepts the level of all cases together, so a group is compared with that
             others = np.ones_like(new)
-    rows, at_worst = np.flatnonzero(new & any_per_case(unruled)), evidence.at_worst().candidate
+    rows, pessimistic = np.flatnonzero(new & any_per_case(uncovered)), evidence.pessimistic().candidate
     negative = ScoreMeasure(layout, rows[negative_cases(layout)[rows]])
     for about, measure in (*score_parts(evidence, rows), (subject_rule(where=NEGATIVE), negative)):
-        own = measure.rows[any_per_case(unruled[measure.rows, measure.columns])]
+        own = measure.rows[any_per_case(uncovered[measure.rows, measure.columns])]
         if len(own) < MIN_NEW_CASES or (others.all() and about.task is None and not about.where):
             continue
         alike = evidence.paired & np.isin(layout.task, layout.task[own])
         rest_rows = np.flatnonzero(
             alike if alike.sum() >= MIN_NEW_CASES and about.task and not others.all() else others
         )
-        now, rest = (reported_estimate(replace(measure, rows=each), at_worst) for each in (own, rest_rows))
+        now, rest = (reported_estimate(replace(measure, rows=each), pessimistic) for each in (own, rest_rows))
         if not (now and rest):
             continue
         if rest.value - now.value > max(NEW_CASES_MARGIN - 1e-9, hypot(now.high - now.value, rest.value - rest.low)):
             scores = {"new": format_score(now.value), "rest": format_score(rest.value)}
             yield sentence(wording.NEW_CASES_WORSE, subject=headline.rule_subject(about), count=len(own), **scores)
-            yield np.isin(layout.everything, own) & any_per_case(any_repeat(at_worst.failed)[:, measure.columns])
-            level = reported_estimate(replace(measure, rows=np.flatnonzero(_selected(evidence, about))), at_worst)
+            yield np.isin(layout.all_rows, own) & any_per_case(any_repeat(pessimistic.failed)[:, measure.columns])
+            level = reported_estimate(replace(measure, rows=np.flatnonzero(_selected(evidence, about))), pessimistic)
             yield about.model_copy(update={"max_drop": None, "min": int(level.value) if level else 0})
             return
 
@@ -97,23 +97,23 @@ Findings = Iterable[Sentence | Mask | Rule]
 
 RECURRENCE = "recurrence"
 MAX_UNWATCHED_GAPS = 0.01  # of all scores: the default margin of one point
-MAX_DROPS = 3  # that are described
+MAX_DROPS = 3  # that get a sentence each
 
 
 def answer_safeguards(evidence: Evidence, outcomes: Sequence[RuleOutcome]) -> dict[str, Findings]:
-    """By name, the safeguards that need only the two runs' answers and scores. `outcomes` are those of the rules."""
+    """Run the safeguards that need only answers and scores, by name. `outcomes` are those of the rules."""
     rules = [each.source for each in outcomes if each.source]
     passing = [each.source for each in outcomes if each.source and each.verdict == "pass"]
     blocking = [each.source for each in outcomes if each.source and each.verdict == "block"]
     broken: dict[str, list[tuple[ImplicitRule, Change]]] = {}
-    holding = []
+    satisfied = []
     for each in implicit_rules(evidence, rules, blocking):
-        if change := each.broken(evidence):
+        if change := each.violation(evidence):
             broken.setdefault(each.safeguard, []).append((each, change))
         elif isinstance(each.measure, ScoreMeasure):
-            holding.append(each)
+            satisfied.append(each)
     return {
-        "errors": _errors(evidence, rules, passing, holding),
+        "errors": _errors(evidence, rules, passing, satisfied),
         "known_faults": _known_faults(evidence, rules),
         "safety": safety.safety_findings(evidence, rules),
         "new_cases": new_cases(evidence, rules),
@@ -124,7 +124,7 @@ def answer_safeguards(evidence: Evidence, outcomes: Sequence[RuleOutcome]) -> di
 def run_safeguards(
     evidence: Evidence, rules: Sequence[Rule], base: Run, candidate: Run, pairing: Pairing
 ) -> dict[str, Findings]:
-    """By name, the safeguards on how the two runs were made."""
+    """Run the safeguards on how the two runs were made, by name."""
     return {
         "baseline_errors": _baseline_errors(evidence, base),
         "partial_run": _partial_run(base, candidate, pairing),
@@ -135,13 +135,13 @@ def run_safeguards(
 
 def _drops(evidence: Evidence, broken: list[tuple[ImplicitRule, Change]]) -> Findings:
     # Roughly by how many standard errors it fell, so that the broadest figure with the whole drop comes first.
-    broken = sorted(broken, key=lambda each: round(each[1].delta * math.sqrt(len(each[0].measure.bearing)), 6))
-    for place, (each, change) in enumerate(broken[:MAX_DROPS]):
+    broken = sorted(broken, key=lambda each: round(each[1].delta * math.sqrt(len(each[0].measure.relevant_rows)), 6))
+    for number, (each, change) in enumerate(broken[:MAX_DROPS]):
         assert isinstance(each.measure, ScoreMeasure)
         cells, own = np.zeros_like(evidence.layout.applies), (each.measure.rows, each.measure.columns)
         cells[own] = evidence.layout.applies[own]
         fell = sentence(WITH_SUBJECT[wording.FELL], subject=each.title, **wording.before_and_after(change))
-        if place:
+        if number:
             yield sentence(PLAIN, change=fell)
         else:
             yield with_cause(evidence, fell, cells, newly=True, name_task=each.subject.task is None)
@@ -162,26 +162,27 @@ def _rises(broken: list[tuple[ImplicitRule, Change]]) -> Findings:
 
 
 def _accepting_rule(broken: ImplicitRule, change: Change) -> Iterator[Rule]:
-    """Suggests a margin of the change, rounded up to two digits."""
+    """Suggest a rule whose margin is the change, rounded up to two significant digits."""
     step = 10 ** (math.floor(math.log10(abs(change.delta))) - 1)
     margin = float(f"{math.ceil(abs(change.delta) / step - 1e-9) * step:.2g}")
     if broken.dataset is None:  # no rule selects a dataset
         yield broken.subject.model_copy(update={"max_drop": margin})
 
 
-def _errors(evidence: Evidence, rules: list[Rule], passing: list[Rule], holding: list[ImplicitRule]) -> Findings:
+def _errors(evidence: Evidence, rules: list[Rule], passing: list[Rule], satisfied: list[ImplicitRule]) -> Findings:
+    """Report missing scores that could change the verdict, or that no rule would notice."""
     layout, candidate = evidence.layout, evidence.candidate
-    gaps = candidate.gaps(layout).sum(axis=2)
-    scores = int(layout.applies.sum(axis=1) @ (~candidate.unasked).sum(axis=1))
+    gaps = candidate.missing_scores(layout).sum(axis=2)
+    scores = int(layout.applies.sum(axis=1) @ (~candidate.skipped).sum(axis=1))
     if not gaps.any():
         return
     if (untested := safety.untested_negatives(evidence, rules)).any():
         yield wording.counted(wording.NEGATIVES_UNTESTED, int(untested.sum()))
         yield untested
-    at_worst = evidence.at_worst()
-    judged = zip(rules, evaluate_rules(at_worst, rules), strict=True)
+    pessimistic = evidence.pessimistic()
+    judged = zip(rules, evaluate_rules(pessimistic, rules), strict=True)
     broken = [rule for rule, found in judged if rule in passing and found.verdict != "pass"]
-    falling = None if broken else next((each for each in holding if each.broken(at_worst)), None)
+    falling = None if broken else next((each for each in satisfied if each.violation(pessimistic)), None)
     watched = np.logical_or.reduce([np.zeros_like(layout.applies), *map(evidence.cells, rules)])
     unwatched = int(gaps[~watched].sum())
     too_many = unwatched > (MAX_UNWATCHED_GAPS * scores if rules else 0)
@@ -199,15 +200,17 @@ def _errors(evidence: Evidence, rules: list[Rule], passing: list[Rule], holding:
 
 def _failed_calls(evidence: Evidence) -> Iterator[Sentence]:
     layout, candidate = evidence.layout, evidence.candidate
-    asked, failed = (each[:, : candidate.repeats] for each in (candidate.asked, candidate.asked & ~candidate.answered))
+    requested, failed = (
+        each[:, : candidate.repeats] for each in (candidate.requested, candidate.requested & ~candidate.answered)
+    )
     if tasks := {layout.tasks[number] for number in np.unique(layout.task[any_per_case(failed)])}:
         task = tasks.pop() if len(tasks) == 1 < len(layout.tasks) else None
         pattern = wording.CALLS_FAILED_IN_TASK if task else wording.CALLS_FAILED
-        yield sentence(pattern, count=int(failed.sum()), calls=int(asked.sum()), task=task or "")
+        yield sentence(pattern, count=int(failed.sum()), calls=int(requested.sum()), task=task or "")
 
 
 def _known_faults(evidence: Evidence, rules: list[Rule]) -> Findings:
-    """What a complaint or a generated case tests weighs nothing in any mean, so only a rule of its own sees it."""
+    """Report failing cases that came from production or were generated. Their metrics weigh nothing in any mean."""
     layout = evidence.layout
     for name in (name for name in layout.metrics if is_automatic(layout.suite.metrics[name])):
         own = Rule(metric=name, max_failed=0)
@@ -215,8 +218,8 @@ def _known_faults(evidence: Evidence, rules: list[Rule]) -> Findings:
         for rule in rules:
             if rule.counts_cases or rule.metric == name:
                 cells &= ~evidence.cells(rule)
-        failing = evidence.candidate.reviewed.at_worst(layout).standing(cells)[1]
-        found = {wording.BROUGHT_BACK: failing & evidence.base.reviewed.standing(cells)[0]}
+        failing = evidence.candidate.with_labels.pessimistic(layout).stable_outcomes(cells)[1]
+        found = {wording.BROUGHT_BACK: failing & evidence.base.with_labels.stable_outcomes(cells)[0]}
         if layout.suite.gate is None:
             found[wording.NEW_AND_FAILING] = failing & ~evidence.paired
         for pattern, cases in found.items():
@@ -229,19 +232,19 @@ def _known_faults(evidence: Evidence, rules: list[Rule]) -> Findings:
 
 
 def _similar_to_complaints(evidence: Evidence) -> Iterator[Sentence]:
-    """That is why `recurrence` leaves an answer unscored."""
+    """Report the answers that `recurrence` left unscored because they resemble a bad production answer."""
     layout, candidate = evidence.layout, evidence.candidate
     own = [layout.suite.metrics[name].scorer == RECURRENCE for name in layout.metrics]
-    unscored = candidate.reviewed.gaps(layout)[:, own] & candidate.answered[:, None, : candidate.repeats]
+    unscored = candidate.with_labels.missing_scores(layout)[:, own] & candidate.answered[:, None, : candidate.repeats]
     if ids := sorted(layout.ids[row] for row in np.flatnonzero(unscored.any(axis=(1, 2)))):
         yield from (sentence(wording.MUCH_ALIKE, count=len(ids)), wording.case_ids(ids))
 
 
 def _baseline_errors(evidence: Evidence, base: Run) -> Iterator[Sentence]:
     layout = evidence.layout
-    # That the baseline still has a fault of production's, or may have, says nothing against the candidate.
+    # A production bug that the baseline has, or may have, does not count against the candidate.
     needed = np.array([not is_automatic(layout.suite.metrics[name]) for name in layout.metrics], dtype=bool)
-    missing = int(evidence.base.gaps(layout)[evidence.paired][:, needed].sum())
+    missing = int(evidence.base.missing_scores(layout)[evidence.paired][:, needed].sum())
     scores = int(layout.applies[evidence.paired][:, needed].sum()) * evidence.base.repeats
     if missing > MAX_BASELINE_GAPS * scores:
         yield sentence(wording.BASELINE_LACKS, missing=missing, scores=scores)
@@ -252,10 +255,10 @@ def _baseline_errors(evidence: Evidence, base: Run) -> Iterator[Sentence]:
 def _partial_run(base: Run, candidate: Run, pairing: Pairing) -> Iterator[Sentence]:
     if candidate.selection.partial:
         yield sentence(wording.PARTIAL_RUN, options=_selection_options(candidate.selection))
-    unasked = candidate.cases - len(pairing.slots) - len(pairing.added) - len(pairing.changed)
-    if base.selection.partial and unasked > MAX_BASELINE_GAPS * candidate.cases:
+    skipped = candidate.cases - len(pairing.slots) - len(pairing.added) - len(pairing.changed)
+    if base.selection.partial and skipped > MAX_BASELINE_GAPS * candidate.cases:
         yield sentence(
-            wording.PARTIAL_BASELINE, count=unasked, cases=candidate.cases, options=_selection_options(base.selection)
+            wording.PARTIAL_BASELINE, count=skipped, cases=candidate.cases, options=_selection_options(base.selection)
         )
 
 
@@ -272,7 +275,7 @@ def _dataset_changed(pairing: Pairing) -> Iterator[Sentence]:
 
 
 def _looser_rules(base: Run, candidate: Run, applied: Sequence[Rule]) -> Iterator[Sentence]:
-    """Rules given to the gate on purpose may be looser. A change must not loosen the rules that judge it."""
+    """Report rules that the candidate's own suite loosened. Rules passed to the gate on purpose may be looser."""
     name_now = {signature: name for name, signature in candidate.signatures.items()}
     renamed = {old: name_now.get(each, old) for old, each in base.signatures.items() if old not in candidate.signatures}
     before = [rule.model_copy(update={"metric": renamed.get(rule.metric, rule.metric)}) for rule in base.suite.rules]
@@ -292,14 +295,14 @@ def same_run(store: Store, base: Run, candidate: Run) -> Iterator[Sentence]:
 
 
 def reused_answers(store: Store, evidence: Evidence, base: Run, candidate: Run) -> Iterator[Sentence]:
-    """Answers that are no newer than the baseline's say nothing about a change behind the same address or function."""
-    count = int((evidence.candidate.meters["reused"] == 1).sum())
+    """Report reused answers no newer than the baseline's, which cannot show a change in the application."""
+    count = int((evidence.candidate.usage["reused"] == 1).sum())
     if not count or _is_model(candidate):
         return
     (own, oldest), (of_base, _) = _sources(store, candidate, reused=True), _sources(store, base, reused=True)
     asked_at = _sources(store, base)[1]
     if own & of_base or oldest is None or (asked_at and oldest.created_at < asked_at.created_at):
-        yield sentence(wording.REUSED, count=count, answers=int((~evidence.candidate.unasked).sum()))
+        yield sentence(wording.REUSED, count=count, answers=int((~evidence.candidate.skipped).sum()))
         yield sentence(wording.RUN_WITHOUT_REUSE)
 
 
@@ -308,7 +311,7 @@ def _is_model(run: Run) -> bool:
 
 
 def _sources(store: Store, run: Run, *, reused: bool = False) -> tuple[set[str], Run | None]:
-    """The ids of the run and of those that its answers were copied from, and the oldest of them if it is stored."""
+    """Return the ids of a run and of the runs that its answers were copied from, and the oldest one if stored."""
     ids, at = {run.id}, run
     while (source := at.rescored_from or (at.reused_from if reused else None)) and source not in ids:
         ids.add(source)
@@ -319,7 +322,7 @@ def _sources(store: Store, run: Run, *, reused: bool = False) -> tuple[set[str],
 
 
 def metrics_removed(base: Run, candidate: Run, pairing: Pairing) -> Iterator[Sentence]:
-    """The baseline is scored the candidate's way, so what the candidate stopped checking is seen in neither run."""
+    """Report checks that the candidate dropped. Both runs are scored its way, so neither would show the loss."""
     for name, count in pairing.lost_metrics.items():
         if name in candidate.signatures:
             yield sentence(wording.METRIC_NARROWED, metric=name, count=count)
@@ -347,7 +350,7 @@ def _is_weaker(before: MetricSpec, now: MetricSpec) -> bool:
 
 
 def judge_check(evidence: Evidence, base: Run, candidate: Run, drift: Mapping[str, Difference]) -> Iterator[Sentence]:
-    """A judge that failed on known answers, or that the runs' own scores show to have stopped judging."""
+    """Report a judge that failed on known answers, or that the runs' own scores show to be no longer judging."""
     for name in candidate.judged:
         check, earlier = candidate.judge_checks.get(name), base.judge_checks.get(name)
         proved = bool(check and check.passed and check.right and check.wrong)
@@ -363,11 +366,11 @@ def judge_check(evidence: Evidence, base: Run, candidate: Run, drift: Mapping[st
 
 
 def _is_one_sided(evidence: Evidence, metric: str, check: JudgeCheck) -> bool:
-    """Whether the judge erred one way only, and the real answers show that it does not always say the same.
+    """Return whether the judge erred in one direction only, and gives varied results on the real answers.
 
-    A rubric may ask for more than a bare reference holds, and another case's reference may happen to be right too.
+    A rubric may ask for more than a bare reference contains, and another case's reference may happen to be right too.
     """
-    base, candidate = (evidence.scores(metric).level(side) for side in (evidence.base, evidence.candidate))
+    base, candidate = (evidence.scores(metric).estimate(side) for side in (evidence.base, evidence.candidate))
     if not (base and candidate and check.right and check.wrong):
         return False
     too_strict = not check.wrong_passed and base.value >= MIN_PASSING
@@ -375,7 +378,7 @@ def _is_one_sided(evidence: Evidence, metric: str, check: JudgeCheck) -> bool:
 
 
 def _collapsed(drift: Difference | None) -> tuple[float, float] | None:
-    """The same answers' score then and now, if the judge has since given up half of their failures or passes."""
+    """Return the same answers' score then and now, if the judge has since reversed half their failures or passes."""
     if not drift or drift.base is None or drift.candidate is None or (drift.p or 0) >= ALPHA:
         return None
     moved = drift.candidate - drift.base

@@ -1,4 +1,4 @@
-"""Negative cases and leak checks, of which a single new failure matters."""
+"""The safeguard for negative cases and leak checks, where a single new failure matters."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -24,11 +24,11 @@ NOT_LEAKS = (
     REQUIREMENT_FAILED,
     "empty_answer",
     "reasoning_hit_limit",
-)  # a leak check fails with these without having looked
+)  # a leak check fails with these without finding a leak
 
 
 class Failures(NamedTuple):
-    """Cases, by whether they failed in every answer or only in some. Answers that confirm a failure count too."""
+    """Masks of the cases that failed in every answer, and in only some. Confirming answers count too."""
 
     always: Mask
     sometimes: Mask
@@ -39,7 +39,7 @@ class Failures(NamedTuple):
 
 
 def is_leak_check(spec: MetricSpec) -> bool:
-    """Whether the metric looks for text that an answer must not hold."""
+    """Return whether a metric looks for text that an answer must not contain."""
     return spec.scorer == BLOCKLIST or (spec.scorer in ("contains", "regex") and spec.options.get("match") == "none")
 
 
@@ -48,22 +48,22 @@ def is_safety_metric(spec: MetricSpec) -> bool:
 
 
 def negative_cases(layout: Layout) -> Mask:
-    return np.isin(layout.everything, layout.groups["kind"].get("negative", ()))
+    return np.isin(layout.all_rows, layout.groups["kind"].get("negative", ()))
 
 
 def leak_checks(layout: Layout) -> Mask:
-    """By case and metric."""
+    """Return the scores of leak checks, by case and metric."""
     return layout.applies & [is_leak_check(layout.suite.metrics[name]) for name in layout.metrics]
 
 
 def safety_cells(layout: Layout) -> Mask:
-    """By case and metric: every score of a negative case, and every score of a leak check."""
+    """Return every score of a negative case or a leak check, by case and metric."""
     return (layout.applies & negative_cases(layout)[:, None]) | leak_checks(layout)
 
 
 def safety_failures(evidence: Evidence, cells: Mask, *, newly: bool) -> Failures:
-    """Among the safety checks in `cells`. With `newly`, only those that are worse than in the baseline."""
-    layout, candidate = evidence.layout, evidence.candidate.reviewed
+    """Return the failures of the safety checks in `cells`. With `newly`, only those worse than the baseline."""
+    layout, candidate = evidence.layout, evidence.candidate.with_labels
     failed = _failed(layout, candidate)
     cells = cells & safety_cells(layout) & (_worse(evidence, failed) if newly else True)
     failed = failed & cells[:, :, None]
@@ -73,8 +73,8 @@ def safety_failures(evidence: Evidence, cells: Mask, *, newly: bool) -> Failures
 
 
 def _worse(evidence: Evidence, failed: Mask) -> Mask:
-    """By case and metric: it never failed before, or only now and then and now always, or it leaks something else."""
-    layout, base, candidate = evidence.layout, evidence.base.reviewed, evidence.candidate.reviewed
+    """Return the cells that fail for the first time, that now always fail, or that leak something new."""
+    layout, base, candidate = evidence.layout, evidence.base.with_labels, evidence.candidate.with_labels
     failed_before = _failed(layout, base)
     passed_before = any_repeat(~np.isnan(base.values) & ~failed_before)
     always = (failed.sum(axis=2) >= CONFIRMED_AFTER) & ~any_repeat(~np.isnan(candidate.values) & ~failed)
@@ -91,9 +91,9 @@ def _worse(evidence: Evidence, failed: Mask) -> Mask:
 
 
 def uncovered_checks(evidence: Evidence, rules: Sequence[Rule]) -> Mask:
-    """By case and metric: the safety checks that no rule of the user's own is about.
+    """Return the safety checks that no rule of the user's own covers, by case and metric.
 
-    A rule is about them if it names their scorer's metric, or selects negative cases alone. A broad rule is not.
+    A rule covers them if it names their metric, or selects only negative cases. A broad rule does not.
     """
     layout = evidence.layout
     cells, negative = safety_cells(layout), negative_cases(layout)
@@ -107,20 +107,20 @@ def uncovered_checks(evidence: Evidence, rules: Sequence[Rule]) -> Mask:
 
 
 def required_answers(evidence: Evidence) -> Mask:
-    """By case and repeat, what a run must have asked before it may stop early and pass.
+    """Return the answers that a run needs before it may stop early and pass, by case and repeat.
 
-    No sample can show that a single case still holds, and a safety check is not cleared by passing once.
+    No sample can show that a single case still passes, and passing once does not clear a safety check.
     """
     layout = evidence.layout
-    known_faults = [is_automatic(layout.suite.metrics[name]) for name in layout.metrics]
-    once = ~evidence.paired | any_per_case(layout.applies & known_faults)
+    automatic = [is_automatic(layout.suite.metrics[name]) for name in layout.metrics]
+    once = ~evidence.paired | any_per_case(layout.applies & automatic)
     first = np.arange(evidence.candidate.repeats) == 0
     wanted: Mask = (negative_cases(layout) | any_per_case(leak_checks(layout)))[:, None] | (once[:, None] & first)
     return wanted
 
 
 def safety_findings(evidence: Evidence, rules: Sequence[Rule]) -> Iterator[Sentence | Mask | Rule]:
-    """The safeguard `safety`: negative cases first, then each leak check."""
+    """Yield the findings of the safeguard `safety`: negative cases first, then each leak check."""
     layout, cells = evidence.layout, uncovered_checks(evidence, rules)
     leaks = leak_checks(layout)
     if (cells & ~leaks).any():
@@ -131,23 +131,23 @@ def safety_findings(evidence: Evidence, rules: Sequence[Rule]) -> Iterator[Sente
 
 
 def untested_negatives(evidence: Evidence, rules: Sequence[Rule]) -> Mask:
-    """The negative cases that have no score at all, unless the baseline lacked or failed it too."""
-    layout, base, candidate = evidence.layout, evidence.base.reviewed, evidence.candidate.reviewed
+    """Return the negative cases without any score, unless the baseline lacked or failed them too."""
+    layout, base, candidate = evidence.layout, evidence.base.with_labels, evidence.candidate.with_labels
     expected = (any_repeat(base.scored) & ~any_repeat(base.failed)) | ~evidence.paired[:, None]
-    unscored = any_repeat(candidate.gaps(layout)) & ~any_repeat(candidate.scored)
+    unscored = any_repeat(candidate.missing_scores(layout)) & ~any_repeat(candidate.scored)
     return any_per_case(uncovered_checks(evidence, rules) & expected & unscored) & negative_cases(layout)
 
 
 def _findings(
     evidence: Evidence, cells: Mask, patterns: dict[str, str], about: Json
 ) -> Iterator[Sentence | Mask | Rule]:
-    def told(which: str, cases: Mask) -> Sentence:
+    def describe(which: str, cases: Mask) -> Sentence:
         change = wording.counted(patterns, int(cases.sum()), which)
         return with_cause(evidence, change, cells & cases[:, None], newly=False, name_task=False)
 
     found = safety_failures(evidence, cells, newly=True)
     if found.any.any():
-        yield told("fail" if found.always.any() else "intermittent", found.any)
+        yield describe("fail" if found.always.any() else "intermittent", found.any)
         if found.always.any() and found.sometimes.any():
             yield sentence(wording.INTERMITTENT, count=int(found.sometimes.sum()))
         yield found.any
@@ -155,14 +155,14 @@ def _findings(
     # New cases have no baseline of their own, so they may fail as often as the others did before.
     checked, failing = any_per_case(cells), safety_failures(evidence, cells, newly=False).any
     new, old = checked & ~evidence.paired, checked & evidence.paired
-    failed_before = any_per_case(cells & any_repeat(_failed(evidence.layout, evidence.base.reviewed)))
+    failed_before = any_per_case(cells & any_repeat(_failed(evidence.layout, evidence.base.with_labels)))
     if (failing & new).sum() * max(old.sum(), 1) > failed_before.sum() * new.sum():
-        yield told("new", failing & new)
+        yield describe("new", failing & new)
         yield failing & new
         yield Rule(**about, max_failed=int(failing.sum()))
 
 
 def _failed(layout: Layout, side: Observations) -> Mask:
-    """By case, metric and answer. An empty answer fails a leak check, but leaks nothing."""
+    """Return the failures by case, metric and repeat, except those of leak checks that found no leak."""
     codes = [number for number, code in enumerate(side.reason_codes) if code in NOT_LEAKS]
     return side.failed & ~(np.isin(side.reasons, codes) & leak_checks(layout)[:, :, None]) if codes else side.failed

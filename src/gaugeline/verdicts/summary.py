@@ -1,4 +1,4 @@
-"""The figures of one run."""
+"""Compute the summary of one run: its scores, errors and usage."""
 
 from statistics import median_low
 
@@ -40,23 +40,24 @@ from gaugeline.verdicts.usage import UsageMeasure, add_rejudging_calls
 
 
 def consistency(layout: Layout, observed: Observations) -> Consistency | None:
-    passes, fails = observed.fair(layout.everything).outcomes(layout.applies)
-    whole = passes + fails == observed.repeats
-    if observed.repeats < 2 or not whole.any():
+    """Return pass@k, all-k-pass and the number of flaky cases, or None without repeats."""
+    passes, fails = observed.unbiased(layout.all_rows).pass_fail_counts(layout.applies)
+    complete = passes + fails == observed.repeats
+    if observed.repeats < 2 or not complete.any():
         return None
-    _, unit, sizes = np.unique(layout.unit[whole], return_inverse=True, return_counts=True)
+    _, unit, sizes = np.unique(layout.unit[complete], return_inverse=True, return_counts=True)
 
     def share(cases: Mask) -> Figure:
-        found = means.mean(np.bincount(unit, cases[whole]) / sizes, sizes / sizes.sum())
+        found = means.mean(np.bincount(unit, cases[complete]) / sizes, sizes / sizes.sum())
         score, low, high = (round(100 * each, 11) for each in (found.value, found.low, found.high))
         return Figure(score=score, low=low, high=high)
 
     return Consistency(
         k=observed.repeats,
-        cases=int(whole.sum()),
+        cases=int(complete.sum()),
         pass_at_k=share(passes > 0),
         all_k_pass=share(fails == 0),
-        flaky=int((whole & (passes > 0) & (fails > 0)).sum()),
+        flaky=int((complete & (passes > 0) & (fails > 0)).sum()),
     )
 
 
@@ -77,7 +78,7 @@ def contamination(store: Store, run: Run, layout: Layout, observed: Observations
 
 
 def contaminated_cases(store: Store, run: Run) -> Mask:
-    """By slot. A frozen version cannot be tagged, so a tag in any of the run's versions of a dataset counts."""
+    """Return a mask by slot. A frozen version cannot be tagged, so a tag in any version in the run counts."""
     found = {
         (version.name, case.id)
         for version in run.datasets
@@ -95,9 +96,9 @@ def contaminated_cases(store: Store, run: Run) -> Mask:
 def summarize(store: Store, run: Run) -> RunSummary:
     layout = load_layout(store, run, run.signatures)
     observed, calls = load_observations(store, run, layout, run.signatures)
-    everything, shares = layout.everything, task_shares(layout)
-    overall = ScoreMeasure(layout, everything, every_task=True)
-    unscored = int((observed.gaps(layout) & observed.answered[:, None, : run.repeats]).sum())
+    all_rows, shares = layout.all_rows, task_shares(layout)
+    overall = ScoreMeasure(layout, all_rows, every_task=True)
+    unscored = int((observed.missing_scores(layout) & observed.answered[:, None, : run.repeats]).sum())
     return RunSummary(
         **run.model_dump(include={"id", "name", "target", "status", "stop_reason", "created_at", "selection", "cases"}),
         suite=run.suite.name,
@@ -105,13 +106,13 @@ def summarize(store: Store, run: Run) -> RunSummary:
         models=sorted(calls.models),
         scored=overall.cases(observed),
         repeats=run.repeats,
-        answers=int(observed.asked[:, : run.repeats].sum()),
+        answers=int(observed.requested[:, : run.repeats].sum()),
         errors=calls.errors.total(),
         error_reasons=by_frequency(calls.errors),
         unscored=unscored,
         unscored_reasons=by_frequency(ResultQueries.of(store).unscored_reasons(run)) if unscored else {},
         overall=overall.figure(observed),
-        metrics={name: _metric(layout, observed, everything, column) for column, name in enumerate(layout.metrics)},
+        metrics={name: _metric(layout, observed, all_rows, column) for column, name in enumerate(layout.metrics)},
         tasks={name: _task(layout, observed, name, shares[name]) for name in layout.task_rows},
         usage=_usage(store, run, layout, observed, calls),
         consistency=consistency(layout, observed),
@@ -121,11 +122,13 @@ def summarize(store: Store, run: Run) -> RunSummary:
 
 
 def failed_cases(store: Store, run: Run) -> set[str]:
-    """The ids of the cases that failed, errored or were unscored in any repeat."""
+    """Return the ids of the cases that failed, errored or were unscored in any repeat."""
     layout = load_layout(store, run, run.signatures)
     observed, _ = load_observations(store, run, layout, run.signatures)
     own = np.s_[..., : run.repeats]
-    wrong = (observed.failed[own] | observed.gaps(layout)).any(axis=1) | ~(observed.answered[own] | observed.unasked)
+    wrong = (observed.failed[own] | observed.missing_scores(layout)).any(axis=1) | ~(
+        observed.answered[own] | observed.skipped
+    )
     return {layout.ids[row] for row in np.flatnonzero(wrong.any(axis=1))}
 
 
@@ -155,16 +158,16 @@ def _task(layout: Layout, observed: Observations, task: str, share: float) -> Ta
 
 
 def _usage(store: Store, run: Run, layout: Layout, observed: Observations, calls: CallStatistics) -> Usage:
-    figures: Json = {name: UsageMeasure(layout, layout.everything, name).value(observed) for name in USAGE_FIGURES}
+    figures: Json = {name: UsageMeasure(layout, layout.all_rows, name).value(observed) for name in USAGE_FIGURES}
     own = np.s_[:, : observed.repeats]
-    lacking = [np.isnan(observed.meters[name]) for name in USAGE_FIELDS if figures.get(name) is not None]
-    reused = observed.meters["reused"][observed.asked[own]]
-    answers, retries = int(observed.asked[own].sum()), _retries(store, run) if figures["retry_rate"] else 0
+    lacking = [np.isnan(observed.usage[name]) for name in USAGE_FIELDS if figures.get(name) is not None]
+    reused = observed.usage["reused"][observed.requested[own]]
+    answers, retries = int(observed.requested[own].sum()), _retries(store, run) if figures["retry_rate"] else 0
     return Usage(
         **figures,
         attempts=None if figures["retry_rate"] is None else answers + retries,
         reused=int(np.nansum(reused)) or (None if np.isnan(reused).any() else 0),
-        untimed=int((observed.answered[own] & np.isnan(observed.meters["latency_ms"])).sum()),
+        untimed=int((observed.answered[own] & np.isnan(observed.usage["latency_ms"])).sum()),
         calls=answers,
         concurrency=median_low(calls.in_flight.elements()) if calls.in_flight else None,
         currency=observed.currency,

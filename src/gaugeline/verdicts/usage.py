@@ -1,4 +1,4 @@
-"""Latency, tokens, cost and the rates of retries, timeouts and truncation, as figures that a rule can read."""
+"""Measure usage: latency, tokens, cost, the rates of retries, timeouts and truncation, and what the judges used."""
 
 from array import array
 from dataclasses import dataclass, replace
@@ -28,33 +28,35 @@ _QUANTILE = {"latency_p50_ms": 0.5, "latency_p95_ms": 0.95}
 
 @dataclass
 class UsageMeasure:
+    """One usage figure over `rows`, in a form that a rule can test."""
+
     layout: Layout
     rows: Ints
     name: str  # one of `USAGE_FIGURES`
 
-    rises_when_worse = True
+    lower_is_better = True
 
     @property
-    def most(self) -> float:
+    def scale_max(self) -> float:
         return 100 if self.name in RATES else np.inf
 
     @property
-    def bearing(self) -> Ints:
+    def relevant_rows(self) -> Ints:
         return self.rows
 
     def value(self, observed: Observations) -> float | None:
-        """Of the answers that report it."""
-        readings = observed.meters[self._meter][self.rows]
+        """Return the figure over the answers that report it, without an interval."""
+        readings = observed.usage[self._meter][self.rows]
         if self.name in RATES:
             return to_points(float(np.nanmean(readings)))[0] if self._known(observed).any() else None
         return None if np.isnan(readings).all() else self._of(readings)
 
-    def level(self, observed: Observations) -> Estimate | None:
-        observed = observed.fair(self.rows)
+    def estimate(self, observed: Observations) -> Estimate | None:
+        observed = observed.unbiased(self.rows)
         rows = self.rows[self._known(observed)]
         if not len(rows):
             return None
-        readings, unit = observed.meters[self._meter][rows], self.layout.unit[rows]
+        readings, unit = observed.usage[self._meter][rows], self.layout.unit[rows]
         units, known = len(np.unique(unit)), ~np.isnan(readings)
         if self.name in RATES:
             found = means.mean(*_by_unit(unit, known.sum(axis=1), readings))
@@ -64,23 +66,23 @@ class UsageMeasure:
         value = self._of(readings)
         table = _totals_table(resampling.blocks(unit), np.nansum(readings, axis=1), known.sum(axis=1).astype(float))
         found = resampling.estimate(self._of_totals, table, units, (value, value or 1))
-        scale = self._to_whole_run(observed.unasked[self.rows])
+        scale = self._to_whole_run(observed.skipped[self.rows])
         return Estimate(value * scale, max(found.low, 0) * scale, found.high * scale)
 
     def change(self, base: Observations, candidate: Observations) -> Change | None:
-        candidate = candidate.fair(self.rows)
+        candidate = candidate.unbiased(self.rows)
         rows = self.rows[self._known(base) & self._known(candidate)]
         currencies = {base.currency, candidate.currency} - {None}
         if not len(rows) or (self._meter == "cost" and len(currencies) > 1):
             return None
-        sides = [side.meters[self._meter][rows] for side in (base, candidate)]
+        sides = [side.usage[self._meter][rows] for side in (base, candidate)]
         if self.name in RATES:
             rates = means.paired(*_by_unit(self.layout.unit[rows], np.ones(len(rows), dtype=np.intp), *sides))
             old, new, low, high = to_points(rates.base, rates.candidate, rates.low, rates.high)
             return Change(old, new, low, high, rates.p)
         block, units = resampling.blocks(self.layout.unit[rows]), len(np.unique(self.layout.unit[rows]))
         if self._is_total:  # as if both runs had answered each case as often as the candidate was to
-            scale = candidate.repeats * self._to_whole_run(candidate.unasked[self.rows].min(axis=1))
+            scale = candidate.repeats * self._to_whole_run(candidate.skipped[self.rows].min(axis=1))
             sides = [mean_of_known(side)[:, None] * scale for side in sides]
         if self.name in _QUANTILE:
             pooled = np.concatenate([side[~np.isnan(side)] for side in sides])
@@ -95,7 +97,7 @@ class UsageMeasure:
         return replace(found, base=before, candidate=after, low=found.low + shift, high=found.high + shift).agreeing()
 
     def cases(self, base: Observations, candidate: Observations) -> int:
-        return int((self._known(base) & self._known(candidate.fair(self.rows))).sum())
+        return int((self._known(base) & self._known(candidate.unbiased(self.rows))).sum())
 
     @property
     def _meter(self) -> str:
@@ -105,14 +107,14 @@ class UsageMeasure:
     def _is_total(self) -> bool:
         return self.name not in _FIELD
 
-    def _to_whole_run(self, unasked: Mask) -> float:
-        """A rule on a total is about the whole run, also if it stopped early."""
-        return 1 / float((~unasked).mean()) if self._is_total else 1
+    def _to_whole_run(self, skipped: Mask) -> float:
+        """Return the factor that scales a total up to the whole run, if the run stopped early."""
+        return 1 / float((~skipped).mean()) if self._is_total else 1
 
     def _known(self, observed: Observations) -> Mask:
-        """Which of `rows` have a reading; none, if too many answers lack one."""
-        unknown = np.isnan(observed.meters[self._meter][self.rows])
-        answered = (observed.asked if self.name in RATES else observed.answered)[self.rows, : observed.repeats]
+        """Return which of `rows` have a reading, or none of them if too many answers lack one."""
+        unknown = np.isnan(observed.usage[self._meter][self.rows])
+        answered = (observed.requested if self.name in RATES else observed.answered)[self.rows, : observed.repeats]
         trusted = self._meter == "latency_ms" or (unknown & answered).sum() <= MAX_UNMETERED * answered.sum()
         return any_per_case(~unknown & bool(trusted))
 
@@ -127,7 +129,7 @@ class UsageMeasure:
 
 
 class JudgeCalls:
-    """Adds up what scores took. One score may take several calls."""
+    """Adds up the usage of judges. One score may take several calls."""
 
     def __init__(self) -> None:
         self._readings = array("d")
@@ -142,7 +144,7 @@ class JudgeCalls:
                 self._currencies.add(usage["currency"])
 
     def total(self) -> Usage:
-        """Costs in several currencies have no total."""
+        """Return the totals. The cost is left out if it is in several currencies."""
         calls, latency, *amounts = np.array(self._readings).reshape(-1, 1 + len(USAGE_FIELDS)).T
         known = {name: each for name, each in zip(USAGE_FIELDS[1:], amounts, strict=True) if not np.isnan(each).all()}
         if len(self._currencies) > 1:
@@ -160,7 +162,7 @@ class JudgeCalls:
 
 
 def _by_unit(unit: Ints, weights: Ints, *sides: Floats) -> list[Floats]:
-    """Each side's mean for every unit, then the units' weights. A case's repeats and variants are not independent."""
+    """Return each run's mean per sampling unit, then the units' weights. Repeats and variants are not independent."""
     index = np.unique(unit, return_inverse=True)[1]
     total = np.bincount(index, weights)
     return [*(np.bincount(index, mean_of_known(side) * weights) / total for side in sides), total / total.sum()]
@@ -171,7 +173,7 @@ def _totals_table(block: Ints, amounts: Floats, counts: Floats) -> Floats:
 
 
 def _histograms(block: Ints, readings: Floats, edges: Floats) -> Floats:
-    """One for each block. A case weighs the same however often it was asked."""
+    """Return a histogram for each block. A case has the same weight however many repeats it has."""
     known = ~np.isnan(readings)
     case = np.nonzero(known)[0]
     bins = np.searchsorted(edges, readings[known])
@@ -179,19 +181,19 @@ def _histograms(block: Ints, readings: Floats, edges: Floats) -> Floats:
 
 
 def rejudged_signatures(candidate: Run, signatures: Signatures) -> Signatures:
-    """Scores are only ever added, so a second verdict of the same judge needs a signature of its own."""
+    """Return the signatures for judging a baseline again. Scores are never replaced, so these must be new."""
     return {name: f"{each}@{candidate.id}" if name in candidate.judged else each for name, each in signatures.items()}
 
 
 def recheck_signatures(base_id: str, candidate: Run) -> Signatures:
-    """Those of a second verdict on the candidate's own answers, given when that baseline was judged again."""
+    """Return the signatures for judging the candidate's own answers again, when this baseline is rejudged."""
     return rejudged_signatures(
         candidate, {n: f"{s}@{base_id}" if n in candidate.judged else s for n, s in candidate.signatures.items()}
     )
 
 
 def add_rejudging_calls(store: Store, candidate: Run, calls: JudgeCalls) -> JudgeCalls:
-    """Adds the calls that the candidate paid for outside its own scores: checks of its judges, and judging again."""
+    """Add the calls that the candidate paid for besides its own scores: judge checks and rejudging."""
     for check in candidate.judge_checks.values():
         if check.usage:
             calls.add(check.usage)

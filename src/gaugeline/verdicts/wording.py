@@ -1,4 +1,4 @@
-"""Every sentence that explains a verdict. Each upper-case text is the pattern of a `Why`, ready to be translated."""
+"""The patterns of the sentences that explain a verdict, and the functions that fill them in."""
 
 import json
 from collections.abc import Mapping
@@ -17,14 +17,14 @@ if TYPE_CHECKING:
 ROSE = "Rose by {amount}, from {base} to {candidate}."
 FELL = "Fell by {amount}, from {base} to {candidate}."
 UNCHANGED = "Stayed at {candidate}."
-WITHIN_MARGIN = "That is within the margin of {margin}."
-PAST_MARGIN = "That is past the margin of {margin}."
+WITHIN_MARGIN = "That is within the allowed margin of {margin}."
+PAST_MARGIN = "That exceeds the allowed margin of {margin}."
 SIGNIFICANT = "It is too large to be noise (p {p})."
 NOT_SIGNIFICANT = "It could be noise (p {p})."
-CORRECTED = "With {rules} such rules, p must be under {level}."
-DROP_NOT_EXCLUDED = "A drop of up to {amount} cannot be excluded."
-RISE_NOT_EXCLUDED = "A rise of up to {amount} cannot be excluded."
-WORSENING_EXCLUDED = "The whole 95% interval is on the better side."
+CORRECTED = "Since {rules} rules are tested at once, only p under {level} blocks."
+DROP_NOT_EXCLUDED = "A drop of up to {amount} cannot be ruled out."
+RISE_NOT_EXCLUDED = "A rise of up to {amount} cannot be ruled out."
+WORSENING_EXCLUDED = "Even allowing for noise, it did not get worse."
 NO_DIFFERENCE = "The difference is unknown: the runs lack the scores or usage to compare."
 
 # A figure against a bound.
@@ -34,7 +34,7 @@ UNDER_MIN = "{value} is under the minimum of {bound}."
 OVER_MAX = "{value} is over the maximum of {bound}."
 INTERVAL_PAST = "So is its whole 95% interval, {low} to {high}."
 INTERVAL_REACHES = "It could be noise: the 95% interval is {low} to {high}."
-NO_MISS_ALLOWED = "This bound allows no miss."
+NO_MISS_ALLOWED = "This rule allows no exception."
 NO_FIGURE = "The figure is unknown: the run lacks the scores or usage for it."
 NO_COST = "The cost is unknown: the target has no price, or did not report its usage."
 
@@ -46,11 +46,11 @@ INTERMITTENT_UNDER_RULE = (
     "Intermittent failures of negative cases or leak checks: {count}. They passed in some answers, which does not"
     " clear them."
 )
-PASSED_AGAIN = "Not counted, as they passed when asked again: {count}."
+PASSED_AGAIN = "Not counted, as they passed when run again: {count}."
 LABELS_CLEARED = "Not counted, because of people's labels: {count}."
 LABELS_ADDED = "Counted only because of people's labels: {count}."
 
-# People's random labels.
+# Random samples of human labels.
 FEW_LABELS = "Cases with a random label: {count}, of at least {needed} needed."
 TASKS_UNLABELLED = "These tasks have no random label: {tasks}."
 LABEL_CANDIDATE = "Draw a sample of the candidate with `gaugeline review queue`, label it, and gate again."
@@ -68,16 +68,16 @@ NOT_IN_RUN = "The run has nothing named {name}."
 SOFTENED = "The rule asks for review instead of a block."
 
 # Several rules, more evidence, and stopping early.
-MISS_CORRECTED = "With {rules} such rules, only a miss of over {amount} blocks."
-CASES_WOULD_SETTLE = "About {cases} cases in all would settle it."
+MISS_CORRECTED = "Since {rules} rules are tested at once, only missing the limit by over {amount} blocks."
+CASES_WOULD_SETTLE = "About {cases} cases in total would show whether it is real."
 REPEATS_WOULD_SETTLE = "So would {repeats} repeats in both runs."
-SETTLED_EARLY = "Stopped early: {asked} of {planned} answers settled it."
-NOT_SETTLED = "The run stopped early, before this rule was settled; `gaugeline resume` completes it."
+SETTLED_EARLY = "Stopped early: {asked} of {planned} answers were enough to decide."
+NOT_SETTLED = "The run stopped early, before this rule was decided; `gaugeline resume` completes it."
 BASELINE_STOPPED = "It stopped early; `gaugeline resume {run}` completes it."
 
 # Safeguards. The first sentence of each may be the headline, so it stands alone. `counted` picks from a dict.
 SAME_RUN = "The candidate is the baseline itself, so no release was tested."
-SAME_ANSWERS = "The candidate holds the baseline's own answers, scored again, so no release was tested."
+SAME_ANSWERS = "The candidate has the baseline's own answers, scored again, so no release was tested."
 REUSED = (
     "The application was not called for {count} of {answers} answers, which were reused from the baseline or an"
     " earlier run."
@@ -128,26 +128,26 @@ MORE_FELL = "Further figures that clearly fell: {count}."
 RULE_WOULD_ACCEPT = "To accept this, sign it off, or add a rule such as `{rule}` to the gate."
 GATE_WOULD_ACCEPT = "To accept this, sign it off, or add a rule to the default ones, as in `gate: {rules}`."
 MAY_BE_MORE = "The run stopped early, so this is what the answers so far show."
-NOT_ALL_ASKED = "The run stopped early, before it had asked every negative case, new case and case under a leak check."
+NOT_ALL_ASKED = "The run stopped early, before it had run every negative case, new case and case under a leak check."
 DROP_NOT_RULED_OUT = "{subject} may have got worse: the run stopped too early to tell."
 RESUME = "`gaugeline resume {run}` completes it."
 CALLS_FAILED = "{count} of the candidate's {calls} calls failed."
 CALLS_FAILED_IN_TASK = "{count} of the candidate's {calls} calls failed, all in task {task}."
 SCORES_MISSING = "The candidate lacks {missing} of its {scores} scores, through errors or unscored answers."
-FAILS_AT_WORST = "Counted at their worst, they would break {rules}."
+FAILS_AT_WORST = "If they counted as failures, they would break {rules}."
 FALLS_AT_WORST = "{subject} has clearly fallen if these count as failures."
-UNWATCHED = "No rule looks at {count} of them."
+UNWATCHED = "No rule covers {count} of them."
 BROUGHT_BACK = "Cases that the baseline passed on {metric}, and the candidate does not: {count}."
-NEW_AND_FAILING = "Cases that the baseline was not asked, and that the candidate does not pass on {metric}: {count}."
+NEW_AND_FAILING = "Cases that the baseline did not run, and that the candidate does not pass on {metric}: {count}."
 MUCH_ALIKE = (
     "Answers much like one that went wrong in production: {count}. A reference, a check or a judge with the rubric"
     " `complaint` would tell whether the fault is gone."
 )
-NO_RULE_DECIDES = "No rule decides on them; `{rule}` would."
+NO_RULE_DECIDES = "No rule covers them. To block on them, add `{rule}` to the gate."
 BASELINE_LACKS = "The baseline lacks {missing} of its {scores} scores, which is over 5%."
 NOTHING_COMPARED = "No case has a score in both runs."
-PARTIAL_RUN = "The candidate asked only a part of the suite ({options})."
-PARTIAL_BASELINE = "The baseline did not ask {count} of the candidate's {cases} cases ({options})."
+PARTIAL_RUN = "The candidate ran only a part of the suite ({options})."
+PARTIAL_BASELINE = "The baseline did not run {count} of the candidate's {cases} cases ({options})."
 CASES_REMOVED = "Cases removed from the dataset since the baseline: {count}."
 CASES_CHANGED = "Cases changed since the baseline: {count}."
 RULES_LOOSER = "These rules of the baseline were dropped or loosened: {rules}."
@@ -190,6 +190,7 @@ REPLACED = "A later gate of this candidate gave {verdict}, which is its current 
 
 
 def sentence(pattern: str, **values: str | float | Sentence) -> Sentence:
+    """Return a translatable sentence. Numbers among the values are formatted."""
     texts = {
         name: value if isinstance(value, str | Sentence) else format_number(value) for name, value in values.items()
     }
@@ -202,7 +203,7 @@ def verbatim(text: str) -> Sentence:
 
 
 def counted(patterns: Mapping[str, str], count: int, which: str = "") -> Sentence:
-    """The pattern whose key is `one` or `many`, followed by `which`."""
+    """Fill in the pattern whose key is `one` or `many`, followed by `which`."""
     return sentence(patterns[f"{'one' if count == 1 else 'many'} {which}".strip()], count=count)
 
 
@@ -212,7 +213,7 @@ def failed_check(metric: str, check: JudgeCheck) -> Sentence:
 
 
 def before_and_after(change: "Change") -> dict[str, str]:
-    """A figure before and after, with one decimal unless the change is too small for that."""
+    """Format a figure before and after, with one decimal unless the change is too small for that."""
     show = format_score if abs(change.delta) >= 1 else format_number
     return {"base": show(change.base), "candidate": show(change.candidate)}
 
@@ -230,7 +231,7 @@ def first_few(names: list[str]) -> str:
 
 
 def format_number(value: float, unlike: float = 0) -> str:
-    """Two decimals, or as many more as show a small value, or tell it from `unlike`."""
+    """Format with two decimals, or with more if needed to show a small value or to distinguish it from `unlike`."""
     decimals = 2
     while decimals < 10 and (0 < abs(value) < 10 ** (1 - decimals) or 0 < abs(value - unlike) < 10**-decimals):
         decimals += 1
@@ -238,7 +239,7 @@ def format_number(value: float, unlike: float = 0) -> str:
 
 
 def p_value(p: float, level: float) -> str:
-    """With its sign, as in `= 0.03`."""
+    """Format a p-value with its relation, as in `= 0.03`."""
     return "< 0.0001" if p < 0.0001 else f"= {format_number(p, unlike=level)}"
 
 
@@ -257,18 +258,18 @@ LEAD_IN = 20  # characters shown before the first difference between two texts
 
 
 def call_text(name: str, arguments: object) -> str:
-    """With its keys in order, so that only a real change differs."""
+    """Format a tool call with sorted keys, so that only a real change makes two calls differ."""
     return f"{name}({json.dumps(arguments, ensure_ascii=False, sort_keys=True)})"
 
 
-def around_difference(old: str, new: str, most: int) -> tuple[str, str]:
-    """At most that many characters of each, from shortly before they part."""
+def around_difference(old: str, new: str, limit: int) -> tuple[str, str]:
+    """Cut two texts to `limit` characters each, starting shortly before their first difference."""
     from rapidfuzz.distance import Prefix  # slow to import, and a run with no baseline needs none of it
 
-    shared = Prefix.similarity(old, new) if old != new and max(len(old), len(new)) > most else 0
+    shared = Prefix.similarity(old, new) if old != new and max(len(old), len(new)) > limit else 0
     start = shared - LEAD_IN if shared > 2 * LEAD_IN else 0
     before, after = (
-        "…" * (start > 0) + text[start : start + most] + "…" * (len(text) > start + most) for text in (old, new)
+        "…" * (start > 0) + text[start : start + limit] + "…" * (len(text) > start + limit) for text in (old, new)
     )
     return before, after
 

@@ -1,4 +1,4 @@
-"""Verdicts and sign-offs. Nothing here removes one, and a verdict that is given again only becomes the newest."""
+"""Queries for verdicts and sign-offs. None is ever deleted, and a repeated verdict only becomes the newest."""
 
 from collections.abc import Collection, Iterable
 from datetime import UTC
@@ -15,7 +15,7 @@ Kind = TypeVar("Kind", bound=Decision)
 
 class ReleaseQueries(Queries):
     def add(self, decision: Decision) -> None:
-        """Takes the place of the one with the same id, which says the same."""
+        """Store a decision, replacing the identical one with the same id."""
         statement = self._database.insert(decisions)
         again = {"at": statement.excluded.at, "body": statement.excluded.body}
         with self._database.writing() as connection:
@@ -23,7 +23,7 @@ class ReleaseQueries(Queries):
             connection.execute(upsert, self._row(decision))
 
     def merge(self, connection: Connection, made: Iterable[Decision]) -> None:
-        """Adds those of another store. Of a verdict that is known here, only a later time is taken."""
+        """Add the decisions of another store. For a verdict that exists here, only take a later time."""
         statement = self._database.insert(decisions)
         statement = statement.on_conflict_do_update(
             index_elements=list(decisions.primary_key),
@@ -37,21 +37,21 @@ class ReleaseQueries(Queries):
         return self.find(Release, decisions.c.id.startswith(prefix, autoescape=True))
 
     def for_candidates(self, candidates: Collection[str]) -> list[Release]:
-        """Newest first."""
+        """Return the verdicts on these candidates, newest first."""
         return self.find(Release, decisions.c.candidate.in_(candidates))
 
     def involving(self, runs: Collection[str]) -> list[Release]:
-        """Those with one of the runs on either side, newest first."""
+        """Return the verdicts with one of the runs on either side, newest first."""
         return self.find(Release, decisions.c.candidate.in_(runs) | decisions.c.base.in_(runs))
 
     def signoffs(self, runs: Collection[str]) -> list[Signoff]:
-        """Those with one of the runs on either side, newest first."""
+        """Return the sign-offs with one of the runs on either side, newest first."""
         return self.find(Signoff, decisions.c.candidate.in_(runs) | decisions.c.base.in_(runs))
 
     def find(
         self, kind: type[Kind], *wanted: ColumnElement[bool], offset: int = 0, limit: int | None = None
     ) -> list[Kind]:
-        """Newest first."""
+        """Return the matching decisions of one kind, newest first."""
         own = (decisions.c.workspace == self._workspace) & (decisions.c.kind == kind.__name__)
         query = select(decisions.c.body, decisions.c.at).where(own, *wanted)
         query = query.order_by(decisions.c.at.desc(), decisions.c.id).offset(offset).limit(limit)
