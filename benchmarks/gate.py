@@ -113,7 +113,7 @@ class World:
 
 
 def everyday_service(chance, size, repeats):
-    """One run's meters. Its speed is up to a third off the usual either way, and up to 4% of its calls are retried."""
+    """One run's usage. Its speed is up to a third off the usual either way, and up to 4% of its calls are retried."""
     shape = (len(size), repeats)
     tokens = 200 * np.exp(size + chance.normal(0, 0.3, shape))
     rates = {"retried": chance.uniform(0, 0.04), "timed_out": chance.uniform(0, 0.004), "truncated": 0.01, "reused": 0}

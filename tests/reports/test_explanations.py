@@ -202,6 +202,6 @@ def test_a_run_that_stopped_early_says_what_it_saved(two_runs, show, project):
     assert f"only overall drops of about {result.sensitivity.detectable:.1f} points or more are reliably" in shown
     facts = show("cut").locator("#scores .facts").inner_text()
     assert f"{asked} of 600 answers, which saved {1 - asked / 600:.0%}" in facts
-    assert "chance alone" in facts
+    assert "an unchanged system would get review" in facts
     for narrowed in (result, gaugeline.compare("old", "cut", where={"kind": "positive"})):
         assert sum(part.points for part in narrowed.explanation.parts.reasons) == pytest.approx(narrowed.overall.delta)

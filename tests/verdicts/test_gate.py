@@ -21,17 +21,17 @@ def timed(latencies):
     ("rule", "failures", "verdict", "says"),
     [
         ({"max_drop": 1}, 0, "pass", "Stayed at 100. A drop of up to 3.6"),
-        ({"max_drop": 7}, 7, "pass", "Fell by 7, from 100 to 93. That is within the margin of 7."),
+        ({"max_drop": 7}, 7, "pass", "Fell by 7, from 100 to 93. That is within the allowed margin of 7."),
         ({"max_drop": 1}, 5, "review", "It could be noise (p = 0.06"),
         ({"max_drop": 1}, 6, "block", "too large to be noise (p = 0.031)"),
         ({"max_drop": 1, "on_fail": "review"}, 30, "review", "instead of a block"),
-        ({"no_significant_drop": True}, 5, "pass", "cannot be excluded"),
+        ({"no_significant_drop": True}, 5, "pass", "cannot be ruled out"),
         ({"no_significant_drop": True}, 6, "block", "too large to be noise"),
         ({"min": 93}, 7, "pass", "93 meets the minimum of 93."),
         ({"min": 95}, 7, "review", "the 95% interval is 86.11 to 97.14"),
         ({"min": 98}, 7, "block", "whole 95% interval"),
         ({"min": 100}, 0, "pass", "meets"),
-        ({"min": 100}, 1, "block", "allows no miss"),
+        ({"min": 100}, 1, "block", "allows no exception"),
         ({"max_failed": 2}, 2, "pass", "2 of 100"),
         ({"max_regressed": 1}, 2, "block", "c0, c1"),
         ({"max_failed": 0, "where": {"id": "c9"}}, 2, "pass", "0 of 1"),
@@ -73,7 +73,7 @@ def test_a_failure_is_confirmed_before_it_counts(bench):
     run = bench.run("new", [["n", "y"], ["n", "n", "y"], ["n", "n", "n", "y"], "y"], "--against", "old", gate=gate)
     [outcome] = run["comparison"]["rules"]
     assert outcome["verdict"] == "pass"
-    assert "Case ids: c2. Not counted, as they passed when asked again: 2." in outcome["why"]
+    assert "Case ids: c2. Not counted, as they passed when run again: 2." in outcome["why"]
     assert (run["overall"]["score"], run["usage"]["calls"]) == (25, 4)
 
 

@@ -65,7 +65,7 @@ def test_a_run_with_no_cost_gets_no_star_for_being_unbeaten(run, project):
     run("best", "cheap", "unpriced")
     shown = project.cli("compare", "m").out
     assert "m/cheap *" in shown and "m/unpriced *" not in shown
-    assert "for lack of a figure: C." in shown
+    assert "because a figure is missing: C." in shown
     assert [each.frontier for each in gaugeline.compare("m").runs] == [True, True, False]
     chart = gaugeline.report("m", "m.html").read_text(encoding="utf-8")
     assert re.findall(r'<g class="(\w+)">\s*<title>m/unpriced', chart) == ["beaten"]

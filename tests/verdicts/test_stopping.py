@@ -17,7 +17,7 @@ def test_an_unchanged_run_stops_passes_again_later_and_resumes(bench):
     bench.project.suite("tight.yaml", gate=[{"max_drop": 0.5}])
     [unsettled] = bench.compared("--suite", "tight.yaml")["rules"]
     assert unsettled["verdict"] == "review"
-    assert "before this rule was settled" in unsettled["why"]
+    assert "before this rule was decided" in unsettled["why"]
 
     resumed = bench.project.cli("resume", "new", "--json").run
     assert (resumed["status"], resumed["answers"]) == ("complete", 800)
@@ -102,7 +102,7 @@ def test_several_bounds_need_a_clearer_miss(bench):
     answers = "n" * 11 + "y" * 89
     found = bench.gate(answers, answers, gate=gate, fields=lambda n: {"task": "abcde"[n // 20]})
     assert found["verdict"] == "review"
-    assert "With 5 such rules" in found["rules"][0]["why"]
+    assert "Since 5 rules are tested at once" in found["rules"][0]["why"]
 
 
 def test_set_level_figures_are_compared(bench):

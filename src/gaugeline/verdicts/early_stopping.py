@@ -114,7 +114,8 @@ def _implicit_outlook(evidence: Evidence, rules: Sequence[Rule], continuing: Mas
 
     Rules that cover only cases in `continuing` are skipped, since those cases get more answers anyway.
     """
-    if any(isinstance(each, Sentence) for check in (safety, safeguards) for each in check.safeguard(evidence, rules)):
+    checks = (safety.safety_findings, safeguards.new_cases)
+    if any(isinstance(each, Sentence) for check in checks for each in check(evidence, rules)):
         return REVIEW, []
     # Missing scores count at their worst, as the safeguard on errors will count them.
     pessimistic = evidence.pessimistic() if evidence.candidate.missing_scores(evidence.layout).any() else evidence
