@@ -86,9 +86,7 @@ class Remote:
         except http.UntrustedCertificate as error:
             message = "the certificate of {url} is not trusted: {cause}"
             hint = "If a private CA signed it, set SSL_CERT_FILE to that CA's certificate."
-            raise Stopped(
-                message, code="server_certificate_untrusted", url=self.url, cause=error.message, hint=hint
-            ) from None
+            raise Stopped(message, code="untrusted_server", url=self.url, cause=error.message, hint=hint) from None
         except http.HttpError as error:
             message = "cannot reach {url}: {cause}"
             raise Unreachable(message, code="server_unreachable", url=self.url, cause=error.message) from None
@@ -104,13 +102,8 @@ class Remote:
         """Turn an error response into the exception that the server raised."""
         if reply.status < 400:
             hint = "Redirects are not followed with the token. Give the server's final address."
-            return Stopped(
-                "{url} redirects to {location}",
-                code="server_redirects",
-                url=self.url,
-                location=reply.headers.get("location", "")[:200],
-                hint=hint,
-            )
+            message, location = "{url} redirects to {location}", reply.headers.get("location", "")[:200]
+            return Stopped(message, code="server_redirects", url=self.url, location=location, hint=hint)
         if reply.status == 401:
             hint = "Check GAUGELINE_TOKEN. It may have been revoked."
             return Stopped("{url} refused the token", code="server_refused_token", url=self.url, hint=hint)

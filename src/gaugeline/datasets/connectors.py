@@ -35,10 +35,7 @@ class Connector(Options):
     _columns: Columns = PrivateAttr(default_factory=lambda: Columns({}))
 
     def read(self) -> Iterator[Json]:
-        """Yield rows as dicts by column name, like the rows of a file of cases.
-
-        Dates, decimals and bytes are allowed.
-        """
+        """Yield rows as dicts by column name, as in a file of cases. Dates, decimals and bytes are allowed."""
         raise NotImplementedError
 
     def write(self, runs: Iterator[Results]) -> None:
@@ -121,14 +118,10 @@ class ConnectorSession:
         self._hide_variables = KeyHider(VARIABLE.findall(repr(self._given_options)))
 
     def record(self) -> Json:
-        """Return the lineage record.
-
-        Call it after reading, since a connector may fill in an option such as a version.
-        """
+        """Return the lineage record. Call it after reading, as a connector may fill in options such as a version."""
         chosen = self._connector.model_dump(mode="json", exclude_defaults=True, exclude={"address"})
-        chosen |= {
-            key: self._given_options[key] for key in chosen if VARIABLE.search(repr(self._given_options.get(key)))
-        }
+        given = self._given_options
+        chosen |= {key: given[key] for key in chosen if VARIABLE.search(repr(given.get(key)))}
         values = dict(self._connector)
         options = {key: self._public(value) for key, value in chosen.items() if not _is_secret(key, values[key])}
         return {"connector": self._name, "address": self.shown, "options": sanitize(options)}

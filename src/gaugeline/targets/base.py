@@ -14,10 +14,7 @@ if TYPE_CHECKING:
 
 
 class Provider(Options):
-    """Base class for a kind of target.
-
-    Its fields are the target's options. Creating one reads no key and calls nothing.
-    """
+    """Base class for a kind of target, whose fields are its options. Creating one reads no key and calls nothing."""
 
     def request(self, question: Question) -> Json:
         """Return everything that determines the answer, without keys or limits. It is stored, and `--reuse` matches it.

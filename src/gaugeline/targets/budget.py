@@ -82,9 +82,7 @@ class Budget:
             if provider.currency and (price is None or price.input or price.output or reports_cost):
                 currencies.setdefault(provider.currency.upper(), name)
             elif reports_cost and any(each.looked_up_options() for each in providers.values()):
-                currencies.setdefault(
-                    msg("a currency that it does not name"), name
-                )  # list prices are always in dollars
+                currencies.setdefault(msg("a currency that it does not name"), name)  # list prices are in dollars
         if len(currencies) > 1:
             prices = [msg("{name} in {currency}", name=name, currency=each) for each, name in currencies.items()]
             message = "a cost budget cannot add up different currencies: {prices:list}"
@@ -185,7 +183,5 @@ class Account:
     def _priced(
         self, input_tokens: int, output_tokens: int, cached: int | None = None, written: int | None = None
     ) -> Spending:
-        return Spending(
-            (self._price and self._price.of(input_tokens, output_tokens, cached, written)) or 0.0,
-            input_tokens + output_tokens,
-        )
+        cost = self._price and self._price.of(input_tokens, output_tokens, cached, written)
+        return Spending(cost or 0.0, input_tokens + output_tokens)

@@ -115,10 +115,7 @@ class CapacityEstimator:
         return True
 
     def _queued_at_opening(self, opening: RampStep, call: TrackedCall, latency: float) -> bool:
-        """Return whether one of the first calls queued.
-
-        With no lighter load to compare, only their pattern shows it.
-        """
+        """Return whether one of the first calls queued, judging by their pattern, as there is no baseline yet."""
         width = opening.even_width()
         if width and width > 1:  # one quick first call is too often chance
             self._opening = None
@@ -183,9 +180,8 @@ class CapacityEstimator:
                     return found
             steps = [*steps[-3:], ramp_step]
             self._unloaded = _pooled(steps)
-            latency = max(
-                RunningStats.of([took for each in steps for took in each.elapsed(self._now)]).mean, NEGLIGIBLE
-            )
+            elapsed = [took for each in steps for took in each.elapsed(self._now)]
+            latency = max(RunningStats.of(elapsed).mean, NEGLIGIBLE)
             if len(steps) == 1:  # the later calls may have queued
                 latency = max(min(latency, RunningStats.of(ramp_step.elapsed(self._now, 2)).mean), NEGLIGIBLE)
             level = self.limit
@@ -221,11 +217,8 @@ class CapacityEstimator:
     def _step_back(self, ramp_step: RampStep, slowdown: float) -> Search[tuple[int, Round | None] | None]:
         """Refine a burst's rough capacity with a round a little above it. Return None if the slowdown was noise."""
         self._trying_higher = False
-        rough, first, last = (
-            self.limit / slowdown,
-            ramp_step.baseline_steps[0].round.limit,
-            ramp_step.earlier[-1].round.limit,
-        )
+        rough = self.limit / slowdown
+        first, last = ramp_step.baseline_steps[0].round.limit, ramp_step.earlier[-1].round.limit
         if first == ramp_step.baseline_steps[-1].round.limit and slowdown > (self.limit / first) ** 0.5:
             return max(first, round(rough / STEP)), None
         self._safe_limit = max(min(last, round(rough)), first)
@@ -238,10 +231,7 @@ class CapacityEstimator:
         return level, base if level > base.limit * 1.1 else None
 
     def _climb(self, low: Round, base: Round, step: float) -> Search[tuple[int, Round | None]]:
-        """Try limits above `low`, and return the new level and its baseline.
-
-        Two tries with no slowdown start a ramp.
-        """
+        """Try limits above `low`, and return the new level and baseline. Two tries with no slowdown start a ramp."""
         for _ in range(2):
             high = self._above(low.limit, step)
             self._safe_limit, self._trying_higher = low.limit, True

@@ -71,10 +71,7 @@ def _matches(given: Any, wanted: Any) -> bool:
 def script(
     turns: Sequence[str], *, replayed: int = 0, results: dict[str, list[Json]] | None = None, rounds: int = 0
 ) -> Json:
-    """Return the `script` part of a request.
-
-    `turns` are the user's messages, of which the first `replayed` are history.
-    """
+    """Return a request's `script`. `turns` are the user's messages, of which the first `replayed` are history."""
     if len(turns) == 1 and not results:
         return {}
     return {"script": {"turns": list(turns), "replayed": replayed, "results": results or {}, "rounds": rounds}}
@@ -144,10 +141,7 @@ class MultiTurnProvider(RetryingProvider):
         return None
 
     def estimate(self, request: Json) -> Estimate:
-        """Estimate all calls, each of which resends what came before it.
-
-        Scripted tools are assumed to need one round.
-        """
+        """Estimate all calls, each of which resends the earlier ones. Scripted tools count as one round."""
         later: list[str] = []
         if plan := request.get("script"):
             results = [str(choices[0]["result"]) for choices in plan["results"].values() if choices]

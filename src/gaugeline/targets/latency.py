@@ -34,9 +34,8 @@ class RunningStats:
         return RunningStats(self.count + other.count, self.total + other.total, self.squares + other.squares)
 
     def shifted(self, by: float) -> "RunningStats":
-        return RunningStats(
-            self.count, self.total + by * self.count, self.squares + by * (2 * self.total + by * self.count)
-        )
+        squares = self.squares + by * (2 * self.total + by * self.count)
+        return RunningStats(self.count, self.total + by * self.count, squares)
 
     @property
     def mean(self) -> float:

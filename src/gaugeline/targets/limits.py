@@ -51,10 +51,7 @@ class Limits(Options):
 
 
 def max_connections() -> int:
-    """Return the highest concurrency for `auto`.
-
-    Each connection needs a file descriptor, so half are left for others.
-    """
+    """Return the highest concurrency for `auto`, leaving half of the file descriptors for other uses."""
     if sys.platform == "win32":
         return MAX_AUTO_CONCURRENCY
     import resource

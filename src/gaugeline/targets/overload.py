@@ -30,9 +30,8 @@ class RefusalCounts:
                 threshold, best = load, balance
         if threshold is None:
             return None
-        accepted, refused = (
-            sum(count for load, count in counts.items() if load < threshold) for counts in (self.accepted, self.refused)
-        )
+        accepted = sum(count for load, count in self.accepted.items() if load < threshold)
+        refused = sum(count for load, count in self.refused.items() if load < threshold)
         accepted_above, refused_above = self.accepted.total() - accepted, self.refused.total() - refused
         by_chance = (accepted_above / (accepted_above + refused_above)) ** accepted
         return threshold if refused < MAX_REFUSED_BELOW * (accepted + refused) and by_chance < MAX_BY_CHANCE else None

@@ -72,12 +72,8 @@ def _tag_pairs(value: Any) -> Pairs | bool:
         return value
     pairs = [value] if isinstance(value, list | tuple) and value and isinstance(value[0], str) else value
     if not (isinstance(pairs, list | tuple) and len(pairs) <= MAX_TAG_PAIRS and all(map(_is_pair, pairs))):
-        raise ValueError(
-            msg(
-                'should be an opening and a closing tag, as in ["<plan>", "</plan>"]; up to {limit} pairs; or false',
-                limit=MAX_TAG_PAIRS,
-            )
-        )
+        pattern = 'should be an opening and a closing tag, as in ["<plan>", "</plan>"]; up to {limit} pairs; or false'
+        raise ValueError(msg(pattern, limit=MAX_TAG_PAIRS))
     return tuple((opening, closing) for opening, closing in pairs) or True
 
 

@@ -104,9 +104,7 @@ class Service:
                 async with asyncio.timeout(queue_timeout):
                     reserved = await self._admit(estimate, account)
             except TimeoutError:
-                message = msg(
-                    "not sent: it waited {queue_timeout:g} s for the configured limits", queue_timeout=queue_timeout
-                )
+                message = msg("not sent: it waited {seconds:g} s for the configured limits", seconds=queue_timeout)
                 raise CallError(QUEUE_TIMEOUT, message, OnError.FAIL) from None
         outcome: Answer | CallError | None = None
         try:
@@ -219,15 +217,9 @@ class Service:
 
     def stop(self, cause: CallError) -> Stopped:
         """Prevent all further calls, and return the error to raise."""
-        return self._halt(
-            Stopped(
-                "{service}: {cause}",
-                code="service_stopped",
-                service=self.name,
-                cause=cause.message,
-                hint=cause.hint and verbatim(cause.hint),
-            )
-        )
+        hint = cause.hint and verbatim(cause.hint)
+        error = Stopped("{service}: {cause}", code="service_stopped", service=self.name, cause=cause.message, hint=hint)
+        return self._halt(error)
 
     def _halt(self, cause: Stopped) -> Stopped:
         self._stopped = self._stopped or cause

@@ -45,9 +45,9 @@ class AllData(Connector):
                 hint = "Try again."
                 raise Stopped(message, code="alldata_total_changed", total=total, new_total=page["total"], hint=hint)
             if len(rows) != min(self.page_size, total - rows_read):
-                message = "{rows_read:,} rows came by page {number}, of a total of {total:,}"
+                message = "{rows:,} rows came by page {page}, of a total of {total:,}"
                 raise Stopped(
-                    message, code="alldata_rows_missing", rows_read=rows_read + len(rows), number=number, total=total
+                    message, code="alldata_rows_missing", rows=rows_read + len(rows), page=number, total=total
                 )
             for row in rows:
                 if (first := page_of_row.setdefault(digest(row), number)) != number:

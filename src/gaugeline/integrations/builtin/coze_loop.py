@@ -53,18 +53,16 @@ class CozeLoop(Connector):
 
     def _list(self, path: str, key: str, **query: str) -> Iterator[Json]:
         """Yield the entries of all pages. `has_more` only means that a page is full, so the token and total decide."""
+        url = self.address.rstrip("/") + SETS + path
         params: Json = query | {"workspace_id": self.workspace_id, "page_size": PAGE_SIZE}
         seen: dict[str, None] = {}
         total = None
         while True:
-            reply = fetch_json(
-                "GET", self.address.rstrip("/") + SETS + path, params, {"Authorization": f"Bearer {self.token}"}
-            )
+            reply = fetch_json("GET", url, params, {"Authorization": f"Bearer {self.token}"})
             if reply.get("code") or not isinstance(page := reply.get("data"), dict):
                 message = "Coze-Loop refused to list the {key}: {cause} (code {status})"
-                raise Stopped(
-                    message, code="coze_loop_list_refused", key=key, cause=reply.get("msg"), status=reply.get("code")
-                )
+                cause, status = reply.get("msg"), reply.get("code")
+                raise Stopped(message, code="coze_loop_list_refused", key=key, cause=cause, status=status)
             total = page.get("total") if total is None else total
             for entry in page.get(key) or ():
                 if entry["id"] in seen:
@@ -122,11 +120,9 @@ class CozeLoop(Connector):
                 images.append(data_url(self._download(content["image"], msg("an image")), msg("an image")).decode())
         elif content.get("content_omitted"):
             whole = self._download(content.get("full_content") or {}, msg("the whole of a long text"))
-            if len(whole) < int(content.get("full_content_bytes") or 0):
+            if len(whole) < (size := int(content.get("full_content_bytes") or 0)):
                 message = "only {count:,} of a long text's {total} bytes came"
-                raise Stopped(
-                    message, code="coze_loop_text_incomplete", count=len(whole), total=content["full_content_bytes"]
-                )
+                raise Stopped(message, code="coze_loop_text_incomplete", count=len(whole), total=size)
             yield whole.decode()
         elif content.get("text") is not None:
             yield content["text"]
@@ -168,10 +164,7 @@ class CozeLoop(Connector):
 
 
 def _find_entry(entries: Iterator[Json], key: str, wanted: str, noun: str) -> Json:
-    """Return the entry whose `key` equals `wanted`.
-
-    The server's filters are fuzzy, and would leave nothing to suggest.
-    """
+    """Return the entry whose `key` equals `wanted`. The server's own filters are fuzzy, so they are not used."""
     known = {entry.get(key, ""): entry for entry in entries}
     if wanted not in known:
         message = "there is no {noun} {wanted!r}"

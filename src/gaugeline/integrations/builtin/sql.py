@@ -102,9 +102,8 @@ def _result_tables(prefix: str) -> dict[str, Table]:
     def column(name: str, view: str) -> Column[Any]:
         kind, comment = COLUMNS[name]
         keys = _KEYS.get(view, ())
-        return Column(
-            name, _TYPES[kind], comment=comment, primary_key=name in keys, index=name == "run_id" and not keys
-        )
+        indexed = name == "run_id" and not keys
+        return Column(name, _TYPES[kind], comment=comment, primary_key=name in keys, index=indexed)
 
     return {
         view: Table(
@@ -185,9 +184,8 @@ class Sql(Connector):
                     names = list(rows.keys())
                     check_names(names, Location("the query"))
                     mysql = dialect.name in ("mysql", "mariadb") and rows.cursor
-                    readers = (
-                        {each[0]: _MYSQL_READERS.get(each[1]) for each in rows.cursor.description} if mysql else {}
-                    )
+                    described = rows.cursor.description if mysql else ()
+                    readers = {each[0]: _MYSQL_READERS.get(each[1]) for each in described}
                     for values in rows:
                         row = dict(zip(names, values, strict=True))
                         for name, reader in readers.items():
@@ -196,9 +194,8 @@ class Sql(Connector):
                         yield row
             except DBAPIError as error:
                 kind = Stopped if error.connection_invalidated else InputError
-                raise kind(
-                    msg("the query failed: {cause}", cause=_first_line(error)), code="sql_query_failed"
-                ) from None
+                message = msg("the query failed: {cause}", cause=_first_line(error))
+                raise kind(message, code="sql_query_failed") from None
 
     def write(self, runs: Iterator[Results]) -> None:
         with self._connect(reading=False) as connection:
@@ -229,13 +226,11 @@ class Sql(Connector):
         except (ImportError, NoSuchModuleError) as error:
             name = url.get_driver_name() if isinstance(error, ImportError) else url.get_backend_name()
             package = _PACKAGES.get(name, name if isinstance(error, ImportError) else None)
-            hint = (
-                msg("Install it: pip install {package}", package=package)
-                if package
-                else "Check the name, or install its dialect."
-            )
+            hint = "Install it: pip install {package}" if package else "Check the name, or install its dialect."
             message = "there is no driver for {drivername}"
-            raise InputError(message, code="sql_driver_missing", drivername=url.drivername, hint=hint) from None
+            raise InputError(
+                message, code="sql_driver_missing", package=package, drivername=url.drivername, hint=hint
+            ) from None
         try:
             with engine.connect() as connection:
                 yield connection

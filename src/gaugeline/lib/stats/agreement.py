@@ -51,9 +51,8 @@ def agreement(cases: Iterable[Sequence[Ratings]]) -> Agreement | None:
                 cells[one, other][kind][2 * first_passed + second_passed] += 1
 
     random = np.random.default_rng(0)
-    weights = np.vstack(
-        [counts, random.gamma(counts, size=(AGREEMENT_DRAWS, len(counts)))]
-    )  # the first row is the observed data
+    drawn_counts = random.gamma(counts, size=(AGREEMENT_DRAWS, len(counts)))
+    weights = np.vstack([counts, drawn_counts])  # the first row is the observed data
     prior = np.vstack([np.zeros(4), random.gamma(PRIOR, size=(AGREEMENT_DRAWS, 4))])
     kappas, shared = np.zeros(AGREEMENT_DRAWS + 1), 0.0
     for by_kind in cells.values():

@@ -153,10 +153,8 @@ def _fit_correction(answers: Sampled, units: int) -> _Correction:
     value = float(np.clip(whole * (judge_weight * judged + error), 0, 1))
     # Such a unit would also move the judge's mean, the more so the larger the sample's share of the run.
     overlap = judge_weight * answers.probability[labelled].min()
-    passed, failed = (
-        judge_weight - overlap * (1 - judged) + error,
-        overlap * judged + error,
-    )  # the labels that are expected
+    passed = judge_weight - overlap * (1 - judged) + error  # the expected label of an answer that the judge passed
+    failed = overlap * judged + error
     # The farthest unit is one that the judge got wrong, but those are no commoner than its fails, or its passes.
     rise = max(min(unseen * (1 - failed), (1 - judged) / _UNSEEN_UNITS), unseen * (1 - passed))
     fall = max(min(unseen * passed, judged / _UNSEEN_UNITS), unseen * failed)

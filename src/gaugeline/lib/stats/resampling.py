@@ -62,10 +62,7 @@ def figure(statistic: Statistic, table: Floats) -> float:
 
 
 def quantile(values: Floats, share: float, units: int) -> Estimate:
-    """Return a quantile of non-negative values.
-
-    Its interval uses order statistics, so it holds for any distribution.
-    """
+    """Return a quantile of non-negative values, with a distribution-free interval from order statistics."""
     ordered = np.sort(values)
     below = share * units
     first = math.floor(scipy.special.betaincinv(below, units - below + 1, TAIL) * len(values))
@@ -90,10 +87,7 @@ def binned_quantile(values: Floats, share: float) -> tuple[Floats, Statistic]:
 
 
 def _swap_test(statistic: Statistic, base: Floats, candidate: Floats) -> float:
-    """Return the p-value from swapping the runs within blocks.
-
-    It is exact if few blocks differ. Row 0 swaps nothing.
-    """
+    """Return the p-value from swapping the runs within blocks, exact if few differ. Row 0 swaps nothing."""
     differing = np.flatnonzero((base != candidate).any(axis=1))
     if 2 ** len(differing) <= DRAWS:
         swaps = (np.arange(2 ** len(differing))[:, None] >> np.arange(len(differing))) & 1

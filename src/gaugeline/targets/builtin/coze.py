@@ -131,10 +131,8 @@ class Coze(ApplicationProvider):
             if each["role"] in ("user", "assistant") and each["content"]
         ]
         if turn["images"]:
-            parts = [
-                {"type": "text", "text": turn["text"]},
-                *[await self._image(i, services) for i in turn["images"]],
-            ]
+            images = [await self._image(image, services) for image in turn["images"]]
+            parts = [{"type": "text", "text": turn["text"]}, *images]
             messages.append(_message("user", dumps(parts), "object_string"))
         else:
             messages.append(_message("user", turn["text"]))

@@ -126,9 +126,8 @@ class WorkflowReader(DifyReader):
     def _read_node(self, node: Json) -> None:
         outputs = node.get("outputs") or {}
         if node.get("node_type") == "knowledge-retrieval":
-            found = [
-                (each.get("metadata") or {}) | {"content": each.get("content")} for each in outputs.get("result") or ()
-            ]
+            results = outputs.get("result") or ()
+            found = [(each.get("metadata") or {}) | {"content": each.get("content")} for each in results]
             self._metadata.setdefault("retriever_resources", []).extend(found)
         elif node.get("node_type") != "end":
             usages = (outputs.get("usage"), (node.get("process_data") or {}).get("usage"))
@@ -154,18 +153,14 @@ class WorkflowReader(DifyReader):
         if self._output is None:
             if len(self._outputs) == 1:
                 return next(iter(self._outputs.values()))
-            raise CallError(
-                PATH_MISSED,
-                f"`output` must name one: the outputs have {describe_keys(list(self._outputs))}",
-                OnError.FAIL,
-            )
+            message = f"`output` must name one: the outputs have {describe_keys(list(self._outputs))}"
+            raise CallError(PATH_MISSED, message, OnError.FAIL)
         try:
             return self._output.find(self._outputs)
         except PathNotFound as miss:
             there = PathNotFound(["outputs", *miss.walked], miss.found)
-            raise CallError(
-                PATH_MISSED, f"`output` finds nothing at {self._output.source!r}: {there}", OnError.FAIL
-            ) from None
+            message = f"`output` finds nothing at {self._output.source!r}: {there}"
+            raise CallError(PATH_MISSED, message, OnError.FAIL) from None
 
 
 def _document(resource: Json) -> Document:
@@ -173,10 +168,7 @@ def _document(resource: Json) -> Document:
 
 
 def _calls(thought: Json) -> list[ToolCall]:
-    """Return the tool calls of an agent's thought.
-
-    `tool` lists names with `;`, and the other fields are keyed by name.
-    """
+    """Return an agent thought's tool calls. `tool` lists names with `;`, and the other fields are keyed by name."""
     inputs, observed = (parse_arguments(thought.get(key) or None) for key in ("tool_input", "observation"))
 
     def own(values: Any, name: str) -> Any:

@@ -55,16 +55,11 @@ class Http(ApplicationProvider):
     @model_validator(mode="after")
     def _can_be_answered(self) -> Self:
         if not self.columns() and not self.template.variables & {"prompt", "messages"}:
-            raise ValueError(
-                msg('the request uses nothing of the case. Write, for example, body: {query: "{{ input }}"}')
-            )
+            message = msg('the request uses nothing of the case. Write, for example, body: {query: "{{ input }}"}')
+            raise ValueError(message)
         if CONVERSATION_ID in self.template.variables and self.reply.conversation_id is None:
-            raise ValueError(
-                msg(
-                    "{{ conversation_id }} needs reply.conversation_id. For an id that Gaugeline generates, use"
-                    " {{ session_id }}"
-                )
-            )
+            message = msg("{{ conversation_id }} needs reply.conversation_id. For a generated id, use {{ session_id }}")
+            raise ValueError(message)
         return self
 
     @property

@@ -225,10 +225,7 @@ _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 
 
 class ResponsesReader(ReplyReader):
-    """Reads a Responses reply from its last event.
-
-    Earlier events are used only if a gateway leaves its output empty.
-    """
+    """Reads a reply from its last event, or from the earlier ones if a gateway leaves that one's output empty."""
 
     def __init__(self) -> None:
         self._text: list[str] = []

@@ -76,11 +76,10 @@ def validate_result(value: Any) -> Answer:
         value = {name: getattr(value, name) for name in _Result.model_fields}
     if not isinstance(value, Mapping):
         kind = "None" if value is None else type(value).__name__
-        raise CallError(
-            "bad_return",
-            msg("the function returned {kind}, and should return text, an Answer or a dict of its fields", kind=kind),
-            OnError.FAIL,
+        message = msg(
+            "the function returned {kind}, and should return text, an Answer or a dict of its fields", kind=kind
         )
+        raise CallError("bad_return", message, OnError.FAIL)
     try:
         result = _Result.model_validate(value)
     except ValidationError as error:
@@ -170,9 +169,8 @@ class Python(MultiTurnProvider):
                     seconds += perf_counter() - started
         except TimeoutError:
             message = msg("the function did not return within {timeout:g} s", timeout=self.limits.timeout)
-            raise CallError(
-                "timeout", message, OnError.FAIL, hint=msg("Raise limits.timeout if it needs longer.")
-            ) from None
+            hint = msg("Raise limits.timeout if it needs longer.")
+            raise CallError("timeout", message, OnError.FAIL, hint=hint) from None
         if isinstance(value, CallError):
             raise value
         answer = validate_result(value)

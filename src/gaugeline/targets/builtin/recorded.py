@@ -23,18 +23,8 @@ COPIED = "copied_columns"  # lists the columns that a perturbed variant copied f
 WINDOW = 64  # nothing is waited for, so this only keeps the scorers fed
 _ANSWERED = ("success", "ok", "")
 # A column named `status` might hold an order's status, so without `status_column` it only explains an empty answer.
-_NOT_ANSWERED = (
-    "fail",
-    "failed",
-    "error",
-    "timeout",
-    "terminal",
-    "terminated",
-    "queueing",
-    "processing",
-    "失败",
-    "超时",
-)
+_FAILED = ("fail", "failed", "error", "timeout", "terminal", "terminated", "失败", "超时")
+_NOT_ANSWERED = (*_FAILED, "queueing", "processing")
 
 
 @provider("recorded")
@@ -55,9 +45,8 @@ class Recorded(Provider):
     _default_status_column: str = PrivateAttr(default="status")
 
     def match_columns(self, columns: Collection[str]) -> None:
-        self._default_status_column = next(
-            (column for column in columns if column.casefold() in ("status", "状态")), "status"
-        )
+        status_columns = (column for column in columns if column.casefold() in ("status", "状态"))
+        self._default_status_column = next(status_columns, "status")
         for option, name in self.identity().items():
             alike = [column for column in columns if column.casefold() == name.casefold()]
             if len(alike) == 1:
@@ -104,19 +93,17 @@ class Recorded(Provider):
         try:
             return [check_document(item) for item in parse_list_cell(parse_structure(cell) or None, prose=True)]
         except ValueError as error:
-            message = "a document in the column {documents_column!r} {cause}"
+            message = "a document in the column {column!r} {cause}"
             raise InputError(
-                message, code="invalid_recorded_document", documents_column=self.documents_column, cause=error
+                message, code="invalid_recorded_document", column=self.documents_column, cause=error
             ) from None
 
     def _latency(self, cell: Any) -> float:
         with suppress(ValueError):
             if 0 <= (milliseconds := float(str(cell).lower().strip().removesuffix("ms"))) < math.inf:
                 return milliseconds
-        message = "the column {latency_column!r} should hold milliseconds, not {cell!r}"
-        raise InputError(
-            message, code="invalid_recorded_latency", latency_column=self.latency_column, cell=str(cell)[:40]
-        )
+        message = "the column {column!r} should hold milliseconds, not {cell!r}"
+        raise InputError(message, code="invalid_recorded_latency", column=self.latency_column, cell=str(cell)[:40])
 
 
 def recorded_columns(suite: Suite, besides: Container[str] = ()) -> set[str]:

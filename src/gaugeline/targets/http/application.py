@@ -110,27 +110,18 @@ class ApplicationProvider(HttpProvider):
         case, reads = question.case, self.template.variables
         if case.images and not reads & {"images", "messages"}:
             hint = "Use {{ images }}."
-            raise InputError(
-                "the case has images, but the request has no place for them", code="request_lacks_images", hint=hint
-            )
+            message = "the case has images, but the request has no place for them"
+            raise InputError(message, code="request_lacks_images", hint=hint)
         needed = "followups" if case.followups else "history" if case.history else None
         if needed and not reads & _CONVERSATION_VARIABLES:
             hint = "Use {{ messages }}, {{ history }}, {{ conversation_id }} or {{ session_id }} in the request."
-            raise InputError(
-                "the case has {needed}, but the request cannot carry a conversation",
-                code="request_lacks_conversation",
-                needed=needed,
-                hint=hint,
-            )
+            message = "the case has {needed}, but the request cannot carry a conversation"
+            raise InputError(message, code="request_lacks_conversation", needed=needed, hint=hint)
         fields = {name: value for name, value in case.fields.items() if name in reads and name not in _TURN_FIELDS}
         fields |= {"tools": tool_definitions(case.tools)} if "tools" in fields else {}
         turn = {"input": case.input, "prompt": user_text(question), "images": case.images}
-        state: Json = {
-            "fields": fields,
-            "system": system_text(question, self.system_column),
-            "history": [],
-            "turn": turn,
-        }
+        system = system_text(question, self.system_column)
+        state: Json = {"fields": fields, "system": system, "history": [], "turn": turn}
         replayed = []
         if reads & _SENDS_HISTORY:
             state["history"] = case.history
@@ -139,21 +130,15 @@ class ApplicationProvider(HttpProvider):
         if replayed:
             state |= {"turn": _followup(replayed[0]), "question": turn, "turns_to_question": len(replayed)}
         address, body = self._rendered(state, self._key_names)
-        request = self.destination | {
-            "call": address._asdict(),
-            "body": body,
-            "reading": self.reply_options(),
-            "state": state,
-        }
+        call = {"call": address._asdict(), "body": body, "reading": self.reply_options(), "state": state}
+        request = self.destination | call
         return request | script([*replayed, case.input, *case.followups], replayed=len(replayed))
 
     def after_turn(self, request: Json, answer: Answer, followup: str) -> Json:
         state = request["state"]
         images = state["turn"]["images"] if "messages" in self.template.variables else []
-        messages = [
-            *build_messages(None, [], state["turn"]["prompt"], images),
-            {"role": "assistant", "content": answer.output},
-        ]
+        messages = build_messages(None, [], state["turn"]["prompt"], images)
+        messages.append({"role": "assistant", "content": answer.output})
         left = state.get("turns_to_question", 0) - 1
         turn = state["question"] if left == 0 else _followup(followup)
         later = {"history": state["history"] + messages, "turn": turn, "turns_to_question": left}
@@ -212,9 +197,8 @@ class ApplicationProvider(HttpProvider):
         self._history.answered = True
         if answer.conversation_id:
             carried[CONVERSATION_ID] = answer.conversation_id if answer.carried is None else answer.carried
-        answer.conversation_id = answer.conversation_id or (
-            None if SESSION_ID in state["fields"] else state.get(SESSION_ID)
-        )
+        if not answer.conversation_id:
+            answer.conversation_id = None if SESSION_ID in state["fields"] else state.get(SESSION_ID)
         answer.carried = carried
         return answer
 
@@ -237,9 +221,8 @@ class ApplicationProvider(HttpProvider):
     async def ping(self, service: Service, services: Services) -> Answer:
         if not self._history.answered and self._history.failed >= FAILURES_BEFORE_ANY_ANSWER:
             raise CallError("server_error", msg("its server replies, but it has answered no case"), OnError.FAIL)
-        await self.connections(services).probe(
-            self.endpoint, self.probe_address(), self.probe_limits, self.probe_failure_statuses
-        )
+        connections = self.connections(services)
+        await connections.probe(self.endpoint, self.probe_address(), self.probe_limits, self.probe_failure_statuses)
         return Answer()
 
 
@@ -249,9 +232,8 @@ def _followup(text: str) -> Json:
 
 def _with_images(state: Json, urls: dict[str, str]) -> Json:
     def filled(message: Json) -> Json:
-        return message | {
-            "content": convert_content(message["content"], "text", lambda url: image_part(urls.get(url, url)))
-        }
+        content = convert_content(message["content"], "text", lambda url: image_part(urls.get(url, url)))
+        return message | {"content": content}
 
     images = [urls.get(image, image) for image in state["turn"]["images"]]
     return state | {"history": list(map(filled, state["history"])), "turn": state["turn"] | {"images": images}}

@@ -258,13 +258,11 @@ def check_key_destination(url: str, variables: Iterable[str]) -> None:
     for variable in variables:
         for vendor in VENDORS:
             if variable in vendor.key_variables and not vendor.serves(urlsplit(url)):
+                message = "{variable} is {vendor}'s key, and is sent only to https://{domain}"
+                hint = "Put the key for this address in a variable of another name, such as MY_KEY."
+                name, domain = vendor.name, vendor.domains[0]
                 raise InputError(
-                    "{variable} is {vendor}'s key, and is sent only to https://{domains}",
-                    code="key_for_another_vendor",
-                    variable=variable,
-                    vendor=vendor.name,
-                    domains=vendor.domains[0],
-                    hint="Put the key for this address in a variable of another name, such as MY_KEY.",
+                    message, code="misdirected_key", variable=variable, vendor=name, domain=domain, hint=hint
                 )
 
 
@@ -277,10 +275,7 @@ class RequestTarget(NamedTuple):
 
 
 class Endpoint:
-    """A URL and headers with their keys filled in, so it has no printable form.
-
-    Raises InputError if a key is missing.
-    """
+    """A URL and headers with their keys filled in, so it is never printed. Raises InputError if a key is missing."""
 
     def __init__(
         self,
@@ -293,11 +288,9 @@ class Endpoint:
     ) -> None:
         shown = urlsplit(url)
         self.vendor = vendor  # whose error codes apply. Only the address decides whose key is sent
-        self.advice = (
-            msg("Check the address.")
-            if vendor.is_application
-            else msg("Check `model`, and `base_url`, which usually ends in /v1.")
-        )
+        self.advice = msg("Check `model`, and `base_url`, which usually ends in /v1.")
+        if vendor.is_application:
+            self.advice = msg("Check the address.")
         self.address = f"{shown.scheme}://{shown.netloc.rpartition('@')[2]}{shown.path}"
         headers = {name.lower(): value for name, value in headers.items()}
         if not api_key_env and (owner := vendor_at(shown)) and not any(map(is_key_name, headers)):
@@ -311,9 +304,8 @@ class Endpoint:
             if not value or CONTROL.search(value):
                 message = "the environment variable {variable} is empty, or holds more than one line"
                 raise InputError(message, code="invalid_key_variable", variable=variable)
-        self.headers = {"content-type": "application/json"} | {
-            name: expand_keys(value) for name, value in headers.items()
-        }
+        self.headers = {"content-type": "application/json"}
+        self.headers |= {name: expand_keys(value) for name, value in headers.items()}
         real = urlsplit(VARIABLE.sub(lambda match: quote(expand_keys(match[0]), safe=""), url))
         self.url = real._replace(netloc=real.netloc.rpartition("@")[2]).geturl()
         self.path = real.path or "/"

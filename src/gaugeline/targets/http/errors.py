@@ -91,10 +91,7 @@ _WRONG_SETUP = {
 
 
 def classify_error(status: int, body: Any, headers: Mapping[str, str], endpoint: Endpoint) -> CallError:
-    """Turn an error reply into a CallError.
-
-    `body` is parsed JSON or text, and status 200 means an error in the body.
-    """
+    """Turn an error reply into a CallError. `body` is parsed JSON or text; status 200 means an error in the body."""
     error = _innermost(body)
     codes = _codes(error)
     message = _message(body)
@@ -103,9 +100,8 @@ def classify_error(status: int, body: Any, headers: Mapping[str, str], endpoint:
         detail += f": {excerpt}"
     if wrapped := wrapped_error(error):
         # The gateway's key and balance at the vendor are not the user's, so only codes about this request count.
-        codes += [
-            code for code in _codes(_innermost(wrapped)) if _FILTERED.fullmatch(code) or _TOO_LONG.fullmatch(code)
-        ]
+        inner_codes = _codes(_innermost(wrapped))
+        codes += [code for code in inner_codes if _FILTERED.fullmatch(code) or _TOO_LONG.fullmatch(code)]
         outer, message = message, _message(wrapped)
         excerpt = safe_excerpt(message, endpoint)
         if message not in outer:
@@ -136,19 +132,14 @@ def classify_error(status: int, body: Any, headers: Mapping[str, str], endpoint:
     if has_code(_FILTERED) or starts_with(_FILTERED_WORDS) or flagged:
         return CallError("content_filter", detail, OnError.FAIL)
     if has_code(_NO_BALANCE) or starts_with(_NO_BALANCE_WORDS) or day_used_up or (status == 402 and wait is None):
+        message = msg("the balance or quota is used up ({detail})", detail=detail)
         return CallError(
-            "no_balance",
-            msg("the balance or quota is used up ({detail})", detail=detail),
-            OnError.STOP,
-            hint=msg("Add credit to the account, or raise its quota."),
+            "no_balance", message, OnError.STOP, hint=msg("Add credit to the account, or raise its quota.")
         )
     if status in (401, 403) or has_code(_BAD_KEY) or starts_with(_BAD_KEY_WORDS):
         keys = " and ".join(endpoint.variables)
-        hint = (
-            msg("Check the key in {keys}.", keys=keys)
-            if keys
-            else msg("No key was sent. Name its variable in `api_key_env`.")
-        )
+        no_key = msg("No key was sent. Name its variable in `api_key_env`.")
+        hint = msg("Check the key in {keys}.", keys=keys) if keys else no_key
         if status == 403 and not has_code(_BAD_KEY):  # a guardrail or a firewall may object to this one prompt
             message = msg("the key or this request was refused ({detail})", detail=detail)
             return CallError("forbidden", message, OnError.FAIL, hint=hint)
@@ -156,9 +147,8 @@ def classify_error(status: int, body: Any, headers: Mapping[str, str], endpoint:
     if setup_hint := next((hint for pattern, hint in _WRONG_SETUP.items() if starts_with(pattern)), None):
         return CallError("unsupported", detail, OnError.STOP, hint=setup_hint)
     if status in (404, 405):
-        hint = (
-            msg("Set `api: responses` on this target.") if "supported in v1/responses" in excerpt else endpoint.advice
-        )
+        needs_responses = "supported in v1/responses" in excerpt
+        hint = msg("Set `api: responses` on this target.") if needs_responses else endpoint.advice
         message = msg("no such address or model ({detail})", detail=detail)
         return CallError("not_found", message, OnError.STOP, hint=hint)
     if status == 407:
@@ -205,10 +195,8 @@ def _innermost(body: Any) -> dict[str, Any]:
 def _codes(error: dict[str, Any]) -> list[str]:
     """Return the error's codes in lower case, with those that Anthropic, OpenRouter and Azure put one level down."""
     nested = {"details": "error_code", "metadata": "error_type", "innererror": "code", "inner_error": "code"}
-    codes = [
-        *map(error.get, ("code", "type", "status")),
-        *(_inner(error, key).get(name) for key, name in nested.items()),
-    ]
+    codes = [error.get(key) for key in ("code", "type", "status")]
+    codes += [_inner(error, key).get(name) for key, name in nested.items()]
     return [str(code).lower() for code in codes if code]
 
 

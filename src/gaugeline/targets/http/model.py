@@ -232,10 +232,8 @@ class ModelProvider(HttpProvider):
             body = self.wire.body(self.model, build_messages(system, [], user, []), [], self._params)
             return {**self.destination, "body": body}
         messages = build_messages(system, case.history, user, case.images)
-        request = {
-            **self.destination,
-            "body": self.wire.body(self.model, messages, tool_definitions(case.tools), self._params),
-        }
+        body = self.wire.body(self.model, messages, tool_definitions(case.tools), self._params)
+        request = {**self.destination, "body": body}
         images = images_in(messages)
         if not self.vendor.takes_image_links and any(image.startswith("http") for image in images):
             message = "{vendor} takes no web address as an image"

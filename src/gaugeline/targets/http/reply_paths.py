@@ -310,11 +310,8 @@ class MappedReader(ReplyReader):
         with suppress(ValueError, TypeError, OverflowError):
             if 0 <= (number := float(value)) < math.inf:
                 return number
-        raise CallError(
-            PATH_MISSED,
-            f"reply.{part} should be a number: {PathNotFound(self._reply.paths[part].steps, value)}",
-            OnError.FAIL,
-        )
+        found = PathNotFound(self._reply.paths[part].steps, value)
+        raise CallError(PATH_MISSED, f"reply.{part} should be a number: {found}", OnError.FAIL)
 
     def _document(self, item: Any, position: int) -> Document:
         if not isinstance(item, dict):
@@ -337,9 +334,8 @@ class MappedReader(ReplyReader):
     def _call(self, item: Any) -> ToolCall:
         if call := parse_tool_call(item):
             return call
-        raise CallError(
-            PATH_MISSED, f"reply.tool_calls should each have a name: {PathNotFound(['a call'], item)}", OnError.FAIL
-        )
+        found = PathNotFound(["a call"], item)
+        raise CallError(PATH_MISSED, f"reply.tool_calls should each have a name: {found}", OnError.FAIL)
 
 
 def parse_tool_call(item: Any) -> ToolCall | None:

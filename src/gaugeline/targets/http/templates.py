@@ -73,9 +73,8 @@ def body_structure(body: Any) -> Any:
         return put_back(loads(_JSON_TOKEN.sub(in_quotes, _TAG.sub(set_aside, body))))
     except (ValueError, RecursionError) as error:
         cause = getattr(error, "msg", "too deep")
-        raise ValueError(
-            msg('is not JSON ({cause}). Write a mapping, as in {query: "{{ input }}"}', cause=cause)
-        ) from None
+        message = msg('is not JSON ({cause}). Write a mapping, as in {query: "{{ input }}"}', cause=cause)
+        raise ValueError(message) from None
 
 
 def fixed_part(url: str) -> str:

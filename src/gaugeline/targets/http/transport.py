@@ -59,9 +59,8 @@ class Connections:
         to: RequestTarget | None = None,
     ) -> Answer:
         """Send a request and return its answer. Raises CallError. If `streamed` is None, streaming is auto-detected."""
-        route = self._routes.get(endpoint) or self._routes.setdefault(
-            endpoint, route_to(endpoint.url, endpoint.headers)
-        )
+        if not (route := self._routes.get(endpoint)):
+            route = self._routes[endpoint] = route_to(endpoint.url, endpoint.headers)
         if to:
             route = _rerouted(route, to)
         exchange = _Exchange(endpoint, reader, limits, streamed)
@@ -182,12 +181,8 @@ class _Exchange:
             option = "first_token_timeout" if self._awaits_first_token else "timeout"
             missing = msg("first token") if self._awaits_first_token else msg("whole answer")
             message = msg("no {missing} within {seconds:g} s", missing=missing, seconds=getattr(self._limits, option))
-            return CallError(
-                option,
-                message,
-                OnError.RETRY,
-                hint=msg("Raise limits.{option_name} if the service needs longer.", option_name=option),
-            )
+            hint = msg("Raise limits.{option_name} if the service needs longer.", option_name=option)
+            return CallError(option, message, OnError.RETRY, hint=hint)
         if isinstance(error, aiohttp.ClientConnectorCertificateError):
             hint = msg("To trust a private CA, set SSL_CERT_FILE to the path of its certificate.")
             cause = getattr(error.certificate_error, "verify_message", "")

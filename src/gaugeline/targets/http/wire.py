@@ -43,10 +43,7 @@ class ReplyReader:
         raise NotImplementedError
 
     def checked_answer(self) -> Answer:
-        """Return the answer with its ids and results as text.
-
-        A reply may hold any JSON there, but scorers need text.
-        """
+        """Return the answer with its ids and results as text, which scorers need, whatever JSON the reply held."""
         answer = self.answer()
         if answer.conversation_id is not None:
             answer.conversation_id = as_text(answer.conversation_id)
@@ -212,9 +209,8 @@ def calls_in(message: Json) -> list[ToolCall]:
         functions = [(call.get("function", call), call.get("id")) for call in message.get("tool_calls", ())]
         return [ToolCall(each["name"], parse_arguments(each.get("arguments")), call_id) for each, call_id in functions]
     except MALFORMED:
-        raise InputError(
-            "a tool call in `history` should be {id, function: {name, arguments}}", code="invalid_history_tool_call"
-        ) from None
+        problem = "a tool call in `history` should be {id, function: {name, arguments}}"
+        raise InputError(problem, code="invalid_history_tool_call") from None
 
 
 _LF, _CR = b"\n\r"
