@@ -5,10 +5,13 @@ from zipfile import ZipFile
 
 import pytest
 
-from gaugeline import InputError, Workspace, show_run
+from gaugeline import InputError, NotFound, Workspace, show_run
 from gaugeline.db.database import Database
 from gaugeline.db.store import Store
+from gaugeline.evaluation.service.overview import browse_runs
 from gaugeline.runs.archive import format
+from gaugeline.runs.lookup import find_runs
+from gaugeline.runs.queries.runs import RunFilter
 from support.service import PICTURE, Service
 
 PASS = '{"reason": "fine", "label": "pass"}'
@@ -184,3 +187,30 @@ def test_a_served_store_takes_no_text_for_a_path(team):
     served = Workspace(Store(Database.in_folder(team.project.folder / "server"), served=True), "me")
     with closing(served), pytest.raises(InputError, match="there is no run"):
         show_run("one.zip", workspace=served)
+
+
+def test_a_lookup_never_imports_but_a_command_that_is_given_a_path_does(team):
+    team.run("far")
+    path = team.export("far")
+    team.move_to("there")
+    near = team.run("near")
+    with closing(Workspace.local()) as workspace:
+        for reference in (path, "far.zip"):
+            with pytest.raises(NotFound):
+                find_runs(workspace.store, reference)
+    assert team.cli("runs", "delete", "far.zip").code == 2
+    assert [run["id"] for run in team.ok("runs", "list")["runs"]] == [near["id"]]
+    assert show_run(path).run.name == team.ok("runs", "show", "far.zip")["runs"][0]["name"] == "far"
+
+
+def test_the_command_and_the_dashboard_list_runs_in_the_same_order(team):
+    team.move_to("here")
+    team.run("older")
+    team.move_to("elsewhere")
+    team.run("newer")
+    team.export("newer")
+    team.move_to("here")
+    team.ok("runs", "show", "newer.zip")
+    listed = [run["name"] for run in team.ok("runs", "list")["runs"]]
+    assert listed == [run.name for run in browse_runs(RunFilter()).runs] == ["newer", "older"]
+    assert show_run("latest").run.name == "older"

@@ -1,15 +1,12 @@
 """Pages work a comparison out once, never score by themselves, and never show a stale result."""
 
 import re
-import runpy
-import shutil
 import time
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 
-import gaugeline
+from gaugeline.db import cache
 from gaugeline.verdicts import headline
 from support.project import Project
 from support.server import old_and_new, serving
@@ -124,10 +121,11 @@ def test_a_view_does_not_outlive_the_code_that_computed_it(project, monkeypatch)
     monkeypatch.setitem(headline.REASONS, "mismatch", "the code has changed")
     assert run_views.view_comparison(*runs).comparison.headline == before
 
-    copy = shutil.copytree(Path(gaugeline.__file__).parent / "core", project.folder / "gaugeline/core")
-    versions = [runpy.run_path(copy / "code_version.py")["CODE_VERSION"] for _ in range(2)]
+    monkeypatch.setattr(cache, "__file__", str(project.write("gaugeline/db/cache.py", "")))
+    project.write("gaugeline/core/rule.py", "# as released")
+    versions = [cache._digest_of_sources() for _ in range(2)]
     project.write("gaugeline/core/rule.py", "# edited")
-    versions.append(runpy.run_path(copy / "code_version.py")["CODE_VERSION"])
+    versions.append(cache._digest_of_sources())
     assert versions[0] == versions[1] != versions[2]
     monkeypatch.setattr("gaugeline.db.cache.CODE_VERSION", versions[2])
     assert "the code has changed" in run_views.view_comparison(*runs).comparison.headline

@@ -1,7 +1,9 @@
 import json
 
 import pytest
+from pydantic import ValidationError
 
+from gaugeline.evaluation import routes
 from support.service import Service
 
 
@@ -188,3 +190,11 @@ def test_a_stopped_run_is_doubted_only_by_a_history_that_it_did_not_settle(team)
         team.ok("baseline", "set", "risen", name)
     risen = team.run("v4", 15, "--against", "risen", "--stop-early", **keys)
     assert (risen["status"], risen["comparison"]["verdict"]) == ("stopped_early", "pass")
+
+
+@pytest.mark.parametrize("body", [routes.Pair, routes.Signing])
+def test_a_request_cannot_name_a_suite_file_on_the_server(body):
+    fields = {"base": "old", "candidate": "new"} | ({"reason": "r", "rollback": "r"} if body is routes.Signing else {})
+    assert body(**fields, release="abc").release == "abc"
+    with pytest.raises(ValidationError, match="suite"):
+        body(**fields, suite="suite.yaml")

@@ -78,7 +78,7 @@ def test_rescore_leaves_out_an_answer_to_another_question(project):
     project.cases([CASES[0] | {"city": "Rome", "reference": "b"}, *CASES[1:], CASES[0] | {"id": "new"}])
     outcome = project.cli("rescore", "latest", "--suite", "suite.yaml", "--json")
     assert (outcome.run["cases"], outcome.run["overall"]["score"]) == (5, 100)
-    assert "1 case of" in outcome.err and "did not ask" in outcome.err
+    assert "1 case of" in outcome.err and "did not run" in outcome.err
 
 
 def test_rescore_keeps_apart_like_cases_of_two_datasets(project):

@@ -62,7 +62,7 @@ def test_a_report_is_a_download(site, kind, start):
     ("path", "status", "words"),
     [
         ("/runs/neww", 404, "Did you mean 'new'?"),
-        ("/runs/both/answers", 400, "stands for 2 runs"),
+        ("/runs/both/answers", 400, "matches 2 runs"),
         ("/runs/old/report?against=nothing", 404, "there is no run"),
         ("/runs/old/report?format=exe", 400, "format"),
         ("/runs?limit=0", 400, "limit"),

@@ -170,7 +170,7 @@ class Snapshot:
     pairing: Pairing
     signatures: Signatures
     terms: GateTerms
-    writes: str
+    writes: str | None
     basis: Basis
     evidence: Evidence
 

@@ -149,7 +149,7 @@ class Coverage:
 
     def review(self, problems: Problems) -> list[str]:
         """Report unused metrics to `problems` and return warnings. Call this after the last case."""
-        suite, warnings = self._suite, []
+        suite, warnings = self._suite, list[str]()
         used = set().union(*self.metrics_of_task.values())
         for name, metric in self._scoring.metrics.items():
             count, needs = self._not_applicable[name], metric.scorer.needs
@@ -237,7 +237,7 @@ class UnsentColumns:
                 self._repeated[target.name][column] = None
 
     def warnings(self) -> list[str]:
-        unsent = [
+        unsent: list[str] = [
             msg(
                 "target {target!r} is not sent {columns!r:list}, which may be part of the question; to send a column,"
                 " name it in the prompt or the request, as in {{ {column} }}",

@@ -209,9 +209,9 @@ def _resolve_name(store: Store, name: str, only: Kind | None) -> list[Packable]:
             if only or (not runs and name.partition("@")[0] in datasets.names()):
                 raise
             if not runs:
-                hint = suggest(name, [*baselines, *datasets.names(), *RunQueries.of(store).names()])
+                known = [*baselines, *datasets.names(), *RunQueries.of(store).names()]
                 message = "there is no baseline, run or dataset {name!r}"
-                raise NotFound(message, code="unknown_run_or_dataset", name=name, hint=hint) from None
+                raise NotFound(message, code="unknown_run_or_dataset", name=name, hint=suggest(name, known)) from None
         else:
             if runs:
                 message = "{name!r} is both a run and a dataset"

@@ -135,7 +135,7 @@ def _reasons_to_keep(
     force: bool,
 ) -> dict[str, str]:
     """Return why each run should stay. If there are several reasons, the last one found here is shown."""
-    reasons = dict.fromkeys(deletion.labelled(), msg("people have labelled its answers"))
+    reasons: dict[str, str] = dict.fromkeys(deletion.labelled(), msg("people have labelled its answers"))
     for signoff in ReleaseQueries.of(store).signoffs(chosen):
         reasons |= dict.fromkeys(
             (signoff.base, signoff.candidate), msg("{by} signed off a release with it", by=signoff.by)
