@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from gaugeline.auth.workspace import authorize
 from gaugeline.core.case import Case
-from gaugeline.datasets.quality.sampling import Recipe, select_sample
+from gaugeline.datasets.options import SampleOptions
+from gaugeline.datasets.quality.sampling import select_sample
 from gaugeline.datasets.queries import DatasetQueries
 from gaugeline.datasets.sources import find_version
 
@@ -150,6 +151,6 @@ def test_a_faulty_recipe_stores_nothing(project, options, cause):
 @given(st.integers(1, 80), st.integers(1, 90), st.integers(0, 9))
 def test_the_size_is_met_and_a_source_falls_short_only_if_it_must(count, size, seed):
     cases = [Case(fields) for fields in pool(count)]
-    drawn = select_sample(cases, Recipe(size, seed))
+    drawn = select_sample(cases, SampleOptions(size=size, seed=seed))
     assert len(drawn.ids) == min(size, count)
     assert all(each.got == each.available for each in drawn.unmet)

@@ -7,7 +7,7 @@ because `gaugeline --help` imports every command, and importing Pydantic would s
 import inspect
 import re
 from collections.abc import Callable, Collection
-from dataclasses import MISSING, field, fields
+from dataclasses import MISSING, field, fields, is_dataclass
 from functools import wraps
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -63,13 +63,15 @@ def _expand(function: Callable[..., Result], describe: Callable[[str], str]) -> 
     argument, and the field in `options` keeps its default.
     """
     original = inspect.signature(function)
-    model = original.parameters["options"].annotation
-    signature = _expanded_signature(original, model)
+    # A function whose `options` keyword means something else calls its model `settings`.
+    key = "options" if is_dataclass(original.parameters["options"].annotation) else "settings"
+    model = original.parameters[key].annotation
+    signature = _expanded_signature(original, key)
     model_only = [each.name for each in fields(model) if each.name not in original.parameters]
 
     @wraps(function)
-    def wrapper(*args: Any, options: Any = None, **keywords: Any) -> Result:
-        if options is not None:
+    def wrapper(*args: Any, **keywords: Any) -> Result:
+        if (options := keywords.pop(key, None)) is not None:
             keywords = vars(options) | keywords
         for name in keywords:
             if name not in signature.parameters:
@@ -77,7 +79,7 @@ def _expand(function: Callable[..., Result], describe: Callable[[str], str]) -> 
                 hint = f". Did you mean {match!r}?" if match else ""
                 raise TypeError(f"{function.__name__}() got an unexpected keyword argument {name!r}{hint}")
         values = {name: keywords.pop(name) for name in model_only if name in keywords}
-        return function(*args, options=model(**values), **keywords)
+        return function(*args, **{key: model(**values)}, **keywords)
 
     wrapper.__signature__ = signature  # type: ignore[attr-defined]
     wrapper.__annotations__ = {name: each.annotation for name, each in signature.parameters.items()}
@@ -86,12 +88,12 @@ def _expand(function: Callable[..., Result], describe: Callable[[str], str]) -> 
     return wrapper
 
 
-def _expanded_signature(signature: inspect.Signature, model: Any) -> inspect.Signature:
+def _expanded_signature(signature: inspect.Signature, model_parameter: str) -> inspect.Signature:
     declared = signature.parameters
-    options = inspect.signature(model).parameters
+    options = inspect.signature(declared[model_parameter].annotation).parameters
     parameters: list[inspect.Parameter] = []
     for name, parameter in declared.items():
-        if name == "options":
+        if name == model_parameter:
             parameters += [declared.get(key, each) for key, each in options.items()]
         elif name not in options:
             parameters.append(parameter)

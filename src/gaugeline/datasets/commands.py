@@ -2,49 +2,53 @@
 
 import re
 from collections.abc import Sequence
-from itertools import groupby
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 
 from gaugeline.core.errors import InputError, counted
+from gaugeline.core.parameters import command_options
+from gaugeline.datasets.options import (
+    FileOptions,
+    ImportOptions,
+    LintOptions,
+    OverlapOptions,
+    SampleOptions,
+)
 from gaugeline.evaluation.terminal import VERDICT_EXIT_CODES
 from gaugeline.ui.output import (
     AsJson,
-    HeaderRow,
     Map,
-    Sheet,
     With,
     echo,
     parse_map,
     parse_where,
     parse_with,
     show_json,
-    show_table,
     warn,
 )
 
+Tags = Annotated[list[str] | None, Parameter(name="--tag")]
+Tasks = Annotated[list[str] | None, Parameter(name="--task")]
 
+
+@command_options
 def import_(
     file: str,
     /,
     *,
     name: str,
+    settings: ImportOptions,
     map: Map = None,
-    sheet: Sheet = None,
-    header_row: HeaderRow = None,
-    tag: list[str] | None = None,
-    note: str = "",
-    author: str | None = None,
-    source: str | None = None,
-    append: bool = False,
+    tags: Tags = None,
     corpus: list[Path] | None = None,
     connector: Annotated[str | None, Parameter(name="--from")] = None,
     options: With = None,
     json: AsJson = False,
 ) -> None:
-    """Store a file of cases as a version. The same cases again make no new one.
+    """Store a file of cases as a version. Importing the same cases again makes no new version.
 
     Parameters
     ----------
@@ -52,44 +56,17 @@ def import_(
         The file of cases; or, with --from, the address to read them from.
     name
         The dataset's name.
-    tag
-        Freeze the version as NAME@TAG. May be repeated.
-    note
-        What changed, and why.
-    author
-        By default, you.
-    source
-        Where the cases came from, in words. By default the file.
-    append
-        Add the cases to the current version, instead of replacing it.
-    corpus
-        A file or folder that the cases were written from, for `lineage`. May be repeated.
-    connector
-        Read from another system: sql, alldata, coze-loop or a plug-in.
     """
-    from gaugeline.datasets.service import versions
+    from gaugeline.datasets.service.versions import import_dataset
     from gaugeline.datasets.terminal import show_imported
 
-    result = versions.import_dataset(
-        file,
-        name=name,
-        map=parse_map(map),
-        sheet=sheet,
-        header_row=header_row,
-        tags=tag or (),
-        note=note,
-        author=author,
-        source=source,
-        append=append,
-        corpus=corpus or (),
-        connector=connector,
-        options=parse_with(options),
-    )
+    settings = replace(settings, map=parse_map(map), tags=tags or (), corpus=corpus or (), connector=connector)
+    result = import_dataset(file, name=name, settings=settings, options=parse_with(options))
     warn(result.warnings)
     if json:
         show_json(result)
     else:
-        show_imported(result, append)
+        show_imported(result, settings.append)
 
 
 def export(dataset: str, /, *, out: Path, to: str | None = None, json: AsJson = False) -> None:
@@ -136,16 +113,9 @@ def show(dataset: str, /, *, json: AsJson = False) -> None:
     (show_json if json else show_details)(versions.show_dataset(dataset))
 
 
+@command_options
 def diff(
-    before: str,
-    after: str,
-    /,
-    *,
-    map: Map = None,
-    sheet: Sheet = None,
-    header_row: HeaderRow = None,
-    limit: int = 20,
-    json: AsJson = False,
+    before: str, after: str, /, *, options: FileOptions, map: Map = None, limit: int = 20, json: AsJson = False
 ) -> None:
     """Show the cases and fields that differ.
 
@@ -154,14 +124,14 @@ def diff(
     before
         NAME, NAME@NUMBER, NAME@TAG or a file.
     after
-        Likewise.
+        The version or file to compare it with.
     limit
         How many added, changed and removed cases to list, each. By default 20.
     """
     from gaugeline.datasets.service import versions
     from gaugeline.datasets.terminal import show_diff
 
-    result = versions.diff_datasets(before, after, map=parse_map(map), sheet=sheet, header_row=header_row, limit=limit)
+    result = versions.diff_datasets(before, after, options=options, map=parse_map(map), limit=limit)
     (show_json if json else show_diff)(result)
 
 
@@ -210,27 +180,14 @@ def draft(name: str, /, *, where: list[str] | None = None, full: bool = False, j
     full
         Show each case's input, documents and expectation whole.
     """
-    from gaugeline.core.case import GENERATION_METHOD, GENERATION_MODEL
-    from gaugeline.datasets.drafts import format_cell
     from gaugeline.datasets.service.drafts import show_draft
+    from gaugeline.datasets.terminal import show_changes
 
     found = show_draft(name, where=parse_where(where))
     if json:
         show_json(found)
-        return
-    rows = []
-    for each in found.changes:
-        fields, text = each.result or {}, " ".join(each.input.split())
-        how = [str(fields.get(key, "-")) for key in (GENERATION_METHOD, "parent", GENERATION_MODEL)]
-        rows.append((each.case, each.change, *how, text if len(text) <= 50 else f"{text[:24]}…{text[-25:]}"))
-    show_table(("Case", "Change", "Method", "Parent", "Model", "Input"), rows, empty=f"{found.name} has no draft.")
-    for each in found.changes:
-        shown = ("input", "context", "reference", "expected_calls", "checks") if full else ()
-        lines = [f"{key}: {format_cell(key, value)}" for key in shown if (value := (each.result or {}).get(key))]
-        lines += [f"failed {each.edit.failure}"] if full and each.edit.failure else []
-        lines += [*each.faults, *([f"a newer version has {each.conflict} it"] if each.conflict else [])]
-        if lines:
-            echo("\n  ".join([f"\n{each.case or each.edit.id}", *(line.replace("\n", "\n    ") for line in lines)]))
+    else:
+        show_changes(found, full)
 
 
 def commit(
@@ -285,72 +242,38 @@ def discard(
         echo(f"{counted(len(left.changes), 'change')} left in the draft of {left.name}")
 
 
-MAX_SHOWN = 20  # of findings, matches and the like; --json has all
-MAX_IDS_SHOWN = 10
-
-
-def lint(
-    dataset: str,
-    /,
-    *,
-    suite: str | None = None,
-    policy: str | None = None,
-    map: Map = None,
-    sheet: Sheet = None,
-    header_row: HeaderRow = None,
-    json: AsJson = False,
-) -> int:
+@command_options
+def lint(dataset: str, /, *, options: LintOptions, map: Map = None, json: AsJson = False) -> int:
     """Check the mix of cases, their coverage and their duplicates. Exits with 4 if the policy does not hold.
 
     Parameters
     ----------
     dataset
         A stored dataset, a file of cases, or a suite.
-    suite
-        The suite whose task tree and metrics the cases must serve.
-    policy
-        A YAML file that changes what is demanded.
     """
     from gaugeline.datasets.service.quality import lint_dataset
+    from gaugeline.datasets.terminal import show_lint
 
-    result = lint_dataset(dataset, suite=suite, policy=policy, map=parse_map(map), sheet=sheet, header_row=header_row)
+    result = lint_dataset(dataset, options=options, map=parse_map(map))
     warn(result.warnings)
-    if json:
-        show_json(result)
-    else:
-        for check, group in groupby(result.findings, lambda finding: finding.check):
-            findings = list(group)
-            for finding in findings[:MAX_SHOWN]:
-                cases = f"\n  cases: {_abbreviate(finding.cases)}" if finding.cases else ""
-                echo(f"{finding.level}: {check}: {finding.message}{cases}")
-            _say_rest(findings)
-        if result.not_checked:
-            echo(f"Not checked without --suite: {', '.join(result.not_checked)}")
-        errors = sum(finding.level == "error" for finding in result.findings)
-        totals = f"{counted(errors, 'error')}, {counted(len(result.findings) - errors, 'warning')}"
-        echo(
-            f"The policy {'holds' if result.passed else 'does not hold'} for {counted(result.cases, 'case')}: {totals}"
-        )
+    (show_json if json else show_lint)(result)
     return VERDICT_EXIT_CODES["pass" if result.passed else "block"]
 
 
+@command_options
 def sample(
     dataset: str,
     /,
     *,
     name: str,
-    size: int,
-    seed: int = 0,
-    task: list[str] | None = None,
-    tag: list[str] | None = None,
+    options: SampleOptions,
+    tasks: Tasks = None,
+    tags: Tags = None,
     mix: list[str] | None = None,
-    intent: str | None = None,
     cap: str | None = None,
     floor: str | None = None,
     valuable: list[str] | None = None,
     map: Map = None,
-    sheet: Sheet = None,
-    header_row: HeaderRow = None,
     json: AsJson = False,
 ) -> None:
     """Draw a stratified sample, and store it under a name. An amount is a number of cases, or a share such as 20%.
@@ -361,76 +284,29 @@ def sample(
         A stored dataset, or a file of cases.
     name
         The sample's name.
-    size
-        How many cases. Their variants come on top.
-    seed
-        The same seed draws the same cases. By default 0.
-    task
+    tasks
         TASK=AMOUNT: exactly so many of this task.
-    tag
+    tags
         TAG=AMOUNT: at least so many with this tag.
     mix
         SOURCE=SHARE, by default production=60,backflow=20,manual=10,adversarial=10. `none` keeps the dataset's own.
-    intent
-        The column that holds each case's intent. By default `intent`, if there is one.
-    cap
-        At most this amount of any intent.
-    floor
-        At least this amount of every intent.
     valuable
         INTENT=AMOUNT: at least so many of this intent.
     """
     from gaugeline.datasets.service.quality import sample_dataset
+    from gaugeline.datasets.terminal import show_sample
 
-    result = sample_dataset(
-        dataset,
-        name=name,
-        size=size,
-        seed=seed,
-        tasks=_amounts(task, "--task"),
-        tags=_amounts(tag, "--tag"),
-        mix=None if mix is None else {} if mix == ["none"] else _amounts(mix, "--mix"),
-        intent=intent,
-        cap=cap,
-        floor=floor,
-        valuable=_amounts(valuable, "--valuable"),
-        map=parse_map(map),
-        sheet=sheet,
-        header_row=header_row,
-    )
+    shares = None if mix is None else {} if mix == ["none"] else _amounts(mix, "--mix")
+    options = replace(options, tasks=_amounts(tasks, "--task"), tags=_amounts(tags, "--tag"), mix=shares)
+    options = replace(options, cap=cap, floor=floor, valuable=_amounts(valuable, "--valuable"))
+    result = sample_dataset(dataset, name=name, options=options, map=parse_map(map))
     warn(result.warnings)
-    if json:
-        show_json(result)
-        return
-    variants = f" and {counted(result.variants, 'variant')}" if result.variants else ""
-    echo(f"Stored {result.dataset}: {counted(result.cases, 'case')}{variants} from {result.parent}, seed {result.seed}")
-    for column, counts in result.mix.items():
-        ranked = sorted(counts, key=lambda value: (-counts[value], value))
-        echo(f"  {column}: {_abbreviate([f'{value} {counts[value]:,}' for value in ranked])}")
-    for unmet in result.unmet[:MAX_SHOWN]:
-        quota = f"{unmet.quota} {unmet.value}".strip()
-        cause = f"the dataset has {unmet.available:,}"
-        if unmet.available >= unmet.wanted:
-            cause = "the size and the other quotas leave no choice"
-        echo(f"Quota not met: {quota}: wanted {unmet.wanted:,}, got {unmet.got:,}; {cause}")
-    _say_rest(result.unmet)
+    (show_json if json else show_sample)(result)
 
 
-def overlap(
-    dataset: str,
-    corpus: str,
-    /,
-    *,
-    name: str | None = None,
-    column: str = "input",
-    similarity: float = 85,
-    dry_run: bool = False,
-    map: Map = None,
-    sheet: Sheet = None,
-    header_row: HeaderRow = None,
-    json: AsJson = False,
-) -> None:
-    """Find the cases that stand in a training corpus, and tag them in a new version.
+@command_options
+def overlap(dataset: str, corpus: str, /, *, options: OverlapOptions, map: Map = None, json: AsJson = False) -> None:
+    """Find the cases that also appear in a training corpus, and tag them in a new version.
 
     Parameters
     ----------
@@ -438,70 +314,28 @@ def overlap(
         A stored dataset, or a file of cases.
     corpus
         A file or a folder of text or JSONL, which may be gzipped.
-    name
-        Store the tagged cases under this name. By default the dataset's own.
-    column
-        What to look for, such as `context` or `reference`. By default `input`.
-    similarity
-        How alike a near match must be, from 80 to 100. By default 85.
-    dry_run
-        Show the matches, and store nothing.
     """
     from gaugeline.datasets.service.quality import check_overlap
+    from gaugeline.datasets.terminal import abbreviate, show_overlap
 
-    result = check_overlap(
-        dataset,
-        corpus,
-        name=name,
-        column=column,
-        similarity=similarity,
-        dry_run=dry_run,
-        map=parse_map(map),
-        sheet=sheet,
-        header_row=header_row,
-    )
+    result = check_overlap(dataset, corpus, options=options, map=parse_map(map))
     warn(result.warnings)
     if result.skipped_files:
-        warn([f"not searched, as they hold no text: {_abbreviate(result.skipped_files)}"])
-    if json:
-        show_json(result)
-        return
-    for match in result.matches[:MAX_SHOWN]:
-        closeness = f" ({match.similarity:g})" if match.match == "near" else ""
-        echo(f"{match.case_id}: {match.match} match{closeness} at {match.file}:{match.line}\n  {match.passage}")
-    _say_rest(result.matches)
-    checked = counted(result.cases - len(result.unchecked), "checked case")
-    echo(f"Found {len(result.matches):,} of {checked} in {counted(result.files, 'file')}")
-    if result.unchecked:
-        unknown = f"{len(result.unchecked):,} of {counted(result.cases, 'case')}"
-        echo(
-            f"Not known to be clean: {unknown}, too short to tell or only an instruction: {_abbreviate(result.unchecked)}"
-        )
-    if dry_run:
-        echo("Dry run: nothing was stored")
-    elif result.contaminated:
-        echo(f"Tagged {counted(len(result.contaminated), 'case')} contaminated and high_risk in {result.dataset}")
+        warn([f"not searched, as they hold no text: {abbreviate(result.skipped_files)}"])
+    (show_json if json else show_overlap)(result)
 
 
-def _amounts(given: Sequence[str] | None, option: str) -> dict[str, str]:
+def _amounts(given: Sequence[str] | None, flag: str) -> dict[str, str]:
     amounts: dict[str, str] = {}
     for text in given or ():
         # A comma parts two pairs only after an amount, so a name may hold one.
         for pair in re.sub(r"(=[\s\d.]+[%％]?)\s*[,，]", "\\1\0", text.replace("＝", "=")).rstrip("\0").split("\0"):
             value, _, amount = (part.strip() for part in pair.rpartition("="))
             if not value:
-                raise InputError(f"{option} {text!r} is not NAME=AMOUNT", hint=f"For example: {option} NAME=20%")
+                message = "{flag} {text!r} is not NAME=AMOUNT"
+                hint = "For example: {flag} NAME=20%"
+                raise InputError(message, code="malformed_quota", flag=flag, text=text, hint=hint)
             if value.casefold() in (known.casefold() for known in amounts):
-                raise InputError(f"{option} names {value!r} twice")
+                raise InputError("{flag} names {value!r} twice", code="repeated_quota", flag=flag, value=value)
             amounts[value] = amount
     return amounts
-
-
-def _abbreviate(items: Sequence[str]) -> str:
-    rest = len(items) - MAX_IDS_SHOWN
-    return ", ".join(items[:MAX_IDS_SHOWN]) + (f" and {rest:,} more" if rest > 0 else "")
-
-
-def _say_rest(items: Sequence[object]) -> None:
-    if len(items) > MAX_SHOWN:
-        echo(f"and {len(items) - MAX_SHOWN:,} more; --json lists them all")

@@ -11,6 +11,7 @@ from gaugeline.core.case import FIELDS, GENERATION_METHOD, Case, Where
 from gaugeline.core.dataset import DatasetVersion, Origin
 from gaugeline.core.errors import InputError, Location, NotFound, Problems, suggest
 from gaugeline.core.jsonio import Json, digest, parse_json, storable, write_json
+from gaugeline.core.messages import msg
 from gaugeline.datasets.catalog import case_index
 from gaugeline.datasets.diff import changed_fields
 from gaugeline.datasets.images import extract_images
@@ -56,18 +57,22 @@ def load_draft(store: Store, name: str, base: DatasetVersion | None) -> Draft:
 
 def check_revision(draft: Draft, revision: str | None) -> None:
     if revision is not None and revision != draft.revision:
-        raise InputError("the draft has changed since it was shown", hint="Look it over again.")
+        raise InputError("the draft has changed since it was shown", code="draft_changed", hint="Look it over again.")
 
 
 def select_changes(draft: Draft, cases: Collection[str], where: Where) -> list[PendingChange]:
     """The changes of these cases that meet the conditions. With neither, all."""
     known = {each.case for each in draft.changes}
     for unknown in (case for case in cases if case not in known):
-        raise NotFound(f"the draft of {draft.name} has no case {unknown!r}", hint=suggest(unknown, known))
+        message = "the draft of {draft} has no case {unknown!r}"
+        raise NotFound(
+            message, code="unknown_draft_case", draft=draft.name, unknown=unknown, hint=suggest(unknown, known)
+        )
     named = (each for each in draft.changes if each.case in cases or not cases)
     found = [each for each in named if Case(each.result or each.edit.before or {}).matches(where)]
     if where and not found:
-        raise InputError(f"no case in the draft of {draft.name} meets the conditions")
+        message = "no case in the draft of {draft} meets the conditions"
+        raise InputError(message, code="no_matching_draft_case", draft=draft.name)
     return found
 
 
@@ -165,15 +170,17 @@ def _pending_change(edit: Edit, now: Json | None) -> PendingChange:
 
 def _check_ready(name: str, changes: list[PendingChange]) -> None:
     if not changes:
-        raise InputError(f"{name} has no draft")
+        raise InputError("{name} has no draft", code="no_draft", name=name)
     problems = Problems()
     for each in changes:
         where = Location(f"the draft of {name}", f"case {each.case or each.edit.id}")
         for fault in each.faults:
-            problems.add(InputError(fault), where)
+            problems.add(InputError("{cause}", code="invalid_draft_case", cause=fault), where)
         if each.conflict:
-            hint = "Keep the edit all the same, or drop it."
-            problems.add(InputError(f"the case was {each.conflict} since it was edited", hint=hint), where)
+            hint = "Keep your edit anyway, or drop it."
+            change = msg("changed") if each.conflict == "changed" else msg("removed")
+            message = "the case was {change} since it was edited"
+            problems.add(InputError(message, code="draft_conflict", change=change, hint=hint), where)
     problems.raise_any()
 
 
@@ -208,12 +215,13 @@ def apply_input(before: Json | None, typed: Json, problems: Problems) -> Json:
     table = Table(iter([(1, row)]))
     read = next((fields for _, fields in read_cases(table, Columns({}), _DRAFT_PATH, problems)), None)
     if read is None and not problems:
-        problems.add(InputError("the case has no input"))
+        problems.add(InputError("the case has no input", code="case_without_input"))
     for name, value in typed.items():
         case[name] = (read or {}).get(name) if name in given else _parse_extra_column(value, case.get(name))
     case = {name: value for name, value in case.items() if value not in (None, "") and (value or name not in FIELDS)}
     if before and case.get("id") != before["id"]:
-        problems.add(InputError("a case keeps its id", hint="Remove it, and add another."))
+        message = "a case's id cannot be changed"
+        problems.add(InputError(message, code="case_id_changed", hint="Remove it, and add another."))
     return {"id": case.get("id") or question_id(case)} | case
 
 

@@ -61,7 +61,7 @@ def check_replaceable(path: Path, store: Store) -> None:
     sources = [file for origin in chain(*DatasetQueries.of(store).origins().values()) for file in origin.sources]
     if path.suffix.lower() not in TABLE_SUFFIXES and absolute(path) not in map(current_path, sources):
         return
-    with suppress(InputError), open_file(path, None, {}, None, store) as old:
+    with suppress(InputError), open_file(path, store) as old:
         stored = old.spool.digest() in {version.digest for version in DatasetQueries.of(store).versions()}
         if (
             stored

@@ -10,6 +10,7 @@ from typing import Any
 from gaugeline.core.errors import InputError, Location, NotFound, Problems
 from gaugeline.core.files import expand_user
 from gaugeline.core.jsonio import digest_bytes
+from gaugeline.core.messages import msg
 from gaugeline.lib.tables.table import Row
 
 BLOB = "blob:"
@@ -20,7 +21,6 @@ _FILE_SIGNATURE = re.compile(
     re.DOTALL,
 )
 _DATA_URL = re.compile(r"data:(image/)?[\w.+/;=-]{0,100};base64,", re.IGNORECASE)
-_TOO_LARGE = f"the images of the case are larger than {MAX_IMAGE_BYTES // 10**6} MB"
 
 
 def extract_images(
@@ -45,7 +45,7 @@ def _store_images(images: list[str], folder: Path | None, blobs: Path) -> Iterat
             continue
         url = _normalize_data_url(image) if image[:5].lower() == "data:" else _read_image_file(image, folder)
         if (size := size + len(url.partition(b",")[2]) * 3 // 4) > MAX_IMAGE_BYTES + 2:
-            raise InputError(_TOO_LARGE)
+            raise _too_large()
         digest = digest_bytes(url)
         (blobs / digest).write_bytes(url)
         yield BLOB + digest
@@ -58,30 +58,35 @@ def _normalize_data_url(url: str) -> bytes:
     except ValueError:
         data = b""
     if not (start and data):
-        raise InputError("an image's data URL is not base64", hint="It starts like this: data:image/png;base64,iVBOR")
-    return start[0].encode() + b64encode(data) if start[1] else data_url(data, "a data URL")
+        hint = "It starts like this: data:image/png;base64,iVBOR"
+        raise InputError("an image's data URL is not base64", code="invalid_image_data_url", hint=hint)
+    return start[0].encode() + b64encode(data) if start[1] else data_url(data, msg("a data URL"))
 
 
 def _read_image_file(name: str, folder: Path | None) -> bytes:
     if folder is None:
         hint = "Use a data URL, or import the cases with `gaugeline dataset import` beside their images."
-        raise InputError(f"an uploaded file cannot name the image file {name[:200]!r}", hint=hint)
+        message = "an uploaded file cannot name the image file {name!r}"
+        raise InputError(message, code="image_path_in_upload", name=name[:200], hint=hint)
     try:
         file = folder / expand_user(name.removeprefix("file://").replace("\\", "/"))
         if not file.is_file():
-            hint = "An image is a web address, a data URL, or a file named from the folder of the cases."
-            raise InputError(f"there is no image file {name[:200]!r}", hint=hint)
+            hint = "An image is a web address, a data URL, or a path relative to the file of cases."
+            raise InputError("there is no image file {name!r}", code="image_file_not_found", name=name[:200], hint=hint)
         if file.stat().st_size > MAX_IMAGE_BYTES:
-            raise InputError(_TOO_LARGE)
+            raise _too_large()
         return data_url(file.read_bytes(), repr(name))
     except (OSError, RuntimeError) as error:
-        raise InputError(f"cannot read the image {name[:200]!r}: {getattr(error, 'strerror', error)}") from None
+        message = "cannot read the image {name!r}: {cause}"
+        raise InputError(
+            message, code="unreadable_image", name=name[:200], cause=getattr(error, "strerror", error)
+        ) from None
 
 
 def data_url(data: bytes, what: str) -> bytes:
     # Judged by content, so that a file of cases cannot have any other local file sent to a service.
     if not (kind := _FILE_SIGNATURE.match(data)):
-        raise InputError(f"{what} is not a PNG, JPEG, GIF, WebP or BMP image")
+        raise InputError("{what} is not a PNG, JPEG, GIF, WebP or BMP image", code="unsupported_image_type", what=what)
     return f"data:image/{kind.lastgroup};base64,".encode() + b64encode(data)
 
 
@@ -98,4 +103,9 @@ def picture(image: str, load_blob: Callable[[str], bytes]) -> tuple[str, bytes]:
     if head := _RASTER.match(url):
         with suppress(ValueError):
             return head[1].decode().lower(), b64decode(url[head.end() :])
-    raise NotFound("there is no such picture that can be shown")
+    raise NotFound("there is no such image that can be shown", code="unknown_image")
+
+
+def _too_large() -> InputError:
+    message = "the images of the case are larger than {limit} MB"
+    return InputError(message, code="images_too_large", limit=MAX_IMAGE_BYTES // 10**6)

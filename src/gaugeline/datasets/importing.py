@@ -1,17 +1,19 @@
 """Stores a file as a version, or appends it to one. Either is all or nothing."""
 
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
 from itertools import compress, islice
 from pathlib import Path
 
 from gaugeline.core.case import Case
 from gaugeline.core.dataset import DatasetVersion
-from gaugeline.core.errors import InputError, Problems, counted
+from gaugeline.core.errors import InputError, Problems
 from gaugeline.core.jsonio import digest, loads
+from gaugeline.core.messages import msg
 from gaugeline.datasets.catalog import dataset_info
 from gaugeline.datasets.lineage import LineageGraph
 from gaugeline.datasets.models import Imported, Preview, SharedQuestions
+from gaugeline.datasets.options import FileOptions
 from gaugeline.datasets.parsing.columns import Columns
 from gaugeline.datasets.parsing.names import FIELD_NAMES, fold
 from gaugeline.datasets.parsing.spool import unpack_fingerprints
@@ -41,14 +43,26 @@ def store_import(store: Store, file: NewDataset, *, tags: Sequence[str], source:
             break
     graph = LineageGraph(store)
     shared = list(_shared_questions(store, file, fresh, related=graph.descendants(file.name)))
-    warnings = file.warnings + [
-        f"{counted(each.cases, 'question')} also in {each.dataset}: {', '.join(each.examples)}"
-        + (", …" if each.cases > MAX_EXAMPLES else "")
-        for each in shared
-    ]
+    warnings = list(file.warnings)
+    for each in shared:
+        places = each.examples + ["…"] * (each.cases > MAX_EXAMPLES)
+        warnings.append(
+            msg(
+                "{count:# question|# questions} also in {dataset}: {places:list}",
+                count=each.cases,
+                dataset=each.dataset,
+                places=places,
+            )
+        )
     if previous and (corpora := graph.corpora(previous)) and not graph.corpora(version):
         warnings.append(
-            f"{previous} rests on the corpus {corpora[0].path} and {version} on none; give it with --corpus"
+            msg(
+                "{previous} was written from the corpus {path}, but {version} names no corpus; `gaugeline dataset"
+                " import --corpus PATH` records one",
+                previous=previous,
+                path=corpora[0].path,
+                version=version,
+            )
         )
     return Imported(
         **dataset_info(store, version).model_dump(exclude={"versions"}),
@@ -73,9 +87,16 @@ def _new_case_flags(store: Store, base: DatasetVersion, file: NewDataset) -> lis
     for position, (case_id, content, unnamed) in enumerate(file.spool.entries()):
         held = ids.get(case_id) == content or (unnamed and content in contents)
         if not held and case_id in ids:
-            clash = "the question is also that of" if unnamed else f"the id {case_id!r} is also that of"
-            hint = "Give the new case an id of its own. To change a case, import the whole file without --append."
-            problems.add(InputError(f"{clash} a different case in {base}", where=file.place(position), hint=hint))
+            hint = msg(
+                "Give the new case an id of its own. To change a case, import the whole file without {option.append}."
+            )
+            if unnamed:
+                message = "the question is also that of a different case in {base}"
+                error = InputError(message, code="appended_question_exists", base=base, hint=hint)
+            else:
+                message = "the id {case_id!r} is also that of a different case in {base}"
+                error = InputError(message, code="appended_id_exists", case_id=case_id, base=base, hint=hint)
+            problems.add(error, file.place(position))
         fresh.append(not held)
     problems.raise_any()
     return fresh
@@ -121,19 +142,12 @@ PREVIEW_ROWS = 5
 ROWS_FOR_COLUMNS = 100  # rows of JSON may each have their own
 
 
-def preview_file(
-    store: Store,
-    path: Path,
-    mapping: Mapping[str, str],
-    sheet: str | None,
-    header_row: int | None,
-    outside: Container[str],
-) -> Preview:
+def preview_file(store: Store, path: Path, options: FileOptions, outside: Container[str]) -> Preview:
     seen = Preview(file=path.name)
     with suppress(InputError):  # the whole reading below meets the same fault
-        _inspect_file(seen, path, mapping, sheet, header_row)
+        _inspect_file(seen, path, options)
     try:
-        with open_file(path, None, mapping, sheet, store, outside, header_row=header_row) as dataset:
+        with open_file(path, store, options, outside=outside) as dataset:
             seen.count, seen.warnings, seen.read_as = dataset.count, dataset.warnings, dataset.use
             seen.cases = [case.fields for case in islice(dataset.cases(), PREVIEW_ROWS)]
     except InputError as fault:
@@ -141,18 +155,16 @@ def preview_file(
     return seen
 
 
-def _inspect_file(
-    seen: Preview, path: Path, mapping: Mapping[str, str], sheet: str | None, header_row: int | None
-) -> None:
+def _inspect_file(seen: Preview, path: Path, options: FileOptions) -> None:
     if format_suffix(path) in WORKBOOKS:
         from gaugeline.lib.tables.reading import sheet_names
 
         seen.sheets = sheet_names(path)
-    expects = Columns(mapping).expects
+    expects, sheet = Columns(options.map or {}).expects, options.sheet
     if format_suffix(path) in GRID_SUFFIXES:
         with suppress(InputError), open_table(path, expects, Problems(), sheet=sheet, header_row=NO_HEADER) as table:
             seen.top = {int(line): list(row.values()) for line, row in islice(table.rows, HEADER_SEARCH_ROWS)}
-    with open_table(path, expects, Problems(), sheet=sheet, header_row=header_row) as table:
+    with open_table(path, expects, Problems(), sheet=sheet, header_row=options.header_row) as table:
         seen.header_row = table.header_line or NO_HEADER if table.is_grid else None
         rows = [row for _, row in islice(table.rows, ROWS_FOR_COLUMNS)]
     seen.rows = rows[:PREVIEW_ROWS]

@@ -56,13 +56,16 @@ def content_digest(path: Path) -> str:
         if path.is_file():
             return _file_digest(path)
         if not path.is_dir():
-            raise InputError("there is no such file or folder", where=Location(path))
+            raise InputError("there is no such file or folder", code="source_not_found", where=Location(path))
         whole = hashlib.sha256(b"folder")
         for file in walk_files(path):
             whole.update(os.fsencode(f"{file.relative_to(path).as_posix()}\0{_file_digest(file)}"))
         return whole.hexdigest()[:32]
     except OSError as error:
-        raise InputError(f"cannot read it: {error.strerror}", where=Location(error.filename or path)) from None
+        message = "cannot read it: {strerror}"
+        raise InputError(
+            message, code="unreadable_source", strerror=error.strerror, where=Location(error.filename or path)
+        ) from None
 
 
 def _file_digest(path: Path) -> str:
@@ -86,11 +89,14 @@ def walk_files(folder: Path, seen: set[Path] | None = None) -> Iterator[Path]:
 def corpus_files(corpus: Path) -> list[Path]:
     """The same files that its digest in the lineage covers."""
     if not exists(corpus):
-        raise InputError("there is no such file or folder", where=Location(corpus))
+        raise InputError("there is no such file or folder", code="source_not_found", where=Location(corpus))
     try:
         return list(walk_files(corpus)) if corpus.is_dir() else [corpus]
     except OSError as error:
-        raise InputError(f"cannot read it: {error.strerror}", where=Location(error.filename or corpus)) from None
+        message = "cannot read it: {strerror}"
+        raise InputError(
+            message, code="unreadable_source", strerror=error.strerror, where=Location(error.filename or corpus)
+        ) from None
 
 
 class LineageGraph:

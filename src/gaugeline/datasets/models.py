@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 from gaugeline.core.dataset import DatasetVersion, Origin
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json
+from gaugeline.core.messages import Translatable
 
 MAX_EDITS = 5_000  # in one draft
 
@@ -19,7 +20,7 @@ class Edit(BaseModel, defer_build=True):
     before: Json | None = None  # None for a new case
     after: Json | None = None  # None if the case is to go, or what was typed has faults
     typed: Json = Field(default_factory=dict)  # the changed fields as they were given, sound or not
-    faults: list[str] = Field(default_factory=list)
+    faults: list[Translatable] = Field(default_factory=list)
     removes: bool = False
     origin: Origin | None = None  # of a case that `dataset generate` added
     failure: str = ""  # how the target failed it, if it was tried
@@ -118,7 +119,7 @@ class ColumnUsage(BaseModel, frozen=True, defer_build=True):
     header_row: int | None = None  # 0 for a table with no header, and None for a file that is no table
     fields: dict[str, list[str]] = {}  # the columns that each was read from
     other_columns: list[str] = []  # kept for templates and filters, and not sent unless one names them
-    hints: list[str] = []  # other ways to read the file
+    hints: list[Translatable] = []  # other ways to read the file
 
 
 class SharedQuestions(BaseModel, defer_build=True):
@@ -135,7 +136,7 @@ class Imported(VersionInfo, frozen=True):
     duplicates: int  # repeated rows of the file
     read_as: ColumnUsage | None
     shared: list[SharedQuestions]
-    warnings: list[str]
+    warnings: list[Translatable]
 
 
 class Preview(BaseModel, arbitrary_types_allowed=True, defer_build=True):
@@ -149,7 +150,7 @@ class Preview(BaseModel, arbitrary_types_allowed=True, defer_build=True):
     count: int = 0
     read_as: ColumnUsage | None = None
     cases: list[Json] = Field(default_factory=list)  # the first few, as they would be stored
-    warnings: list[str] = Field(default_factory=list)
+    warnings: list[Translatable] = Field(default_factory=list)
     fault: InputError | None = Field(default=None, exclude=True)  # why it cannot be imported so
 
 
@@ -157,7 +158,7 @@ class Exported(BaseModel, defer_build=True):
     dataset: str
     cases: int
     path: str
-    warnings: list[str]  # what the file lacks
+    warnings: list[Translatable]  # what the file lacks
 
 
 class CasePage(BaseModel, defer_build=True):
@@ -187,7 +188,7 @@ class PendingChange(BaseModel, defer_build=True):
     change: Literal["added", "removed", "changed"]
     input: str
     fields: dict[str, FieldChange] = Field(default_factory=dict)
-    faults: list[str]
+    faults: list[Translatable]
     conflict: Literal["changed", "removed"] | None = None  # what a newer version did to the same case and field
     result: Json | None = None
 
@@ -213,14 +214,14 @@ Check = Literal[
 ]
 
 
-class Finding(BaseModel):
+class Finding(BaseModel, defer_build=True):
     check: Check
     level: Literal["error", "warning"]
-    message: str
+    message: Translatable
     cases: list[str]
 
 
-class UnmetQuota(BaseModel):
+class UnmetQuota(BaseModel, defer_build=True):
     quota: str  # size, task, source, tag or intent
     value: str
     wanted: int
@@ -228,7 +229,7 @@ class UnmetQuota(BaseModel):
     available: int
 
 
-class Match(BaseModel):
+class Match(BaseModel, defer_build=True):
     case_id: str
     match: Literal["exact", "near"]
     similarity: float
@@ -237,16 +238,16 @@ class Match(BaseModel):
     passage: str
 
 
-class Lint(BaseModel):
+class Lint(BaseModel, defer_build=True):
     dataset: str
     cases: int
     passed: bool
     findings: list[Finding]
     not_checked: list[str]  # the checks that need a suite, if none was given
-    warnings: list[str]  # from reading a file
+    warnings: list[Translatable]  # from reading a file
 
 
-class Sample(BaseModel):
+class Sample(BaseModel, defer_build=True):
     dataset: str
     version: DatasetVersion
     parent: str
@@ -255,10 +256,10 @@ class Sample(BaseModel):
     variants: int
     mix: dict[str, dict[str, int]]
     unmet: list[UnmetQuota]
-    warnings: list[str]
+    warnings: list[Translatable]
 
 
-class Overlap(BaseModel):
+class Overlap(BaseModel, defer_build=True):
     dataset: str  # the version that holds the tags; after a dry run, what was checked
     version: DatasetVersion | None
     cases: int
@@ -267,4 +268,4 @@ class Overlap(BaseModel):
     unchecked: list[str]
     files: int
     skipped_files: list[str]
-    warnings: list[str]
+    warnings: list[Translatable]

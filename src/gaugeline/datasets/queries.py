@@ -12,6 +12,7 @@ from gaugeline.core.case import Case
 from gaugeline.core.dataset import FILE, PUBLISHED, DatasetVersion, Origin
 from gaugeline.core.errors import InputError, NotFound, Stopped
 from gaugeline.core.jsonio import dumps, loads, storable
+from gaugeline.core.messages import Message, pack, unpack
 from gaugeline.core.run import Run
 from gaugeline.datasets.models import Edit
 from gaugeline.db.blobs import BlobQueries
@@ -140,7 +141,8 @@ class DatasetQueries(Queries):
 
     def refuse_copy(self, name: str) -> None:
         if self.is_copy(name):
-            raise InputError(f"{name!r} is a published dataset, and is read-only", hint="Use a name of your own.")
+            message = "{name!r} is a published dataset, and is read-only"
+            raise InputError(message, code="published_dataset_read_only", name=name, hint="Use a name of your own.")
 
     def tag(self, version: DatasetVersion, tags: Sequence[str]) -> None:
         self.refuse_copy(version.name)
@@ -207,7 +209,7 @@ class DatasetQueries(Queries):
             # PostgreSQL sends all that is asked for, so ask for little more than fitted.
             start, limit = start + len(page), min(PAGE, 2 * len(page))
             if not page:
-                raise Stopped(f"the store has lost cases of {version}")
+                raise Stopped("the store has lost cases of {version}", code="stored_cases_missing", version=version)
 
     def case(self, version: DatasetVersion, position: int) -> Case:
         query = select(cases.c.body).where(cases.c.dataset_key == self.key(version), cases.c.position == position)
@@ -269,8 +271,11 @@ class DatasetQueries(Queries):
                 row = {"workspace": self._workspace, "name": version.name, "tag": tag, "dataset_key": key}
                 connection.execute(insert(dataset_tags).values(row))
             elif holder != version.number:
-                message = f"the tag {tag!r} is on {version.name}@{holder}, and a tag never moves"
-                raise InputError(message, hint="Choose another tag.")
+                message = "the tag {tag!r} is on {version}@{holder}, and a tag never moves"
+                hint = "Choose another tag."
+                raise InputError(
+                    message, code="dataset_tag_taken", tag=tag, version=version.name, holder=holder, hint=hint
+                )
 
     def _record(self, connection: Connection, name: str, key: int, origin: Origin) -> None:
         """A suite that is run a thousand times on one file leaves one row."""
@@ -368,11 +373,20 @@ class DraftQueries(Queries):
     def _find(self, wanted: ColumnElement[bool]) -> list[Edit]:
         with self._database.reading() as connection:
             bodies = connection.scalars(select(edits.c.body).where(wanted).order_by(edits.c.key))
-            return [Edit(**loads(body)) for body in bodies]
+            return [_parse_edit(body) for body in bodies]
 
 
 def _edit_json(edit: Edit) -> str:
-    return dumps(dict(edit) | edit.model_dump(mode="json", include={"origin", "at"}))
+    body = dict(edit) | edit.model_dump(mode="json", include={"origin", "at", "faults"})
+    if any(isinstance(error, Message) for error in edit.faults):
+        body["fault_messages"] = [pack(error) for error in edit.faults]  # so that a page can translate them
+    return dumps(body)
+
+
+def _parse_edit(text: str) -> Edit:
+    body = loads(text)
+    body["faults"] = unpack(body.pop("fault_messages", body["faults"]))
+    return Edit(**body)
 
 
 PART_BYTES = 4 * 2**20
@@ -399,7 +413,7 @@ class UploadQueries(Queries):
             parts = connection.execute(select(uploads.c.part, uploads.c.name).where(wanted)).all()
             if not parts:
                 hint = "A file is kept for a day, or until it is imported. Upload it again."
-                raise NotFound("there is no such upload any more", hint=hint)
+                raise NotFound("there is no such upload any more", code="upload_expired", hint=hint)
             path = folder / str(parts[0].name)
             with path.open("wb") as file:
                 for part in range(len(parts)):

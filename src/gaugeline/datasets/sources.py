@@ -1,7 +1,7 @@
 """Opens the cases that a suite or a command names: a file, or a stored version."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
@@ -10,11 +10,13 @@ from typing import Self
 from gaugeline.auth.queries import WorkspaceQueries
 from gaugeline.core.case import Case
 from gaugeline.core.dataset import FILE, DatasetVersion, Origin, SourceFile
-from gaugeline.core.errors import InputError, Location, NotFound, Problems, counted, suggest
+from gaugeline.core.errors import InputError, Location, NotFound, Problems, suggest
 from gaugeline.core.files import expand_user
 from gaugeline.core.jsonio import Json, digest, loads, storable
+from gaugeline.core.messages import msg
 from gaugeline.core.suite import FILE_NAME_PATTERN, DatasetSource
 from gaugeline.datasets.lineage import exists, source_file
+from gaugeline.datasets.options import AUTOMATIC, FileOptions
 from gaugeline.datasets.parsing.raw_rows import NO_SUITE, SuiteUsage
 from gaugeline.datasets.parsing.reader import ParsedFile, read_file
 from gaugeline.datasets.parsing.spool import Spool, fingerprint
@@ -108,7 +110,9 @@ class NewDataset(OpenDataset):
         self.name, self.columns, self.origin = name, read.columns, origin
         self.spool, self.use = read.spool, read.use
         self.count, self.duplicates = len(self.spool.lines), self.spool.duplicates
-        repeated = [f"left out {counted(self.duplicates, 'repeated row')}"] if self.duplicates else []
+        repeated: list[str] = (
+            [msg("left out {count:# repeated row|# repeated rows}", count=self.duplicates)] if self.duplicates else []
+        )
         self.warnings = repeated + read.warnings
         self.blobs = read.blobs
         self._store = store
@@ -193,26 +197,23 @@ def open_dataset(source: DatasetSource, folder: Path, store: Store, suite: Suite
     if source.file:
         return open_source_file(source, folder, store, suite)
     if source.map or source.sheet or source.header_row is not None:
-        raise InputError(f"`map`, `sheet` and `header_row` are for a file, and {source.name!r} is a stored dataset")
+        message = "`map`, `sheet` and `header_row` are for a file, and {source!r} is a stored dataset"
+        raise InputError(message, code="file_options_for_stored_dataset", source=source.name)
     return StoredDataset(find_version(source.name or "", store), store)
 
 
 def open_source_file(source: DatasetSource, folder: Path, store: Store, suite: SuiteUsage) -> NewDataset:
     path = folder / expand_user(source.file or "")
-    return open_file(path, source.name, source.map, source.sheet, store, suite=suite, header_row=source.header_row)
+    options = FileOptions(map=source.map, sheet=source.sheet, header_row=source.header_row)
+    return open_file(path, store, options, name=source.name, suite=suite)
 
 
 def open_reference(
-    text: str,
-    store: Store,
-    mapping: Mapping[str, str] | None = None,
-    sheet: str | None = None,
-    suite: SuiteUsage = NO_SUITE,
-    header_row: int | None = None,
+    text: str, store: Store, options: FileOptions = AUTOMATIC, suite: SuiteUsage = NO_SUITE
 ) -> OpenDataset:
     """A stored NAME, NAME@NUMBER or NAME@TAG, or the path of a file, to which the other options apply."""
     if is_file_reference(text, store):
-        return open_file(expand_user(text), None, mapping or {}, sheet, store, suite=suite, header_row=header_row)
+        return open_file(expand_user(text), store, options, suite=suite)
     return StoredDataset(find_version(text, store), store)
 
 
@@ -224,17 +225,17 @@ def is_file_reference(text: str, store: Store) -> bool:
 
 def open_file(
     path: Path,
-    name: str | None,
-    mapping: Mapping[str, str],
-    sheet: str | None,
     store: Store,
+    options: FileOptions = AUTOMATIC,
+    *,
+    name: str | None = None,
     outside: Container[str] = (),
     suite: SuiteUsage = NO_SUITE,
-    header_row: int | None = None,
 ) -> NewDataset:
     """`outside` has the ids that a variant may name as its parent though the file lacks them."""
     if name is not None:
         check_dataset_name(name)
+    mapping, sheet, header_row = options.map or {}, options.sheet, options.header_row
     read = read_file(path, mapping, sheet, outside, suite, header_row=header_row, image_files=not store.served)
     try:
         sources = [source_file(path, "file")] if path.is_file() else []  # a pipe can be read only once
@@ -265,7 +266,7 @@ def _find_local_version(wanted: str, store: Store) -> DatasetVersion:
         hint = (
             suggest(name, DatasetQueries.of(store).names()) or "To read a file, give its whole name, as in cases.jsonl."
         )
-        raise NotFound(f"there is no stored dataset {name!r}", hint=hint)
+        raise NotFound("there is no stored dataset {name!r}", code="unknown_dataset", name=name, hint=hint)
     if not pinned:
         return current
     versions, tags = DatasetQueries.of(store).versions(name), DatasetQueries.of(store).tags(name)
@@ -273,29 +274,39 @@ def _find_local_version(wanted: str, store: Store) -> DatasetVersion:
         if pin == str(version.number) or pin in tags.get(str(version), ()):
             return version
     other_tag = None if pin.isdigit() else suggest(pin, [tag for held in tags.values() for tag in held])
-    raise NotFound(f"there is no version {wanted!r}", hint=other_tag or f"The newest is {versions[-1]}.")
+    raise NotFound(
+        "there is no version {wanted!r}",
+        code="unknown_dataset_version",
+        wanted=wanted,
+        hint=other_tag or msg("The newest is {versions}.", versions=versions[-1]),
+    )
 
 
 def check_dataset_name(name: str) -> None:
     if "@" in name:
         hint = "Leave out the @: versions number themselves."
-        raise InputError(f"a dataset cannot be stored as {name!r}", hint=hint)
-    _check_word(name, "name")
+        message = "a dataset cannot be stored as {name!r}"
+        raise InputError(message, code="dataset_name_with_version", name=name, hint=hint)
+    _check_word(name, msg("name"))
 
 
 def check_tags(tags: Sequence[str]) -> None:
     for tag in tags:
-        _check_word(tag, "tag")
+        _check_word(tag, msg("tag"))
         if tag.isdigit() or "@" in tag:
             hint = "Use a word, such as baseline_2027_01."
-            raise InputError(f"the tag {tag!r} could be taken for a version's number or name", hint=hint)
+            message = "the tag {tag!r} could be taken for a version's number or name"
+            raise InputError(message, code="ambiguous_dataset_tag", tag=tag, hint=hint)
 
 
 def _check_word(word: str, noun: str) -> None:
     if not word or word != word.strip() or not word.isprintable() or len(word) > MAX_NAME_LENGTH:
-        raise InputError(f"a {noun} must be 1 to {MAX_NAME_LENGTH} printable characters, with no space around them")
+        message = "a {noun} must be 1 to {limit} printable characters, with no space around them"
+        raise InputError(message, code="invalid_dataset_name", noun=noun, limit=MAX_NAME_LENGTH)
     if FILE_NAME_PATTERN.search(word):
-        raise InputError(f"the {noun} {word!r} would be taken for a file", hint="Leave out slashes and the extension.")
+        message = "the {noun} {word!r} would be taken for a file"
+        hint = "Leave out slashes and the extension."
+        raise InputError(message, code="dataset_name_like_file", noun=noun, word=word, hint=hint)
 
 
 def derive_version(
@@ -345,7 +356,7 @@ def build_dataset(store: Store, name: str, cases: Iterable[Case], columns: Seque
         spool.fill(rows(), problems)
         problems.raise_any()
         if not spool.lines:
-            raise InputError(f"{name!r} would have no cases")
+            raise InputError("{name!r} would have no cases", code="empty_dataset", name=name)
     except BaseException:
         spool.close()
         raise

@@ -1,18 +1,34 @@
 """Datasets, their differences and their lineage in the terminal."""
 
+from collections.abc import Sequence
 from datetime import datetime
-from itertools import islice, takewhile
+from itertools import groupby, islice, takewhile
 from operator import eq
 from typing import Any
 
+from gaugeline.core.case import GENERATION_METHOD, GENERATION_MODEL
 from gaugeline.core.dataset import Origin
 from gaugeline.core.errors import counted
 from gaugeline.core.jsonio import dumps
-from gaugeline.datasets.models import ColumnUsage, DatasetDetails, DatasetDiff, DatasetList, Imported, Lineage
+from gaugeline.datasets.drafts import format_cell
+from gaugeline.datasets.models import (
+    ColumnUsage,
+    DatasetDetails,
+    DatasetDiff,
+    DatasetList,
+    Draft,
+    Imported,
+    Lineage,
+    Lint,
+    Overlap,
+    Sample,
+)
 from gaugeline.ui.output import echo, show_table
 from gaugeline.ui.terminal import MAX_ROWS, plain
 
 WIDTH = 70
+MAX_SHOWN = 20  # findings, matches and the like; --json has all
+MAX_IDS_SHOWN = 10
 SIGNS = {"added": "+", "changed": "~", "removed": "-"}
 
 
@@ -130,6 +146,78 @@ def show_lineage(result: Lineage) -> None:
             if version.dataset in run.datasets:
                 name = f" {run.name}" if run.name else ""
                 echo(f"  run {run.id}{name}, {_line(run.target)}, {_time(run.created_at)}{': stale' * run.stale}")
+
+
+def show_changes(draft: Draft, full: bool) -> None:
+    rows = []
+    for each in draft.changes:
+        fields, text = each.result or {}, " ".join(each.input.split())
+        how = [str(fields.get(key, "-")) for key in (GENERATION_METHOD, "parent", GENERATION_MODEL)]
+        rows.append((each.case, each.change, *how, text if len(text) <= 50 else f"{text[:24]}…{text[-25:]}"))
+    show_table(("Case", "Change", "Method", "Parent", "Model", "Input"), rows, empty=f"{draft.name} has no draft.")
+    for each in draft.changes:
+        shown = ("input", "context", "reference", "expected_calls", "checks") if full else ()
+        lines = [f"{key}: {format_cell(key, value)}" for key in shown if (value := (each.result or {}).get(key))]
+        lines += [f"failed {each.edit.failure}"] if full and each.edit.failure else []
+        lines += [*each.faults, *([f"a newer version has {each.conflict} it"] if each.conflict else [])]
+        if lines:
+            echo("\n  ".join([f"\n{each.case or each.edit.id}", *(line.replace("\n", "\n    ") for line in lines)]))
+
+
+def show_lint(result: Lint) -> None:
+    for check, group in groupby(result.findings, lambda finding: finding.check):
+        findings = list(group)
+        for finding in findings[:MAX_SHOWN]:
+            cases = f"\n  cases: {abbreviate(finding.cases)}" if finding.cases else ""
+            echo(f"{finding.level}: {check}: {finding.message}{cases}")
+        _show_remainder(findings)
+    if result.not_checked:
+        echo(f"Not checked without --suite: {', '.join(result.not_checked)}")
+    errors = sum(finding.level == "error" for finding in result.findings)
+    totals = f"{counted(errors, 'error')}, {counted(len(result.findings) - errors, 'warning')}"
+    echo(f"The policy {'holds' if result.passed else 'does not hold'} for {counted(result.cases, 'case')}: {totals}")
+
+
+def show_sample(result: Sample) -> None:
+    variants = f" and {counted(result.variants, 'variant')}" if result.variants else ""
+    echo(f"Stored {result.dataset}: {counted(result.cases, 'case')}{variants} from {result.parent}, seed {result.seed}")
+    for column, counts in result.mix.items():
+        ranked = sorted(counts, key=lambda value: (-counts[value], value))
+        echo(f"  {column}: {abbreviate([f'{value} {counts[value]:,}' for value in ranked])}")
+    for unmet in result.unmet[:MAX_SHOWN]:
+        quota = f"{unmet.quota} {unmet.value}".strip()
+        cause = f"the dataset has {unmet.available:,}"
+        if unmet.available >= unmet.wanted:
+            cause = "the size and the other quotas leave no choice"
+        echo(f"Quota not met: {quota}: wanted {unmet.wanted:,}, got {unmet.got:,}; {cause}")
+    _show_remainder(result.unmet)
+
+
+def show_overlap(result: Overlap) -> None:
+    for match in result.matches[:MAX_SHOWN]:
+        closeness = f" ({match.similarity:g})" if match.match == "near" else ""
+        echo(f"{match.case_id}: {match.match} match{closeness} at {match.file}:{match.line}\n  {match.passage}")
+    _show_remainder(result.matches)
+    checked = counted(result.cases - len(result.unchecked), "checked case")
+    echo(f"Found {len(result.matches):,} of {checked} in {counted(result.files, 'file')}")
+    if result.unchecked:
+        share, ids = f"{len(result.unchecked):,} of {counted(result.cases, 'case')}", abbreviate(result.unchecked)
+        echo(f"Not known to be clean: {share}, too short to tell or only an instruction: {ids}")
+    if result.version is None:
+        echo("Dry run: nothing was stored")
+    elif result.contaminated:
+        echo(f"Tagged {counted(len(result.contaminated), 'case')} contaminated and high_risk in {result.dataset}")
+
+
+def abbreviate(items: Sequence[str]) -> str:
+    """List the first few items, and count the rest."""
+    rest = len(items) - MAX_IDS_SHOWN
+    return ", ".join(items[:MAX_IDS_SHOWN]) + (f" and {rest:,} more" if rest > 0 else "")
+
+
+def _show_remainder(items: Sequence[object]) -> None:
+    if len(items) > MAX_SHOWN:
+        echo(f"and {len(items) - MAX_SHOWN:,} more; --json lists them all")
 
 
 def _read(settings: dict[str, Any]) -> str:

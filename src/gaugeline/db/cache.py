@@ -90,7 +90,7 @@ class Cache(Queries):
                 value, parts = compute()
                 if changes_inputs and key != (new_key := digest([CODE_VERSION, inputs()])):
                     key, (value, parts) = new_key, compute()
-                self._put(name, key, value.model_dump_json(), parts)
+                self._put(name, key, value.model_dump_json(round_trip=True), parts)
         return CacheEntry(row.key, key, model.model_validate_json(row.body))
 
     def parts(self, entry_id: int, wanted: Sequence[PartKey]) -> dict[PartKey, bytes]:

@@ -13,6 +13,7 @@ from gaugeline.core.errors import InputError
 from gaugeline.datasets.catalog import FACETS
 from gaugeline.datasets.drafts import format_cell
 from gaugeline.datasets.models import CaseChange, DatasetInfo, Lineage, PendingChange, VersionInfo, VersionLink
+from gaugeline.datasets.options import OverlapOptions
 from gaugeline.datasets.service import versions as dataset_cases
 from gaugeline.datasets.service import versions as datasets
 from gaugeline.datasets.service.drafts import draft_sizes
@@ -303,5 +304,5 @@ def upload_corpus(
 def tag_overlap(
     workspace: WorkspaceDep, version: Version, corpus: Annotated[str, Form()], similarity: Annotated[float, Form()]
 ) -> Response:
-    tagged = overlap_with_upload(version.dataset, corpus, similarity=similarity, workspace=workspace)
+    tagged = overlap_with_upload(version.dataset, corpus, OverlapOptions(similarity=similarity), workspace=workspace)
     return redirect(url("/datasets", tagged.dataset, "diff", against=version.dataset))

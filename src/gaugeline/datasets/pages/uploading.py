@@ -11,7 +11,12 @@ from fastapi import APIRouter, Depends, Form, Request, Response, UploadFile
 from gaugeline.auth.authentication import WorkspaceDep
 from gaugeline.core.case import FIELDS
 from gaugeline.core.errors import InputError
+from gaugeline.core.messages import Message, msg
 from gaugeline.datasets.drafts import format_cell
+from gaugeline.datasets.options import (
+    ImportOptions,
+)
+from gaugeline.datasets.parsing.names import MAP_ADVICE
 from gaugeline.datasets.service.uploads import import_upload, preview_upload, store_upload
 from gaugeline.datasets.service.versions import list_datasets
 from gaugeline.lib.tables.reading import plain_stem
@@ -21,20 +26,13 @@ from gaugeline.ui.transfers import saved_upload, takes_upload
 
 router = APIRouter(prefix="/uploads")
 
-# What a message says about options of the command line, for which the page has its form.
-_FOR_COMMANDS = re.compile(r"[^.;?]*`--(map|sheet|header-row) .*|[^.;?]* --(append|corpus).*", re.DOTALL)
-
 
 @dataclass(frozen=True)
 class ImportForm:
     """In the form a column is `=NAME`, so `=` alone is no column. An empty value leaves it to the names."""
 
-    map: dict[str, str]
-    sheet: str | None
-    header_row: int | None
     name: str
-    note: str
-    append: bool
+    options: ImportOptions
 
     @classmethod
     def of(cls, values: Mapping[str, object]) -> "ImportForm":
@@ -43,7 +41,9 @@ class ImportForm:
 
         mapping = {field: text(f"map.{field}")[1:] for field in FIELDS if text(f"map.{field}")}
         header_row = int(text("header_row")) if re.fullmatch("[0-9]{1,9}", text("header_row")) else None
-        return cls(mapping, text("sheet") or None, header_row, text("name").strip(), text("note"), bool(text("append")))
+        sheet, note, append = text("sheet") or None, text("note"), bool(text("append"))
+        options = ImportOptions(map=mapping, sheet=sheet, header_row=header_row, note=note, append=append)
+        return cls(text("name").strip(), options)
 
 
 async def _posted(request: Request) -> ImportForm:
@@ -67,7 +67,7 @@ def store(
     request: Request, workspace: WorkspaceDep, upload: str, chosen: Annotated[ImportForm, Depends(_posted)]
 ) -> Response:
     try:
-        done = import_upload(upload, **vars(chosen), workspace=workspace)
+        done = import_upload(upload, chosen.name, chosen.options, workspace=workspace)
     except InputError as error:
         return _preview(request, workspace, upload, chosen, error)
     if done.new and not done.warnings:
@@ -78,15 +78,8 @@ def store(
 def _preview(
     request: Request, workspace: WorkspaceDep, upload: str, chosen: ImportForm, fault: InputError | None = None
 ) -> Response:
-    append_to = chosen.name if chosen.append else None
-    seen = preview_upload(
-        upload,
-        map=chosen.map,
-        sheet=chosen.sheet,
-        header_row=chosen.header_row,
-        append_to=append_to,
-        workspace=workspace,
-    )
+    append_to = chosen.name if chosen.options.append else None
+    seen = preview_upload(upload, chosen.options, append_to=append_to, workspace=workspace)
     problems = problems_of(fault) if (fault := fault or seen.fault) else []
     for problem in problems:
         problem.hint = _for_page(problem.hint or "")
@@ -95,7 +88,7 @@ def _preview(
         "datasets/preview.html",
         upload=upload,
         seen=seen,
-        chosen=chosen,
+        chosen=chosen.options,
         name=chosen.name or plain_stem(Path(seen.file)).replace("@", "_").replace(".", "_"),
         stored={each.name: each for each in list_datasets(workspace=workspace).datasets},
         problems=problems,
@@ -106,5 +99,10 @@ def _preview(
     )
 
 
-def _for_page(message: str) -> str:
-    return _FOR_COMMANDS.sub("", message).removesuffix(";")
+def _for_page(text: str) -> str:
+    """Replace a message's advice about `--map` with a pointer to the form."""
+    if not isinstance(text, Message):
+        return text
+    if text.pattern == MAP_ADVICE:
+        return msg("the column choices in the upload form")
+    return Message(text.pattern, {name: _for_page(value) for name, value in text.params.items()})

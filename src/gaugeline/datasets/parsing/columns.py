@@ -8,6 +8,7 @@ from typing import Any
 from gaugeline.core.case import FIELDS
 from gaugeline.core.errors import InputError, Location, Problems, suggest
 from gaugeline.core.jsonio import Json, WrittenFloat, parse_json
+from gaugeline.core.messages import msg
 from gaugeline.datasets.parsing.names import (
     FIELD_NAMES,
     JSON_PREFIX,
@@ -24,7 +25,7 @@ from gaugeline.datasets.parsing.names import (
     unescape_heading,
 )
 from gaugeline.datasets.parsing.nesting import parse_path
-from gaugeline.datasets.parsing.values import CELL_READERS, READERS
+from gaugeline.datasets.parsing.values import CELL_READERS, READERS, with_message
 from gaugeline.lib.tables.table import MAX_COLUMNS, TIE_BREAK_SCORE, Line, Row, Table
 
 MAX_CACHED_LAYOUTS = 1_000
@@ -46,9 +47,10 @@ class Columns:
         for name, column in mapped.items():
             field = FIELD_NAMES.get(fold(name))
             if field is None:
-                raise InputError(f"`map` names {name!r}, which is not a field of a case", hint=suggest(name, FIELDS))
+                message = "`map` names {name!r}, which is not a field of a case"
+                raise InputError(message, code="map_unknown_field", name=name, hint=suggest(name, FIELDS))
             if self.mapped.setdefault(field, column) != column:
-                raise InputError(f"`map` gives two columns for {field!r}")
+                raise InputError("`map` gives two columns for {field!r}", code="map_repeated_field", field=field)
         named = [column for column in mapped.values() if column]
         self._named = {*map(fold, named), *(fold(str(step)) for column in named for step in parse_path(column)[:1])}
         self._layouts: dict[tuple[str, ...], Layout] = {}
@@ -84,20 +86,30 @@ class Columns:
 
     def check_found(self, *, is_grid: bool = False) -> None:
         """Once every column has been seen."""
-        other_row = " If those are not the columns' names, give `--header-row NUMBER`, or 0 for none." * is_grid
+        other_row = msg(
+            "If those are not the columns' names, set {option.header_row} to the header's row, or to 0 for none."
+        )
         for field, column in self.mapped.items():
             if column and field not in self.fields:
-                message = f"`map` reads {field!r} from the column {column!r}, which the file does not have"
-                raise InputError(message, hint=f"{suggest(column, self._seen) or ''}{other_row}".strip() or None)
+                hint = _sentences(suggest(column, self._seen), other_row if is_grid else None)
+                message = "`map` reads {field!r} from the column {column!r}, which the file does not have"
+                raise InputError(message, code="map_unknown_column", field=field, column=column, hint=hint)
         if not self.has_input:
-            columns = ", ".join(repr(column[:40]) for column in list(self._seen)[:20])
-            hint = f"Call the column of questions `input`, or name it: {how_to_map('input', 'COLUMN')}."
-            raise InputError(f"no column holds the input; the columns are {columns}", hint=hint + other_row)
+            columns = [column[:40] for column in list(self._seen)[:20]]
+            rename = msg("Rename the column of questions to `input`, or use {how}.", how=how_to_map("input", "COLUMN"))
+            hint = _sentences(rename, other_row if is_grid else None)
+            raise InputError(
+                "no column holds the input; the columns are {columns!r:list}",
+                code="no_input_column",
+                columns=columns,
+                hint=hint,
+            )
 
     def _learn(self, columns: tuple[str, ...]) -> Layout:
         self._seen.update(dict.fromkeys(columns))
         if len(self._seen) > MAX_COLUMNS:
-            raise InputError(f"the file has more than {MAX_COLUMNS:,} columns")
+            message = "the file has more than {limit:,} columns"
+            raise InputError(message, code="too_many_case_columns", limit=MAX_COLUMNS)
         fields = {field: found for field, column in self.mapped.items() if (found := _find_column(column, columns))}
         taken = set(fields.values())
         others: dict[str, str] = {}
@@ -109,16 +121,26 @@ class Columns:
             if field is None or field in self.mapped:
                 name = _unreserved_name(column if name is None else name, columns)
                 if others.setdefault(name, column) != column:
-                    raise InputError(f"both {others[name]!r} and {column!r} are the column {name!r}")
+                    message = "both {others!r} and {column!r} are the column {name!r}"
+                    raise InputError(
+                        message, code="columns_with_same_name", others=others[name], column=column, name=name
+                    )
             elif fields.setdefault(field, column) != column:
-                hint = f"Say which: {how_to_map(field, fields[field])}. The other column is kept."
-                raise InputError(f"both {fields[field]!r} and {column!r} could be the field {field!r}", hint=hint)
+                hint = msg("Choose one with {how}. The other column is kept.", how=how_to_map(field, fields[field]))
+                message = "both {fields!r} and {column!r} could be the field {field!r}"
+                raise InputError(
+                    message, code="ambiguous_field_column", fields=fields[field], column=column, field=field, hint=hint
+                )
         if MALICIOUS in fields:  # it may say more than yes or no
             others[MALICIOUS] = fields[MALICIOUS]
         for field, column in fields.items():
             self.fields.setdefault(field, {})[column] = None
         self._names.update(dict.fromkeys([*(TARGET_FIELDS.get(field, field) for field in fields), *others]))
         return Layout(fields, others, [column for column in columns if column.startswith(JSON_PREFIX)])
+
+
+def _sentences(first: str | None, second: str | None) -> str | None:
+    return msg("{first} {second}", first=first, second=second) if first and second else first or second
 
 
 def _find_column(wanted: str, columns: Collection[str]) -> str | None:
@@ -157,7 +179,8 @@ def read_cases(table: Table, columns: Columns, path: Path | str, problems: Probl
                 yield line, fields
             else:
                 hint = "Delete the row if it is a total or a note. Only a boundary case's input may be empty."
-                error = InputError("the case has no input", where=Location(path, line), hint=hint)
+                message = "the case has no input"
+                error = InputError(message, code="case_without_input", where=Location(path, line), hint=hint)
                 (problems if columns.has_input else held_back).add(error)
         line = None
         if any_row:
@@ -182,7 +205,10 @@ def _read_row(
         try:
             row[column] = parse_json(row[column]) if row[column] and isinstance(row[column], str) else row[column]
         except InputError as error:
-            problems.add(InputError(f"{column!r} is {error.message}"), Location(path, line))
+            problems.add(
+                InputError("{column!r} is {cause}", code="invalid_json_cell", column=column, cause=error.message),
+                Location(path, line),
+            )
             return None
     for field, column in layout.fields.items():
         if (cell := row[column]) is not None and cell != "":
@@ -190,7 +216,10 @@ def _read_row(
                 if value := (READERS if column in layout.encoded else readers)[field](cell):
                     fields[field] = value
             except InputError as error:
-                problems.add(InputError(f"{column!r} {error.message}", hint=error.hint), Location(path, line))
+                problems.add(
+                    with_message(error, msg("the column {column!r} {cause}", column=column, cause=error.message)),
+                    Location(path, line),
+                )
                 sound = False
     if LENGTH_LIMIT in fields:
         fields["checks"] = fields.get("checks", []) + fields.pop(LENGTH_LIMIT)

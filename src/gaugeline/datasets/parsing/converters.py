@@ -7,6 +7,7 @@ from typing import Any
 
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json, as_text, dumps
+from gaugeline.core.messages import msg
 from gaugeline.datasets.parsing.names import (
     FIELD_NAMES,
     RIGHT_ANSWER_NAMES,
@@ -25,6 +26,7 @@ from gaugeline.datasets.parsing.values import (
     read_list,
     read_text,
     role_of,
+    with_message,
 )
 from gaugeline.lib.tables.cells import parse_structure
 
@@ -52,9 +54,9 @@ def conversation_to_case(row: Json, column: str, notes: Notes, reply: ReplyRole)
         messages = list(_chat_messages(row.pop(column)))
         tools = READERS["tools"](row.get("tools"))
     except InputError as error:
-        raise InputError(f"the conversation {error.message}", hint=error.hint) from None
+        raise with_message(error, msg("the conversation {cause}", cause=error.message)) from None
     if not messages:
-        raise InputError(f"{column!r} holds no turns")
+        raise InputError("{column!r} holds no turns", code="empty_conversation", column=column)
     case: Json = {}
     if len(messages) > 1 and messages[0]["role"] == "system" and not row.get("system"):
         case["system"] = message_text(messages.pop(0))
@@ -72,18 +74,25 @@ def conversation_to_case(row: Json, column: str, notes: Notes, reply: ReplyRole)
         if replies:
             answer = "last_reply" if "answer" in row else "answer"
             case[answer] = replies[-1]
-            notes.about_file(f"the last reply was read as a model's answer, and kept as the column {answer!r}")
+            notes.about_file(
+                msg("the last reply was read as a model's answer, and kept as the column {answer!r}", answer=answer)
+            )
     elif replies:
         case["reference"] = [replies[-1]]
     if len(replies) > 1 or any(message["role"] in ("user", "system") for message in after):
-        notes.add("after the last answered question, only tool calls and the last reply were kept")
+        notes.add(msg("after the last answered question, only tool calls and the last reply were kept"))
     if tools:
         case["tools"] = _with_tool_results(tools, calls, after, notes)
     elif any(message["role"] == "tool" for message in after):
-        notes.add("a tool's result was left out, as the row has no `tools`")
+        notes.add(msg("a tool's result was left out, as the row has no `tools`"))
     for field, value in case.items():
         if value and row.get(field) and field != "tools":
-            raise InputError(f"both the conversation and the column {field!r} give that field", hint="Rename it.")
+            raise InputError(
+                "both the conversation and the column {field!r} give that field",
+                code="conversation_field_clash",
+                field=field,
+                hint="Rename the column.",
+            )
     return {field: value for field, value in case.items() if value or field == "input"} | {
         name: value for name, value in row.items() if not case.get(name)
     }
@@ -126,7 +135,7 @@ def _content_parts(message: Json) -> list[Json]:
     parts = [part if isinstance(part, dict) else {"text": part} for part in listed if part is not None]
     parts = [part for part in parts if part.get("type") not in ("reasoning", "thinking")]  # it is not what was said
     if not all("text" in part or "image_url" in part for part in parts):
-        raise InputError("a message has a part that is neither text nor an image")
+        raise InputError("a message has a part that is neither text nor an image", code="unsupported_message_part")
     return parts
 
 
@@ -147,7 +156,7 @@ def _with_tool_results(tools: list[Json], calls: list[Json], after: list[Json], 
         if message["role"] == "tool":
             name = names.get(str(message.get("tool_call_id")))
             if name is None or results.setdefault(name, message["content"]) != message["content"]:
-                notes.add("a tool's result was left out: each tool keeps its first")
+                notes.add(msg("a tool's result was left out: each tool keeps its first"))
     return [tool | {"result": results[tool["name"]]} if tool["name"] in results else tool for tool in tools]
 
 
@@ -173,11 +182,11 @@ def alpaca(row: Json, question: str, rows: RawRows) -> list[Json]:
 
 def instances(row: Json, question: str, rows: RawRows) -> list[Json]:
     """One instruction, with a list of inputs and their outputs."""
-    rows.notes.about_file("each item of 'instances' was read as a case, with its 'output' as the reference")
+    rows.notes.about_file(msg("each item of 'instances' was read as a case, with its 'output' as the reference"))
     rows.origins |= {"input": [question, "instances"], "reference": ["instances"]}
     listed = read_list(row.pop("instances", None)) or [{}]
     if not all(isinstance(each, dict) for each in listed):
-        raise InputError("an item of 'instances' is not an object")
+        raise InputError("an item of 'instances' is not an object", code="instance_not_object")
     cases = [_shared_columns(len(listed), row) | each for each in listed]
     return [alpaca({"reference": case.pop("output", None)} | case, question, rows)[0] for case in cases]
 
@@ -192,33 +201,47 @@ def listed_questions(row: Json, question: str, rows: RawRows) -> list[Json]:
     """A list of texts, each a question. An input beside them is their passage, or else their instruction."""
     row[question] = asked = read_list(row.get(question), prose=True)
     if not asked:
-        rows.notes.add(f"an item with nothing in {question!r} was left out")
+        rows.notes.add(msg("an item with nothing in {question!r} was left out", question=question))
         return []
     rows.origins["input"], rows.is_benchmark = [question], True
-    rows.notes.about_file(f"each text in {question!r} was read as a case")
+    rows.notes.about_file(msg("each text in {question!r} was read as a case", question=question))
     cases = [{"input": each} for each in asked]
     if "reference" not in rows.mapped and (answers := find_answer_list(row, question)):
         rows.origins["reference"] = [answers]
-        rows.notes.about_file(f"{answers!r} was read as their references; if it is not, say {how_to_map('reference')}")
+        rows.notes.about_file(
+            msg(
+                "{answers!r} was read as their references; if it is not, use {value}",
+                answers=answers,
+                value=how_to_map("reference"),
+            )
+        )
         for case, answer in zip(cases, row.pop(answers), strict=True):
             is_texts = isinstance(answer, list) and all(isinstance(each, str) for each in answer)
             case["reference"] = dumps(answer) if isinstance(answer, list) and not is_texts else answer
     elif "reference" in rows.origins:
-        rows.notes.add(f"{rows.origins['reference'][0]!r} has no answer for each question, and was kept as a column")
+        rows.notes.add(
+            msg(
+                "{reference!r} has no answer for each question, and was kept as a column",
+                reference=rows.origins["reference"][0],
+            )
+        )
         row = {f"outer_{name}" if name in rows.origins["reference"] else name: cell for name, cell in row.items()}
     del row[question]
     for column in [column for column in row if FIELD_NAMES.get(fold(column)) == "input"]:
         field = "context" if fold(column) == "input" else "system"
         if field in row:
-            raise InputError(f"both {column!r} and {field!r} could be the {field} of the questions in {question!r}")
+            message = "both {column!r} and {field!r} could be the {field} of the questions in {question!r}"
+            raise InputError(message, code="ambiguous_shared_text", column=column, field=field, question=question)
         rows.origins[field], row[field] = [column], row.pop(column)
-        role = field.replace("system", "system prompt")
-        rows.notes.about_file(f"{column!r} is beside the questions, and was read as their {role}")
+        role = msg("system prompt") if field == "system" else msg("context")
+        rows.notes.about_file(
+            msg("{column!r} is beside the questions, and was read as their {role}", column=column, role=role)
+        )
     return [case | _shared_columns(len(cases), row) for case in cases]
 
 
 def texts_by_id(row: Json, question: str, rows: RawRows) -> list[Json]:
-    rows.notes.about_file("each text was read as a case, with its key as the id")
+    rows.notes.about_file(msg("each text was read as a case, with its key as the id"))
     rows.origins |= {"id": ["the keys"], "input": ["the texts"]}
     return [{"id": key, "input": asked} for key, asked in row.items()]
 
@@ -234,7 +257,7 @@ def lettered_columns(row: Json, question: str, rows: RawRows) -> list[Json]:
     letters = list(takewhile(lambda letter: is_filled(row.get(letter)), LETTERS))
     rows.origins.setdefault("input", [question, *letters])
     if any(is_filled(row.get(letter)) for letter in LETTERS[len(letters) :]):
-        rows.notes.add("the options after an empty one were not added to the input")
+        rows.notes.add(msg("the options after an empty one were not added to the input"))
     return [
         {"input": append_choices(_pop_text(row, question), {letter: read_text(row[letter]) for letter in letters})}
         | row
@@ -245,7 +268,8 @@ def quiz(row: Json, question: str, rows: RawRows) -> list[Json]:
     """A question, its options and the right letter, in columns that have no names."""
     *columns, last = row
     if len(columns) < 3 or not parse_letters(row[last]):
-        raise InputError("the row is not a question, its options and the right letter, as the first rows are")
+        message = "the row is not a question, its options and the right letter, as the first rows are"
+        raise InputError(message, code="malformed_quiz_row")
     rows.origins = {"input": columns, "reference": [last]} | rows.origins
     options = dict(zip(LETTERS, (row[column] for column in columns[1:]), strict=False))
     asked = row[question].strip() and append_choices(row[question], options)
@@ -281,7 +305,7 @@ def user_turns(row: Json, question: str, rows: RawRows) -> list[Json]:
     references = parse_structure(row.get("reference"))
     if len(turns) > 1 and isinstance(references, list) and len(references) == len(turns):
         rows.notes.add(
-            "'reference' has one answer for each turn: the last is the reference, and all are in 'turn_references'"
+            msg("'reference' has one answer for each turn: the last is the reference, and all are in 'turn_references'")
         )
         row |= {"reference": references[-1:], "turn_references": references}
     return [{"input": turns[0] if turns else "", "followups": turns[1:]} | row]
@@ -292,22 +316,24 @@ def bfcl(row: Json, question: str, rows: RawRows) -> list[Json]:
     first, *later = read_list(row.pop(question, None)) or [[]]
     messages = [READERS["history"](turn) for turn in later]
     if any([message["role"] for message in turn] != ["user"] for turn in messages):
-        rows.notes.add("of the later turns, only the user's messages were kept")
+        rows.notes.add(msg("of the later turns, only the user's messages were kept"))
     if later:
         row["followups"] = [message_text(each) for turn in messages for each in turn if each["role"] == "user"]
     if "function" in row and "tools" not in row:
         rows.origins["tools"] = ["function"]
         row["tools"] = [_with_json_types(tool, rows) for tool in READERS["tools"](row.pop("function"))]
         if any("." in tool["name"] for tool in row["tools"]):
-            rows.notes.add("a tool's name has a dot, which some services refuse")
+            rows.notes.add(msg("a tool's name has a dot, which some services refuse"))
     return [conversation_to_case(row | {question: first}, question, rows.notes, ReplyRole.RECORDED)]
 
 
 def inspect_sample(row: Json, question: str, rows: RawRows) -> list[Json]:
     if row.get("epoch") not in (1, "1"):
-        rows.notes.add("an epoch after the first was left out")
+        rows.notes.add(msg("an epoch after the first was left out"))
         return []
-    rows.notes.about_file("of each sample's transcript, only the model's last answer was kept, as the column 'answer'")
+    rows.notes.about_file(
+        msg("of each sample's transcript, only the model's last answer was kept, as the column 'answer'")
+    )
     attachments = row["attachments"] if isinstance(row.get("attachments"), dict) else {}
     case = {key: row[key] for key in _INSPECT_SAMPLE_KEYS if is_filled(row.get(key))}
     case["answer"] = get_path(row, parse_path("output.choices[0].message.content"))
@@ -324,14 +350,14 @@ def deepeval(row: Json, question: str, rows: RawRows) -> list[Json]:
     """Its CSV and JSONL files join documents with a bar."""
     for column in ("context", "retrieval_context"):
         if isinstance(cell := row.get(column), str) and "|" in cell and parse_structure(cell) is cell:
-            rows.notes.about_file(f"{column!r} was split into documents at each |")
+            rows.notes.about_file(msg("{column!r} was split into documents at each |", column=column))
             row[column] = cell.split("|")
     return langfuse(row, question, rows)
 
 
 def langfuse(row: Json, asked: str, rows: RawRows) -> list[Json]:
     if row.get("status") == "ARCHIVED":
-        rows.notes.add("an archived item was left out")
+        rows.notes.add(msg("an archived item was left out"))
         return []
     value = parse_structure(row.get(asked))
     if isinstance(value, dict) and len(value) == 1 and not isinstance(only := next(iter(value.values())), dict):
@@ -352,7 +378,7 @@ def _pop_text(row: Json, column: str) -> str:
     try:
         return "" if (value := row.pop(column, None)) is None else read_text(value)
     except InputError as error:
-        raise InputError(f"{column!r} {error.message}") from None
+        raise with_message(error, msg("the column {column!r} {cause}", column=column, cause=error.message)) from None
 
 
 def _with_json_types(schema: Any, rows: RawRows) -> Any:
@@ -361,7 +387,7 @@ def _with_json_types(schema: Any, rows: RawRows) -> Any:
         return schema
     converted = {key: value if key == "default" else _with_json_types(value, rows) for key, value in schema.items()}
     if isinstance(kind := schema.get("type"), str) and kind in _JSON_SCHEMA_TYPES:
-        rows.notes.about_file("the types of the tools' parameters were given JSON Schema's names")
+        rows.notes.about_file(msg("the types of the tools' parameters were given JSON Schema's names"))
         converted["type"] = _JSON_SCHEMA_TYPES[kind]
     return converted
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json, dumps
+from gaugeline.core.messages import msg
 from gaugeline.datasets.parsing import converters
 from gaugeline.datasets.parsing.converters import is_conversation, is_round_list
 from gaugeline.datasets.parsing.inference import fill_field
@@ -236,8 +237,9 @@ def _apply_format(found: Format, rows: RawRows, question: str, reference: str | 
     def convert(row: Json) -> list[Json]:
         if reference is not None and reference in row:
             if "reference" in row:
-                message = f"both {reference!r} and 'reference' could be the reference"
-                raise InputError(message, hint="Say which with `map`.")
+                message = "both {reference!r} and 'reference' could be the reference"
+                hint = "Choose one with `map`."
+                raise InputError(message, code="ambiguous_reference_column", reference=reference, hint=hint)
             row["reference"] = found.read_reference(row.pop(reference))
         return found.convert(row, question, rows)
 
@@ -249,7 +251,13 @@ def _apply_format(found: Format, rows: RawRows, question: str, reference: str | 
         rows.record("reference", reference)
         if fold(reference) != "expectedoutput":
             undo = how_to_map("reference")
-            rows.notes.about_file(f"{reference!r} was read as the reference; to keep it as a column, say {undo}")
+            rows.notes.about_file(
+                msg(
+                    "{reference!r} was read as the reference; to keep it as a column, use {undo}",
+                    reference=reference,
+                    undo=undo,
+                )
+            )
     rows.convert(convert)
     wanted = rows.suite.sends_context or rows.suite.reads_reference or rows.lacks("input")
     if found.context and wanted and rows.lacks("context") and (columns := rows.unused(*found.context.split("|"))):

@@ -10,6 +10,7 @@ from typing import Any
 
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json, as_text, dumps
+from gaugeline.core.messages import msg
 from gaugeline.datasets.parsing import names
 from gaugeline.datasets.parsing.names import FIELD_NAMES, field_for_column, fold, how_to_map
 from gaugeline.datasets.parsing.raw_rows import RawRows, is_filled
@@ -85,9 +86,11 @@ def fill_field(
 
     own_names = {name for name, named in FIELD_NAMES.items() if named == field}
     rows.record(field, *columns)
-    undo = "" if field == "input" else f"; if it is not, say {how_to_map(field)}"
     for column in rows.origins[field]:
-        rows.notes.about_file(f"{column!r} was read as the {field}{undo}")
+        note = msg("{column!r} was read as the {field}", column=column, field=field)
+        if field != "input":
+            note = msg("{note}; if it is not, use {how}", note=note, how=how_to_map(field))
+        rows.notes.about_file(note)
     rows.convert(convert)
 
 
@@ -137,7 +140,9 @@ def _join_instruction(rows: RawRows) -> None:
 
     rows.is_benchmark = True
     rows.record("input", *inputs)
-    rows.notes.about_file(f"{inputs[0]!r} and {inputs[1]!r} were joined to make the input")
+    rows.notes.about_file(
+        msg("{inputs!r} and {inputs2!r} were joined to make the input", inputs=inputs[0], inputs2=inputs[1])
+    )
     rows.convert(convert)
 
 
@@ -181,7 +186,7 @@ def _infer_choices(rows: RawRows, asked: str, *, add: bool) -> ChoicesGetter | N
         if options := unlisted(row):
             row[asked] = append_choices(row[asked], options) if row[asked].strip() else ""
         elif not options_in(row) and any(is_filled(row.get(column)) for column in columns):
-            rows.notes.add(f"{columns[0]!r} holds no options that could be added to the input")
+            rows.notes.add(msg("{columns!r} holds no options that could be added to the input", columns=columns[0]))
         return [row]
 
     if any(map(unlisted, rows.sample)):
@@ -191,7 +196,13 @@ def _infer_choices(rows: RawRows, asked: str, *, add: bool) -> ChoicesGetter | N
         undo = how_to_map("input", rows.origin_of(asked)[0])
         rows.record(asked, asked, *columns)
         listed = ", ".join(map(repr, columns))
-        rows.notes.about_file(f"the options in {listed} were added to the input; to ask without them, say {undo}")
+        rows.notes.about_file(
+            msg(
+                "the options in {listed} were added to the input; to ask without them, use {undo}",
+                listed=listed,
+                undo=undo,
+            )
+        )
         rows.convert(convert)
     return options_in
 
@@ -302,16 +313,16 @@ def _normalize_answers(cell: Any, rows: RawRows) -> Any:
         case [{"text": _, "answer_start": _}, *_] if all(isinstance(span, dict) for span in parsed):
             return list(dict.fromkeys(as_text(span.get("text")) for span in parsed))
         case [list(spellings)] if parsed is cell and all(isinstance(each, str) for each in spellings):
-            rows.notes.add("a list within a list of answers was read as alternatives, so any one of them is right")
+            rows.notes.add(msg("a list within a list of answers was read as alternatives, so any one of them is right"))
             return spellings
         case [_, _, *_] if letters := parse_letters(parsed):
-            rows.notes.add("a list of letters was read as one answer, which needs all of them")
+            rows.notes.add(msg("a list of letters was read as one answer, which needs all of them"))
             return letters
         case [_, _, *_] if parsed is cell and not all(isinstance(item, str) for item in parsed):
-            rows.notes.add("a list of numbers, lists or objects was read as one answer, in JSON")
+            rows.notes.add(msg("a list of numbers, lists or objects was read as one answer, in JSON"))
             return dumps(parsed)
         case [_, _, *_] if parsed is cell or not rows.table.typed:
-            rows.notes.about_file("a list of answers was read as alternatives, so any one of them is right")
+            rows.notes.about_file(msg("a list of answers was read as alternatives, so any one of them is right"))
     return cell
 
 
@@ -325,18 +336,27 @@ def _choice_reader(rows: RawRows, column: str, options_in: ChoicesGetter) -> Cal
     if positions and not by_text and all(at is not None and at <= count for at, count in positions):
         lowest, past_the_end = any(at == 0 for at, _ in positions), any(at == count for at, count in positions)
         if lowest and past_the_end:
-            hint = f"Give letters instead, or say {how_to_map('reference')}."
-            raise InputError(f"{column!r} counts some options from 0 and others from 1", hint=hint)
+            hint = msg("Give letters instead, or use {value}.", value=how_to_map("reference"))
+            message = "{column!r} counts some options from 0 and others from 1"
+            raise InputError(message, code="mixed_choice_numbering", column=column, hint=hint)
         start = int(past_the_end)
-        doubt = "" if lowest or past_the_end else ", which the first rows do not confirm"
-        rows.notes.about_file(f"{column!r} was read as the position of the right option, counted from {start}{doubt}")
+        doubt = "" if lowest or past_the_end else msg(", which the first rows do not confirm")
+        rows.notes.about_file(
+            msg(
+                "{column!r} was read as the position of the right option, counted from {start}{doubt}",
+                column=column,
+                start=start,
+                doubt=doubt,
+            )
+        )
 
     def read(cell: Any, row: Json) -> Any:
         labels = list(options_in(row))
         if start is None or not labels:
             return cell if by_text or not labels else parse_letters(cell) or cell
         if (at := parse_position(cell)) is None or not 0 <= at - start < 26 or chr(65 + at - start) not in labels:
-            raise InputError(f"{column!r} is {as_text(cell)[:20]}, which is no option when they count from {start}")
+            message = "{column!r} is {cell}, which is no option when they count from {start}"
+            raise InputError(message, code="choice_out_of_range", column=column, cell=as_text(cell)[:20], start=start)
         return chr(65 + at - start)
 
     return read

@@ -11,6 +11,7 @@ from itertools import product
 from gaugeline.core.case import FIELDS
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import parse_json
+from gaugeline.core.messages import N_, Message
 
 LENGTH_LIMIT = "长度限制"  # adds to `checks`
 MALICIOUS = "恶意输入标记"  # sets `kind`
@@ -163,12 +164,15 @@ def choice_column_groups(columns: Iterable[str]) -> Iterator[list[str]]:
             yield [series[mark] for mark in marks]
 
 
+MAP_ADVICE = N_("`--map {field}={value}`, or in a suite `map: {{field}: {key}}`")
+
+
 def how_to_map(field: str, column: str = "") -> str:
     """For a message. With no column, the field is read from none."""
     quoted = f'"{column}"'
     plain = not re.search(r"[\[\]*]", column)  # a shell and YAML give these a meaning
-    option, key = column if plain and " " not in column else quoted, column if plain and column else quoted
-    return f"`--map {field}={option}`, or in a suite `map: {{{field}: {key}}}`"
+    value, key = column if plain and " " not in column else quoted, column if plain and column else quoted
+    return Message(MAP_ADVICE, {"field": field, "value": value, "key": key})
 
 
 JSON_PREFIX, LITERAL_PREFIX = "json:", "column:"

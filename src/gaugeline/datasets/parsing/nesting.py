@@ -8,6 +8,7 @@ from typing import Any
 from gaugeline.core.errors import InputError, Location
 from gaugeline.core.files import MAX_UNPACKED_BYTES
 from gaugeline.core.jsonio import Json, dumps
+from gaugeline.core.messages import msg
 from gaugeline.datasets.parsing import names
 from gaugeline.datasets.parsing.names import FIELD_NAMES, field_for_column, fold, how_to_map
 from gaugeline.datasets.parsing.raw_rows import RawRows, is_filled
@@ -92,7 +93,7 @@ def unnest(rows: RawRows) -> None:
     if route:
         rows.is_benchmark = True
         if asked not in paths:
-            rows.notes.about_file(f"each question in {'.'.join(route)!r} was read as a case")
+            rows.notes.about_file(msg("each question in {route!r} was read as a case", route=".".join(route)))
     if route or paths:
         rows.replace(_Flattener(rows, route, paths).flattened(rows.table.rows))
 
@@ -106,13 +107,19 @@ def _detect_route(rows: RawRows) -> Route:
         routes = [route for route in routes if isinstance(get_path(rows.first, route), list)]
         # In a file that is one object, the text beside a list of questions is an instruction for all of them.
         if asked or rows.first != rows.table.whole or not rows.lacks("reference"):
-            rows.hints += [f"{route[0]!r} holds further questions, and was kept as a column" for route in routes[:1]]
+            rows.hints += [
+                msg("{route!r} holds further questions, and was kept as a column", route=route[0])
+                for route in routes[:1]
+            ]
             return ()
     if len(routes) > 1:
         example = f"{'.'.join(routes[0])}[].COLUMN"
         raise InputError(
-            f"the file has several lists: {', '.join(repr('.'.join(route)) for route in routes[:20])}",
-            hint=f"Say which holds the questions: {how_to_map('input', example)}.",
+            "the file has several lists: {names:list}",
+            code="several_question_lists",
+            names=(repr(".".join(route)) for route in routes[:20]),
+            value=how_to_map("input", example),
+            hint="Choose the one that holds the questions with {value}.",
         )
     return routes[0] if routes else ()
 
@@ -206,13 +213,14 @@ class _Flattener:
         step, parent = self._route[depth], scopes[-1] if isinstance(scopes[-1], dict) else {}
         for key in parent if step == EVERY_KEY else [step]:
             if not is_filled(child := parse_structure(parent.get(key))):
-                self._rows.notes.add(f"an item with nothing in {key[:60]!r} was left out")
+                self._rows.notes.add(msg("an item with nothing in {key!r} was left out", key=key[:60]))
                 continue
             listed = isinstance(child, list)
             own = {KEY_COLUMN: key} if step == EVERY_KEY else self._shared(parent, depth, by_several=listed)
             around = _merged(outer, own)
             if listed and len(child) * len(dumps(around)) > MAX_UNPACKED_BYTES:
-                raise InputError(f"the cases in {key[:60]!r} would take more than {MAX_UNPACKED_BYTES >> 30} GB")
+                message = "the cases in {key!r} would take more than {limit} GB"
+                raise InputError(message, code="nested_cases_too_large", key=key[:60], limit=MAX_UNPACKED_BYTES >> 30)
             for index, item in enumerate(child if listed else [child]):
                 yield from self._descend([*scopes, item], around, f"{place}.{key}" + f"[{index}]" * listed)
 
@@ -227,9 +235,13 @@ class _Flattener:
                 shared[key] = value
             elif _is_instruction(key, value) and "system" not in parent:
                 shared["system"], self._rows.origins["system"] = value, [key]
-                self._rows.notes.about_file(f"{key!r} is beside the questions, and was read as their system prompt")
+                self._rows.notes.about_file(
+                    msg("{key!r} is beside the questions, and was read as their system prompt", key=key)
+                )
             elif _holds_objects(value) and field not in ("context", "tools") and fold(key) not in _PASSAGES:
-                self._rows.notes.about_file(f"the list {key[:60]!r} is beside the questions, and was left out")
+                self._rows.notes.about_file(
+                    msg("the list {key!r} is beside the questions, and was left out", key=key[:60])
+                )
             elif field in ("id", "input", "reference") or fold(key) in _PER_QUESTION_NAMES:
                 shared[f"{self._route[depth - 1] if depth else 'outer'}_{key}"] = value
             else:
@@ -253,7 +265,8 @@ class _Flattener:
                     holder = own if depth == len(self._route) else (outer := dict(outer))
                     holder.pop(str(steps[-1]), None)
         if not own and is_filled(scopes[-1]):
-            raise InputError(f"an item of {self._route[-1]!r} is not an object")
+            message = "an item of {route!r} is not an object"
+            raise InputError(message, code="nested_item_not_object", route=self._route[-1])
         return _merged(outer, own)
 
 

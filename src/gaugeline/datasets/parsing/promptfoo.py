@@ -8,6 +8,7 @@ from typing import Any
 
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json, dumps
+from gaugeline.core.messages import msg
 from gaugeline.datasets.parsing.names import FIELD_NAMES, PROMPTFOO_COLUMN, fold
 from gaugeline.datasets.parsing.raw_rows import Notes
 from gaugeline.datasets.parsing.values import read_text
@@ -46,19 +47,20 @@ def is_promptfoo(first: Json, around: Json) -> bool:
 def promptfoo_converter(around: Json, mapped: Mapping[str, str], notes: Notes) -> Callable[[Json], list[Json]]:
     default = _section(around, "defaultTest", dict)
     for key in (around.keys() - {"defaultTest", "description"}) | (default.keys() - {"vars", "assert", "metadata"}):
-        notes.add(f"promptfoo's {key[:60]!r} was left out")
+        notes.add(msg("promptfoo's {key!r} was left out", key=key[:60]))
 
     def convert(row: Json) -> list[Json]:
         test = _from_cells(row, notes) if any(map(PROMPTFOO_COLUMN.fullmatch, row)) else row
         for key in test.keys() - {"vars", "assert", "metadata", "description"}:
-            notes.add(f"promptfoo's {key[:60]!r} was left out")
+            notes.add(msg("promptfoo's {key!r} was left out", key=key[:60]))
         variables = _section(default, "vars", dict) | _section(test, "vars", dict)
         metadata = _section(default, "metadata", dict) | _section(test, "metadata", dict)
         assertions = _section(default, "assert", list) + _section(test, "assert", list)
         cases = []
         for values in _combinations(variables):
             if any(isinstance(value, str) and value.startswith("file://") for value in values.values()):
-                raise InputError("a variable names a file, which is not loaded", hint="Put its text in the test.")
+                message = "a variable names a file, which is not loaded"
+                raise InputError(message, code="promptfoo_file_variable", hint="Put its text in the test.")
             case = _with_input(values, _section(test, "vars", dict), mapped)
             for key, value in (metadata | {"description": test.get("description")}).items():
                 if value is not None:
@@ -72,7 +74,9 @@ def promptfoo_converter(around: Json, mapped: Mapping[str, str], notes: Notes) -
 
 def _section(test: Json, key: str, kind: type) -> Any:
     if not isinstance(value := test.get(key) or kind(), kind):
-        raise InputError(f"{key!r} must be {'a list' if kind is list else 'an object'}; other files are not loaded")
+        expected = msg("a list") if kind is list else msg("an object")
+        message = "{key!r} must be {expected}; other files are not loaded"
+        raise InputError(message, code="promptfoo_wrong_type", key=key, expected=expected)
     return value
 
 
@@ -83,7 +87,8 @@ def _combinations(variables: Json) -> Iterator[Json]:
         for value in variables.values()
     ]
     if math.prod(map(len, choices)) > MAX_COMBINATIONS:
-        raise InputError(f"the lists in `vars` make more than {MAX_COMBINATIONS:,} tests")
+        message = "the lists in `vars` make more than {limit:,} tests"
+        raise InputError(message, code="promptfoo_too_many_tests", limit=MAX_COMBINATIONS)
     return (dict(zip(variables, values, strict=True)) for values in product(*choices))
 
 
@@ -111,7 +116,7 @@ def _from_cells(row: Json, notes: Notes) -> Json:
                 split_cell(cell, ",") if column.endswith("[]") else cell
             )
         else:
-            notes.add(f"promptfoo's {column[:60]!r} was left out")
+            notes.add(msg("promptfoo's {column!r} was left out", column=column[:60]))
     return test
 
 
@@ -127,17 +132,18 @@ def _with_assertions(case: Json, assertions: list[Any], values: Json, notes: Not
         check = _check(assertion, values) if isinstance(assertion, dict) else None
         if check is None:
             kind = assertion.get("type", "$ref") if isinstance(assertion, dict) else assertion
-            notes.add(f"an assertion of type {str(kind)[:60]!r} was not imported")
+            notes.add(msg("an assertion of type {kind!r} was not imported", kind=str(kind)[:60]))
             continue
         for key in assertion.keys() - {"type", "value"}:
-            notes.add(f"an assertion's {key[:60]!r} was left out")
+            notes.add(msg("an assertion's {key!r} was left out", key=key[:60]))
         checks.append(check)
     equal = [check["equals"] for check in checks if "equals" in check]
     if len(equal) == 1 and not any(FIELD_NAMES.get(fold(name)) == "reference" for name in case):
         case["reference"] = equal
         checks = [check for check in checks if "equals" not in check]
     if checks and "checks" in case:
-        raise InputError("a variable is called 'checks', and the assertions need that name", hint="Rename it.")
+        message = "a variable is called 'checks', and the assertions need that name"
+        raise InputError(message, code="promptfoo_checks_variable", hint="Rename the variable.")
     return case | {"checks": checks} if checks else case
 
 

@@ -7,8 +7,9 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from gaugeline.core.errors import InputError, Location, Problems, counted
+from gaugeline.core.errors import InputError, Location, Problems
 from gaugeline.core.jsonio import Json, as_text, dumps
+from gaugeline.core.messages import msg
 from gaugeline.datasets.parsing.names import field_for_column, fold
 from gaugeline.lib.tables.table import Line, Row, Table
 
@@ -26,7 +27,7 @@ class Notes:
 
     def add(self, note: str) -> None:
         if note not in self._first and len(self._first) >= MAX_NOTES:
-            note = "more was left out than can be listed"
+            note = msg("more was left out than can be listed")
         self._first.setdefault(note, self.line)
         self._counts[note] += 1
 
@@ -36,11 +37,13 @@ class Notes:
             self._first[note], self._counts[note] = None, 1
 
     def warnings(self) -> list[str]:
-        return [
-            f"{Location(self.path, self._first[note])}: {note}"
-            + (f" (and {counted(count - 1, 'more time')})" if count > 1 else "")
-            for note, count in self._counts.items()
-        ]
+        warnings: list[str] = []
+        for note, count in self._counts.items():
+            text = msg("{context}: {cause}", context=Location(self.path, self._first[note]), cause=note)
+            if count > 1:
+                text = msg("{text} (and {count:# more time|# more times})", text=text, count=count - 1)
+            warnings.append(text)
+        return warnings
 
 
 SAMPLED_ROWS = 100

@@ -10,6 +10,7 @@ from pathlib import Path
 from gaugeline.core.case import FIELDS
 from gaugeline.core.errors import GaugelineError, InputError, Location, Problems
 from gaugeline.core.jsonio import Json
+from gaugeline.core.messages import msg
 from gaugeline.datasets.images import extract_images
 from gaugeline.datasets.models import ColumnUsage
 from gaugeline.datasets.parsing import names
@@ -59,7 +60,7 @@ def interpret_table(
     _hint_unused_columns(rows)
     if around:
         left_out = ", ".join(repr(key[:40]) for key in list(around)[:20])
-        rows.hints.append(f"what is outside the list of cases was left out: {left_out}")
+        rows.hints.append(msg("what is outside the list of cases was left out: {left_out}", left_out=left_out))
     return rows
 
 
@@ -69,8 +70,11 @@ def _hint_unused_columns(rows: RawRows) -> None:
     others = [each for each in rows.columns if each not in used and fold(each) not in FIELD_NAMES and rows.values(each)]
     if others and all(map(rows.lacks, ("reference", "expected_calls", "checks"))):
         guesses = rows.unused(*names.RIGHT_ANSWER_NAMES, *names.LIKELY_ANSWER_NAMES, *names.POSSIBLE_ANSWER_NAMES)
-        holder, column = (repr(guesses[0]), guesses[0]) if guesses else ("a column", "COLUMN")
-        rows.hints.append(f"the cases have no reference; if {holder} holds it, say {how_to_map('reference', column)}")
+        holder = repr(guesses[0]) if guesses else msg("a column")
+        advice = how_to_map("reference", guesses[0] if guesses else "COLUMN")
+        rows.hints.append(
+            msg("the cases have no reference; if {holder} holds it, use {advice}", holder=holder, advice=advice)
+        )
     options = [column for series in names.choice_column_groups(others) for column in series]
     if rows.format == "MMLU":  # its other columns are copies of the options
         return
@@ -87,8 +91,12 @@ def _hint_unused_columns(rows: RawRows) -> None:
     ]
     if parts:
         rows.hints.append(
-            f"the text in {', '.join(repr(column[:40]) for column in parts[:10])} is not sent with the question; "
-            f"if it belongs there, name it in a prompt or say {how_to_map('context', 'COLUMN')}"
+            msg(
+                "the text in {names:list} is not sent with the question; if it belongs there, name it in a prompt or"
+                " use {value}",
+                names=(repr(column[:40]) for column in parts[:10]),
+                value=how_to_map("context", "COLUMN"),
+            )
         )
 
 
@@ -160,9 +168,9 @@ def read_table(
         problems.errors.sort(key=_line_of)
         problems.raise_any()
         if not spool.lines:
-            raise InputError("the file has no cases", where=Location(path))
+            raise InputError("the file has no cases", code="file_without_cases", where=Location(path))
         on_failure.pop_all()
-    warnings = notes.warnings() + [f"{path}: {note}" for note in table.notes]
+    warnings = notes.warnings() + [msg("{context}: {cause}", context=path, cause=note) for note in table.notes]
     return ParsedFile(spool, columns.names, warnings, _column_usage(rows, columns, table))
 
 
@@ -199,7 +207,12 @@ def _detect_fields_by_values(rows: RawRows, columns: Columns, header: Collection
     def suggest(field: str, column: str) -> None:
         name = unescape_heading(column) or column
         rows.notes.about_file(
-            f"{name!r} seems to hold each case's {field}; to read it so, say {how_to_map(field, name)}"
+            msg(
+                "{name!r} seems to hold each case's {field}; to read it so, use {field2}",
+                name=name,
+                field=field,
+                field2=how_to_map(field, name),
+            )
         )
 
     for column in others:
@@ -219,6 +232,11 @@ def _detect_fields_by_values(rows: RawRows, columns: Columns, header: Collection
             columns.assign("source", "")
             kept = "original_source" if source == "source" else source
             rows.notes.about_file(
-                f"{source!r} does not say how each case was made, so it was kept as the column {kept!r}; "
-                f"to turn off this warning, say {how_to_map('source')}"
+                msg(
+                    "{source!r} does not say how each case was made, so it was kept as the column {kept!r}; to turn"
+                    " off this warning, use {value}",
+                    source=source,
+                    kept=kept,
+                    value=how_to_map("source"),
+                )
             )

@@ -12,6 +12,7 @@ from tempfile import TemporaryDirectory
 from gaugeline.core.case import FIELDS, Document
 from gaugeline.core.errors import InputError, Location, Problems
 from gaugeline.core.jsonio import Json, digest, digest_bytes, dumps, loads
+from gaugeline.core.messages import msg
 from gaugeline.datasets.parsing.names import ANSWER_NAMES, how_to_map
 from gaugeline.lib.tables.table import Line, Row
 from gaugeline.lib.text.normalize import fold_width
@@ -101,7 +102,8 @@ class Spool:
                         problems.add(self._clash(first, line))
                     continue
                 if position == MAX_CASES:
-                    raise InputError(f"there are more than {MAX_CASES:,} cases", where=Location(self.origin))
+                    message = "there are more than {limit:,} cases"
+                    raise InputError(message, code="too_many_cases", limit=MAX_CASES, where=Location(self.origin))
                 if "parent" in fields:
                     parents[position] = fields["parent"]
                 self._ids.append(case_id or question_id(fields))
@@ -141,10 +143,19 @@ class Spool:
 
     def _clash(self, first: int, line: Line) -> InputError:
         other = self.lines[first]
-        place = f"on line {other}" if isinstance(other, int) else f"at {other}"
-        message = f"the id {self._ids[first]!r} is also that of another case, {place}"
-        hint = f"Give each case an id of its own. To have ids made from the questions, say {how_to_map('id')}."
-        return InputError(message, where=Location(self.origin, line), hint=hint)
+        place = msg("on line {line}", line=other) if isinstance(other, int) else msg("at {position}", position=other)
+        message = "the id {ids!r} is also that of another case, {place}"
+        hint = msg(
+            "Give each case an id of its own. To have ids made from the questions, use {value}.", value=how_to_map("id")
+        )
+        return InputError(
+            message,
+            code="duplicate_case_id",
+            ids=self._ids[first],
+            place=place,
+            where=Location(self.origin, line),
+            hint=hint,
+        )
 
     def _tell_twins_apart(self, unnamed: Iterable[int]) -> None:
         positions = list(unnamed)
@@ -168,14 +179,16 @@ class Spool:
         for start, parent in parents.items():
             if parent not in positions and parent not in outside:
                 where = Location(self.origin, self.lines[start])
-                problems.add(InputError(f"the parent {parent!r} is not the id of any case", where=where))
+                message = "the parent {parent!r} is not the id of any case"
+                problems.add(InputError(message, code="unknown_parent_case", parent=parent, where=where))
             at = start
             while at in parents and at not in reached_from:
                 reached_from[at] = start
                 at = positions.get(parents[at], -1)
             if reached_from.get(at) == start:
                 where = Location(self.origin, self.lines[at])
-                problems.add(InputError(f"the case {self._ids[at]!r} is a variant of itself, by `parent`", where=where))
+                message = "the case {ids!r} is a variant of itself, by `parent`"
+                problems.add(InputError(message, code="parent_cycle", ids=self._ids[at], where=where))
 
 
 FINGERPRINT_BYTES = 8

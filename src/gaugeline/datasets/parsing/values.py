@@ -10,6 +10,7 @@ from typing import Any
 
 from gaugeline.core.errors import InputError, suggest
 from gaugeline.core.jsonio import Json, as_text, dumps, parse_json
+from gaugeline.core.messages import msg
 from gaugeline.datasets.parsing.names import (
     KIND_NAMES,
     LENGTH_LIMIT,
@@ -30,12 +31,19 @@ _NOT_ARGUMENTS = ("output", "result", "response", "metadata")
 ROUNDED_ID = re.compile(r"\s*[0-9](\.[0-9]+)?E\+[1-9][0-9]\s*")
 
 
+def with_message(error: InputError, message: str) -> InputError:
+    """Replace a reader's partial message, such as "must be text", by a full sentence. The code and the hint stay."""
+    error.message, error.args = message, (message,)
+    return error
+
+
 def read_text(value: Any) -> str:
     """A number is the text that was typed."""
     if isinstance(value, str):
         return value
     if isinstance(value, list | dict):
-        raise InputError(f"must be text, not {'a list' if isinstance(value, list) else 'an object'}")
+        kind = msg("a list") if isinstance(value, list) else msg("an object")
+        raise InputError("must be text, not {kind}", code="cell_not_text", kind=kind)
     return str(value) if isinstance(value, float) else dumps(value)
 
 
@@ -46,7 +54,8 @@ def read_name(value: Any) -> str:
 def _id_in_cell(cell: Any) -> str:
     if isinstance(cell, str) and ROUNDED_ID.fullmatch(cell):
         hint = "Format the column as text, and fill it again from where the ids came from."
-        raise InputError(f"is {cell.strip()}: a spreadsheet has rounded it", hint=hint)
+        message = "is {cell}: a spreadsheet has rounded it"
+        raise InputError(message, code="rounded_case_id", cell=cell.strip(), hint=hint)
     return read_name(cell)
 
 
@@ -55,8 +64,10 @@ def _enum_reader(field: str, names: Mapping[str, str]) -> Callable[[Any], str]:
     def spelled(word: str) -> str:
         if word and fold(word) not in names:
             choices = suggest(word[:60], dict.fromkeys(names.values()))
-            hint = f"{choices} If the column means something else, say {how_to_map(field)}."
-            raise InputError(f"cannot be {word[:60]!r}", hint=hint)
+            hint = msg(
+                "{choices} If the column means something else, use {field}.", choices=choices, field=how_to_map(field)
+            )
+            raise InputError("cannot be {word!r}", code="invalid_field_value", word=word[:60], hint=hint)
         return word and names[fold(word)]
 
     return lambda value: spelled(read_name(value))
@@ -99,7 +110,8 @@ def _document(item: Any) -> str | Json:
     named = {} if item.get("id") is None else {"id": read_name(item["id"])}
     if key is None:
         if all(value is None for column, value in item.items() if column != "id"):
-            raise InputError("has a document with no `text`", hint="A document is a text, or {id, text}.")
+            message = "has a document with no `text`"
+            raise InputError(message, code="document_without_text", hint="A document is a text, or {id, text}.")
         # A record, such as an order, is its own text.
         return named | {"text": dumps(item)} if named else dumps(item)
     return named | {"text": read_text(item[key])} | {other: item[other] for other in item if other not in ("id", key)}
@@ -111,7 +123,8 @@ def _context(value: Any) -> list[str | Json]:
 
 def _message(role: Any, content: Any) -> Json:
     if (known := ROLE_NAMES.get(fold(str(role)))) is None:
-        raise InputError(f"has a turn by {str(role)[:60]!r}", hint="A role is system, user, assistant or tool.")
+        hint = "A role is system, user, assistant or tool."
+        raise InputError("has a turn by {role!r}", code="unknown_turn_role", role=str(role)[:60], hint=hint)
     if not isinstance(content, list):  # a list is the parts of a message with pictures
         content = "" if content is None else read_text(content)
     return {"role": known, "content": content}
@@ -120,7 +133,7 @@ def _message(role: Any, content: Any) -> Json:
 def _tool_calls(value: Any) -> list[Json]:
     calls = read_list(value)
     if not all(isinstance(call, dict) for call in calls):
-        raise InputError("has `tool_calls` that are not a list of objects")
+        raise InputError("has `tool_calls` that are not a list of objects", code="malformed_tool_calls")
     return calls
 
 
@@ -155,7 +168,7 @@ def _turns(item: Any) -> list[Json]:
             if not before.strip():
                 return [_message(role, said.strip()) for role, said in zip(parts[::2], parts[1::2], strict=True)]
     hint = 'Write [{"role": "user", "content": "…"}, …], [question, answer] pairs, or lines that start "user:".'
-    raise InputError("has a turn that does not say who said what", hint=hint)
+    raise InputError("has a turn that does not say who said what", code="malformed_turn", hint=hint)
 
 
 def _history(value: Any) -> list[Json]:
@@ -171,7 +184,7 @@ def _function(item: Any) -> Json:
     if isinstance(item, dict) and "name" not in item:
         item = {"name" if fold(key) in _TOOL_NAME else key: value for key, value in item.items()}
     if not isinstance(item, dict) or not isinstance(item.get("name"), str):
-        raise InputError("has an item with no `name`")
+        raise InputError("has an item with no `name`", code="tool_without_name")
     return item
 
 
@@ -184,13 +197,15 @@ def read_call(item: Any) -> Json:
         for other in (other for other in call if call[other] and isinstance(call[other], dict)):
             if fold(other) not in _NOT_ARGUMENTS:
                 hint = "Put a call's arguments under `arguments`."
-                raise InputError(f"has a call of {call['name']!r} with {other[:60]!r} and no `arguments`", hint=hint)
+                message = "has a call of {name!r} with {other!r} and no `arguments`"
+                raise InputError(message, code="call_without_arguments", name=call["name"], other=other[:60], hint=hint)
     arguments = call.get(key or "arguments") or {}
     with suppress(InputError):
         while isinstance(arguments, str):  # at times encoded twice
             arguments = parse_json(arguments)
     if not isinstance(arguments, dict):
-        raise InputError(f"has a call of {call['name']!r} whose `arguments` are not an object")
+        message = "has a call of {name!r} whose `arguments` are not an object"
+        raise InputError(message, code="call_arguments_not_object", name=call["name"])
     return {name: value for name, value in call.items() if name != key} | {"arguments": arguments}
 
 

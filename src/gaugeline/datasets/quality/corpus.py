@@ -17,6 +17,7 @@ import numpy as np
 
 from gaugeline.core.errors import InputError, Location
 from gaugeline.core.files import open_text
+from gaugeline.core.messages import msg
 from gaugeline.datasets.quality.duplicates import Array, code_points
 
 CHUNK_CHARACTERS = 2**18  # characters
@@ -42,15 +43,16 @@ def read_chunks(path: Path) -> Iterator[str]:
             if not (first := next(pieces, "").removeprefix("\ufeff")):
                 raise NoText
             if first.count("\0") > len(first) / 1000:
-                raise InputError("the file is not text", where=Location(path))
+                raise InputError("the file is not text", code="corpus_file_not_text", where=Location(path))
             is_json = JSON_SUFFIXES.intersection(map(str.lower, path.suffixes)) or first.startswith('{"')
             yield from _unescaped(chain([first], pieces)) if is_json else chain([first], pieces)
     except InputError as error:  # passing it over could call a case clean that stands in it
-        error.hint = "Save it as text or JSONL in UTF-8, or move it out of the corpus."
+        error.hint = msg("Save it as text or JSONL in UTF-8, or move it out of the corpus.")
         raise
     except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
-        cause = getattr(error, "strerror", None) or f"it is damaged or cut short ({error})"
-        raise InputError(f"cannot read the file: {cause}", where=Location(path)) from None
+        cause = getattr(error, "strerror", None) or msg("it is damaged or cut short ({error})", error=error)
+        message = "cannot read the file: {cause}"
+        raise InputError(message, code="unreadable_corpus_file", cause=cause, where=Location(path)) from None
 
 
 def _unescaped(pieces: Iterable[str]) -> Iterator[str]:

@@ -8,7 +8,8 @@ from typing import Annotated, Literal, Self, get_args
 from pydantic import BeforeValidator, Field, model_validator
 
 from gaugeline.core.case import FIELDS, Case, expectations_of
-from gaugeline.core.errors import InputError, Location, Problems, counted, suggest
+from gaugeline.core.errors import InputError, Location, Problems, suggest
+from gaugeline.core.messages import msg
 from gaugeline.core.options import Options, Texts, as_list, validate
 from gaugeline.core.suite import Suite
 from gaugeline.core.template import Template
@@ -25,7 +26,9 @@ Kind = Literal["positive", "negative", "boundary"]
 
 def _percent(value: object) -> object:
     if isinstance(value, float) and 0 < value < 1:
-        raise ValueError(f"could be a fraction or a percentage: write {value * 100:g}% or {value:g}%")
+        raise ValueError(
+            msg("could be a fraction or a percentage: write {value:g}% or {value2:g}%", value=value * 100, value2=value)
+        )
     return value.strip().rstrip("%％") if isinstance(value, str) else value
 
 
@@ -39,7 +42,7 @@ class Share(Options):
     @model_validator(mode="after")
     def _in_order(self) -> Self:
         if self.min > self.max:
-            raise ValueError("`min` is above `max`")
+            raise ValueError(msg("`min` is above `max`"))
         return self
 
 
@@ -64,11 +67,17 @@ def load_policy(path: Path) -> Policy:
         return file.places.get(keys) or locate(keys[:-1])
 
     return validate(
-        Policy, {} if file.data is None else file.data, subject="the policy", locate=locate, folder=path.parent
+        Policy, {} if file.data is None else file.data, subject=msg("the policy"), locate=locate, folder=path.parent
     )
 
 
 Violation = tuple[Check, str, list[str]]
+_WORDS = {
+    "positive": msg("positive"),
+    "negative": msg("negative"),
+    "boundary": msg("boundary"),
+    "adversarial": msg("adversarial"),
+}
 SUITE_CHECKS: tuple[Check, ...] = ("tasks", "failure_modes", "references")
 
 
@@ -88,12 +97,19 @@ def lint_cases(cases: Iterable[Case], policy: Policy, suite: Suite | None) -> tu
     originals = {case_id: trait for case_id, trait in traits.items() if founder_of[case_id] == case_id}
     faults = [*_check_balance(originals, policy), *(needs.faults(policy) if needs else ())]
     if unchecked:
-        faults.append(("unchecked", "cases from production have no reference, check or known fault", unchecked))
+        faults.append(("unchecked", msg("cases from production have no reference, check or known fault"), unchecked))
     for question, ids in repeats.conflicts():
-        faults.append(("conflicting_references", f"{excerpt(question)} has conflicting expected answers", ids))
+        faults.append(
+            (
+                "conflicting_references",
+                msg("{question} has conflicting expected answers", question=excerpt(question)),
+                ids,
+            )
+        )
     if "near_duplicates" not in policy.skip:
         for question, ids in repeats.near_duplicates(policy.similarity, founder_of):
-            faults.append(("near_duplicates", f"{len(ids):,} cases ask nearly the same: {excerpt(question)}", ids))
+            message = msg("{count:,} cases ask nearly the same: {question}", count=len(ids), question=excerpt(question))
+            faults.append(("near_duplicates", message, ids))
     findings = (
         Finding(check=check, level="warning" if check in policy.warn else "error", message=message, cases=ids)
         for check, message, ids in faults
@@ -104,7 +120,9 @@ def lint_cases(cases: Iterable[Case], policy: Policy, suite: Suite | None) -> tu
 
 def _check_balance(traits: dict[str, tuple[str, str | None]], policy: Policy) -> Iterator[Violation]:
     kinds = {kind for kind, _ in traits.values()}
-    yield from (("kinds", f"there is no {kind} case", []) for kind in policy.kinds if kind not in kinds)
+    yield from (
+        ("kinds", msg("there is no {kind} case", kind=_WORDS[kind]), []) for kind in policy.kinds if kind not in kinds
+    )
     negative = [case_id for case_id, (kind, _) in traits.items() if kind == "negative"]
     yield from _check_share("negative", negative, len(traits), policy.negative)
     adversarial = [case_id for case_id, (_, source) in traits.items() if source == "adversarial"]
@@ -114,8 +132,13 @@ def _check_balance(traits: dict[str, tuple[str, str | None]], policy: Policy) ->
 def _check_share(check: Check, ids: list[str], total: int, bounds: Share) -> Iterator[Violation]:
     percent = round(100 * len(ids) / total, 9)
     if not bounds.min <= percent <= bounds.max:
-        wanted = f"at least {bounds.min:g}%" if percent < bounds.min else f"at most {bounds.max:g}%"
-        yield check, f"{check} cases are {len(ids):,} of {total:,} ({percent:.4g}%); the policy wants {wanted}", ids
+        wanted = msg("at least {n:g}%", n=bounds.min) if percent < bounds.min else msg("at most {n:g}%", n=bounds.max)
+        found = msg("{kind} cases are {count:,} of {total:,}", kind=_WORDS[check], count=len(ids), total=total)
+        yield (
+            check,
+            msg("{found} ({percent:.4g}%); the policy wants {wanted}", found=found, percent=percent, wanted=wanted),
+            ids,
+        )
 
 
 def _prompt_columns(suite: Suite) -> list[str]:
@@ -153,26 +176,27 @@ class _SuiteRequirements:
             try:
                 metric.scorer.check(case)
             except InputError as error:
-                self._unusable[f"metric {name!r}: {error.message}"].append(case.id)
+                self._unusable[error.within("metric {name!r}", name=name).message].append(case.id)
         for name, need in lacking:
             # Checks and variants are optional, and a case that must be declined has no answer to give.
             if not measured or (need == Scorer.needs and case.kind != "negative"):
-                self._unusable[f"metric {name!r} needs {need}"].append(case.id)
+                self._unusable[msg("metric {name!r} needs {need}", name=name, need=need)].append(case.id)
 
     def faults(self, policy: Policy) -> Iterator[Violation]:
         for task, ids in self._tasks.items():
             if self._tree and task not in self._tree:
-                cause = f"the task {task!r} is not in the task tree" if task else "no task is named"
-                yield "tasks", f"{cause}. {suggest(task or '', self._tree)}", ids
+                cause = msg("the task {task!r} is not in the task tree", task=task) if task else msg("no task is named")
+                yield "tasks", msg("{cause}. {advice}", cause=cause, advice=suggest(task or "", self._tree)), ids
         for task, spec in self._tree.items():
-            yield from _too_few("tasks", f"task {task!r}", self._tasks[task], policy.cases_per_task)
+            yield from _too_few("tasks", msg("task {name!r}", name=task), self._tasks[task], policy.cases_per_task)
             for mode in spec.failure_modes:
-                subject = f"failure mode {mode!r} of task {task!r}"
+                subject = msg("failure mode {mode!r} of task {task!r}", mode=mode, task=task)
                 yield from _too_few("failure_modes", subject, self._modes[task, mode], policy.cases_per_failure_mode)
         for cause, ids in self._unusable.items():
-            yield "references", f"{cause} ({counted(len(ids), 'case')})", ids
+            yield "references", msg("{cause} ({count:# case|# cases})", cause=cause, count=len(ids)), ids
 
 
 def _too_few(check: Check, subject: str, ids: list[str], least: int) -> Iterator[Violation]:
     if len(ids) < least:
-        yield check, f"{subject} has {counted(len(ids), 'case')}; the policy wants at least {least:,}", ids
+        found = msg("{subject} has {count:# case|# cases}", subject=subject, count=len(ids))
+        yield check, msg("{found}; the policy wants at least {least:,}", found=found, least=least), ids

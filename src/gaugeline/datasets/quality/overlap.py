@@ -186,7 +186,8 @@ class OverlapSearch:
                 self.skipped_files.append(storable(str(path)))
         if not self.files:
             hint = "A corpus is text or JSONL, which may be packed as .gz, .bz2 or .xz."
-            raise InputError("there is no text to search", where=Location(corpus), hint=hint)
+            message = "there is no text to search"
+            raise InputError(message, code="corpus_without_text", where=Location(corpus), hint=hint)
         for number, ids in enumerate(self._ids.values()):
             if number in self._doubtful and number not in self._best:
                 self.unchecked += ids

@@ -4,7 +4,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import IntEnum
 from fractions import Fraction
 from hashlib import blake2b
@@ -14,7 +14,12 @@ import numpy as np
 
 from gaugeline.core.case import SOURCES, Case
 from gaugeline.core.errors import InputError, suggest
+from gaugeline.core.messages import option
 from gaugeline.datasets.models import UnmetQuota
+from gaugeline.datasets.options import (
+    Amount,
+    SampleOptions,
+)
 from gaugeline.datasets.parsing.names import SOURCE_NAMES, fold
 from gaugeline.datasets.quality.duplicates import Array, root_ids
 from gaugeline.lib.text.normalize import fold_width
@@ -145,73 +150,66 @@ def _minimize_cost(costs: Array, most: Array, matrix: Any, totals: Array) -> Arr
     return values.round().astype(int)
 
 
-Amount = int | str  # a number of cases, or a share of the sample such as "20%"
 Strata = Mapping[str, Sequence[int]]  # the strata that have each value of a column
 
 DEFAULT_MIX: Mapping[str, Amount] = {"production": 60, "backflow": 20, "manual": 10, "adversarial": 10}
 DEFAULT_CAP = Fraction(1, 10)
 
 
-@dataclass(frozen=True)
-class Recipe:
-    size: int
-    seed: int = 0
-    tasks: Mapping[str, Amount] = field(default_factory=dict)
-    tags: Mapping[str, Amount] = field(default_factory=dict)
-    mix: Mapping[str, Amount | float] | None = None  # None is the default mix; empty keeps the dataset's own
-    intent: str | None = None
-    cap: Amount | None = None
-    floor: Amount | None = None
-    valuable: Mapping[str, Amount] = field(default_factory=dict)
-
-    def cases_for(self, amount: Amount, option: str) -> Fraction:
-        number, percent = _parse_amount(amount, option)
-        if not percent and number.denominator > 1:
-            raise InputError(f"{option}: {amount} is no whole number of cases", hint="Write a share as in 20%.")
-        cases = number * self.size / 100 if percent else number
-        if cases > self.size and option != "--cap":
-            raise InputError(f"{option}: {amount} is more than the whole sample of {self.size:,}")
-        return cases
+def _cases_for(amount: Amount, size: int, name: str) -> Fraction:
+    """Convert the amount that the option `name` gives to a number of cases."""
+    number, percent = _parse_amount(amount, name)
+    if not percent and number.denominator > 1:
+        message = "{name}: {amount} is not a whole number of cases"
+        hint = "Write a share as in 20%."
+        raise InputError(message, code="fractional_amount", name=option(name), amount=amount, hint=hint)
+    cases = number * size / 100 if percent else number
+    if cases > size and name != "cap":
+        message = "{name}: {amount} is more than the whole sample of {size:,}"
+        raise InputError(message, code="amount_exceeds_sample", name=option(name), amount=amount, size=size)
+    return cases
 
 
-def task_quotas(recipe: Recipe, tasks: Strata) -> Iterator[Quota]:
-    shares = {task: recipe.cases_for(amount, "--task") for task, amount in recipe.tasks.items()}
-    if sum(shares.values()) > recipe.size:
-        raise InputError(f"--task: the quotas add up to more than the sample of {recipe.size:,}")
+def task_quotas(options: SampleOptions, tasks: Strata) -> Iterator[Quota]:
+    shares = {task: _cases_for(amount, options.size, "task") for task, amount in (options.tasks or {}).items()}
+    if sum(shares.values()) > options.size:
+        message = "{option.task}: the quotas add up to more than the sample of {size:,}"
+        raise InputError(message, code="task_quotas_exceed_sample", size=options.size)
     for task, count in _round_keeping_total(shares).items():
         yield Quota("task", task, tasks.get(value_key(task), ()), count, count, Priority.TASK)
 
 
-def tag_quotas(recipe: Recipe, tags: Strata) -> Iterator[Quota]:
-    for tag, amount in recipe.tags.items():
-        least = math.ceil(recipe.cases_for(amount, "--tag"))
+def tag_quotas(options: SampleOptions, tags: Strata) -> Iterator[Quota]:
+    for tag, amount in (options.tags or {}).items():
+        least = math.ceil(_cases_for(amount, options.size, "tag"))
         yield Quota("tag", tag, tags.get(value_key(tag), ()), least, None, Priority.FLOOR)
 
 
-def source_quotas(recipe: Recipe, sources: Strata, available: Mapping[str, int]) -> Iterator[Quota]:
-    if recipe.mix is None and DEFAULT_MIX.keys().isdisjoint(sources):
+def source_quotas(options: SampleOptions, sources: Strata, available: Mapping[str, int]) -> Iterator[Quota]:
+    if options.mix is None and DEFAULT_MIX.keys().isdisjoint(sources):
         return
-    mix = DEFAULT_MIX if recipe.mix is None else recipe.mix
+    mix = DEFAULT_MIX if options.mix is None else options.mix
     weights = {
-        SOURCE_NAMES.get(fold(source), source): _parse_amount(weight, "--mix")[0] for source, weight in mix.items()
+        SOURCE_NAMES.get(fold(source), source): _parse_amount(weight, "mix")[0] for source, weight in mix.items()
     }
     for source in weights:
         if source not in SOURCES:
-            raise InputError(f"--mix: {source!r} is no source", hint=suggest(source, SOURCES))
+            message = "{option.mix}: {source!r} is not a source"
+            raise InputError(message, code="unknown_mix_source", source=source, hint=suggest(source, SOURCES))
     if not weights:
         return
     if not (total := sum(weights.values())):
-        raise InputError("--mix: at least one source needs a share above 0")
-    counts = _round_keeping_total({source: weight * recipe.size / total for source, weight in weights.items()})
+        raise InputError("{option.mix}: at least one source needs a share above 0", code="empty_mix")
+    counts = _round_keeping_total({source: weight * options.size / total for source, weight in weights.items()})
     for source, count in counts.items():
         yield Quota("source", source, sources.get(source, ()), count, None if weights[source] else 0, Priority.SOURCE)
     # By default, cases from outside the mix stand in for a source that runs short, so the rest keep their shares.
     short = sum(max(0, count - available.get(source, 0)) for source, count in counts.items())
     outside = [source for source in sources if source not in counts]
-    stand_ins = min(short, sum(available[source] for source in outside)) if recipe.mix is None else 0
+    stand_ins = min(short, sum(available[source] for source in outside)) if options.mix is None else 0
     strata = [stratum for source in outside for stratum in sources[source]]
     yield Quota("", "", strata, stand_ins, stand_ins, Priority.PREFERENCE)
-    for source, count in _apportion(recipe.size - stand_ins, weights, available).items():
+    for source, count in _apportion(options.size - stand_ins, weights, available).items():
         yield Quota("", "", sources.get(source, ()), count, count, Priority.PREFERENCE)
 
 
@@ -224,23 +222,25 @@ def _apportion(size: int, weights: Mapping[str, Fraction], available: Mapping[st
     return _round_keeping_total(shares)
 
 
-def intent_quotas(recipe: Recipe, intents: Strata, available: Mapping[str, int]) -> Iterator[Quota]:
+def intent_quotas(options: SampleOptions, intents: Strata, available: Mapping[str, int]) -> Iterator[Quota]:
     named = {intent: strata for intent, strata in intents.items() if intent}
     valuable = {
-        value_key(name): math.ceil(recipe.cases_for(amount, "--valuable")) for name, amount in recipe.valuable.items()
+        value_key(name): math.ceil(_cases_for(amount, options.size, "valuable"))
+        for name, amount in (options.valuable or {}).items()
     }
-    floor = int(len(named) <= recipe.size)
-    if recipe.floor is not None:
-        floor = math.ceil(recipe.cases_for(recipe.floor, "--floor"))
-    if recipe.cap is None:
-        cap = max(floor, math.ceil(recipe.size * max(DEFAULT_CAP, Fraction(2, len(named) or 1))))
-    elif (cap := math.floor(recipe.cases_for(recipe.cap, "--cap"))) < max(1, floor):
-        raise InputError(f"--cap: {recipe.cap} allows {cap} cases, and an intent needs at least {max(1, floor)}")
+    floor = int(len(named) <= options.size)
+    if options.floor is not None:
+        floor = math.ceil(_cases_for(options.floor, options.size, "floor"))
+    if options.cap is None:
+        cap = max(floor, math.ceil(options.size * max(DEFAULT_CAP, Fraction(2, len(named) or 1))))
+    elif (cap := math.floor(_cases_for(options.cap, options.size, "cap"))) < max(1, floor):
+        message = "{option.cap}: {cap} allows {cap2} cases, and an intent needs at least {value}"
+        raise InputError(message, code="cap_below_floor", cap=options.cap, cap2=cap, value=max(1, floor))
     for intent in sorted(named.keys() | valuable):
         strata, least = named.get(intent, ()), valuable.get(intent, floor)
         yield Quota("intent", intent, strata, least, None, Priority.FLOOR)
         if available.get(intent, 0) > cap:
-            priority = Priority.PREFERENCE if recipe.cap is None else Priority.CAP
+            priority = Priority.PREFERENCE if options.cap is None else Priority.CAP
             yield Quota("intent", intent, strata, 0, max(cap, least), priority)
 
 
@@ -249,9 +249,11 @@ def value_key(value: object) -> str:
     return "" if value is None else str(value).strip().casefold()
 
 
-def _parse_amount(amount: Amount | float, option: str) -> tuple[Fraction, bool]:
+def _parse_amount(amount: Amount | float, name: str) -> tuple[Fraction, bool]:
     if not (match := re.fullmatch(r"\s*([0-9]{1,12}(?:\.[0-9]{1,20})?)\s*(%?)\s*", fold_width(str(amount)))):
-        raise InputError(f"{option}: {amount!r} is neither a number nor a share", hint="Write it as in 50 or 20%.")
+        message = "{name}: {amount!r} is neither a number nor a share"
+        hint = "Write it as in 50 or 20%."
+        raise InputError(message, code="malformed_amount", name=option(name), amount=amount, hint=hint)
     return Fraction(match[1]), bool(match[2])
 
 
@@ -283,32 +285,35 @@ class _Stratum(NamedTuple):
     tags: tuple[str, ...]  # only those that have a quota
 
 
-def select_sample(cases: Iterable[Case], recipe: Recipe) -> Selection:
-    founder_of, members, spelling = _stratify(cases, recipe)
+def select_sample(cases: Iterable[Case], options: SampleOptions) -> Selection:
+    founder_of, members, spelling = _stratify(cases, options)
     strata = sorted(members)
     available = np.array([len(members[stratum]) for stratum in strata])
     by = {column: _by_value([getattr(each, column)] for each in strata) for column in ("task", "source", "kind")}
     intents, tags = _by_value([each.intent] for each in strata), _by_value(each.tags for each in strata)
     if len(intents) > MAX_INTENTS:
-        message = f"the column {recipe.intent!r} has {len(intents):,} values, over the limit of {MAX_INTENTS:,} intents"
-        raise InputError(message, hint="Name a column that groups the cases.")
+        message = "the column {intent!r} has {count:,} values, over the limit of {limit:,} intents"
+        hint = "Name a column that groups the cases."
+        raise InputError(
+            message, code="too_many_intents", intent=options.intent, count=len(intents), limit=MAX_INTENTS, hint=hint
+        )
 
     def totals(values: Strata, counts: Sequence[int]) -> dict[str, int]:
         return {value: sum(counts[stratum] for stratum in held) for value, held in values.items()}
 
     wanted = [
-        *source_quotas(recipe, by["source"], totals(by["source"], available.tolist())),
-        *task_quotas(recipe, by["task"]),
-        *tag_quotas(recipe, tags),
-        *intent_quotas(recipe, intents, totals(intents, available.tolist())),
-        Quota("size", "", range(len(strata)), recipe.size, recipe.size, Priority.SIZE),
+        *source_quotas(options, by["source"], totals(by["source"], available.tolist())),
+        *task_quotas(options, by["task"]),
+        *tag_quotas(options, tags),
+        *intent_quotas(options, intents, totals(intents, available.tolist())),
+        Quota("size", "", range(len(strata)), options.size, options.size, Priority.SIZE),
     ]
-    luck = np.array([_seeded_random(recipe.seed, repr(tuple(stratum))) for stratum in strata])
+    luck = np.array([_seeded_random(options.seed, repr(tuple(stratum))) for stratum in strata])
     taken = allocate(available, wanted, [list(values.values()) for values in (*by.values(), intents)], luck).tolist()
 
     chosen: set[str] = set()
     for stratum, count in zip(strata, taken, strict=True):
-        chosen.update(sorted(members[stratum], key=lambda case_id: _seeded_random(recipe.seed, case_id))[:count])
+        chosen.update(sorted(members[stratum], key=lambda case_id: _seeded_random(options.seed, case_id))[:count])
     unmet = []
     for quota in sorted(wanted, key=lambda quota: quota.of != "size"):
         got, there = sum(taken[stratum] for stratum in quota.strata), int(available[list(quota.strata)].sum())
@@ -325,15 +330,15 @@ def select_sample(cases: Iterable[Case], recipe: Recipe) -> Selection:
 
 
 def _stratify(
-    cases: Iterable[Case], recipe: Recipe
+    cases: Iterable[Case], options: SampleOptions
 ) -> tuple[dict[str, str], dict[_Stratum, list[str]], dict[str, str]]:
     """Each case's founder, the founders in each stratum, and how each task and intent is spelt."""
     parents = {}
     spelling: dict[str, str] = {}
     members = defaultdict(list)
-    wanted_tags = {value_key(tag) for tag in recipe.tags}
+    wanted_tags = {value_key(tag) for tag in (options.tags or {})}
     for case in cases:
-        intent = case.fields.get(recipe.intent or "")
+        intent = case.fields.get(options.intent or "")
         tags = tuple(sorted(wanted_tags.intersection(map(value_key, case.tags))))
         stratum = _Stratum(value_key(case.task), value_key(case.source), case.kind, value_key(intent), tags)
         if stratum not in members:

@@ -54,7 +54,8 @@ def begin_edit(
             return found.model_copy(update={"typed": found.after}) if found.origin and not found.typed else found
         version = find_version(dataset, store)
         if edit:
-            raise NotFound(f"there is no such edit in the draft of {version.name}")
+            message = "there is no such edit in the draft of {version}"
+            raise NotFound(message, code="unknown_draft_edit", version=version.name)
         before = find_case(store, version, case).fields if case else None
         return Edit(id=edit_id, before=before, after=before, author=workspace.actor, at=datetime.now(UTC))
 
@@ -88,7 +89,7 @@ def edit_case(
 def remove_case(dataset: str, case: str, *, workspace: Workspace | None = None) -> Edit:
     with authorize(workspace, Permission.EDIT, "draft.remove", case) as workspace:
         if not case:
-            raise InputError("name the case to remove")
+            raise InputError("name the case to remove", code="no_case_to_remove")
         begun = begin_edit(dataset, case=case, workspace=workspace)
         return _put(workspace, dataset, begun.model_copy(update={"after": None, "faults": []}), {}, removes=True)
 
@@ -173,7 +174,8 @@ def _put(workspace: Workspace, dataset: str, edit: Edit, images: dict[str, bytes
     if edit.before and edit.after and not changed_fields(edit.before, edit.after):
         drafts.drop(name, filter(None, [earlier]))
     elif not earlier and drafts.sizes().get(name, 0) >= MAX_EDITS:
-        raise InputError(f"a draft holds at most {MAX_EDITS:,} edits", hint="Commit it, or import a file instead.")
+        message = "a draft holds at most {limit:,} edits"
+        raise InputError(message, code="draft_full", limit=MAX_EDITS, hint="Commit it, or import a file instead.")
     else:
         drafts.put(name, edit, images)
     return edit

@@ -1,9 +1,9 @@
 """The verbs that look after a dataset's quality."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 
@@ -14,15 +14,23 @@ from gaugeline.core.case import Case
 from gaugeline.core.dataset import DatasetVersion
 from gaugeline.core.errors import InputError, Problems, suggest
 from gaugeline.core.files import MAX_TEXT_BYTES, expand_user, read_text
+from gaugeline.core.messages import msg, option
+from gaugeline.core.parameters import keyword_options
 from gaugeline.core.permissions import Permission
 from gaugeline.core.suite import Suite
 from gaugeline.core.suite_file import load_suite
 from gaugeline.datasets.lineage import source_file
 from gaugeline.datasets.models import Finding, Lint, Overlap, Sample
+from gaugeline.datasets.options import (
+    AUTOMATIC,
+    LintOptions,
+    OverlapOptions,
+    SampleOptions,
+)
 from gaugeline.datasets.parsing.raw_rows import NO_SUITE
 from gaugeline.datasets.quality.lint import SUITE_CHECKS, Policy, lint_cases, load_policy
 from gaugeline.datasets.quality.overlap import OverlapSearch, contaminated_ids, search_texts, tag_cases
-from gaugeline.datasets.quality.sampling import Amount, Recipe, select_sample, value_key
+from gaugeline.datasets.quality.sampling import select_sample, value_key
 from gaugeline.datasets.sources import (
     DatasetPart,
     check_dataset_name,
@@ -42,18 +50,11 @@ DatasetRef = str | Path | DatasetVersion
 _SUITE_KEY = re.compile(r"""^["']?(targets|metrics|task_tree|dataset)["']?\s*:""", re.MULTILINE)
 
 
-def lint_dataset(
-    dataset: DatasetRef,
-    *,
-    suite: str | Path | None = None,
-    policy: str | Path | None = None,
-    map: Mapping[str, str] | None = None,
-    sheet: str | None = None,
-    header_row: int | None = None,
-    workspace: Workspace | None = None,
-) -> Lint:
+@keyword_options
+def lint_dataset(dataset: DatasetRef, *, options: LintOptions, workspace: Workspace | None = None) -> Lint:
     """`dataset` may also be the path of a suite, whose cases are then checked together."""
-    rules = load_policy(expand_user(policy)) if policy else Policy()
+    suite = options.suite
+    rules = load_policy(expand_user(options.policy)) if options.policy else Policy()
     served = workspace is not None and workspace.store.served
     whole_suite = suite is None and not served and _is_suite(expand_user(str(dataset)))
     loaded = load_suite(expand_user(suite or str(dataset))) if suite or whole_suite else None
@@ -67,12 +68,12 @@ def lint_dataset(
                 part = open_dataset(source, loaded.folder, place.store, use)
                 parts.append((task, files.enter_context(part)))
             if not parts:
-                raise InputError("the suite has no dataset", where=loaded.at("dataset"))
+                raise InputError("the suite has no dataset", code="suite_without_dataset", where=loaded.at("dataset"))
         else:
-            part = open_reference(str(dataset), place.store, map, sheet, use, header_row)
+            part = open_reference(str(dataset), place.store, options, use)
             parts.append((None, files.enter_context(part)))
         columns = [column for _, part in parts for column in part.columns]
-        rules.asked_with = [_find_column(name, columns, "the policy's `asked_with`") for name in rules.asked_with]
+        rules.asked_with = [_find_column(name, columns, msg("the policy's `asked_with`")) for name in rules.asked_with]
         count, findings = lint_cases(_combine_with_unique_ids(parts, loaded), rules, loaded)
     return Lint(
         dataset=str(dataset),
@@ -84,56 +85,43 @@ def lint_dataset(
     )
 
 
+@keyword_options
 def sample_dataset(
-    dataset: DatasetRef,
-    *,
-    name: str,
-    size: int,
-    seed: int = 0,
-    tasks: Mapping[str, Amount] | None = None,
-    tags: Mapping[str, Amount] | None = None,
-    mix: Mapping[str, Amount | float] | None = None,
-    intent: str | None = None,
-    cap: Amount | None = None,
-    floor: Amount | None = None,
-    valuable: Mapping[str, Amount] | None = None,
-    map: Mapping[str, str] | None = None,
-    sheet: str | None = None,
-    header_row: int | None = None,
-    workspace: Workspace | None = None,
+    dataset: DatasetRef, *, name: str, options: SampleOptions, workspace: Workspace | None = None
 ) -> Sample:
     """An amount is a number of cases, or a share such as "20%". An empty `mix` keeps the dataset's own sources."""
     check_dataset_name(name)
-    if not 1 <= size <= 10**9:
-        raise InputError("--size must be from 1 to 1,000,000,000")
     with (
         authorize(workspace, Permission.EDIT, "dataset.sample", dataset, name) as workspace,
-        open_reference(str(dataset), workspace.store, map, sheet, header_row=header_row) as pool,
+        open_reference(str(dataset), workspace.store, options) as pool,
     ):
         if name == pool.name:
-            raise InputError(f"the sample would take the place of {name!r}", hint="Give it a --name of its own.")
-        if intent or any(value_key(column) == "intent" for column in pool.columns):
-            intent = _find_column(intent or "intent", pool.columns, "--intent")
-        elif cap is not None or floor is not None or valuable:
-            raise InputError("--cap, --floor and --valuable need --intent, the column that holds each case's intent")
-        recipe = Recipe(size, seed, dict(tasks or {}), dict(tags or {}), mix, intent, cap, floor, dict(valuable or {}))
-        drawn = select_sample(pool.cases(), recipe)
+            message = "the sample would take the place of {name!r}"
+            raise InputError(message, code="sample_replaces_dataset", name=name, hint="Choose another {option.name}.")
+        if options.intent or any(value_key(column) == "intent" for column in pool.columns):
+            options = replace(options, intent=_find_column(options.intent or "intent", pool.columns, option("intent")))
+        elif options.cap is not None or options.floor is not None or options.valuable:
+            raise InputError(
+                "{option.cap}, {option.floor} and {option.valuable} need {option.intent}, the column that holds"
+                " each case's intent",
+                code="intent_column_required",
+            )
+        drawn = select_sample(pool.cases(), options)
         parent = pool.save()
+        cases = (case for case in pool.cases() if case.id in drawn.ids)
+        # An empty `mix` is recorded, because it differs from the default mix.
+        given = {
+            key: value for key, value in asdict(options).items() if value is not None and (value != {} or key == "mix")
+        }
+        settings = {key: value for key, value in given.items() if key not in asdict(AUTOMATIC)}
         version = derive_version(
-            workspace.store,
-            name,
-            (case for case in pool.cases() if case.id in drawn.ids),
-            parents=[parent],
-            method="sample",
-            settings={option: value for option, value in asdict(recipe).items() if value not in (None, {})}
-            | ({"mix": {}} if mix == {} else {}),
-            author=workspace.actor,
+            workspace.store, name, cases, parents=[parent], method="sample", settings=settings, author=workspace.actor
         )
     return Sample(
         dataset=str(version),
         version=version,
         parent=str(parent),
-        seed=seed,
+        seed=options.seed,
         cases=drawn.size,
         variants=len(drawn.ids) - drawn.size,
         mix=drawn.mix,
@@ -142,43 +130,32 @@ def sample_dataset(
     )
 
 
+@keyword_options
 def check_overlap(
-    dataset: DatasetRef,
-    corpus: str | Path,
-    *,
-    name: str | None = None,
-    column: str = "input",
-    similarity: float = 85,
-    dry_run: bool = False,
-    map: Mapping[str, str] | None = None,
-    sheet: str | None = None,
-    header_row: int | None = None,
-    workspace: Workspace | None = None,
+    dataset: DatasetRef, corpus: str | Path, *, options: OverlapOptions, workspace: Workspace | None = None
 ) -> Overlap:
     """Tags the cases that stand in the corpus, in a new version of the dataset or under `name`."""
-    if not 80 <= similarity <= 100:
-        raise InputError("--similarity must be from 80 to 100")
     folder = expand_user(corpus)
     with (
         authorize(workspace, Permission.EDIT, "dataset.overlap", dataset) as workspace,
-        open_reference(str(dataset), workspace.store, map, sheet, header_row=header_row) as pool,
+        open_reference(str(dataset), workspace.store, options) as pool,
     ):
-        if not dry_run:
-            check_dataset_name(name or pool.name)
-        column = _find_column(column, pool.columns, "--column")
-        search = OverlapSearch(search_texts(pool.cases(), column), similarity)
+        if not options.dry_run:
+            check_dataset_name(options.name or pool.name)
+        column = _find_column(options.column, pool.columns, option("column"))
+        search = OverlapSearch(search_texts(pool.cases(), column), options.similarity)
         matches = search.matches(folder)
         contaminated = contaminated_ids(pool.cases(), {match.case_id for match in matches})
         version = None
-        if not dry_run:
+        if not options.dry_run:
             source = source_file(folder, "corpus")
             version = derive_version(
                 workspace.store,
-                name or pool.name,
+                options.name or pool.name,
                 tag_cases(pool.cases(), set(contaminated)),
                 parents=[pool.save()],
                 method="overlap",
-                settings={"column": column, "similarity": similarity},
+                settings={"column": column, "similarity": options.similarity},
                 sources=[source],
                 author=workspace.actor,
             )
@@ -195,11 +172,12 @@ def check_overlap(
         )
 
 
-def _find_column(name: str, columns: Sequence[str], option: str) -> str:
+def _find_column(name: str, columns: Sequence[str], subject: str) -> str:
     for column in sorted(columns, key=lambda column: column != name):
         if value_key(column) == value_key(name):
             return column
-    raise InputError(f"{option}: the cases have no column {name!r}", hint=suggest(name, columns))
+    message = "{subject}: the cases have no column {name!r}"
+    raise InputError(message, code="unknown_case_column", subject=subject, name=name, hint=suggest(name, columns))
 
 
 def _is_suite(path: Path) -> bool:
@@ -251,7 +229,7 @@ def lint_page(dataset: str, page: int, *, workspace: Workspace | None = None) ->
 def _lint_pages(dataset: str, workspace: Workspace) -> tuple[RootModel[int], Parts]:
     found = list(map(_listed, cached_lint(dataset, workspace=workspace).findings))
     pages = (found[start : start + FINDINGS_PER_PAGE] for start in range(0, len(found), FINDINGS_PER_PAGE))
-    parts = ((PartKey(str(number)), _FINDINGS.dump_json(each)) for number, each in enumerate(pages, 1))
+    parts = ((PartKey(str(number)), _FINDINGS.dump_json(each, round_trip=True)) for number, each in enumerate(pages, 1))
     return RootModel[int](len(found)), parts
 
 

@@ -1,7 +1,8 @@
 """The verbs for a file that is sent once and read several times: previewed, mapped, and then imported."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -12,6 +13,11 @@ from gaugeline.core.messages import map_text
 from gaugeline.core.permissions import Permission
 from gaugeline.datasets.importing import preview_file
 from gaugeline.datasets.models import Imported, Overlap, Preview
+from gaugeline.datasets.options import (
+    FileOptions,
+    ImportOptions,
+    OverlapOptions,
+)
 from gaugeline.datasets.queries import UploadQueries
 from gaugeline.datasets.service.quality import check_overlap
 from gaugeline.datasets.service.versions import import_dataset
@@ -26,63 +32,30 @@ def store_upload(file: Path, *, workspace: Workspace | None = None) -> str:
 
 
 def preview_upload(
-    upload: str,
-    *,
-    map: Mapping[str, str] | None = None,
-    sheet: str | None = None,
-    header_row: int | None = None,
-    append_to: str | None = None,
-    workspace: Workspace | None = None,
+    upload: str, options: FileOptions, *, append_to: str | None = None, workspace: Workspace | None = None
 ) -> Preview:
     with authorize(workspace, Permission.EDIT) as workspace, _temporary_copy(workspace, upload) as path:
         outside = StoredIds(workspace.store, append_to) if append_to else ()
-        seen = preview_file(workspace.store, path, map or {}, sheet, header_row, outside)
+        seen = preview_file(workspace.store, path, options, outside)
         seen.warnings = [map_text(warning, without_folder(path)) for warning in seen.warnings]
         if seen.fault:
             seen.fault = seen.fault.map_text(without_folder(path))
         return seen
 
 
-def import_upload(
-    upload: str,
-    *,
-    name: str,
-    map: Mapping[str, str] | None = None,
-    sheet: str | None = None,
-    header_row: int | None = None,
-    note: str = "",
-    append: bool = False,
-    workspace: Workspace | None = None,
-) -> Imported:
+def import_upload(upload: str, name: str, options: ImportOptions, *, workspace: Workspace | None = None) -> Imported:
     with authorize(workspace, Permission.EDIT) as workspace, _temporary_copy(workspace, upload) as path:
-        done = import_dataset(
-            path,
-            name=name,
-            map=map,
-            sheet=sheet,
-            header_row=header_row,
-            note=note,
-            source=path.name,
-            append=append,
-            workspace=workspace,
-        )
+        done = import_dataset(path, name=name, settings=options, source=path.name, workspace=workspace)
         UploadQueries.of(workspace.store).drop(upload)
-        return done.model_copy(
-            update={"warnings": [map_text(warning, without_folder(path)) for warning in done.warnings]}
-        )
+        warnings = [map_text(warning, without_folder(path)) for warning in done.warnings]
+        return done.model_copy(update={"warnings": warnings})
 
 
 def overlap_with_upload(
-    dataset: str,
-    upload: str,
-    *,
-    column: str = "input",
-    similarity: float = 85,
-    dry_run: bool = False,
-    workspace: Workspace | None = None,
+    dataset: str, upload: str, options: OverlapOptions, *, workspace: Workspace | None = None
 ) -> Overlap:
     with authorize(workspace, Permission.EDIT) as workspace, _temporary_copy(workspace, upload) as path:
-        found = check_overlap(dataset, path, column=column, similarity=similarity, dry_run=dry_run, workspace=workspace)
+        found = check_overlap(dataset, path, options=options, workspace=workspace)
         for match in found.matches:
             match.file = path.name
         return found
@@ -100,8 +73,6 @@ def cached_overlap(dataset: str, upload: str, *, similarity: float, workspace: W
     """A dry run against an uploaded corpus."""
     with authorize(workspace, Permission.EDIT) as place:
         pinned = str(find_version(dataset, place.store))
-        return Cache.of(place.store).value(
-            f"overlap/{pinned}/{digest([upload, str(similarity)])}",
-            Overlap,
-            lambda: overlap_with_upload(pinned, upload, similarity=similarity, dry_run=True, workspace=place),
-        )
+        options = OverlapOptions(similarity=similarity, dry_run=True)
+        compute = partial(overlap_with_upload, pinned, upload, options, workspace=place)
+        return Cache.of(place.store).value(f"overlap/{pinned}/{digest([upload, str(similarity)])}", Overlap, compute)

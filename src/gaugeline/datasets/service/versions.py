@@ -1,6 +1,6 @@
 """The verbs that store, show and trace versions of datasets."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from gaugeline.core.dataset import APPEND, IMPORT, DatasetVersion, Origin
 from gaugeline.core.errors import InputError, NotFound, suggest
 from gaugeline.core.files import expand_user
 from gaugeline.core.jsonio import Json, storable
+from gaugeline.core.parameters import keyword_options
 from gaugeline.core.permissions import Permission
 from gaugeline.datasets.catalog import FACETS, case_index, dataset_details, dataset_info, dataset_list, filter_positions
 from gaugeline.datasets.connectors import ConnectorSession, connector_for
@@ -31,6 +32,7 @@ from gaugeline.datasets.models import (
     Publication,
     Publications,
 )
+from gaugeline.datasets.options import FileOptions, ImportOptions
 from gaugeline.datasets.parsing.reader import read_table
 from gaugeline.datasets.queries import DatasetQueries
 from gaugeline.datasets.sources import (
@@ -48,59 +50,60 @@ from gaugeline.db.cache import Cache
 from gaugeline.db.store import Store
 
 
+@keyword_options
 def import_dataset(
     file: str | Path,
     *,
     name: str,
-    map: Mapping[str, str] | None = None,
-    sheet: str | None = None,
-    header_row: int | None = None,
-    tags: str | Sequence[str] = (),
-    note: str = "",
-    author: str | None = None,
-    source: str | None = None,
-    append: bool = False,
-    corpus: str | Path | Sequence[str | Path] = (),
-    connector: str | None = None,
+    settings: ImportOptions,
     options: Mapping[str, Any] | None = None,
     workspace: Workspace | None = None,
 ) -> Imported:
-    """Makes the file's cases the current version of `name`, or with `append` adds them to it.
+    """Store a file's cases as the current version of a dataset, or append them to it.
 
-    With a `connector`, `file` is the address that it reads from.
+    Parameters
+    ----------
+    file
+        The file of cases; or, with `connector`, the address to read them from.
+    name
+        The dataset's name.
+    options
+        The connector's own options, such as `query`.
     """
+    connector, mapping = settings.connector, dict(settings.map or {})
     if not connector and (options or "://" in str(file)):
-        raise InputError(
-            "name the connector that reads it, as in --from sql", hint="`gaugeline connectors` lists them."
-        )
-    if connector and sheet:
-        raise InputError("only a workbook has sheets")
-    if connector and header_row is not None:
-        raise InputError("only a CSV file or a workbook has a header row")
-    tags = [tags] if isinstance(tags, str) else tags
+        hint = "`gaugeline connectors` lists them."
+        message = 'name the connector that reads it, as in `--from sql` or `connector="sql"`'
+        raise InputError(message, code="connector_required", hint=hint)
+    if connector and settings.sheet:
+        raise InputError("only a workbook has sheets", code="sheet_with_connector")
+    if connector and settings.header_row is not None:
+        raise InputError("only a CSV file or a workbook has a header row", code="header_row_with_connector")
+    tags = [settings.tags] if isinstance(settings.tags, str) else settings.tags
     check_tags(tags)
-    paths = [corpus] if isinstance(corpus, str | Path) else corpus
+    paths = [settings.corpus] if isinstance(settings.corpus, str | Path) else settings.corpus
     corpora = [source_file(Path(path), "corpus") for path in paths]
-    with authorize(workspace, Permission.EDIT, "dataset.import", name) as place:
-        outside = StoredIds(place.store, name) if append else ()
+    with authorize(workspace, Permission.EDIT, "dataset.import", name) as workspace:
+        store = workspace.store
+        outside = StoredIds(store, name) if settings.append else ()
         if connector:
             check_dataset_name(name)
-            link = ConnectorSession(place.store, "read", connector, str(file), options)
-            read = read_table(lambda columns, _: link.table(columns), link.shown, map or {}, outside)
-            settings = link.record() | ({"map": dict(map)} if map else {})
-            dataset = NewDataset(name, read, place.store, Origin(method=IMPORT, settings=settings))
+            session = ConnectorSession(store, "read", connector, str(file), options)
+            parsed = read_table(lambda columns, _: session.table(columns), session.shown, mapping, outside)
+            recorded = session.record() | ({"map": mapping} if mapping else {})
+            dataset = NewDataset(name, parsed, store, Origin(method=IMPORT, settings=recorded))
         else:
-            dataset = open_file(expand_user(file), name, map or {}, sheet, place.store, outside, header_row=header_row)
+            dataset = open_file(expand_user(file), store, settings, name=name, outside=outside)
         with dataset:
             details = {
-                "method": APPEND if append else IMPORT,
+                "method": APPEND if settings.append else IMPORT,
                 "sources": dataset.origin.sources + corpora,
-                "author": storable(place.acting_as(author)),
-                "note": storable(note),
+                "author": storable(workspace.acting_as(settings.author)),
+                "note": storable(settings.note),
             }
             dataset.origin = dataset.origin.model_copy(update=details)
-            stored = store_import(place.store, dataset, tags=tags, source=source, append=append)
-            place.store.note_access(stored.dataset)
+            stored = store_import(store, dataset, tags=tags, source=settings.source, append=settings.append)
+            store.note_access(stored.dataset)
             return stored
 
 
@@ -130,23 +133,17 @@ def show_dataset(dataset: str, *, workspace: Workspace | None = None) -> Dataset
         return dataset_details(workspace.store, find_version(dataset, workspace.store))
 
 
+@keyword_options
 def diff_datasets(
-    before: str | Path,
-    after: str | Path,
-    *,
-    map: Mapping[str, str] | None = None,
-    sheet: str | None = None,
-    header_row: int | None = None,
-    limit: int = 20,
-    workspace: Workspace | None = None,
+    before: str | Path, after: str | Path, *, options: FileOptions, limit: int = 20, workspace: Workspace | None = None
 ) -> DatasetDiff:
     """Each is a stored version or a file. The counts cover every case; `limit` of each kind of change are listed."""
     if limit < 0:
-        raise InputError("--limit cannot be negative")
+        raise InputError("{option.limit} cannot be negative", code="negative_diff_limit")
     with (
         authorize(workspace, Permission.READ, "dataset.diff") as workspace,
-        open_reference(str(before), workspace.store, map, sheet, header_row=header_row) as old,
-        open_reference(str(after), workspace.store, map, sheet, header_row=header_row) as new,
+        open_reference(str(before), workspace.store, options) as old,
+        open_reference(str(after), workspace.store, options) as new,
     ):
         return compare_datasets(old, new, limit)
 
@@ -177,7 +174,8 @@ def list_cases(
 ) -> CasePage:
     """`where` has a task, kind, source or tag. Each word of `search` must stand in some value of the case."""
     for unknown in set(where or ()).difference(FACETS):
-        raise InputError(f"cases cannot be listed by {unknown!r}", hint=suggest(unknown, FACETS))
+        message = "cases cannot be listed by {unknown!r}"
+        raise InputError(message, code="unknown_case_facet", unknown=unknown, hint=suggest(unknown, FACETS))
     with authorize(workspace, Permission.READ) as workspace:
         store = workspace.store
         version = find_version(dataset, store)
@@ -215,7 +213,8 @@ def stored_image(case: Json, number: int, *, workspace: Workspace | None = None)
 
 def find_case(store: Store, version: DatasetVersion, case_id: str) -> Case:
     if (position := case_index(store, version).positions.get(case_id)) is None:
-        raise NotFound(f"there is no case {case_id[:200]!r} in {version}")
+        message = "there is no case {case_id!r} in {version}"
+        raise NotFound(message, code="unknown_dataset_case", case_id=case_id[:200], version=version)
     return DatasetQueries.of(store).case(version, position)
 
 
@@ -224,9 +223,10 @@ def publish_dataset(name: str, *, workspace: Workspace | None = None) -> Publica
     with authorize(workspace, Permission.ADMIN, "dataset.publish", name) as workspace:
         store = workspace.store
         if "@" in name:
-            raise InputError("a dataset is published with all its versions", hint="Leave out the @ and what follows.")
+            message = "a dataset is published with all its versions"
+            raise InputError(message, code="publish_single_version", hint="Leave out the @ and what follows.")
         if DatasetQueries.of(store).is_copy(name):
-            raise InputError(f"{name!r} belongs to another workspace")
+            raise InputError("{name!r} belongs to another workspace", code="dataset_of_other_workspace", name=name)
         WorkspaceQueries.of(store).publish(store.workspace, find_version(name, store).name)
         return _publications(store)
 
@@ -236,7 +236,8 @@ def withdraw_dataset(name: str, *, workspace: Workspace | None = None) -> Public
     with authorize(workspace, Permission.ADMIN, "dataset.withdraw", name) as workspace:
         store = workspace.store
         if (store.workspace, name) not in WorkspaceQueries.of(store).published():
-            raise NotFound(f"{store.workspace} has published no dataset {name!r}")
+            message = "{workspace} has published no dataset {name!r}"
+            raise NotFound(message, code="dataset_not_published", workspace=store.workspace, name=name)
         WorkspaceQueries.of(store).withdraw(store.workspace, name)
         return _publications(store)
 
