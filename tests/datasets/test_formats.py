@@ -219,7 +219,7 @@ BOMB = "- {input: a, x: &a0 [x, x]}\n" + "".join(f"- {{input: a, x: &a{n + 1} [*
         ("t.yaml", BOMB, "over the limit"),
         ("t.yaml", "", "no cases"),
         ("t.yaml", "cases:\n" + "- input: a\n" * 1_000_000, "over 10 MB must be a bare list"),
-        ("t.csv", "id,input\n9.0072E+17,a\n", "t.csv:2: 'id' is 9.0072E.17: a spreadsheet has rounded it"),
+        ("t.csv", "id,input\n9.0072E+17,a\n", "t.csv:2: the column 'id' is 9.0072E.17: a spreadsheet has rounded it"),
         ("t.jsonl", '{"vars": {"q": "file://q.txt"}}', "t.jsonl:1: a variable names a file"),
         ("t.jsonl", '{"conversations": [{"from": "cat", "value": "a"}]}', "t.jsonl:1: .* a turn by 'cat'"),
         ("t.parquet", "input\na\n", "cannot read it as Parquet"),

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import gaugeline
 from gaugeline.datasets.queries import DatasetQueries
-from gaugeline.datasets.service import versions as verbs
+from gaugeline.datasets.service import versions
 from gaugeline.db.blobs import BlobQueries
 from gaugeline.db.store import Store
 from gaugeline.evaluation.service.runs import lineage
@@ -136,11 +136,11 @@ def test_an_append_that_is_overtaken_builds_on_the_newer_version(project, databa
         add = DatasetQueries.of(place.store).add
 
         def after_another(*arguments, **options):
-            verbs.import_dataset(project.cases(numbered(2), "other.jsonl"), name="faq", append=True)
+            versions.import_dataset(project.cases(numbered(2), "other.jsonl"), name="faq", append=True)
             return add(*arguments, **options)
 
         monkeypatch.setattr(DatasetQueries.of(place.store), "add", after_another)
-        verbs.import_dataset(project.cases(numbered(3)), name="faq", append=True, workspace=place)
+        versions.import_dataset(project.cases(numbered(3)), name="faq", append=True, workspace=place)
     assert exported(project, "faq") == ["c1", "c2", "c3"]
 
 
@@ -183,10 +183,10 @@ def test_a_workspace_sees_only_its_own_datasets(project, database):
     imported(project, numbered(1), "--tag", "frozen")
     with closing(gaugeline.Workspace.local()) as ours:
         theirs = gaugeline.Workspace(Store(ours.store.database, "theirs"), "them")
-        assert verbs.list_datasets(workspace=theirs).datasets == []
+        assert versions.list_datasets(workspace=theirs).datasets == []
         assert lineage("cases.jsonl", workspace=theirs).datasets == []
-        assert verbs.import_dataset("cases.jsonl", name="dev", workspace=theirs).shared == []
-        result = verbs.import_dataset(project.cases(numbered(2)), name="faq", tags="frozen", workspace=theirs)
+        assert versions.import_dataset("cases.jsonl", name="dev", workspace=theirs).shared == []
+        result = versions.import_dataset(project.cases(numbered(2)), name="faq", tags="frozen", workspace=theirs)
         assert (result.dataset, result.author) == ("faq@1", "them")
 
 
@@ -216,7 +216,7 @@ def test_diff_agrees_with_set_arithmetic(project, old, new):
         project.cases([{"id": key, "input": "q", "reference": value} for key, value in cases.items()], name)
         for cases, name in ((old, "old.jsonl"), (new, "new.jsonl"))
     ]
-    result = verbs.diff_datasets(*files)
+    result = versions.diff_datasets(*files)
     same = len(old.items() & new.items())
     expected = (len(new.keys() - old), len(old.keys() - new), len(old.keys() & new) - same, same)
     assert (result.added, result.removed, result.changed, result.unchanged) == expected

@@ -487,7 +487,7 @@ def test_more_benchmarks(read_json, row, case):
 def test_questions_and_answers_with_no_header(read):
     table = "".join(f"买 {number},000 个鸭蛋要多少钱？\t{number}\n" for number in (1, 2, 3))
     assert [case["reference"] for case in read(table, file="t.tsv")] == ["1", "2", "3"]
-    with pytest.raises(InputError, match="--header-row"):
+    with pytest.raises(InputError, match="set header_row= to"):
         read("客户说\t应答\n" + table, file="t.tsv")
 
 

@@ -94,7 +94,7 @@ def test_a_refilled_file_leaves_the_rolling_version_fresh_but_its_corpus_counts(
     assert traced(project, "faq") == {"faq@1": True, "faq@2": True, "faq@3": False}
     project.write("kb/new.md", "x")
     assert traced(project, "faq")["faq@3"]
-    assert "and faq@4 on none; give it with --corpus" in imported(project, "faq").err
+    assert "but faq@4 names no corpus; `gaugeline dataset import --corpus PATH`" in imported(project, "faq").err
 
 
 def test_a_version_may_be_derived_from_itself_or_its_child(project, built):

@@ -80,7 +80,7 @@ def test_the_closest_copy_is_shown(asked):
 
 @pytest.mark.parametrize("size", [61, 64, 67, 1000])
 def test_a_copy_may_straddle_pieces_and_so_may_an_escape(asked, monkeypatch, size):
-    monkeypatch.setattr(corpus, "BLOCK", size)
+    monkeypatch.setattr(corpus, "CHUNK_CHARACTERS", size)
     content = as_jsonl(f"{FILLER}\n" * 70 + f"{CHINESE}\n{ENGLISH}")
     assert matched(overlap(asked, "a.jsonl", content)) == {"zh": ("exact", 71), "en": ("exact", 72)}
 

@@ -70,7 +70,8 @@ def check_replaceable(path: Path, store: Store) -> None:
         ):
             return
     hint = "Name another file, or delete this one."
-    raise InputError("it exists, and may hold work that is not stored", where=Location(path), hint=hint)
+    message = "the file exists, and may hold changes that were never imported"
+    raise InputError(message, code="dataset_export_would_overwrite", where=Location(path), hint=hint)
 
 
 def _has_more_than_cases(workbook: Path, sources: list[SourceFile]) -> bool:
