@@ -13,6 +13,13 @@ from gaugeline.core.suite import VERDICTS, Rule, Verdict
 Lapse = Literal["resumed", "rescored", "relabelled"]
 
 
+def interval_trend(low: float | None, high: float | None) -> Literal["better", "worse", "unclear"]:
+    """Return which way a score moved, if the whole interval of its change lies on one side of zero."""
+    if low is not None and low > 0:
+        return "better"
+    return "worse" if high is not None and high < 0 else "unclear"
+
+
 class Decision(BaseModel, defer_build=True):
     id: str
     base: str  # run ids
@@ -101,6 +108,10 @@ class Release(Decision):
         if self.sentences and not len(self.sentences.titles) == len(self.sentences.reasons) == len(self.rules):
             raise ValueError("the sentences are not those of the rules")
         return self
+
+    @property
+    def trend(self) -> str:
+        return interval_trend(self.low, self.high)
 
     @property
     def failed(self) -> dict[str, Verdict]:

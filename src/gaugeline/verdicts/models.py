@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, Field, computed_field
 
 from gaugeline.core.jsonio import Json
-from gaugeline.core.release import Signoff
+from gaugeline.core.release import Signoff, interval_trend
 from gaugeline.core.run import Selection, Status
 from gaugeline.core.sentences import Sentence
 from gaugeline.core.suite import Rule, Verdict
@@ -41,10 +41,7 @@ class Difference(ResultModel):
 
     @property
     def trend(self) -> Literal["better", "worse", "unclear"]:
-        """Which way the score moved, if its whole interval lies on one side of zero."""
-        if self.low is not None and self.low > 0:
-            return "better"
-        return "worse" if self.high is not None and self.high < 0 else "unclear"
+        return interval_trend(self.low, self.high)
 
 
 Layer = Literal["retrieval", "tools", "refusal", "generation", "format", "scoring"]
