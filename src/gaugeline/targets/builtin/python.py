@@ -76,7 +76,7 @@ def validate_result(value: Any) -> Answer:
         value = {name: getattr(value, name) for name in _Result.model_fields}
     if not isinstance(value, Mapping):
         kind = "None" if value is None else type(value).__name__
-        message = msg(
+        message: str = msg(
             "the function returned {kind}, and should return text, an Answer or a dict of its fields", kind=kind
         )
         raise CallError("bad_return", message, OnError.FAIL)
