@@ -1,1 +1,1 @@
-"""From users' files to stored versions of cases."""
+"""Datasets: reading files of cases, storing them as versions, drafts, and quality checks."""

@@ -1,4 +1,4 @@
-"""What the store holds: datasets, their versions, and the mix of a version's cases."""
+"""Describes stored datasets, and filters and searches a version's cases through an in-memory index."""
 
 from array import array
 from collections import defaultdict
@@ -20,6 +20,8 @@ MAX_CACHED_INDEXES = 4
 
 @dataclass(frozen=True)
 class CaseIndex:
+    """The positions of a version's cases, by id and by task, kind, source and tag."""
+
     positions: dict[str, int]  # by id
     facets: dict[str, dict[str, Sequence[int]]]  # the positions by value, the most frequent value first
 
@@ -28,11 +30,12 @@ class CaseIndex:
 
 
 def case_index(store: Store, version: DatasetVersion) -> CaseIndex:
+    """Return the version's index. Building it reads every case, so the last few are cached."""
     return _build_index(_IndexKey(store, version))
 
 
 def filter_positions(store: Store, version: DatasetVersion, where: Mapping[str, str], search: str) -> Sequence[int]:
-    """The positions of the cases that have these facets' values, and each word of `search` in some value."""
+    """Return the positions of the cases that have these facet values and contain every word of `search`."""
     selections = [case_index(store, version).facets[facet].get(value, ()) for facet, value in where.items() if value]
     if words := search.casefold().split():
         selections.append(_search_positions(store, version, words))
@@ -43,7 +46,7 @@ def filter_positions(store: Store, version: DatasetVersion, where: Mapping[str, 
 
 @dataclass(frozen=True, eq=False)
 class _IndexKey:
-    """Equal where the cases are, so that every request in a workspace shares one index of them."""
+    """A cache key that is equal for equal cases, so that all requests in a workspace share one index."""
 
     store: Store
     version: DatasetVersion
@@ -76,7 +79,7 @@ def _build_index(content: _IndexKey) -> CaseIndex:
 
 
 def _search_positions(store: Store, version: DatasetVersion, words: list[str]) -> list[int]:
-    """A body is parsed only if its JSON has the words, which may yet be the names of fields."""
+    """Find the words in the raw JSON first. Only the hits are parsed, to rule out matches in field names."""
     spelled = [dumps(word)[1:-1] for word in words]
     found = []
     for position, body in enumerate(DatasetQueries.of(store).bodies(version)):
@@ -96,6 +99,7 @@ def _searchable_text(value: Any) -> str:
 
 
 def dataset_info(store: Store, version: DatasetVersion) -> DatasetInfo:
+    """Describe a version, together with all versions of the same dataset."""
     tags, current = DatasetQueries.of(store).tags(version.name), DatasetQueries.of(store).current(version.name)
     versions = [
         VersionInfo(**dict(each), dataset=str(each), tags=tags.get(str(each), []), current=each == current)

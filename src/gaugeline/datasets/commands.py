@@ -1,4 +1,4 @@
-"""The commands that store and show versions of datasets."""
+"""The `gaugeline dataset` commands."""
 
 import re
 from collections.abc import Sequence
@@ -136,7 +136,7 @@ def diff(
 
 
 def tag(dataset: str, tag: str, /, *, json: AsJson = False) -> None:
-    """Freeze a version under a tag, which never moves.
+    """Give a version a tag. A tag never moves to another version.
 
     Parameters
     ----------
@@ -326,9 +326,10 @@ def overlap(dataset: str, corpus: str, /, *, options: OverlapOptions, map: Map =
 
 
 def _amounts(given: Sequence[str] | None, flag: str) -> dict[str, str]:
+    """Parse the NAME=AMOUNT pairs of a flag, which may be repeated or separated by commas."""
     amounts: dict[str, str] = {}
     for text in given or ():
-        # A comma parts two pairs only after an amount, so a name may hold one.
+        # A comma separates two pairs only after an amount, so a name may hold one.
         for pair in re.sub(r"(=[\s\d.]+[%％]?)\s*[,，]", "\\1\0", text.replace("＝", "=")).rstrip("\0").split("\0"):
             value, _, amount = (part.strip() for part in pair.rpartition("="))
             if not value:

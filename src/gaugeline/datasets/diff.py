@@ -1,4 +1,4 @@
-"""What differs between two lists of cases. Cases are matched by id, and memory holds none of their text."""
+"""Compares two datasets case by case, matching cases by id, without holding their text in memory."""
 
 from collections import Counter
 from tempfile import TemporaryFile
@@ -10,6 +10,7 @@ from gaugeline.datasets.sources import OpenDataset
 
 
 def compare_datasets(before: OpenDataset, after: OpenDataset, limit: int) -> DatasetDiff:
+    """Count all added, removed and changed cases, and list up to `limit` of each."""
     known = {case.id: (position, _quick_hash(case.fields)) for position, case in enumerate(before.cases())}
     shown: list[CaseChange] = []
     counts: Counter[str] = Counter()
@@ -57,14 +58,15 @@ def compare_datasets(before: OpenDataset, after: OpenDataset, limit: int) -> Dat
 
 
 def _quick_hash(fields: Json) -> int:
-    """Quicker than a digest. It may also differ by the order of keys, which `changed_fields` then sees through."""
+    """Hash a case faster than `digest`. Key order can change the hash, so `changed_fields` confirms a difference."""
     return hash(repr(fields))
 
 
 def changed_fields(old: Json, new: Json) -> list[str]:
+    """Return the names of the fields whose values differ."""
     return [name for name in old | new if not _values_equal(old.get(name), new.get(name))]
 
 
 def _values_equal(old: Any, new: Any) -> bool:
-    """Python takes 1, 1.0 and true for equal, and NaN for unequal to itself; a template does neither."""
+    """Compare as JSON text does. In Python, 1, 1.0 and True are equal, and NaN differs from itself."""
     return old == new if isinstance(old, str) or old is None else digest(old) == digest(new)

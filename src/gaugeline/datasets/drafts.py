@@ -1,4 +1,7 @@
-"""Merges a draft's edits into the version that is current now, which need not be the one that they were made on."""
+"""Turns form input into edits, and merges a draft's edits into the dataset's current version.
+
+The current version may be newer than the one that was edited, so edits are merged field by field and can conflict.
+"""
 
 from collections import Counter
 from collections.abc import Collection, Iterator
@@ -29,12 +32,13 @@ GENERATE = "generate"
 
 
 def base_version(store: Store, name: str) -> DatasetVersion | None:
-    """Raises NotFound if the name has neither a version nor a draft."""
+    """Return the current version, or None if there is only a draft. Raise NotFound if there is neither."""
     is_new = not DatasetQueries.of(store).current(storable(name)) and name in DraftQueries.of(store).sizes()
     return None if is_new else find_version(name, store)
 
 
 def load_draft(store: Store, name: str, base: DatasetVersion | None) -> Draft:
+    """Load the dataset's edits, and compute what each would change in `base`."""
     edits = DraftQueries.of(store).edits(name)
     known = case_index(store, base).positions if base and edits else {}
     positions = sorted({known[case_id] for case_id in map(_case_id, edits) if case_id in known})
@@ -56,12 +60,13 @@ def load_draft(store: Store, name: str, base: DatasetVersion | None) -> Draft:
 
 
 def check_revision(draft: Draft, revision: str | None) -> None:
+    """Refuse to go on if the draft has changed since the caller saw `revision`."""
     if revision is not None and revision != draft.revision:
         raise InputError("the draft has changed since it was shown", code="draft_changed", hint="Look it over again.")
 
 
 def select_changes(draft: Draft, cases: Collection[str], where: Where) -> list[PendingChange]:
-    """The changes of these cases that meet the conditions. With neither, all."""
+    """Return the changes to these cases that meet the conditions. With no cases and no conditions, return all."""
     known = {each.case for each in draft.changes}
     for unknown in (case for case in cases if case not in known):
         message = "the draft of {draft} has no case {unknown!r}"
@@ -77,7 +82,7 @@ def select_changes(draft: Draft, cases: Collection[str], where: Where) -> list[P
 
 
 def with_related(draft: Draft, some: list[PendingChange], kin: Literal["parents", "variants"]) -> list[PendingChange]:
-    """A new variant and its new parent: the first cannot be approved, nor the second dropped, without the other."""
+    """Add the new parents or the new variants of some changes. A variant is never stored without its parent."""
     added = {each.case: each for each in draft.changes if each.change == "added" and each.result}
     pairs = [(each, added.get((each.result or {}).get("parent", ""))) for each in added.values()]
     links = [(each.edit.id, parent.edit.id) for each, parent in pairs if parent]
@@ -91,6 +96,7 @@ def with_related(draft: Draft, some: list[PendingChange], kin: Literal["parents"
 def commit_changes(
     store: Store, name: str, revision: str | None, author: str, note: str, cases: Collection[str], where: Where
 ) -> DatasetVersion:
+    """Store the selected changes as a new version, and remove them from the draft."""
     while True:
         base = base_version(store, name)
         draft = load_draft(store, name, base)
@@ -100,7 +106,7 @@ def commit_changes(
         origin = _commit_origin(base, changes).model_copy(update={"author": storable(author), "note": storable(note)})
         source = f"{origin.method} of {', '.join(origin.parents)}" if origin.parents else origin.method
         merged, columns = _merged_cases(store, base, changes), base.columns if base else []
-        # Whoever overtook this commit has finished theirs, so the loop ends.
+        # A conflict means that another commit has finished, so retrying always makes progress.
         with suppress(VersionConflict), build_dataset(store, name, merged, columns, origin) as whole:
             stored, _ = DatasetQueries.of(store).add(
                 whole.version(source), whole, origin, follows=base.number if base else 0
@@ -110,6 +116,7 @@ def commit_changes(
 
 
 def _commit_origin(base: DatasetVersion | None, changes: list[PendingChange]) -> Origin:
+    """Build the new version's lineage record, which includes the settings of generated cases."""
     parents = [str(base)] if base else []
     made = list({origin.at: origin for each in changes if (origin := each.edit.origin)}.values())
     if not made:
@@ -128,7 +135,7 @@ def _commit_origin(base: DatasetVersion | None, changes: list[PendingChange]) ->
 
 
 def rebase_edit(pending: PendingChange, now: Json | None) -> Edit:
-    """The edit as if it had been made on the case as it is now."""
+    """Return the edit as if it had been made on the current case, which resolves its conflict."""
     return pending.edit.model_copy(update={"before": now, "after": pending.result})
 
 
@@ -141,6 +148,7 @@ def _duplicate_id_message(case_id: str) -> str:
 
 
 def _pending_change(edit: Edit, now: Json | None) -> PendingChange:
+    """Merge an edit into the current case, `now`, and detect a conflict."""
     before, after = edit.before, edit.after
     pending = PendingChange(
         edit=edit,
@@ -197,7 +205,7 @@ _LABEL_FIELDS = ("tags", "failure_modes", "metrics")
 
 
 def format_cell(name: str, value: Any) -> str:
-    """The plainest text that reads as the value again."""
+    """Return the plainest text that an import reads back as the same value."""
     if value is None or isinstance(value, str):
         return value or ""
     if name in (*_LABEL_FIELDS, "context", "followups") and all(isinstance(item, str) for item in value):
@@ -208,7 +216,10 @@ def format_cell(name: str, value: Any) -> str:
 
 
 def apply_input(before: Json | None, typed: Json, problems: Problems) -> Json:
-    """Text is read as a spreadsheet's cell, and anything else as JSON. What was not typed stays exactly as it was."""
+    """Apply form input to a case, by the rules of an import. Fields that were not typed stay exactly as they were.
+
+    Text is read as a spreadsheet cell, and any other value as JSON.
+    """
     case = dict(before or {})
     given = {name: value for name, value in typed.items() if name in FIELDS and name != "images"}
     row = {"input": case.get("input", ""), "kind": case.get("kind", "")} | given
@@ -226,7 +237,10 @@ def apply_input(before: Json | None, typed: Json, problems: Problems) -> Json:
 
 
 def prepare_images(images: Any, known: Collection[str], problems: Problems) -> tuple[list[str], dict[str, bytes]]:
-    """Each image as a case names it, and the new ones' data by digest. Only those in `known` may be stored ones."""
+    """Return the case's image references, and the new images' data by digest.
+
+    Only the references in `known` may point to images that are already stored.
+    """
     listed: list[str] = []
     with problems.caught():
         listed = READERS["images"](images)
@@ -239,7 +253,7 @@ def prepare_images(images: Any, known: Collection[str], problems: Problems) -> t
 
 
 def _parse_extra_column(value: Any, was: Any) -> Any:
-    """A column that held a number or a list goes on doing so, if the text reads as one."""
+    """Parse the text as JSON if the column held a number or a list before, so that it keeps its type."""
     if isinstance(value, str) and not isinstance(was, str | None):
         with suppress(InputError):
             return parse_json(value)

@@ -1,4 +1,4 @@
-"""Writes cases to a file that imports as the same cases."""
+"""Writes cases to a file that can be imported again as the same cases."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -29,7 +29,7 @@ SUFFIXES = (".jsonl", ".json", ".yaml", ".yml", *TABLE_SUFFIXES)
 def export_cases(
     cases: Callable[[], Iterator[Case]], columns: list[str], path: Path, load_blob: Callable[[str], bytes]
 ) -> None:
-    """By the name's ending. The file is written whole or not at all."""
+    """Write the cases atomically, in the format that the file's extension names."""
     check_suffix(path, SUFFIXES)
     rows = (_with_images(case, load_blob) for case in cases())
     literal = _literal_columns(cases)
@@ -45,7 +45,7 @@ def export_cases(
 
 
 def _literal_columns(cases: Callable[[], Iterator[Case]]) -> set[str]:
-    """The columns that need a mark, or an import would infer a field from them. Marking one may expose the next."""
+    """Find the columns to escape so that an import infers no field from them. Escaping one may expose another."""
     literal: set[str] = set()
     while True:
         rows = ({escape_heading(name, literal=name in literal): case[name] for name in case} for case in cases())
@@ -55,7 +55,7 @@ def _literal_columns(cases: Callable[[], Iterator[Case]]) -> set[str]:
 
 
 def check_replaceable(path: Path, store: Store) -> None:
-    """A spreadsheet, or a file that cases came from, may be the one copy of someone's edits."""
+    """Refuse to overwrite a spreadsheet or a source file that may hold the only copy of someone's edits."""
     if not (exists(path) and path.is_file() and path.stat().st_size):
         return
     sources = [file for origin in chain(*DatasetQueries.of(store).origins().values()) for file in origin.sources]
@@ -75,7 +75,7 @@ def check_replaceable(path: Path, store: Store) -> None:
 
 
 def _has_more_than_cases(workbook: Path, sources: list[SourceFile]) -> bool:
-    """Such a one has more than its cases: other sheets, colours and comments."""
+    """Return whether a person made the workbook, so that it may hold other sheets, colours or comments."""
     from gaugeline.lib.tables.reading import sheet_names
 
     return len(sheet_names(workbook)) > 1 or content_digest(workbook) in {file.digest for file in sources}
@@ -98,7 +98,7 @@ def _with_images(case: Case, load_blob: Callable[[str], bytes]) -> Json:
 
 
 def _json_columns(cases: Iterable[Case], columns: list[str]) -> dict[str, bool]:
-    """For each column, whether it needs JSON cells because plain ones would come back changed."""
+    """Return, for each column, whether it needs JSON cells because plain cells would be read back changed."""
     encoded = dict.fromkeys(["id", *columns, "input"], False)
     for case in cases:
         for name, value in case.fields.items():

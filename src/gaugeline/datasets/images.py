@@ -1,4 +1,4 @@
-"""Takes the pictures of cases into blobs."""
+"""Stores the images of cases as blobs, and loads them again."""
 
 import re
 from base64 import b64decode, b64encode
@@ -26,9 +26,9 @@ _DATA_URL = re.compile(r"data:(image/)?[\w.+/;=-]{0,100};base64,", re.IGNORECASE
 def extract_images(
     cases: Iterable[Row], origin: Path | str, blobs: Path, problems: Problems, files: bool
 ) -> Iterator[Row]:
-    """Writes each picture's data URL into the folder `blobs`, and leaves its digest in the case.
+    """Write each image's data URL into the folder `blobs`, and replace it in the case by its digest.
 
-    Without `files`, a picture may not be named by its path.
+    An image may be given as a file path only if `files` is true.
     """
     for line, fields in cases:
         if "images" in fields:
@@ -84,6 +84,7 @@ def _read_image_file(name: str, folder: Path | None) -> bytes:
 
 
 def data_url(data: bytes, what: str) -> bytes:
+    """Encode an image as a data URL. `what` names the image in an error."""
     # Judged by content, so that a file of cases cannot have any other local file sent to a service.
     if not (kind := _FILE_SIGNATURE.match(data)):
         raise InputError("{what} is not a PNG, JPEG, GIF, WebP or BMP image", code="unsupported_image_type", what=what)

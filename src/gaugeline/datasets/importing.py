@@ -1,4 +1,4 @@
-"""Stores a file as a version, or appends it to one. Either is all or nothing."""
+"""Previews an import, and stores it as a new or appended version. An import is all or nothing."""
 
 from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
@@ -27,9 +27,10 @@ MAX_EXAMPLES = 3
 
 
 def store_import(store: Store, file: NewDataset, *, tags: Sequence[str], source: str | None, append: bool) -> Imported:
+    """Store the parsed file, and warn of questions that other datasets also have."""
     while True:
         previous = DatasetQueries.of(store).current(file.name)
-        # Whoever overtook this import has finished theirs, so the loop ends.
+        # A conflict means that another import has finished, so retrying always makes progress.
         with suppress(VersionConflict):
             if append and previous:
                 fresh = _new_case_flags(store, previous, file)
@@ -78,7 +79,7 @@ def store_import(store: Store, file: NewDataset, *, tags: Sequence[str], source:
 
 
 def _new_case_flags(store: Store, base: DatasetVersion, file: NewDataset) -> list[bool]:
-    """Which of the file's cases the base lacks. A row with no id is known by its content alone."""
+    """Return, for each case of the file, whether `base` lacks it. A row without an id is matched by content."""
     ids: dict[str, str] = {}
     for case in DatasetQueries.of(store).cases(base):
         ids[case.id] = digest(case.without("id").fields)
@@ -122,7 +123,7 @@ def _append(
 def _shared_questions(
     store: Store, file: NewDataset, fresh: list[bool], related: list[str]
 ) -> Iterator[SharedQuestions]:
-    """In the current and the tagged versions of other datasets, but for samples and variants of this one."""
+    """Find the file's questions in the current and tagged versions of datasets that are not `related`."""
     current = {str(DatasetQueries.of(store).current(name)) for name in DatasetQueries.of(store).names()}
     wanted = current.union(DatasetQueries.of(store).tags()).difference(related)
     if not wanted:
@@ -143,8 +144,9 @@ ROWS_FOR_COLUMNS = 100  # rows of JSON may each have their own
 
 
 def preview_file(store: Store, path: Path, options: FileOptions, outside: Container[str]) -> Preview:
+    """Return what an import would store, or why it would fail, and the file's first rows."""
     seen = Preview(file=path.name)
-    with suppress(InputError):  # the whole reading below meets the same fault
+    with suppress(InputError):  # the full read below reports the same error
         _inspect_file(seen, path, options)
     try:
         with open_file(path, store, options, outside=outside) as dataset:
@@ -156,6 +158,7 @@ def preview_file(store: Store, path: Path, options: FileOptions, outside: Contai
 
 
 def _inspect_file(seen: Preview, path: Path, options: FileOptions) -> None:
+    """Add the file's sheets, columns and first rows to the preview."""
     if format_suffix(path) in WORKBOOKS:
         from gaugeline.lib.tables.reading import sheet_names
 

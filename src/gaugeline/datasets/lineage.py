@@ -1,4 +1,4 @@
-"""From files and corpora through versions to runs, in both directions."""
+"""Records the files that cases came from, and traces them through dataset versions to runs."""
 
 import hashlib
 import os
@@ -27,6 +27,7 @@ _IGNORED_PREFIXES = (
 
 
 def source_file(path: Path, role: Literal["file", "corpus"]) -> SourceFile:
+    """Record a file or folder with its path and the digest of its present content."""
     path = absolute(path)
     inside = path.is_relative_to(Path.cwd())
     relative_path = storable(path.relative_to(Path.cwd()).as_posix()) if inside else None
@@ -34,24 +35,24 @@ def source_file(path: Path, role: Literal["file", "corpus"]) -> SourceFile:
 
 
 def absolute(path: str | Path) -> Path:
-    """Links are kept, so that one which is pointed elsewhere counts as a change."""
+    """Make a path absolute without resolving links, so that redirecting a link counts as a change."""
     return Path(os.path.abspath(expand_user(path)))  # noqa: PTH100
 
 
 def exists(path: str | Path) -> bool:
-    """Unlike `Path.exists`, it never raises for a long name or a closed folder."""
+    """Return whether the path exists. Unlike `Path.exists`, it never raises for a long name or a closed folder."""
     return os.access(path, os.F_OK)
 
 
 def current_path(source: SourceFile) -> Path:
-    """Where it was; or, if that is gone, the same place under the working folder."""
+    """Return the recorded path or, if that is gone, the same relative path in the working directory."""
     if source.relative_path and not exists(source.path) and exists(source.relative_path):
         return absolute(source.relative_path)
     return Path(source.path)
 
 
 def content_digest(path: Path) -> str:
-    """Of a file's bytes, or of the names and bytes of a folder's files. Times and permissions do not count."""
+    """Hash a file's bytes, or the names and bytes of a folder's files. Times and permissions do not count."""
     try:
         if path.is_file():
             return _file_digest(path)
@@ -74,7 +75,7 @@ def _file_digest(path: Path) -> str:
 
 
 def walk_files(folder: Path, seen: set[Path] | None = None) -> Iterator[Path]:
-    """In a fixed order, without hidden files. Links are followed, to each folder once."""
+    """Yield a folder's files in a fixed order, without hidden ones. Links are followed, to each folder once."""
     seen = set() if seen is None else seen
     seen.add(folder.resolve())
     for path in sorted(folder.iterdir(), key=lambda path: path.name):
@@ -87,7 +88,7 @@ def walk_files(folder: Path, seen: set[Path] | None = None) -> Iterator[Path]:
 
 
 def corpus_files(corpus: Path) -> list[Path]:
-    """The same files that its digest in the lineage covers."""
+    """List the files of a corpus: the same ones that its digest covers."""
     if not exists(corpus):
         raise InputError("there is no such file or folder", code="source_not_found", where=Location(corpus))
     try:
@@ -100,7 +101,7 @@ def corpus_files(corpus: Path) -> list[Path]:
 
 
 class LineageGraph:
-    """Versions are known here as NAME@NUMBER. Each source is read once, and only if the answer depends on it."""
+    """The graph of versions, keyed by NAME@NUMBER. A source file is hashed once, and only if it is needed."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -121,17 +122,19 @@ class LineageGraph:
         self._digests: dict[str, str] = {}
 
     def of_runs(self, subject: str, runs: list[Run]) -> Lineage:
+        """Return the versions and sources that the runs were built on."""
         used = [str(version) for run in runs for version in run.datasets]
         return self._answer(subject, "run", used, _reachable(used, self._parents), runs, lambda _: True)
 
     def of_version(self, version: DatasetVersion) -> Lineage:
+        """Return a version's ancestors and descendants, and the runs on it or its descendants."""
         start = [str(version)]
         below = _reachable(start, self._children)
         shown = _reachable(start, self._parents) + below
         return self._answer(str(version), "dataset", start, shown, self._runs_on(below), lambda _: True)
 
     def of_path(self, path: Path) -> Lineage:
-        """Covers a corpus that holds the path, all sources within it, and a file that was renamed to it."""
+        """Return all that was built on a path, a source inside it, a corpus around it, or its former name."""
         place = Path(realpath(path))
         digest = content_digest(path) if exists(path) and path.is_file() else None
         meant = set()
@@ -145,11 +148,11 @@ class LineageGraph:
         return self._answer(str(path), "path", below, below, self._runs_on(below), meant.__contains__)
 
     def descendants(self, name: str) -> list[str]:
-        """The versions of a name, and all that were made from them."""
+        """Return a dataset's versions, and all versions that were derived from them."""
         return _reachable([key for key, version in self._versions.items() if version.name == name], self._children)
 
     def corpora(self, version: DatasetVersion) -> list[SourceFile]:
-        """Those that it was written from, not those that it was only checked against."""
+        """Return the corpora that a version was written from, but not those it was only checked against."""
         origins = (
             origin for each in _reachable([str(version)], self._parents) for origin in self._origins.get(each, ())
         )
@@ -194,7 +197,7 @@ class LineageGraph:
         return Lineage(subject=subject, kind=kind, stale=not stale.isdisjoint(own), datasets=datasets, runs=links)
 
     def _rests_on(self, version: str) -> list[SourceFile]:
-        """A file that is filled and appended again and again counts as it was the last time."""
+        """Return the sources of a version and its ancestors. A file appended repeatedly counts in its last state."""
         sources: list[SourceFile] = []
         refilled: set[str] = set()
         for each in _reachable([version], self._parents):
@@ -226,7 +229,7 @@ class LineageGraph:
 
 
 def _reachable(start: Iterable[str], steps: Mapping[str, list[str]]) -> list[str]:
-    """The nearest first. There can be cycles: a version may be derived again from its own child."""
+    """Search breadth-first. There can be cycles, because a version may be derived again from its own child."""
     found = list(dict.fromkeys(start))
     seen = set(found)
     for version in found:

@@ -1,4 +1,4 @@
-"""The options and results of the dataset operations."""
+"""The types that the dataset operations return. Their field names are also their JSON keys."""
 
 from datetime import datetime
 from typing import Any, Literal
@@ -14,12 +14,12 @@ MAX_EDITS = 5_000  # in one draft
 
 
 class Edit(BaseModel, defer_build=True):
-    """It holds the case as its author saw it, so that it can be merged into any later version."""
+    """A change to one case in a draft. It keeps the case as its author saw it, so it can be merged into later versions."""
 
     id: str
     before: Json | None = None  # None for a new case
-    after: Json | None = None  # None if the case is to go, or what was typed has faults
-    typed: Json = Field(default_factory=dict)  # the changed fields as they were given, sound or not
+    after: Json | None = None  # None if the case is removed, or if the input is invalid
+    typed: Json = Field(default_factory=dict)  # the changed fields as they were given, valid or not
     faults: list[Translatable] = Field(default_factory=list)
     removes: bool = False
     origin: Origin | None = None  # of a case that `dataset generate` added
@@ -33,6 +33,8 @@ SubjectKind = Literal["run", "dataset", "path"]
 
 
 class SourceLink(BaseModel, defer_build=True):
+    """A file or corpus that a version was built on."""
+
     role: str
     path: str
     digest: str  # when it was recorded
@@ -43,7 +45,7 @@ class VersionLink(BaseModel, defer_build=True):
     dataset: str  # NAME@NUMBER
     cases: int
     tags: list[str]
-    sources: list[SourceLink]  # its own; it also rests on those of its parents
+    sources: list[SourceLink]  # its own, without those of its parents
     parents: list[str]
     origins: list[Origin]
     stale: bool
@@ -59,7 +61,7 @@ class RunLink(BaseModel, defer_build=True):
 
 
 class Lineage(BaseModel, defer_build=True):
-    """Stale means that a file or corpus upstream has changed. For a path, only that path counts."""
+    """What something was built on, and what was built on it. "Stale" means that an upstream source has changed."""
 
     subject: str
     kind: SubjectKind
@@ -95,11 +97,11 @@ class DatasetDiff(BaseModel, defer_build=True):
 class VersionInfo(DatasetVersion, frozen=True):
     dataset: str  # NAME@NUMBER
     tags: list[str]
-    current: bool  # whether the bare name means it
+    current: bool  # whether NAME alone refers to this version
 
 
 class DatasetInfo(VersionInfo, frozen=True):
-    """One version, and beside it all versions of its name, oldest first."""
+    """One version, together with all versions of its dataset, oldest first."""
 
     versions: list[VersionInfo]
 
@@ -116,21 +118,25 @@ class ColumnUsage(BaseModel, frozen=True, defer_build=True):
     """Which columns of a file were used for what."""
 
     format: str | None = None  # of another tool
-    header_row: int | None = None  # 0 for a table with no header, and None for a file that is no table
+    header_row: int | None = None  # 0 for a table with no header, and None for a file that is not a table
     fields: dict[str, list[str]] = {}  # the columns that each was read from
     other_columns: list[str] = []  # kept for templates and filters, and not sent unless one names them
     hints: list[Translatable] = []  # other ways to read the file
 
 
 class SharedQuestions(BaseModel, defer_build=True):
+    """The questions of an imported file that another dataset also has."""
+
     dataset: str  # the other one
     cases: int  # of the file
-    examples: list[str]  # the places of the first few
+    examples: list[str]  # where the first few are in the file
 
 
 class Imported(VersionInfo, frozen=True):
+    """The version that an import stored or found."""
+
     new: bool  # false if the name had these cases already
-    previous: str | None  # what the name meant before
+    previous: str | None  # the version that was current before
     added: int  # by an append; otherwise all the cases of a new version
     skipped: int  # identical to cases that the appended-to version had
     duplicates: int  # repeated rows of the file
@@ -140,18 +146,20 @@ class Imported(VersionInfo, frozen=True):
 
 
 class Preview(BaseModel, arbitrary_types_allowed=True, defer_build=True):
+    """What an import would store, and enough of the file to choose another way to read it."""
+
     file: str
     sheets: list[str] = Field(default_factory=list)
     top: dict[int, list[str]] = Field(default_factory=dict)  # by number, the rows that could be the header
     header_row: int | None = None
     columns: list[str] = Field(default_factory=list)  # as the file names them
-    named: dict[str, list[str]] = Field(default_factory=dict)  # by field, the columns that bear one of its names
+    named: dict[str, list[str]] = Field(default_factory=dict)  # by field, the columns that have one of its names
     rows: list[Json] = Field(default_factory=list)  # the first few, as the file has them
     count: int = 0
     read_as: ColumnUsage | None = None
     cases: list[Json] = Field(default_factory=list)  # the first few, as they would be stored
     warnings: list[Translatable] = Field(default_factory=list)
-    fault: InputError | None = Field(default=None, exclude=True)  # why it cannot be imported so
+    fault: InputError | None = Field(default=None, exclude=True)  # why the import would fail
 
 
 class Exported(BaseModel, defer_build=True):
@@ -169,6 +177,8 @@ class CasePage(BaseModel, defer_build=True):
 
 
 class Publication(BaseModel, defer_build=True):
+    """A dataset that one workspace offers to all others."""
+
     dataset: str  # as every workspace names it: WORKSPACE:NAME
     workspace: str
     name: str
@@ -184,7 +194,7 @@ class PendingChange(BaseModel, defer_build=True):
     """What an edit would do to the current version."""
 
     edit: Edit
-    case: str  # its id; empty for a new case with faults
+    case: str  # its id; empty for an invalid new case
     change: Literal["added", "removed", "changed"]
     input: str
     fields: dict[str, FieldChange] = Field(default_factory=dict)
@@ -194,6 +204,8 @@ class PendingChange(BaseModel, defer_build=True):
 
 
 class Draft(BaseModel, defer_build=True):
+    """The edits that wait to become a dataset's next version."""
+
     name: str
     base: str | None  # the current version, NAME@NUMBER; None if the draft is to be the first
     revision: str  # changes with every edit
@@ -215,6 +227,8 @@ Check = Literal[
 
 
 class Finding(BaseModel, defer_build=True):
+    """One way in which a dataset breaks the lint policy."""
+
     check: Check
     level: Literal["error", "warning"]
     message: Translatable
@@ -230,6 +244,8 @@ class UnmetQuota(BaseModel, defer_build=True):
 
 
 class Match(BaseModel, defer_build=True):
+    """A passage of the corpus that repeats a case."""
+
     case_id: str
     match: Literal["exact", "near"]
     similarity: float

@@ -1,4 +1,4 @@
-"""Dataset versions and their cases. A version is never changed once stored."""
+"""The SQL for dataset versions, drafts and uploads."""
 
 import secrets
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -35,7 +35,7 @@ PAGE_CHARACTERS = 1_000_000
 
 
 class VersionContent(Protocol):
-    """What a version holds. It is read only if the version is new."""
+    """The cases and images of a version. They are read only if the version is new."""
 
     def bodies(self) -> Iterable[str]: ...
 
@@ -45,10 +45,12 @@ class VersionContent(Protocol):
 
 
 class VersionConflict(Exception):
-    """The name no longer means the version that the new one was built on."""
+    """Another writer changed the dataset's current version while a new one was being built on it."""
 
 
 class DatasetQueries(Queries):
+    """Dataset versions and their cases. A version never changes once it is stored."""
+
     def __init__(self, store: Store) -> None:
         super().__init__(store)
         self._blobs = BlobQueries.of(store)
@@ -63,9 +65,9 @@ class DatasetQueries(Queries):
         any_order: bool = False,
         follows: int | None = None,
     ) -> tuple[DatasetVersion, bool]:
-        """Stores it under the next number, unless its name has these cases already. Also tells whether it is new.
+        """Store a version under the next number, unless the same cases exist. Return it, and whether it is new.
 
-        With `follows`, raises Overtaken unless that is the number of the name's current version, or 0 and it has none.
+        With `follows`, raise VersionConflict unless that is the current version's number (0 if there is none).
         """
         self.refuse_copy(version.name)
         with self._database.writing(exclusive=True) as connection:
@@ -93,7 +95,7 @@ class DatasetQueries(Queries):
     def adopt(
         self, connection: Connection, version: DatasetVersion, content: VersionContent
     ) -> tuple[int, DatasetVersion]:
-        """The key and local number of another store's version. It never changes what a name in use means."""
+        """Store a version from an archive, and return its key and local form. An existing current version stays."""
         rows = connection.execute(select(datasets.c.key, datasets.c.body).where(self._named(version.name)))
         known = {key: DatasetVersion.model_validate_json(body) for key, body in rows}
         for key, each in known.items():
@@ -108,7 +110,7 @@ class DatasetQueries(Queries):
     def copy(
         self, version: DatasetVersion, content: VersionContent, tags: Sequence[str], *, current: bool
     ) -> DatasetVersion:
-        """Keeps a version that another workspace publishes, under its own number unless an archive has taken that."""
+        """Store a copy of a published version. It keeps its number, unless an archive has taken that."""
 
         def held() -> tuple[DatasetVersion | None, list[DatasetVersion]]:
             known = self.versions(version.name)
@@ -131,7 +133,7 @@ class DatasetQueries(Queries):
         return ours
 
     def is_copy(self, name: str) -> bool:
-        """Whether the name is one that another workspace publishes, or once did."""
+        """Return whether another workspace publishes this name, or once did."""
         if ":" not in name:
             return False
         offered = select(published.c.name).where(published.c.workspace + ":" + published.c.name == name)
@@ -151,7 +153,7 @@ class DatasetQueries(Queries):
             self._tag(connection, version, key, tags)
 
     def tags(self, name: str | None = None) -> dict[str, list[str]]:
-        """By NAME@NUMBER."""
+        """Return the tags of each version, by NAME@NUMBER."""
         query = select(datasets.c.name, datasets.c.number, dataset_tags.c.tag).join_from(dataset_tags, datasets)
         found: dict[str, list[str]] = {}
         with self._database.reading() as connection:
@@ -160,17 +162,17 @@ class DatasetQueries(Queries):
         return found
 
     def current(self, name: str) -> DatasetVersion | None:
-        """What the bare name means: the version stored last, new or not.
+        """Return the version that the bare name refers to: the one stored last, whether or not it was new.
 
-        A file that is only run never takes over a name that was imported, nor does a side branch: the next append
-        would build on it, and lose cases.
+        A file that was only run never replaces an imported version, and neither does a side branch. Otherwise the next
+        append would build on it, and lose cases.
         """
         with self._database.reading() as connection:
             found = self._current(connection, name)
         return found[1] if found else None
 
     def origins(self) -> dict[str, list[Origin]]:
-        """By NAME@NUMBER, oldest first."""
+        """Return each version's lineage records, oldest first, by NAME@NUMBER."""
         query = select(datasets.c.name, datasets.c.number, dataset_origins.c.body).join_from(dataset_origins, datasets)
         found: dict[str, list[Origin]] = {}
         with self._database.reading() as connection:
@@ -188,17 +190,17 @@ class DatasetQueries(Queries):
             return sorted(connection.scalars(select(datasets.c.name).where(self._within()).distinct()))
 
     def versions(self, name: str | None = None) -> list[DatasetVersion]:
-        """By name, oldest first."""
+        """Return the versions of one dataset or of all, by name and then oldest first."""
         query = select(datasets.c.body).where(self._within(name)).order_by(datasets.c.name, datasets.c.number)
         with self._database.reading() as connection:
             return [DatasetVersion.model_validate_json(body) for body in connection.scalars(query)]
 
     def cases(self, version: DatasetVersion) -> Iterator[Case]:
-        """In order of position."""
+        """Yield the version's cases in order."""
         return (Case(loads(body)) for body in self.bodies(version))
 
     def bodies(self, version: DatasetVersion) -> Iterator[str]:
-        """Each case as JSON, read a page at a time."""
+        """Yield each case as JSON, reading a page at a time."""
         query = select(cases.c.body).where(cases.c.dataset_key == self.key(version)).order_by(cases.c.position)
         start, limit = 0, 16
         while start < version.cases:
@@ -217,7 +219,7 @@ class DatasetQueries(Queries):
             return Case(loads(connection.execute(query).scalar_one()))
 
     def cases_at(self, version: DatasetVersion, positions: Sequence[int]) -> Iterator[Case]:
-        """The positions ascend."""
+        """Yield the cases at these positions, which must be ascending."""
         query = select(cases.c.body).where(cases.c.dataset_key == self.key(version)).order_by(cases.c.position)
         for start in range(0, len(positions), SCATTERED_PAGE):
             wanted = cases.c.position.in_(list(positions[start : start + SCATTERED_PAGE]))
@@ -226,14 +228,14 @@ class DatasetQueries(Queries):
             yield from (Case(loads(body)) for body in page)
 
     def cases_with(self, version: DatasetVersion, word: str) -> Iterator[Case]:
-        """Those whose JSON holds a word of ASCII letters, in any letter case."""
+        """Yield the cases whose JSON contains an ASCII word, ignoring letter case."""
         query = select(cases.c.position).where(cases.c.dataset_key == self.key(version), cases.c.body.icontains(word))
         with self._database.reading() as connection:
             positions = sorted(connection.scalars(query))
         return self.cases_at(version, positions)
 
     def runs_on(self, versions: Sequence[DatasetVersion]) -> list[Run]:
-        """Oldest first. Only a run whose JSON has one of the digests is parsed."""
+        """Return the runs on these versions, oldest first. Only runs that mention one of the digests are parsed."""
         query = select(runs.c.body).where(runs.c.workspace == self._workspace).order_by(runs.c.created_at, runs.c.key)
         wanted, digests = set(map(str, versions)), {version.digest for version in versions}
         if 0 < len(digests) <= 50:  # SQLite limits the depth of a condition
@@ -278,7 +280,7 @@ class DatasetQueries(Queries):
                 )
 
     def _record(self, connection: Connection, name: str, key: int, origin: Origin) -> None:
-        """A suite that is run a thousand times on one file leaves one row."""
+        """Add a lineage record, unless it repeats the last one: a thousand runs on one file leave one row."""
         query = select(datasets.c.key, dataset_origins.c.body).join_from(dataset_origins, datasets)
         last = connection.execute(
             query.where(self._named(name)).order_by(dataset_origins.c.key.desc()).limit(1)
@@ -304,12 +306,12 @@ class DatasetQueries(Queries):
 
 
 def _next_number(known: Iterable[DatasetVersion]) -> int:
-    """Copies of a published dataset leave gaps."""
+    """Return the highest number plus one, since copies of a published dataset leave gaps."""
     return max((each.number for each in known), default=0) + 1
 
 
 def _next_page(bodies: Iterable[str]) -> list[str]:
-    """The next cases: many small ones or a few large ones."""
+    """Take the next page of cases: many small ones or a few large ones."""
     page, size = [], 0
     for body in bodies:
         page.append(body)
@@ -318,16 +320,18 @@ def _next_page(bodies: Iterable[str]) -> list[str]:
     return page
 
 
-REPLIES = "@replies"  # after a name: what a model wrote for that dataset, kept so that it is paid for once
+REPLIES = "@replies"  # suffix of the draft that caches a writer model's replies, so that they are paid for once
 
 
 class DraftQueries(Queries):
+    """The edits that wait to become a dataset's next version."""
+
     def __init__(self, store: Store) -> None:
         super().__init__(store)
         self._blobs = BlobQueries.of(store)
 
     def put(self, dataset: str, edit: Edit, images: Mapping[str, bytes] | None = None) -> None:
-        """Replaces the edit of the same id."""
+        """Store an edit and its images, replacing the edit with the same id."""
         row = self._row(dataset, edit)
         statement = self._database.insert(edits).values(row)
         statement = statement.on_conflict_do_update(
@@ -338,7 +342,7 @@ class DraftQueries(Queries):
             connection.execute(statement)
 
     def add(self, dataset: str, new: Iterable[Edit]) -> None:
-        """All at once. An edit of the same id stays as it is."""
+        """Store edits in one transaction. An existing edit with the same id is left as it is."""
         if rows := [self._row(dataset, edit) for edit in new]:
             with self._database.writing() as connection:
                 connection.execute(self._database.insert(edits).on_conflict_do_nothing(), rows)
@@ -347,18 +351,18 @@ class DraftQueries(Queries):
         return next(iter(self._find(self._of(dataset) & (edits.c.id == storable(edit_id)))), None)
 
     def edits(self, dataset: str) -> list[Edit]:
-        """In the order in which they were begun."""
+        """Return a draft's edits in the order in which they were started."""
         return self._find(self._of(dataset))
 
     def sizes(self) -> dict[str, int]:
-        """How many edits each dataset with a draft has."""
+        """Return the number of edits in each draft, by dataset."""
         query = select(edits.c.dataset, func.count()).where(edits.c.workspace == self._workspace)
         query = query.where(~edits.c.dataset.endswith(REPLIES))
         with self._database.reading() as connection:
             return dict(connection.execute(query.group_by(edits.c.dataset)).all())
 
     def drop(self, dataset: str, done: Iterable[Edit]) -> None:
-        """One that was changed since it was read stays."""
+        """Delete these edits, except any that has changed since it was read."""
         with self._database.writing() as connection:
             for edit in done:
                 same = (edits.c.id == edit.id) & (edits.c.body == _edit_json(edit))
@@ -394,8 +398,10 @@ UPLOAD_LIFETIME = timedelta(days=1)
 
 
 class UploadQueries(Queries):
+    """Uploaded files that wait to be used. They are in the database, so that every server process has them."""
+
     def add(self, file: Path) -> str:
-        """Gives its id. A part at a time, so that a run never waits long to write."""
+        """Store a file and return its id. Each part is its own transaction, so that other writers never wait long."""
         upload_id, now = secrets.token_hex(8), datetime.now(UTC)
         row = {"workspace": self._workspace, "id": upload_id, "name": storable(file.name), "at": now}
         with self._database.writing() as connection:
@@ -407,7 +413,7 @@ class UploadQueries(Queries):
         return upload_id
 
     def copy(self, upload_id: str, folder: Path) -> Path:
-        """Writes it into the folder, under its own name."""
+        """Write the upload into the folder under its own name, and return the path."""
         wanted = self._is(upload_id) & (uploads.c.at >= datetime.now(UTC) - UPLOAD_LIFETIME)
         with self._database.reading() as connection:
             parts = connection.execute(select(uploads.c.part, uploads.c.name).where(wanted)).all()

@@ -1,4 +1,4 @@
-"""Stored datasets: NAME, NAME@NUMBER or NAME@TAG."""
+"""The HTTP API for datasets. `{dataset}` is NAME, NAME@NUMBER or NAME@TAG."""
 
 from typing import Annotated, Literal
 
@@ -37,7 +37,7 @@ class DatasetPage(DatasetList):
 
 @router.get("")
 def list_datasets(workspace: WorkspaceDep, window: WindowDep) -> DatasetPage:
-    """The current version of each name."""
+    """List the current version of each dataset."""
     found = versions.list_datasets(workspace=workspace).datasets
     return DatasetPage(total=len(found), datasets=found[window.offset :][: window.limit])
 
@@ -57,7 +57,7 @@ def import_dataset(
     note: Annotated[str, Form()] = "",
     append: Annotated[bool, Form()] = False,
 ) -> Imported:
-    """Makes the file's cases the current version of `name`. The ending of the file's name gives its format."""
+    """Store the file's cases as the current version of `name`. The file's extension gives its format."""
     with saved_upload(file) as path:
         return versions.import_dataset(
             path,
@@ -91,13 +91,13 @@ def export_dataset(
 def diff_datasets(
     workspace: WorkspaceDep, dataset: str, against: str, limit: Annotated[int, Query(ge=0, le=500)] = 20
 ) -> DatasetDiff:
-    """What changed since `against`. The counts cover every case; `limit` of each kind of change are listed."""
+    """Compare with the version `against`. The counts cover every case; `limit` of each kind of change are listed."""
     return versions.diff_datasets(against, dataset, limit=limit, workspace=workspace)
 
 
 @router.put("/{dataset}/tags/{tag}")
 def tag_dataset(workspace: WorkspaceDep, dataset: str, tag: str) -> DatasetInfo:
-    """Names the version for good."""
+    """Give the version a tag, which never moves."""
     return versions.tag_dataset(dataset, tag, workspace=workspace)
 
 
@@ -133,7 +133,7 @@ def list_cases(
 
 @router.get("/{dataset}/lint")
 def lint_dataset(workspace: WorkspaceDep, dataset: str) -> Lint:
-    """By the default policy."""
+    """Check the version against the default policy."""
     return quality.lint_dataset(dataset, workspace=workspace)
 
 
@@ -151,7 +151,7 @@ def check_overlap(
     similarity: Annotated[float, Form()] = 85,
     dry_run: Annotated[bool, Form()] = False,
 ) -> Overlap:
-    """Tags the cases that stand in the corpus, in a new version."""
+    """Tag the cases that also appear in the corpus, in a new version."""
     with saved_upload(corpus) as path:
         return quality.check_overlap(dataset, path, similarity=similarity, dry_run=dry_run, workspace=workspace)
 
@@ -168,7 +168,7 @@ def discard_draft(workspace: WorkspaceDep, dataset: str, revision: str | None = 
 
 @router.post("/{dataset}/draft/edits")
 def edit_case(workspace: WorkspaceDep, dataset: str, change: Change) -> Edit:
-    """Changes the fields of `case` or of `edit`; with neither, adds a case. An edit with `faults` is kept too."""
+    """Change the fields of `case` or of `edit`; with neither, add a case. An edit with `faults` is saved too."""
     return drafts.edit_case(dataset, **dict(change), workspace=workspace)
 
 
@@ -184,7 +184,7 @@ def drop_edit(workspace: WorkspaceDep, dataset: str, edit: str) -> Draft:
 
 @router.post("/{dataset}/draft/edits/{edit}/keep")
 def keep_edit(workspace: WorkspaceDep, dataset: str, edit: str) -> Draft:
-    """Settles a conflict with a newer version in favour of the edit."""
+    """Resolve a conflict with a newer version in favour of the edit."""
     return drafts.keep_edit(dataset, edit, workspace=workspace)
 
 

@@ -1,4 +1,8 @@
-"""Opens the cases that a suite or a command names: a file, or a stored version."""
+"""Opens the cases that a suite or a command names, from a file or a stored version, and derives new versions.
+
+A published dataset is called WORKSPACE:NAME everywhere. A version is copied into a workspace on its first use there,
+so runs never depend on another workspace's rows, and every query still sees one workspace.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Container, Iterable, Iterator, Sequence
@@ -29,7 +33,7 @@ WORKSPACE_SEPARATOR = ":"
 
 
 def find_publisher(name: str, store: Store) -> tuple[Store, str] | None:
-    """The workspace that publishes it, and its name there."""
+    """Return the store of the workspace that publishes a dataset, and the dataset's name there."""
     home, separator, own_name = name.partition(WORKSPACE_SEPARATOR)
     if separator and (home, own_name) in WorkspaceQueries.of(store).published():
         return Store(store.database, home, served=True), own_name
@@ -37,7 +41,7 @@ def find_publisher(name: str, store: Store) -> tuple[Store, str] | None:
 
 
 def copy_published(version: DatasetVersion, source: Store, store: Store) -> DatasetVersion:
-    """The current version comes along, so that lists show what the bare name means."""
+    """Copy a published version into the workspace, along with the current one, so that lists show that too."""
     current, tags = DatasetQueries.of(source).current(version.name), DatasetQueries.of(source).tags(version.name)
 
     def copy(each: DatasetVersion) -> DatasetVersion:
@@ -73,25 +77,25 @@ MAX_NAME_LENGTH = 200
 
 
 class OpenDataset(ABC):
-    """Cases that have been checked. Use it in a `with` block."""
+    """Validated cases, from a file or from the store. Use it in a `with` block."""
 
     name: str
     count: int
     columns: list[str]  # every field and column, also those whose cells are all empty
     duplicates: int = 0  # identical rows that were left out
-    warnings: list[str]  # what the file holds and the cases do not
+    warnings: list[str]  # what the import changed or left out
 
     @abstractmethod
     def cases(self) -> Iterator[Case]:
-        """In order of position, and as often as wanted."""
+        """Yield the cases in order. It can be called repeatedly."""
 
     @abstractmethod
     def place(self, position: int) -> Location:
-        """Where a user finds the case. Positions count from 0."""
+        """Return where a user can find the case at a position, counted from 0."""
 
     @abstractmethod
     def save(self) -> DatasetVersion:
-        """Stores it. The same content makes no new version."""
+        """Store the cases and return their version. The same content makes no new version."""
 
     def close(self) -> None:
         return None
@@ -104,7 +108,7 @@ class OpenDataset(ABC):
 
 
 class NewDataset(OpenDataset):
-    """Cases that wait in a temporary file."""
+    """Cases that are not stored yet, in a temporary file."""
 
     def __init__(self, name: str, read: ParsedFile, store: Store, origin: Origin) -> None:
         self.name, self.columns, self.origin = name, read.columns, origin
@@ -139,7 +143,7 @@ class NewDataset(OpenDataset):
         return DatasetQueries.of(self._store).add(self.version(), self, self.origin)[0]
 
     def version(self, source: str | None = None) -> DatasetVersion:
-        """As it would be stored, but for its number."""
+        """Return the version as it would be stored, except for its number."""
         return DatasetVersion(
             name=self.name,
             number=0,
@@ -158,7 +162,7 @@ class NewDataset(OpenDataset):
 
 
 class StoredIds:
-    """The ids of a name's current version. They are read only if one is asked for."""
+    """The case ids of a dataset's current version, loaded on first use."""
 
     def __init__(self, store: Store, name: str) -> None:
         self._store, self._name = store, name
@@ -193,7 +197,7 @@ class StoredDataset(OpenDataset):
 
 
 def open_dataset(source: DatasetSource, folder: Path, store: Store, suite: SuiteUsage = NO_SUITE) -> OpenDataset:
-    """Raises InputError, and writes nothing to the store. What was checked is what is saved."""
+    """Open a suite's dataset without storing it. Saving it later stores exactly the cases that were validated."""
     if source.file:
         return open_source_file(source, folder, store, suite)
     if source.map or source.sheet or source.header_row is not None:
@@ -211,7 +215,7 @@ def open_source_file(source: DatasetSource, folder: Path, store: Store, suite: S
 def open_reference(
     text: str, store: Store, options: FileOptions = AUTOMATIC, suite: SuiteUsage = NO_SUITE
 ) -> OpenDataset:
-    """A stored NAME, NAME@NUMBER or NAME@TAG, or the path of a file, to which the other options apply."""
+    """Open NAME, NAME@NUMBER, NAME@TAG or the path of a file. The options apply only to a file."""
     if is_file_reference(text, store):
         return open_file(expand_user(text), store, options, suite=suite)
     return StoredDataset(find_version(text, store), store)
@@ -232,7 +236,7 @@ def open_file(
     outside: Container[str] = (),
     suite: SuiteUsage = NO_SUITE,
 ) -> NewDataset:
-    """`outside` has the ids that a variant may name as its parent though the file lacks them."""
+    """Parse a file of cases. `outside` holds further ids that a variant may name as its parent."""
     if name is not None:
         check_dataset_name(name)
     mapping, sheet, header_row = options.map or {}, options.sheet, options.header_row
@@ -249,7 +253,7 @@ def open_file(
 
 
 def find_version(wanted: str, store: Store) -> DatasetVersion:
-    """`NAME` is the current version; `NAME@NUMBER` and `NAME@TAG` never change."""
+    """Look up NAME, which is the current version, or NAME@NUMBER or NAME@TAG, which never change."""
     if found := find_publisher(storable(wanted).partition("@")[0], store):
         version = copy_published(
             _find_local_version(wanted.partition(WORKSPACE_SEPARATOR)[2], found[0]), found[0], store
@@ -321,9 +325,9 @@ def derive_version(
     author: str,
     note: str = "",
 ) -> DatasetVersion:
-    """Stores the cases as a version of `name`, and records in its lineage how they were made.
+    """Store cases that were made from other versions, and record in the lineage how they were made.
 
-    It becomes the current one, unless its parent is a version of `name` that is no longer current.
+    The new version becomes the current one, unless its parent is an outdated version of the same dataset.
     """
     check_dataset_name(name)
     origin = Origin(
@@ -342,7 +346,7 @@ def derive_version(
 
 
 def build_dataset(store: Store, name: str, cases: Iterable[Case], columns: Sequence[str], origin: Origin) -> NewDataset:
-    """Checks ids and parents as in a file. The columns are `columns` and any others that the cases have."""
+    """Validate ids and parents as an import does. The result has `columns` and any others that the cases have."""
     held = dict.fromkeys(columns)
 
     def rows() -> Iterator[tuple[int, Json]]:
@@ -367,7 +371,7 @@ DatasetPart = tuple[str | None, OpenDataset]  # with the task that names it, if 
 
 
 def combine_cases(parts: Sequence[DatasetPart], tasks: Collection[str]) -> Iterator[tuple[int, int, Case]]:
-    """Each with its task, its part's index and its position. Of a case that parts share, the first copy counts."""
+    """Yield (part index, position, case) for a suite's datasets, filling in tasks and skipping repeated cases."""
     only_task = next(iter(tasks)) if len(tasks) == 1 else None
     seen: set[str] = set()
     for index, (owner, dataset) in enumerate(parts):

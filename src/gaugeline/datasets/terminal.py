@@ -1,4 +1,4 @@
-"""Datasets, their differences and their lineage in the terminal."""
+"""What the `gaugeline dataset` commands print."""
 
 from collections.abc import Sequence
 from datetime import datetime

@@ -1,4 +1,4 @@
-"""Datasets: uploading, browsing, editing and checking them."""
+"""The pages for uploading, browsing, editing and checking datasets."""
 
 from fastapi import APIRouter
 

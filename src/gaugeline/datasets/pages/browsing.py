@@ -1,4 +1,4 @@
-"""The list of datasets, and a version's cases, mix, history and lineage."""
+"""The list of datasets, and the tabs of a version: cases, mix, history, diff, lineage, lint and overlap."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -32,12 +32,14 @@ MAX_VERSIONS = 24
 
 @dataclass(frozen=True)
 class Step:
+    """A version in the lineage diagram, with the number of runs on it."""
+
     link: VersionLink
     runs: int
 
     @property
     def sources(self) -> list[tuple[str, str]]:
-        """Each one's role and name. Either kind of slash ends a folder, as the path may be another machine's."""
+        """Return each source's role and name. Both kinds of slash count, as the path may be another machine's."""
         read = [
             ("connector", str(each.settings["address"])) for each in self.link.origins if "address" in each.settings
         ]
@@ -73,6 +75,7 @@ class Diagram:
 
 
 def layout_diagram(lineage: Lineage) -> Diagram:
+    """Lay out a lineage from top to bottom: sources, then versions in order of descent, then runs."""
     runs = Counter(version for run in lineage.runs for version in set(run.datasets))
     steps = [Step(link, runs[link.dataset]) for link in lineage.datasets]
     at = [step.link.dataset for step in steps].index(lineage.subject)
@@ -114,6 +117,7 @@ Version = Annotated[DatasetInfo, Depends(_version)]
 def render_tab(
     request: Request, name: str, version: DatasetInfo, problems: Sequence[Problem] = (), **values: object
 ) -> Response:
+    """Render one tab of a dataset's page, with the values that all tabs share."""
     drafted = draft_sizes(workspace=request.state.workspace).get(version.name, 0)
     shared = {"tab": name, "version": version, "drafted": drafted, "problems": problems, "cell": format_cell}
     return render(request, f"datasets/{name}.html", status=200, **shared, **values)
@@ -222,6 +226,7 @@ def image(workspace: WorkspaceDep, dataset: str, case: str, number: Annotated[in
 def changes_file(
     request: Request, name: str, kind: str, changes: list[tuple[str, CaseChange | PendingChange]]
 ) -> Response:
+    """Return the changes as a spreadsheet download, with a row for each changed field."""
     _ = gettext_for(request)
     rows = []
     for case_id, each in changes:

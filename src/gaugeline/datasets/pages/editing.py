@@ -1,4 +1,4 @@
-"""One case as a form, and the draft that such forms fill."""
+"""The form for one case, and the page of the draft that collects the edits."""
 
 from base64 import b64encode
 from collections.abc import AsyncIterator, Sequence
@@ -132,7 +132,7 @@ def submit_draft(
     keep: FormText = "",
     discard: FormText = "",
 ) -> Response:
-    """The button that was pressed says what to do. With none of the three, it commits."""
+    """Drop an edit, keep an edit or discard the draft, by the button that was pressed. Otherwise commit it."""
     name, left = dataset.partition("@")[0], None
     try:
         if drop:
@@ -178,7 +178,7 @@ def _normalize_newlines(text: str) -> str:
 
 
 def _as_submitted(cell: str) -> str:
-    """What a browser sends back for a cell that nobody touched, so that such a cell is left as it is."""
+    """Return what a browser submits for an untouched cell, so that it is not mistaken for an edit."""
     return _normalize_newlines(Markup(environment("en").finalize(cell)).unescape())  # type: ignore[misc]
 
 

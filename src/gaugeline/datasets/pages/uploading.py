@@ -1,4 +1,4 @@
-"""From an uploaded file, through a preview and its mapping, to a version."""
+"""The upload pages: send a file, preview and map its columns, then import it."""
 
 import re
 from collections.abc import Mapping
@@ -29,7 +29,7 @@ router = APIRouter(prefix="/uploads")
 
 @dataclass(frozen=True)
 class ImportForm:
-    """In the form a column is `=NAME`, so `=` alone is no column. An empty value leaves it to the names."""
+    """The upload form. It sends a column as `=NAME` and no column as `=`; an empty value means automatic."""
 
     name: str
     options: ImportOptions

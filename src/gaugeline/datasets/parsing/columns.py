@@ -1,4 +1,4 @@
-"""Which column holds which field."""
+"""Assigns a file's columns to the fields of a case, and reads each row by that assignment."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
@@ -34,13 +34,15 @@ _INFERRED_FROM = {*OTHER_INPUT_NAMES, *RIGHT_ANSWER_NAMES, *LIKELY_ANSWER_NAMES,
 
 @dataclass(frozen=True, slots=True)
 class Layout:
+    """How to read a row that has a certain set of columns."""
+
     fields: dict[str, str]  # field -> column
     others: dict[str, str]  # name in the case -> column
     encoded: list[str]  # columns whose cells are JSON
 
 
 class Columns:
-    """The columns of one file. Rows of JSON may each have their own, so they are learnt as they come."""
+    """The columns of one file. Each JSON row may have different ones, so they are collected row by row."""
 
     def __init__(self, mapped: Mapping[str, str]) -> None:
         self.mapped: dict[str, str] = {}
@@ -60,7 +62,7 @@ class Columns:
 
     @property
     def names(self) -> list[str]:
-        """As the cases have them."""
+        """Return the column names as the cases will have them."""
         return list(self._names)
 
     @property
@@ -68,12 +70,13 @@ class Columns:
         return "input" in self.fields
 
     def expects(self, column: str) -> float:
+        """Score how likely a cell is to be a column name. The table reader uses it to find the header row."""
         if (name := fold(column)) in self._named:
             return 1.25  # so that it wins over a title that happens to hold a field's name
         return 1 if name in FIELD_NAMES or is_format_marker(column) else TIE_BREAK_SCORE * (name in _INFERRED_FROM)
 
     def assign(self, field: str, column: str) -> None:
-        """As if `map` had said so."""
+        """Read a field from a column, as if `map` had said so."""
         self.mapped[field] = column
         self._layouts.clear()
 
@@ -85,7 +88,7 @@ class Columns:
         return layout
 
     def check_found(self, *, is_grid: bool = False) -> None:
-        """Once every column has been seen."""
+        """Raise InputError if the input or a mapped column is missing. Call it after all columns are seen."""
         other_row = msg(
             "If those are not the columns' names, set {option.header_row} to the header's row, or to 0 for none."
         )
@@ -131,7 +134,7 @@ class Columns:
                 raise InputError(
                     message, code="ambiguous_field_column", fields=fields[field], column=column, field=field, hint=hint
                 )
-        if MALICIOUS in fields:  # it may say more than yes or no
+        if MALICIOUS in fields:  # also kept as a column, since it may say more than yes or no
             others[MALICIOUS] = fields[MALICIOUS]
         for field, column in fields.items():
             self.fields.setdefault(field, {})[column] = None
@@ -153,7 +156,7 @@ def _find_column(wanted: str, columns: Collection[str]) -> str | None:
 
 
 def _unreserved_name(column: str, columns: Collection[str]) -> str:
-    """A column keeps its name, unless `map` gave that field to another."""
+    """Prefix a column with `original_` if it has a field's name but `map` gave that field to another column."""
     name = column
     while name in FIELDS or (name != column and name in columns):
         name = f"original_{name}"
@@ -161,11 +164,11 @@ def _unreserved_name(column: str, columns: Collection[str]) -> str:
 
 
 def read_cases(table: Table, columns: Columns, path: Path | str, problems: Problems) -> Iterator[Row]:
-    """The fields of each good row. A fault in the columns would be one in every row, so it raises InputError."""
+    """Yield the fields of each valid row. An error in the columns affects every row, so it is raised instead."""
     readers = READERS if table.typed else CELL_READERS
     line: Line | None = table.header_line
     any_row = False
-    held_back = Problems()  # until some row has an input: if none does, the one fault is the column's name
+    held_back = Problems()  # until some row has an input: if none does, the only error is the column's name
     try:
         if table.header:
             columns.layout(tuple(table.header))
@@ -200,6 +203,7 @@ def _read_row(
     line: Line,
     problems: Problems,
 ) -> Json | None:
+    """Return a row's fields, or None after adding its errors to `problems`."""
     fields, sound = {}, True
     for column in layout.encoded:
         try:

@@ -1,4 +1,7 @@
-"""How a row of each format becomes a case. Each function takes the row, the column of its question, and the file."""
+"""Converts a row of another tool's format into cases.
+
+Each converter takes the row, the name of its question column, and the file's rows.
+"""
 
 from collections.abc import Iterator
 from enum import Enum, auto
@@ -32,7 +35,7 @@ from gaugeline.lib.tables.cells import parse_structure
 
 
 class ReplyRole(Enum):
-    """What the assistant's messages after the question are."""
+    """How to treat the assistant's messages that follow the question."""
 
     EXPECTED = auto()  # the right answer, to the last question that has one
     KEPT = auto()  # the same, but `map` names the reference, so the last question is the one to ask
@@ -45,11 +48,12 @@ def is_conversation(value: Any) -> bool:
 
 
 def is_round_list(value: list[Any]) -> bool:
-    """Whether it is a conversation whose items are such as `{user, assistant}`."""
+    """Return whether the list is a conversation of items such as `{user, assistant}`."""
     return bool(value) and all(isinstance(each, dict) and {*map(fold, each)} <= ROLE_NAMES.keys() for each in value)
 
 
 def conversation_to_case(row: Json, column: str, notes: Notes, reply: ReplyRole) -> Json:
+    """Make a case of a conversation: its last question is the input, and what follows is expected."""
     try:
         messages = list(_chat_messages(row.pop(column)))
         tools = READERS["tools"](row.get("tools"))
@@ -99,7 +103,7 @@ def conversation_to_case(row: Json, column: str, notes: Notes, reply: ReplyRole)
 
 
 def _chat_messages(turns: Any) -> Iterator[Json]:
-    """As chat messages. ShareGPT's calls have no ids, so they are numbered."""
+    """Yield the turns as chat messages. ShareGPT's tool calls have no ids, so they are numbered."""
     waiting: list[str] = []
     for number, turn in enumerate(read_list(turns), 1):
         role = turn.get("from", turn.get("role")) if isinstance(turn, dict) else None
@@ -119,7 +123,7 @@ def _chat_messages(turns: Any) -> Iterator[Json]:
 
 
 def _with_image_urls(message: Json) -> Json:
-    """Inspect and EvalScope put a picture under `image`."""
+    """Convert the `image` parts of Inspect and EvalScope to `image_url` parts."""
 
     def converted(part: Any) -> Any:
         is_picture = isinstance(part, dict) and isinstance(part.get("image"), str)
@@ -149,7 +153,7 @@ def _image_urls(message: Json) -> list[Any]:
 
 
 def _with_tool_results(tools: list[Json], calls: list[Json], after: list[Json], notes: Notes) -> list[Json]:
-    """What a tool answered becomes its scripted result."""
+    """Give each tool its first recorded result as its scripted result."""
     names = {str(call.get("id")): read_call(call)["name"] for call in calls}
     results: dict[str | None, Any] = {}
     for message in after:
@@ -174,6 +178,7 @@ _JSON_SCHEMA_TYPES = {"dict": "object", "float": "number", "tuple": "array", "an
 
 
 def alpaca(row: Json, question: str, rows: RawRows) -> list[Json]:
+    """Join the instruction and its input into one question."""
     addition = next((column for column in row if fold(column) == "input"), "input")
     rows.origins.setdefault("input", [question, addition] if addition in row else [question])
     parts = (_pop_text(row, question), _pop_text(row, addition))
@@ -181,7 +186,7 @@ def alpaca(row: Json, question: str, rows: RawRows) -> list[Json]:
 
 
 def instances(row: Json, question: str, rows: RawRows) -> list[Json]:
-    """One instruction, with a list of inputs and their outputs."""
+    """Make a case of each input and output that is listed under one instruction."""
     rows.notes.about_file(msg("each item of 'instances' was read as a case, with its 'output' as the reference"))
     rows.origins |= {"input": [question, "instances"], "reference": ["instances"]}
     listed = read_list(row.pop("instances", None)) or [{}]
@@ -192,13 +197,13 @@ def instances(row: Json, question: str, rows: RawRows) -> list[Json]:
 
 
 def find_answer_list(row: Json, question: str) -> str | None:
-    """The column with a list of answers, one for each of the questions."""
+    """Return the column that lists one answer for each of the row's questions."""
     lists = (name for name, cell in row.items() if isinstance(cell, list) and len(cell) == len(row[question]))
     return next((name for name in lists if fold(name) in (*RIGHT_ANSWER_NAMES, "answers", "outputs")), None)
 
 
 def listed_questions(row: Json, question: str, rows: RawRows) -> list[Json]:
-    """A list of texts, each a question. An input beside them is their passage, or else their instruction."""
+    """Make a case of each text in a list. An input beside the list becomes the context or the system prompt."""
     row[question] = asked = read_list(row.get(question), prose=True)
     if not asked:
         rows.notes.add(msg("an item with nothing in {question!r} was left out", question=question))
@@ -247,13 +252,14 @@ def texts_by_id(row: Json, question: str, rows: RawRows) -> list[Json]:
 
 
 def _shared_columns(count: int, row: Json) -> Json:
-    """Several cases cannot share an id."""
+    """Rename the row's id if it is about to be shared by several cases."""
     return {
         f"outer_{name}" if count > 1 and field_for_column(name) == "id" else name: cell for name, cell in row.items()
     }
 
 
 def lettered_columns(row: Json, question: str, rows: RawRows) -> list[Json]:
+    """Append the choices in the columns A, B, C and so on to the question."""
     letters = list(takewhile(lambda letter: is_filled(row.get(letter)), LETTERS))
     rows.origins.setdefault("input", [question, *letters])
     if any(is_filled(row.get(letter)) for letter in LETTERS[len(letters) :]):
@@ -265,7 +271,7 @@ def lettered_columns(row: Json, question: str, rows: RawRows) -> list[Json]:
 
 
 def quiz(row: Json, question: str, rows: RawRows) -> list[Json]:
-    """A question, its options and the right letter, in columns that have no names."""
+    """Read a row without a header: a question, its choices and the right letter."""
     *columns, last = row
     if len(columns) < 3 or not parse_letters(row[last]):
         message = "the row is not a question, its options and the right letter, as the first rows are"
@@ -281,6 +287,7 @@ def pair(row: Json, question: str, rows: RawRows) -> list[Json]:
 
 
 def chat(row: Json, question: str, rows: RawRows) -> list[Json]:
+    """Convert a conversation. The row's other columns decide whether its last reply is expected or only recorded."""
     if question not in row or (question == "input" and not is_conversation(parse_structure(row[question]))):
         return [row]
     filled = {fold(column) for column in row if is_filled(row[column])}
@@ -297,7 +304,7 @@ def chat(row: Json, question: str, rows: RawRows) -> list[Json]:
 
 
 def user_turns(row: Json, question: str, rows: RawRows) -> list[Json]:
-    """Each turn is the user's, and a list of references has one for each turn."""
+    """Read a list of user turns as the input and its follow-ups. A list of references has one for each turn."""
     listed = read_list(row.pop(question, None))
     if any(isinstance(turn, dict) and role_of(turn) for turn in listed):
         return chat(row | {question: listed}, question, rows)
@@ -312,7 +319,7 @@ def user_turns(row: Json, question: str, rows: RawRows) -> list[Json]:
 
 
 def bfcl(row: Json, question: str, rows: RawRows) -> list[Json]:
-    """The question is a list of turns, each a list of messages."""
+    """Read a BFCL question, which is a list of turns, each a list of messages."""
     first, *later = read_list(row.pop(question, None)) or [[]]
     messages = [READERS["history"](turn) for turn in later]
     if any([message["role"] for message in turn] != ["user"] for turn in messages):
@@ -328,6 +335,7 @@ def bfcl(row: Json, question: str, rows: RawRows) -> list[Json]:
 
 
 def inspect_sample(row: Json, question: str, rows: RawRows) -> list[Json]:
+    """Read a sample of an Inspect log, keeping the model's last answer as the column `answer`."""
     if row.get("epoch") not in (1, "1"):
         rows.notes.add(msg("an epoch after the first was left out"))
         return []
@@ -347,7 +355,7 @@ def inspect_sample(row: Json, question: str, rows: RawRows) -> list[Json]:
 
 
 def deepeval(row: Json, question: str, rows: RawRows) -> list[Json]:
-    """Its CSV and JSONL files join documents with a bar."""
+    """Read a DeepEval row. Its CSV and JSONL files join documents with `|`."""
     for column in ("context", "retrieval_context"):
         if isinstance(cell := row.get(column), str) and "|" in cell and parse_structure(cell) is cell:
             rows.notes.about_file(msg("{column!r} was split into documents at each |", column=column))
@@ -356,6 +364,7 @@ def deepeval(row: Json, question: str, rows: RawRows) -> list[Json]:
 
 
 def langfuse(row: Json, asked: str, rows: RawRows) -> list[Json]:
+    """Read a Langfuse dataset item, whose input may be text, a conversation or an object."""
     if row.get("status") == "ARCHIVED":
         rows.notes.add(msg("an archived item was left out"))
         return []
@@ -382,7 +391,7 @@ def _pop_text(row: Json, column: str) -> str:
 
 
 def _with_json_types(schema: Any, rows: RawRows) -> Any:
-    """BFCL names types as Python or Java does, and a service takes only JSON Schema's."""
+    """Replace BFCL's Python and Java type names with JSON Schema's, which providers require."""
     if not isinstance(schema, dict):
         return schema
     converted = {key: value if key == "default" else _with_json_types(value, rows) for key, value in schema.items()}
@@ -393,7 +402,7 @@ def _with_json_types(schema: Any, rows: RawRows) -> Any:
 
 
 def _with_attachments(value: Any, attachments: Json) -> Any:
-    """Inspect keeps each long text and picture once, and refers to it."""
+    """Resolve the references by which Inspect stores each long text and image only once."""
     if isinstance(value, dict):
         return {key: _with_attachments(item, attachments) for key, item in value.items()}
     if isinstance(value, list):

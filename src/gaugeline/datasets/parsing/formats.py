@@ -1,4 +1,4 @@
-"""The files of other tools, known by their first row. In them, `input`, `output` and `answer` mean other things."""
+"""Detects other tools' file formats from the first row. In them, `input`, `output` and `answer` have other meanings."""
 
 import re
 from collections.abc import Callable
@@ -28,7 +28,7 @@ from gaugeline.lib.tables.cells import parse_structure
 
 @dataclass(frozen=True, slots=True)
 class Format:
-    """Columns are given by their folded names, with `|` between alternatives."""
+    """How to detect and convert one format. Columns are given by folded names, with `|` between alternatives."""
 
     name: str
     question: str  # the column of the question
@@ -52,7 +52,7 @@ def _ends_with_question(rows: RawRows, question: str) -> bool:
 
 
 def _turn_list(rows: RawRows, question: str) -> list[Any]:
-    """The list in the column, if that is the only one that could be the question."""
+    """Return the list in the column, provided that no other column could be the question."""
     if question == rows.column_of("input"):
         cell = rows.first[question]  # an input that is text stays text, whatever it spells
     else:
@@ -97,7 +97,7 @@ def _has_instances(rows: RawRows, question: str) -> bool:
 
 
 def _lists_questions(rows: RawRows, question: str) -> bool:
-    """Beside an input, a list of texts is the questions only if it has answers, or if the file is one object."""
+    """Detect a list of questions. Beside an input, it needs answers, or the file must be a single object."""
     listed = rows.first[question]
     if not (rows.unused(fold(question)) and isinstance(listed, list) and listed):
         return False
@@ -109,7 +109,7 @@ def _lists_questions(rows: RawRows, question: str) -> bool:
 
 
 def _is_texts_by_id(rows: RawRows, question: str) -> bool:
-    """Whether the file is one object of texts, whose keys differ only in their numbers."""
+    """Return whether the file is one object of texts, whose keys differ only in their numbers."""
     stems = {re.sub(r"\d+", "", key) for key in rows.first}
     texts = all(isinstance(cell, str) for cell in rows.first.values())
     return rows.first == rows.table.whole and len(rows.first) > 2 and len(stems) == 1 and texts
@@ -218,6 +218,7 @@ FORMATS = (
 
 
 def convert_format(rows: RawRows) -> None:
+    """Convert the rows with the first format that fits, if any does."""
     named = {fold(column): column for column in rows.first} | {_FIRST_COLUMN: next(iter(rows.first), "")}
 
     def column(names: str) -> str | None:

@@ -1,7 +1,7 @@
-"""Finds the fields that no column is named for, in columns with the names that public datasets use.
+"""Infers missing fields from the column names that public datasets use.
 
-These names are weaker than a field's own. One counts only where the file, `map` and the suite leave the field open,
-and each use is reported. Most columns are kept as well, so that whatever reads one by name still finds it.
+Such a name counts only where the file, `map` and the suite leave the field unset, and each use is reported. Most
+of these columns are also kept, so that a template or scorer that reads one by name still finds it.
 """
 
 import re
@@ -35,6 +35,7 @@ ChoicesGetter = Callable[[Json], Choices]
 
 
 def infer_fields(rows: RawRows) -> None:
+    """Fill in the input, choices, context, reference and tools, as far as the columns reveal them."""
     _query_as_reference(rows)
     if rows.lacks("input") and len(found := _possible_inputs(rows)) == 1:
         rows.is_benchmark = rows.is_benchmark or not _is_a_log(rows, found[0])
@@ -72,7 +73,7 @@ def fill_field(
     *,
     keep: bool = True,
 ) -> None:
-    """Fills the field from the first of the columns that is not empty in each row."""
+    """Fill a field, in each row, from the first of the columns that is not empty."""
 
     def convert(row: Json) -> list[Json]:
         column = next((column for column in columns if is_filled(row.get(column))), None)
@@ -114,13 +115,13 @@ def _possible_inputs(rows: RawRows) -> list[str]:
 
 
 def _is_a_log(rows: RawRows, asked: str) -> bool:
-    """Whether the file looks like a record of what an application was asked, and what it said."""
+    """Return whether the file looks like a log of an application's requests and replies."""
     by_input = names.LOGGED_INPUT_NAMES.search(fold(rows.origin_of(asked)[0]))
     return bool(by_input) or any(names.LOG_COLUMNS.fullmatch(fold(column)) for column in rows.columns)
 
 
 def _query_as_reference(rows: RawRows) -> None:
-    """Beside a question, a `query` in SQL is its answer."""
+    """Read a `query` column as the reference if it holds SQL and there is also a question column."""
     has_question = any(fold(column).endswith(("question", "问题")) for column in rows.columns)
     for column in rows.unused("query") if has_question and rows.lacks("reference") else ():
         if all(isinstance(cell, str) and _SQL.match(cell) for cell in rows.values(column)):
@@ -128,7 +129,7 @@ def _query_as_reference(rows: RawRows) -> None:
 
 
 def _join_instruction(rows: RawRows) -> None:
-    """An instruction beside a question goes before it, as in Alpaca."""
+    """Put an instruction column in front of the question, as Alpaca does."""
     inputs = [column for column in rows.columns if field_for_column(column) == "input"]
     inputs.sort(key=lambda column: fold(column) not in _INSTRUCTION)
     if len(inputs) != 2 or fold(inputs[0]) not in _INSTRUCTION or fold(inputs[1]) in _INSTRUCTION:
@@ -167,13 +168,13 @@ def _infer_context(rows: RawRows, asked: str) -> None:
 
 
 def _holds_positions(rows: RawRows, column: str) -> bool:
-    """Evidence is at times nested lists of ids, which tell a model nothing."""
+    """Return whether an `evidence` column holds nested lists of ids, which tell a model nothing."""
     cells = rows.values(column) if fold(column) == "evidence" else []
     return any(isinstance(cell, list) and isinstance(cell[0], list) for cell in cells)
 
 
 def _infer_choices(rows: RawRows, asked: str, *, add: bool) -> ChoicesGetter | None:
-    """Adds them to the input, unless it has them already."""
+    """Append multiple-choice options to the input, unless it lists them. Return the function that reads them."""
     if not (found := _find_choices(rows)):
         return None
     columns, options_in = found
@@ -226,7 +227,7 @@ def _find_choices(rows: RawRows) -> tuple[list[str], ChoicesGetter] | None:
         def in_columns(row: Json, series: list[str] = series) -> Choices:
             return label_choices([row.get(column) for column in series])
 
-        # Columns called A or answer1 may as well hold the answers of several systems.
+        # Columns called A or answer1 may equally hold the answers of several systems.
         plain = not re.fullmatch("(ans|answer)?.", fold(series[0])) or (
             len(series) > 2 and _choice_answer_columns(rows, in_columns)
         )
@@ -236,7 +237,7 @@ def _find_choices(rows: RawRows) -> tuple[list[str], ChoicesGetter] | None:
 
 
 def _choice_answer_columns(rows: RawRows, options_in: ChoicesGetter) -> list[str]:
-    """The columns whose cells mostly name an option, by its letter, position or text."""
+    """Return the columns whose cells mostly name a choice, by its letter, position or text."""
 
     def picks(row: Json, column: str) -> bool:
         cell, options = row[column], options_in(row)
@@ -280,7 +281,7 @@ def _infer_reference(rows: RawRows, asked: str, options_in: ChoicesGetter | None
 
 
 def _numbered_answers(rows: RawRows) -> list[str]:
-    """Several acceptable answers, in columns such as `best_answer1` and `best_answer2`."""
+    """Return the columns of several acceptable answers, such as `best_answer1` and `best_answer2`."""
     stems = {column: fold(column).rstrip("0123456789") for column in rows.unused(*map(fold, rows.columns))}
     right = [
         column
@@ -291,7 +292,7 @@ def _numbered_answers(rows: RawRows) -> list[str]:
 
 
 def _answer_is_reference(rows: RawRows, asked: str, likely: list[str]) -> bool:
-    """In a log, `answer` holds what an application said, unless the file's layout shows otherwise."""
+    """Return whether `answer` holds the right answer. In a log, it is usually what the application said."""
     is_read = any(rows.has(name) for name in rows.reserved.intersection(names.LIKELY_ANSWER_NAMES))
     if not likely or is_read:  # beside a column that the suite reads, a second such name proves nothing
         return bool(likely) and rows.is_benchmark
@@ -306,7 +307,7 @@ def _answer_is_reference(rows: RawRows, asked: str, likely: list[str]) -> bool:
 
 
 def _normalize_answers(cell: Any, rows: RawRows) -> Any:
-    """Of the spans of a passage, as SQuAD has them, only the texts."""
+    """Reduce SQuAD's answer spans to their texts, and decide whether a list is one answer or alternatives."""
     match parsed := parse_structure(cell):
         case {"text": texts, "answer_start": _}:
             return list(dict.fromkeys(map(read_text, texts))) if isinstance(texts, list) else texts
@@ -327,7 +328,7 @@ def _normalize_answers(cell: Any, rows: RawRows) -> Any:
 
 
 def _choice_reader(rows: RawRows, column: str, options_in: ChoicesGetter) -> Callable[[Any, Json], Any]:
-    """Gives the reference as letters, or as the option's text if the file does."""
+    """Return a function that reads the reference as letters, or as the choice's text if the file has that."""
     answered = [(row[column], options_in(row)) for row in rows.sample if is_filled(row.get(column))]
     answered = [(cell, options) for cell, options in answered if options]
     by_text = all(isinstance(cell, str) and cell.strip() in options.values() for cell, options in answered)

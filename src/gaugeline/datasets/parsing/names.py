@@ -1,4 +1,7 @@
-"""What users call the fields of a case, and their values."""
+"""The names that files use for the fields of a case and their values, and the escapes for column names.
+
+The heading `column:NAME` is never read as a field, and the cells under `json:NAME` are JSON.
+"""
 
 import json
 import re
@@ -21,7 +24,7 @@ _SPACING = re.compile(r"[\s_\-\u200b]+")
 
 
 def fold(name: str) -> str:
-    """Equal for spellings that differ in letter case, width or spacing: `Sample ID` and `sample_id`."""
+    """Normalize a name's letter case, width and spacing, so that `Sample ID` equals `sample_id`."""
     return _SPACING.sub("", unicodedata.normalize("NFKC", name).casefold())
 
 
@@ -30,7 +33,7 @@ def _folded(names: str) -> tuple[str, ...]:
 
 
 def spellings(others: Mapping[str, str]) -> dict[str, str]:
-    """From each folded spelling to its name. `others` has the further spellings of each name, between spaces."""
+    """Map each folded spelling to its name. `others` gives each name's other spellings, separated by spaces."""
     return {fold(spelling): name for name, words in others.items() for spelling in (name, *words.split())}
 
 
@@ -60,7 +63,7 @@ KIND_NAMES = spellings(
 )
 # Headings that may hold the kind, or anything else, such as a sentiment that is also 正向 or 负向.
 KIND_HEADINGS = set(spellings({"类型": "类别 用例类型 样本类型 测试类型 type case_type"}))
-# Headings that may hold the task. Reading one unasked would change a column's name, so a warning names it.
+# Headings that may hold the task. Reading one automatically would change a column's name, so a warning names it.
 TASK_HEADINGS = set(spellings({"业务场景": "测试场景 应用场景 使用场景 任务类型"}))
 SOURCE_NAMES = spellings(
     {
@@ -139,11 +142,11 @@ OPTIONS_NAMES = (
 )
 _ONE_OPTION = re.compile("(option|choice|选项|op|ending|ans|answer|)([a-j]|[0-9])(?:选项)?")
 PASSAGE_NAMES = _folded("passage passages premise context_text 阅读材料")
-# These may as well hold a title or a number, so they are a passage only if their texts are long.
+# These may equally hold a title or a number, so they are a passage only if their texts are long.
 LONG_PASSAGE_NAMES = _folded("paragraph paragraphs article story body 材料 段落 文章 短文")
 # In a log, these hold what an application retrieved. They are a passage only in a file that is plainly a benchmark.
 BENCHMARK_PASSAGE_NAMES = _folded("contexts document documents knowledge evidence background table 背景 文档 表格")
-# These are never sent unasked, but preflight points them out.
+# These are never sent automatically, but preflight points them out.
 QUESTION_PART_NAMES = _folded("""
     background knowledge code hypothesis sentence1 sentence2 table schema db_schema starter_code
     hint image picture figure image_url system_prompt chat_history 背景 背景信息 背景知识 知识 题干 表格 原文 图片
@@ -152,7 +155,7 @@ QUESTION_PART_NAMES = _folded("""
 
 
 def choice_column_groups(columns: Iterable[str]) -> Iterator[list[str]]:
-    """Each run of columns with one option in each, such as `A` to `D` or `option1` to `option4`, in order."""
+    """Yield each series of columns with one choice in each, such as `A` to `D` or `option1` to `option4`."""
     by_prefix: dict[str, dict[str, str]] = defaultdict(dict)
     for column in columns:
         if (found := _ONE_OPTION.fullmatch(fold(column))) and (found[1] or found[2].isalpha()):
@@ -168,7 +171,7 @@ MAP_ADVICE = N_("`--map {field}={value}`, or in a suite `map: {{field}: {key}}`"
 
 
 def how_to_map(field: str, column: str = "") -> str:
-    """For a message. With no column, the field is read from none."""
+    """Return advice on mapping a field to a column. With no column, the advice is to leave the field unmapped."""
     quoted = f'"{column}"'
     plain = not re.search(r"[\[\]*]", column)  # a shell and YAML give these a meaning
     value, key = column if plain and " " not in column else quoted, column if plain and column else quoted
@@ -183,7 +186,7 @@ def is_format_marker(column: str) -> bool:
 
 
 def escape_heading(name: str, *, encoded: bool = False, literal: bool = False) -> str:
-    """The heading that is read as the column `name`. With `literal`, no field is inferred from the column."""
+    """Return the heading that is read as the column `name`. With `literal`, no field is inferred from it."""
     odd = not name or name != name.strip() or name.startswith('"') or not name.isprintable()
     taken = name not in FIELDS and (
         fold(name) in FIELD_NAMES or is_format_marker(name) or name.startswith((JSON_PREFIX, LITERAL_PREFIX))
@@ -194,13 +197,13 @@ def escape_heading(name: str, *, encoded: bool = False, literal: bool = False) -
 
 
 def field_for_column(column: str) -> str | None:
-    """The field that a column holds by its name."""
+    """Return the field that a column's name stands for, if any."""
     name = unescape_heading(column)
     return FIELD_NAMES.get(fold(column)) if name is None else name if name in FIELDS else None
 
 
 def unescape_heading(column: str) -> str | None:
-    """None for an ordinary heading."""
+    """Return the column name in an escaped heading, or None for an ordinary heading."""
     if not column.startswith((JSON_PREFIX, LITERAL_PREFIX)):
         return None
     name = column.partition(":")[2]

@@ -1,4 +1,4 @@
-"""Makes a row of each question in a nested list, and follows the paths in `map`."""
+"""Flattens nested lists of questions into rows, and follows paths such as `data[].qas[].question` in `map`."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -24,7 +24,7 @@ _PART = re.compile(rf"([^.\[\]]+)((?:{_BRACKETS})*)")
 
 
 def parse_path(path: str) -> tuple[Step, ...]:
-    """Empty if it is no path. A `[]` makes no step, since a name that follows a list applies to each of its items."""
+    """Split a path into steps, or return () if it is not one. `[]` adds no step: a name applies to each item."""
     steps: list[Step] = []
     for part in path.split("."):
         if not (found := _PART.fullmatch(part)):
@@ -38,7 +38,7 @@ def parse_path(path: str) -> tuple[Step, ...]:
 
 
 def get_path(value: Any, steps: tuple[Step, ...]) -> Any:
-    """None if the path leads nowhere, and a flat list if it passes through one. A cell's JSON is followed too."""
+    """Follow a path, also into JSON in a cell. Return None if it leads nowhere, and a flat list if it crosses one."""
     if not steps:
         return value
     step, rest = steps[0], steps[1:]
@@ -71,7 +71,7 @@ _PER_QUESTION_NAMES = {*names.RIGHT_ANSWER_NAMES, *names.LIKELY_ANSWER_NAMES, *n
 
 
 def keep_whole_object(table: Table, mapped: Mapping[str, str]) -> Table:
-    """Undoes the reader's choice of a list, where `map` or the rest of the file has more to say about the questions."""
+    """Read the file as one row, not as its list, if `map` or the rest of the file describes the questions."""
     if table.whole is None:
         return table
     paths = [steps for column in mapped.values() if len(steps := parse_path(column)) > 1 or column.endswith("]")]
@@ -85,6 +85,7 @@ def keep_whole_object(table: Table, mapped: Mapping[str, str]) -> Table:
 
 
 def unnest(rows: RawRows) -> None:
+    """Replace the rows with one row for each nested question, and add a column for each path in `map`."""
     literal = set(map(fold, rows.columns))
     paths = {column: parse_path(column) for column in rows.mapped.values() if fold(column) not in literal}
     paths = {column: steps for column, steps in paths.items() if len(steps) > 1 or (steps and column.endswith("]"))}
@@ -125,14 +126,14 @@ def _detect_route(rows: RawRows) -> Route:
 
 
 def _is_keyed_by_id(rows: RawRows, asked: str | None) -> bool:
-    """Whether each row is one question under a key of its own."""
+    """Return whether each row is one question under a key of its own."""
     inner = [value for row in rows.sample for value in row.values()]
     has_own_keys = len(rows.columns) == len(inner) == len(rows.sample) > 1
     return has_own_keys and all(isinstance(value, dict) and _is_question(value, asked) for value in inner)
 
 
 def _routes(value: Json, asked: str | None, *, in_a_list: bool = False) -> Iterator[Route]:
-    """The ways from an object down to questions."""
+    """Yield the key sequences that lead from an object down to questions."""
     found: dict[str, list[Route]] = {}
     for key, child in value.items():
         item = child[0] if _holds_objects(child) else child
@@ -174,7 +175,7 @@ def _holds_objects(value: Any) -> bool:
 
 
 def _route_of(path: str, sample: list[Json]) -> Route:
-    """The part of the input's path that ends with the last list which it passes through."""
+    """Return the input's path up to the last list that it passes through."""
     steps, route = parse_path(path), ()
     value: Any = next((row for row in sample if get_path(row, steps) is not None), None)
     for at, step in enumerate(steps):
@@ -189,7 +190,7 @@ def _route_of(path: str, sample: list[Json]) -> Route:
 
 
 class _Flattener:
-    """A question's row has its own values, and those of each object around it."""
+    """Builds each question's row from its own values and those of the objects around it."""
 
     def __init__(self, rows: RawRows, route: Route, paths: dict[str, tuple[Step, ...]]) -> None:
         self._rows, self._route, self._paths = rows, route, paths
@@ -206,7 +207,7 @@ class _Flattener:
                 self._rows.problems.add(error, Location(self._rows.notes.path, line))
 
     def _descend(self, scopes: list[Any], outer: Json, place: str) -> Iterator[tuple[str, list[Any], Json]]:
-        """`scopes` has the row, and then the item that each step of the route has reached."""
+        """Walk the route. `scopes` holds the row, and then the item that each step has reached."""
         if (depth := len(scopes) - 1) == len(self._route):
             yield place, scopes, outer
             return
@@ -225,7 +226,7 @@ class _Flattener:
                 yield from self._descend([*scopes, item], around, f"{place}.{key}" + f"[{index}]" * listed)
 
     def _shared(self, parent: Json, depth: int, *, by_several: bool) -> Json:
-        """What an object passes on to the questions within it."""
+        """Return the values that an object passes on to the questions inside it."""
         shared: Json = {}
         for key, value in parent.items():
             field = FIELD_NAMES.get(fold(key))
@@ -271,7 +272,7 @@ class _Flattener:
 
 
 def _merged(outer: Json, inner: Json) -> Json:
-    """Of two values with one name, the outer one is kept as `outer_NAME`."""
+    """Merge two objects. If both have a key, the outer value is kept as `outer_NAME`."""
     merged = dict(inner)
     for key, value in outer.items():
         while key in merged:

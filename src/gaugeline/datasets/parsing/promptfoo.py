@@ -1,4 +1,4 @@
-"""promptfoo's tests. Nothing in them is ever run or loaded, and what is left out is noted."""
+"""Converts promptfoo's tests into cases. No code or file in them is ever loaded, and each omission is reported."""
 
 import math
 import re
@@ -45,6 +45,7 @@ def is_promptfoo(first: Json, around: Json) -> bool:
 
 
 def promptfoo_converter(around: Json, mapped: Mapping[str, str], notes: Notes) -> Callable[[Json], list[Json]]:
+    """Return a function that converts one test. `around` is the rest of the file, with its `defaultTest`."""
     default = _section(around, "defaultTest", dict)
     for key in (around.keys() - {"defaultTest", "description"}) | (default.keys() - {"vars", "assert", "metadata"}):
         notes.add(msg("promptfoo's {key!r} was left out", key=key[:60]))
@@ -81,7 +82,7 @@ def _section(test: Json, key: str, kind: type) -> Any:
 
 
 def _combinations(variables: Json) -> Iterator[Json]:
-    """A variable that is a list of texts makes a test for each."""
+    """Yield each combination of the variables that are lists of texts, as promptfoo makes a test of each."""
     choices = [
         value if isinstance(value, list) and value and isinstance(value[0], str) else [value]
         for value in variables.values()
@@ -93,7 +94,7 @@ def _combinations(variables: Json) -> Iterator[Json]:
 
 
 def _with_input(values: Json, own: Json, mapped: Mapping[str, str]) -> Json:
-    """A test's only variable is its input. Among several, a name or `map` must say which."""
+    """Use a test's only variable as its input. Among several, a field name or `map` must choose."""
     if "input" in mapped or len(own) != 1 or any(FIELD_NAMES.get(fold(name)) == "input" for name in values):
         return dict(values)
     [name] = own
@@ -101,6 +102,7 @@ def _with_input(values: Json, own: Json, mapped: Mapping[str, str]) -> Json:
 
 
 def _from_cells(row: Json, notes: Notes) -> Json:
+    """Convert a row of promptfoo's CSV format to a test."""
     test: Json = {"vars": {}, "assert": [], "metadata": {}}
     for column, value in row.items():
         if not (special := PROMPTFOO_COLUMN.fullmatch(column)):
@@ -148,6 +150,7 @@ def _with_assertions(case: Json, assertions: list[Any], values: Json, notes: Not
 
 
 def _check(assertion: Json, values: Json) -> Json | None:
+    """Convert an assertion to a check, or return None if there is no equivalent."""
     kind, value = str(assertion.get("type")), assertion.get("value")
     if assertion.keys() & {"transform", "contextTransform"} or assertion.get("weight") == 0:
         return None  # it is about something other than the answer, or cannot fail
@@ -165,7 +168,7 @@ def _check(assertion: Json, values: Json) -> Json | None:
 
 
 def _render_value(value: Any, values: Json) -> str | None:
-    """With plain variables put in. None for a value that needs code, a file or a template engine."""
+    """Substitute plain variables. Return None for a value that needs code, a file or a template engine."""
     if value is None or value == "":
         return None
     if isinstance(value, list | dict):

@@ -1,4 +1,4 @@
-"""What a file holds and its cases do not."""
+"""The state of an import in progress: a file's rows, a sample to decide how to read them, and notes for the user."""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -17,7 +17,7 @@ MAX_NOTES = 100
 
 
 class Notes:
-    """The same note on many rows makes one warning."""
+    """Collects what an import changed or left out. The same note on many rows becomes one warning."""
 
     def __init__(self, path: Path | str) -> None:
         self.path = path
@@ -32,7 +32,7 @@ class Notes:
         self._counts[note] += 1
 
     def about_file(self, note: str) -> None:
-        """A note on the whole file has no line, and no count."""
+        """Add a note about the whole file, which has no line and no count."""
         if len(self._first) < MAX_NOTES:
             self._first[note], self._counts[note] = None, 1
 
@@ -50,12 +50,12 @@ SAMPLED_ROWS = 100
 SAMPLED_CHARACTERS = 2_000_000
 LONG_TEXT = 60  # bytes
 
-Convert = Callable[[Json], list[Json]]  # a row can be no case, or several
+Convert = Callable[[Json], list[Json]]  # a row can become any number of cases
 
 
 @dataclass(frozen=True, slots=True)
 class SuiteUsage:
-    """What a suite does with a file's columns. An import leaves what it reads, and adds only what it can use."""
+    """How a suite uses a file's columns. An import leaves the columns it reads, and infers only what it can use."""
 
     recorded: Collection[str] = ()  # the columns of recorded targets
     named: Collection[str] = ()  # other names that its settings or its code may read
@@ -68,6 +68,8 @@ NO_SUITE = SuiteUsage()
 
 
 class RawRows:
+    """A lazy stream of rows that conversions are applied to, with the first rows at `sample`."""
+
     def __init__(
         self, table: Table, mapped: Mapping[str, str], suite: SuiteUsage, notes: Notes, problems: Problems
     ) -> None:
@@ -75,17 +77,19 @@ class RawRows:
         self.suite = suite
         self.reserved = set(map(fold, (*suite.recorded, *suite.named)))  # no field is inferred from these
         self.format: str | None = None
-        self.signs: list[str] = []  # the columns by which it was known
+        self.signs: list[str] = []  # the columns by which the format was detected
         self.origins: dict[str, list[str]] = {}  # for each column that was made here, the file's own columns
         self.hints: list[str] = []  # other ways to read the file
         self.is_benchmark = False  # its layout shows that a column called `answer` holds the right answer
-        self.shared_texts: dict[str, None] = {}  # folded columns that stood beside a list of questions
+        self.shared_texts: dict[str, None] = {}  # folded columns that were beside a list of questions
         self._look_at(table)
 
     def replace(self, rows: Iterator[Row]) -> None:
         self._look_at(replace(self.table, rows=rows, header=None))
 
     def convert(self, convert: Convert) -> None:
+        """Apply a conversion to every row, collecting its errors."""
+
         def converted(rows: Iterator[Row]) -> Iterator[Row]:
             for line, row in rows:
                 self.notes.line = line
@@ -97,35 +101,36 @@ class RawRows:
         self.replace(converted(self.table.rows))
 
     def record(self, field: str, *columns: str) -> None:
-        """Remembers which columns a field was made from."""
+        """Remember which columns a field was made from."""
         self.origins[field] = list(dict.fromkeys(each for column in columns for each in self.origin_of(column)))
 
     def origin_of(self, column: str) -> list[str]:
         return self.origins.get(column, [column])
 
     def column_of(self, field: str) -> str | None:
-        """The column that bears one of the field's own names."""
+        """Return the column that has one of the field's own names."""
         return next((column for column in self.columns if field_for_column(column) == field), None)
 
     def has(self, name: str) -> bool:
-        """Whether a column has this folded name."""
+        """Return whether a column has this folded name."""
         return name in self._folded
 
     def lacks(self, field: str) -> bool:
+        """Return whether neither a column's name nor `map` provides the field."""
         return field not in self.mapped and self.column_of(field) is None
 
     def unused(self, *names: str) -> list[str]:
-        """The columns with these folded names that hold something, and that neither `map` nor the suite reads."""
+        """Return the non-empty columns with these folded names that neither `map` nor the suite reads."""
         taken = self.reserved.union(map(fold, self.mapped.values()))
         found = (self._folded.get(name) for name in names if name not in taken)
         return [column for column in found if column is not None and self.values(column)]
 
     def values(self, column: str) -> list[Any]:
-        """The cells of the first rows that are not empty."""
+        """Return the column's non-empty cells in the sample."""
         return [row[column] for row in self.sample if is_filled(row.get(column))]
 
     def holds_long_text(self, column: str) -> bool:
-        """Whether one of its first cells is more than a title or a label. A Chinese character counts as three."""
+        """Return whether a sampled cell is longer than a title or label. A Chinese character counts as three."""
         return any(len(as_text(cell).encode(errors="replace")) >= LONG_TEXT for cell in self.values(column))
 
     def _look_at(self, table: Table) -> None:

@@ -1,4 +1,4 @@
-"""Reads and checks a file of cases, and stores nothing."""
+"""Reads and validates a file of cases, without storing it. This module runs the other parsing steps in order."""
 
 import math
 from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping
@@ -39,7 +39,10 @@ from gaugeline.lib.tables.table import NO_HEADER, Table
 def interpret_table(
     table: Table, mapped: Mapping[str, str], suite: SuiteUsage, notes: Notes, problems: Problems
 ) -> RawRows:
-    """With `input` mapped, the user has taken over: no format but promptfoo's applies, and no field is inferred."""
+    """Detect the format, flatten nesting and infer fields.
+
+    If `map` names the input, the user has taken over: only promptfoo's format applies, and no field is inferred.
+    """
     rows = RawRows(keep_whole_object(table, mapped), mapped, suite, notes, problems)
     if not rows.sample:
         return rows
@@ -65,7 +68,7 @@ def interpret_table(
 
 
 def _hint_unused_columns(rows: RawRows) -> None:
-    """No list of names is complete, so this goes by what the cases lack and by what the other columns hold."""
+    """Point out columns that may hold a reference or part of the question, since no list of names is complete."""
     used = {*rows.mapped.values(), *(column for columns in rows.origins.values() for column in columns), "system"}
     others = [each for each in rows.columns if each not in used and fold(each) not in FIELD_NAMES and rows.values(each)]
     if others and all(map(rows.lacks, ("reference", "expected_calls", "checks"))):
@@ -101,7 +104,7 @@ def _hint_unused_columns(rows: RawRows) -> None:
 
 
 def inferred_columns(cases: Iterable[Json]) -> set[str]:
-    """The other columns of these cases that an import would read as part of a field."""
+    """Return the extra columns of these cases that an import would read as part of a field."""
     top = RawRows(Table(enumerate(cases)), {}, NO_SUITE, Notes(""), Problems())
     try:
         rows = interpret_table(Table(enumerate(map(dict, top.sample)), typed=True), {}, NO_SUITE, Notes(""), Problems())
@@ -111,20 +114,20 @@ def inferred_columns(cases: Iterable[Json]) -> set[str]:
     return set().union(*taken) - set(FIELDS)
 
 
-TYPO_SIMILARITY = 0.8  # how alike a word must be to one that we know, to count as a slip
+TYPO_SIMILARITY = 0.8  # how alike a word must be to one that we know, to count as a typo
 
 
 @dataclass(frozen=True, slots=True)
 class ParsedFile:
-    """Closing the spool frees everything."""
+    """The cases of a file, with its warnings. Close the spool to free them."""
 
     spool: Spool
     columns: list[str]
-    warnings: list[str]  # what the file holds and the cases do not
+    warnings: list[str]  # what the import changed or left out
     use: ColumnUsage | None = None  # None for cases that were not read from a table
 
     def blobs(self) -> Iterator[tuple[str, bytes]]:
-        """The digest and data URL of each image, one at a time."""
+        """Yield the digest and data URL of each image."""
         for file in self.spool.blobs.iterdir():
             yield file.name, file.read_bytes()
 
@@ -154,7 +157,7 @@ def read_table(
     *,
     image_files: bool = False,
 ) -> ParsedFile:
-    """`path` names the rows' source in messages, and need not be a file."""
+    """Read cases from any table. `path` names their source in messages, and need not be a file."""
     columns, problems, notes = Columns(mapping), Problems(), Notes(path)
     with ExitStack() as on_failure:
         spool = Spool(path)
@@ -164,7 +167,7 @@ def read_table(
             _detect_fields_by_values(rows, columns, table.header or ())
             cases = read_cases(rows.table, columns, path, problems)
             spool.fill(extract_images(cases, path, spool.blobs, problems, image_files), problems, outside)
-        # The first rows are read ahead, so their faults are found out of order.
+        # The first rows are read ahead, so their errors are found out of order.
         problems.errors.sort(key=_line_of)
         problems.raise_any()
         if not spool.lines:
@@ -185,7 +188,7 @@ def _column_usage(rows: RawRows, columns: Columns, table: Table) -> ColumnUsage:
         fields[TARGET_FIELDS.get(field, field)] = list(
             dict.fromkeys([*fields.get(TARGET_FIELDS.get(field, field), ()), *origins])
         )
-    if "system" in columns.names:  # it is no field, but a model is sent it as the system prompt
+    if "system" in columns.names:  # it is not a field, but a model is sent it as the system prompt
         fields["system"] = rows.origin_of("system")
     used = {"system"} | {column for origins in fields.values() for column in origins}
     return ColumnUsage(
@@ -198,7 +201,7 @@ def _column_usage(rows: RawRows, columns: Columns, table: Table) -> ColumnUsage:
 
 
 def _detect_fields_by_values(rows: RawRows, columns: Columns, header: Collection[str]) -> None:
-    """A heading such as 类型, 来源 or Source can mean anything, so only its values show whether it holds the field."""
+    """Judge by its values whether an ambiguous column, such as 类型 or Source, holds a field."""
     others = [
         column for column in rows.columns if fold(column) not in FIELD_NAMES and column not in columns.mapped.values()
     ]
@@ -223,7 +226,7 @@ def _detect_fields_by_values(rows: RawRows, columns: Columns, header: Collection
         found = [each for each in others if held[each] <= words.keys() and not held[each] <= {"positive", "negative"}]
         named = [each for each in found if field == "kind" and fold(each) in KIND_HEADINGS and each in header]
         if rows.lacks(field) and named:
-            columns.assign(field, named[0])  # unread, a case that must be declined would be scored as one to answer
+            columns.assign(field, named[0])  # or a case that must be declined is scored as one to answer
         for column in found if rows.lacks(field) else ():
             suggest(field, column)
     if "source" not in columns.mapped and (source := rows.column_of("source")):

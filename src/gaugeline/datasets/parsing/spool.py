@@ -1,4 +1,7 @@
-"""Cases on their way to the store: each once and with its id, in a temporary file."""
+"""Buffers parsed cases in a temporary file, drops repeated rows, and gives each case an id and a fingerprint.
+
+Generated ids depend on content alone, so they survive reordering.
+"""
 
 import hashlib
 from array import array
@@ -24,6 +27,7 @@ ColumnDigests = dict[str, str]  # a digest of each of a case's other values, in 
 
 
 def question_id(fields: Json) -> str:
+    """Derive an id from a case's input, context and history."""
     if "context" in fields or "history" in fields:
         return digest([fields.get(field) for field in QUESTION_FIELDS])[:ID_LENGTH]
     return digest_bytes(b"input:" + fields.get("input", "").encode())[:ID_LENGTH]
@@ -34,9 +38,9 @@ def column_digests(fields: Json) -> ColumnDigests:
 
 
 def disambiguate_ids(shared_id: str, twins: Mapping[int, ColumnDigests]) -> Iterator[tuple[int, str]]:
-    """Ids by position, for different cases that ask the same.
+    """Yield (position, id) for different cases that ask the same question.
 
-    Each column in turn splits those that are still alike, so an id rests on no more columns than it needs.
+    Each column in turn splits the cases that are still alike, so an id depends on no more columns than it needs.
     """
     alike = {shared_id: list(twins)}
     for column in _columns_by_priority(twins):
@@ -56,7 +60,7 @@ def disambiguate_ids(shared_id: str, twins: Mapping[int, ColumnDigests]) -> Iter
 
 
 def _columns_by_priority(twins: Mapping[int, ColumnDigests]) -> list[str]:
-    """Fields first, then the other columns from the left, and last those that look like recorded answers."""
+    """Order the columns: fields, then the others from the left, and last those that look like answers."""
     places: dict[str, int] = {}
     for case in twins.values():
         for place, name in enumerate(name for name in case if name not in FIELDS):
@@ -69,7 +73,7 @@ MAX_CASES = 2_000_000
 
 
 class Spool:
-    """Memory holds an id, a line and a digest for each case, and none of its text."""
+    """Cases in a temporary file. Memory holds only an id, a line number and a digest for each."""
 
     def __init__(self, origin: Path | str) -> None:
         self.origin = origin
@@ -85,7 +89,7 @@ class Spool:
         self.blobs.mkdir()
 
     def fill(self, rows: Iterable[Row], problems: Problems, outside: Container[str] = ()) -> None:
-        """`outside` has the ids that a `parent` may name, besides those of the rows."""
+        """Write the rows and validate their ids. `outside` holds further ids that a `parent` may name."""
         given: dict[str, int] = {}  # positions by id
         unnamed: dict[str, int] = {}  # positions by content
         parents: dict[int, str] = {}
@@ -125,12 +129,12 @@ class Spool:
         return whole.hexdigest()[:32]
 
     def entries(self) -> Iterator[tuple[str, str, bool]]:
-        """Each case's id, the digest of the rest of it, and whether the id was made here."""
+        """Yield each case's id, the digest of its other fields, and whether the id was generated."""
         for position, case_id in enumerate(self._ids):
             yield case_id, self._contents[position], position in self._unnamed
 
     def bodies(self) -> Iterator[str]:
-        """Each case as JSON."""
+        """Yield each case as JSON."""
         for case_id, rest in zip(self._ids, self._written(), strict=True):
             yield f'{{"id":{dumps(case_id)},{rest[1:-1]}'
 
@@ -196,7 +200,10 @@ NO_QUESTION = bytes(FINGERPRINT_BYTES)
 
 
 def fingerprint(fields: Json) -> bytes:
-    """Letter case, width, spaces and the closing punctuation do not count; documents, turns and images do."""
+    """Hash a question with its documents, turns and images, to find it in other datasets.
+
+    Letter case, width, spaces and closing punctuation are ignored.
+    """
     text = _normalize_question(fields.get("input", ""))
     if "context" in fields or "history" in fields or "images" in fields:
         documents = [document.text for document in Document.many(fields.get("context", []))]
@@ -206,7 +213,7 @@ def fingerprint(fields: Json) -> bytes:
 
 
 def unpack_fingerprints(fingerprints: bytes) -> "array[int]":
-    """One number for each case; 0 if it asks nothing."""
+    """Return one number for each case, which is 0 if the case has no question."""
     return array("Q", fingerprints)
 
 

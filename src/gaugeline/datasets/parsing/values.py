@@ -1,4 +1,4 @@
-"""The value of each field, from what a cell holds. A reader returns something empty for an empty field."""
+"""Reads the value of each field, and multiple-choice options, from a cell. An empty cell gives an empty value."""
 
 import re
 import unicodedata
@@ -38,7 +38,7 @@ def with_message(error: InputError, message: str) -> InputError:
 
 
 def read_text(value: Any) -> str:
-    """A number is the text that was typed."""
+    """Return a cell as text. A number keeps the spelling that was typed."""
     if isinstance(value, str):
         return value
     if isinstance(value, list | dict):
@@ -60,6 +60,8 @@ def _id_in_cell(cell: Any) -> str:
 
 
 def _enum_reader(field: str, names: Mapping[str, str]) -> Callable[[Any], str]:
+    """Return a reader that accepts only the known spellings of a field's values."""
+
     @lru_cache(256)
     def spelled(word: str) -> str:
         if word and fold(word) not in names:
@@ -74,7 +76,7 @@ def _enum_reader(field: str, names: Mapping[str, str]) -> Callable[[Any], str]:
 
 
 def read_list(value: Any, *, separators: str = "", prose: bool = False) -> list[Any]:
-    """The items of a list in a cell, without the empty ones."""
+    """Return the non-empty items of a list in a cell."""
     listed = parse_list_cell(value, separators=separators, prose=prose)
     return [item for item in listed if item is not None and (not isinstance(item, str) or item.strip())]
 
@@ -95,7 +97,7 @@ def _reference(value: Any) -> str | list[str]:
 
 
 def _reference_in_cell(cell: Any) -> str | list[str]:
-    """A list of texts is the acceptable answers. Any other JSON is itself the answer."""
+    """Read a list of texts as the acceptable answers. Any other JSON is itself the answer."""
     if isinstance(cell, str) and cell.lstrip().startswith("[") and cell.strip() != "[]":
         answers = read_list(cell, prose=True)
         if all(isinstance(answer, str) for answer in answers):
@@ -138,7 +140,7 @@ def _tool_calls(value: Any) -> list[Json]:
 
 
 def role_of(turn: Json) -> Any:
-    """Who said it, also as ShareGPT and Ragas write that. None if it is no message."""
+    """Return a message's role, also in ShareGPT's and Ragas's formats, or None if it is not a message."""
     if "role" in turn:
         return turn["role"]
     said = turn.get("from") if "value" in turn else turn.get("type") if "content" in turn else None
@@ -176,7 +178,7 @@ def _history(value: Any) -> list[Json]:
 
 
 def _function(item: Any) -> Json:
-    """Also from OpenAI's wrapping, and from a bare name."""
+    """Read a tool or a call, also from OpenAI's wrapper object or from a bare name."""
     if isinstance(item, str):
         return {"name": item.strip()}
     if isinstance(item, dict) and isinstance(item.get("function"), dict):
@@ -189,10 +191,11 @@ def _function(item: Any) -> Json:
 
 
 def read_call(item: Any) -> Json:
+    """Read a tool call, and normalize the key and the encoding of its arguments."""
     call = _function(item)
     key = next((key for key in call if fold(key) in _ARGUMENTS and call[key]), None)
     if call.get("arguments") or (key and isinstance(call[key], dict) and "properties" in call[key]):
-        key = "arguments"  # `parameters` with `properties` describe the tool, and are no call's arguments
+        key = "arguments"  # `parameters` with `properties` describe the tool, and are not a call's arguments
     elif key is None and "arguments" not in call:
         for other in (other for other in call if call[other] and isinstance(call[other], dict)):
             if fold(other) not in _NOT_ARGUMENTS:
@@ -259,7 +262,7 @@ _LETTERS = re.compile(r"[A-J](?:[\s,，、;]*[A-J])*")
 
 
 def parse_choices(cell: Any) -> Choices:
-    """Empty if the cell holds no options."""
+    """Read multiple-choice options in any common layout. Return {} if the cell holds none."""
     match cell := parse_structure(cell):
         case {"label": list(labels), "text": list(texts)} if len(labels) == len(texts):
             return dict(zip(map(as_text, labels), map(as_text, texts), strict=True))
@@ -284,7 +287,7 @@ def parse_choices(cell: Any) -> Choices:
 
 
 def label_choices(options: Sequence[Any]) -> Choices:
-    """An empty option keeps its letter unused. If every option starts with its own letter, that is not repeated."""
+    """Label choices A, B, C. An empty one skips its letter, and labels that all texts start with are removed."""
     if len(options) > len(ascii_uppercase):
         return {}
     filled = {
@@ -297,7 +300,7 @@ def label_choices(options: Sequence[Any]) -> Choices:
 
 
 def letters_by_score(cell: Any) -> str:
-    """The letters of the best options, if the cell gives each option a score of 0 or 1."""
+    """Return the letters of the right choices, if the cell scores each choice 0 or 1."""
     if not isinstance(cell := parse_structure(cell), dict) or not all(score in (0, 1) for score in cell.values()):
         return ""
     return "".join(letter for letter, score in zip(ascii_uppercase, cell.values(), strict=False) if score)
@@ -308,7 +311,7 @@ def append_choices(question: str, options: Choices) -> str:
 
 
 def lists_choices(options: Choices, question: str) -> bool:
-    """Whether the question has them already, each after its label."""
+    """Return whether the question already lists the choices, each after its label."""
     plain = "".join(question.split())
     for label, option in options.items():
         words = "".join(option.split())
@@ -319,7 +322,7 @@ def lists_choices(options: Choices, question: str) -> bool:
 
 
 def parse_letters(answer: Any) -> str:
-    """`B`, `A, C` and `["A", "C"]` as bare letters. Empty for anything else."""
+    """Reduce `B`, `A, C` or `["A", "C"]` to bare letters. Return "" for anything else."""
     listed = answer if isinstance(answer := parse_structure(answer), list) else [answer]
     joined = " ".join(map(as_text, listed)).strip(" ()（）\n")
     return "".join(re.findall("[A-J]", joined)) if _LETTERS.fullmatch(joined) else ""
@@ -335,7 +338,7 @@ def _label_pattern(letter: str) -> str:
 
 
 def _split_inline_choices(cell: str) -> Choices:
-    """From a text such as `A. red B. green`."""
+    """Read choices from a text such as `A. red B. green`."""
     marks: list[re.Match[str]] = []
     for letter in ascii_uppercase:
         pattern = re.compile(rf"(?<![A-Za-z]){_label_pattern(letter)}")

@@ -1,1 +1,1 @@
-"""What makes a dataset trustworthy: no repeats, no leaks into training, and the right mix of cases."""
+"""Quality tools for datasets: lint, duplicate detection, stratified sampling and overlap with a training corpus."""

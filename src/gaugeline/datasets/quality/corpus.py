@@ -1,4 +1,4 @@
-"""A training corpus as a stream of text, in pieces of one size however long its files and lines are."""
+"""Streams a training corpus, normalizes its text, and finds the positions where questions may occur in it."""
 
 import bz2
 import gzip
@@ -30,11 +30,11 @@ _UNFINISHED_ESCAPE = re.compile(r"(\\u[dD][89abAB]..)?(\\(u.{0,3})?)?\Z")
 
 
 class NoText(Exception):
-    pass
+    """The file is empty or is not a text format, so it is skipped."""
 
 
 def read_chunks(path: Path) -> Iterator[str]:
-    """Unpacked and decoded, also from JSON's escapes. Raises NoText for a file that is empty or a picture."""
+    """Yield a file's text in equal chunks, decompressed and with JSON escapes decoded. May raise NoText."""
     if (guess_type(path.name)[0] or "").startswith(("image/", "audio/", "video/")):
         raise NoText
     try:
@@ -46,7 +46,7 @@ def read_chunks(path: Path) -> Iterator[str]:
                 raise InputError("the file is not text", code="corpus_file_not_text", where=Location(path))
             is_json = JSON_SUFFIXES.intersection(map(str.lower, path.suffixes)) or first.startswith('{"')
             yield from _unescaped(chain([first], pieces)) if is_json else chain([first], pieces)
-    except InputError as error:  # passing it over could call a case clean that stands in it
+    except InputError as error:  # skipping the file could hide a contaminated case
         error.hint = msg("Save it as text or JSONL in UTF-8, or move it out of the corpus.")
         raise
     except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
@@ -56,7 +56,7 @@ def read_chunks(path: Path) -> Iterator[str]:
 
 
 def _unescaped(pieces: Iterable[str]) -> Iterator[str]:
-    """No parser is used, since one would hold a whole line. Keys and numbers stay in the text, and do no harm."""
+    """Decode JSON escapes without a parser, which would hold a whole line. Keys and numbers stay, and do no harm."""
     held = ""
     for piece in pieces:
         text, held = held + piece, ""
@@ -78,7 +78,10 @@ _ASCII_NOISE = bytes(code for code in range(128) if not (chr(code).isalnum() or 
 
 
 def normalize_letters(text: str) -> bytes:
-    """As UTF-8, in which a stretch of bytes says about as much in Chinese as in English."""
+    """Keep only letters and digits, so that case, width, spacing and punctuation cannot hide a copy.
+
+    The result is UTF-8, in which a run of bytes carries about as much meaning in Chinese as in English.
+    """
     if text.isascii():
         return text.encode().translate(None, _ASCII_NOISE).lower()
     codes = _folded(text)
@@ -86,7 +89,7 @@ def normalize_letters(text: str) -> bytes:
 
 
 def letter_offsets(text: str) -> Array:
-    """For each byte of `letters(text)`, the position in `text` that it came from."""
+    """Return, for each byte of `normalize_letters(text)`, its position in `text`."""
     codes = _folded(text)
     widths = np.searchsorted([1, 0x80, 0x800, 0x10000], codes, side="right")
     return np.repeat(np.arange(len(codes)), widths)
@@ -98,7 +101,7 @@ def _folded(text: str) -> Array:
 
 @cache
 def _folding_table() -> Array:
-    """Each character's plain form, or 0 if it is dropped. The last entry stands for all beyond it."""
+    """Map each character to its normal form, or to 0 if it is dropped. The last entry covers all higher ones."""
     table = np.zeros(_IDEOGRAPHIC_PLANES.stop + 1, dtype="<u4")
     table[_IDEOGRAPHIC_PLANES] = np.arange(_IDEOGRAPHIC_PLANES.start, _IDEOGRAPHIC_PLANES.stop)
     plain = (unicodedata.normalize("NFKC", chr(code)).casefold()[0] for code in range(0x10000))
@@ -116,7 +119,13 @@ MAX_HITS_AT_ONCE = 500_000
 
 
 class SeedIndex:
-    """Each question has at least `BLOCK_BYTES`. Set `wanted[number]` to False to hear no more of one."""
+    """Finds where any of many questions may occur in a text, without a Python step for each position.
+
+    A seed is 12 bytes of a question. The text is probed at every fourth byte, so seeds are indexed in blocks of four
+    that start one byte apart: wherever 15 bytes of a block are copied, one of them is hit.
+
+    Each question needs at least `BLOCK_BYTES`. Set `wanted[number]` to False to stop searching for one.
+    """
 
     def __init__(self, questions: Sequence[bytes]) -> None:
         self.wanted = np.ones(len(questions), dtype=bool)
@@ -141,7 +150,7 @@ class SeedIndex:
         self._sieve[self._hashes >> self._shift] = True
 
     def candidates(self, text: bytes) -> Iterator[tuple[int, int, int]]:
-        """A question's number, and the first and last position at which its seeds say that it starts."""
+        """Yield a question's number, and the first and last start position that its seed hits imply."""
         words = np.frombuffer(text, dtype="<u4", count=len(text) // STRIDE)
         hashes = _hash(words[:-2], words[1:-1], words[2:])
         probes = np.flatnonzero(self._sieve.take(hashes >> self._shift))
@@ -156,7 +165,7 @@ class SeedIndex:
         counts = self._counts[entries]
         seeds = np.repeat(self._firsts[entries], counts) + _ranks(counts)
         owners, starts = self._owners[seeds], np.repeat(probes * STRIDE, counts) - self._offsets[seeds]
-        # A question made only of stock phrases is hit wherever its template stands. It must match exactly, so a
+        # A question made only of stock phrases is hit wherever its template occurs. It must match exactly, so a
         # few spot checks dismiss nearly all those hits.
         words = _words(text + bytes(4))
         for spots, expected in zip(self._spots, self._spot_words, strict=True):
@@ -173,7 +182,7 @@ class SeedIndex:
 
 
 def _blocks(sizes: Array) -> tuple[Array, Array]:
-    """Each block's question, and its offset there. The first and the last touch the question's ends."""
+    """Return each block's question and offset. The first and last blocks touch the question's ends."""
     room = sizes - BLOCK_BYTES
     counts = np.minimum(MAX_BLOCKS, -(-room // STRIDE) + 1)
     owners = np.repeat(np.arange(len(sizes), dtype=np.int32), counts)
@@ -181,7 +190,7 @@ def _blocks(sizes: Array) -> tuple[Array, Array]:
 
 
 def _distinctive_blocks(hashes: Array, owners: Array) -> tuple[Array, Array]:
-    """The blocks that few questions share, and the questions that have none. Those keep their rarest block."""
+    """Return the blocks that few questions share, and the questions without any, which keep their rarest."""
     distinct, counts = np.unique(hashes, return_counts=True)
     crowd = np.maximum.reduce([counts[np.searchsorted(distinct, column)] for column in hashes.T])
     rarest = np.lexsort((crowd, owners))[np.flatnonzero(np.diff(owners, prepend=-1))]
@@ -191,7 +200,7 @@ def _distinctive_blocks(hashes: Array, owners: Array) -> tuple[Array, Array]:
 
 
 def _words(data: bytes) -> Array:
-    """The four bytes at every offset, without a copy."""
+    """Return the four bytes at every offset, without copying."""
     return np.ndarray(len(data) - 3, dtype="<u4", buffer=data, strides=1)
 
 
@@ -203,5 +212,5 @@ def _hash(first: Array, second: Array, third: Array) -> Array:
 
 
 def _ranks(counts: Array) -> Array:
-    """0, 1, 2, 0, 1 for the counts 3, 2."""
+    """Number the items within each group: 0, 1, 2, 0, 1 for the counts 3, 2."""
     return np.asarray(np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts))

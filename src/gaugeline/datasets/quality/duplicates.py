@@ -1,4 +1,4 @@
-"""Questions that a dataset asks twice: nearly the same, or the same with answers that contradict each other."""
+"""Finds questions that a dataset asks twice: near duplicates, and repeats whose references conflict."""
 
 import re
 from collections import Counter, defaultdict
@@ -26,7 +26,11 @@ Array = NDArray[Any]
 
 
 def similar_groups(texts: Sequence[str], settings: Sequence[int], similarity: float) -> list[list[int]]:
-    """Positions of texts that are linked by a RapidFuzz ratio of at least `similarity`, within one setting."""
+    """Group the positions of texts that share a setting and are linked by a RapidFuzz ratio of `similarity`.
+
+    Each text gets a MinHash signature. Sorting by a few of its bytes puts similar texts side by side, so only
+    neighbours are compared, in several orders. Unlike LSH buckets, that stays linear when many texts share a template.
+    """
     if len(texts) < 2:
         return []
     pool, setting = np.array(texts, dtype=object), np.array(settings, dtype=np.uint64)
@@ -39,7 +43,7 @@ def similar_groups(texts: Sequence[str], settings: Sequence[int], similarity: fl
     for left, right in _neighbours(signatures):
         unsettled = (leaders[left] != leaders[right]) & (setting[left] == setting[right])
         left, right = left[unsettled], right[unsettled]
-        # An edit changes one tally by one. This spares most comparisons among the texts of a template.
+        # An edit changes one count by one. This spares most comparisons among the texts of a template.
         gaps = np.abs(tallies.take(left, axis=0) - tallies.take(right, axis=0))
         possible = np.einsum("ij->i", gaps, dtype=np.int16) <= edits[left] + edits[right]
         left, right = left[possible], right[possible]
@@ -66,7 +70,7 @@ def _batches(texts: Sequence[str]) -> Iterator[slice]:
 
 
 def _character_counts(texts: Sequence[str]) -> Array:
-    """How often each class of characters occurs in each text, up to 127."""
+    """Count each class of characters in each text, up to 127."""
     rows = np.repeat(np.arange(len(texts)) * CHARACTER_CLASSES, [len(text) for text in texts])
     counts = np.bincount(
         rows + code_points("".join(texts)) % CHARACTER_CLASSES, minlength=len(texts) * CHARACTER_CLASSES
@@ -79,7 +83,7 @@ def code_points(text: str) -> Array:
 
 
 def _signatures(texts: Sequence[str], settings: Array) -> Array:
-    """A byte for each hash. A shingle is two Chinese characters or three letters, salted with the text's setting."""
+    """Return a byte for each hash. A shingle is two Chinese characters or three letters, salted with the setting."""
     padded = "\0\0".join(texts) + "\0\0\0\0"
     codes = code_points(padded).astype(np.uint64)
     first, second, third = codes[:-2], codes[1:-1], codes[2:]
@@ -94,7 +98,7 @@ def _signatures(texts: Sequence[str], settings: Array) -> Array:
 
 
 def _neighbours(signatures: Array) -> Iterator[tuple[Array, Array]]:
-    """For each order, the adjacent texts whose keys begin with the same two bytes."""
+    """Yield, for each sort order, the adjacent texts whose keys begin with the same two bytes."""
     # A key ends with its text's position, because sorting numbers is several times as quick as finding their order.
     positions, low_bits = np.arange(len(signatures), dtype=np.uint64), np.uint64(2 ** len(signatures).bit_length() - 1)
     for turn in range(ORDERS):
@@ -107,7 +111,7 @@ def _neighbours(signatures: Array) -> Iterator[tuple[Array, Array]]:
 
 
 def _union(leaders: Array, left: Array, right: Array) -> Array:
-    """Union-find over arrays: each text points at the first text of its group."""
+    """Join groups by union-find over arrays: each text points at the first text of its group."""
     while (apart := leaders[left] != leaders[right]).any():
         left, right = leaders[left[apart]], leaders[right[apart]]
         np.minimum.at(leaders, np.maximum(left, right), np.minimum(left, right))
@@ -129,7 +133,7 @@ class _CaseSummary(NamedTuple):
 
 
 class DuplicateFinder:
-    """Cases repeat each other only if they also share their setting: `SETTING_FIELDS` and `columns`."""
+    """Collects cases and finds repeats among those with the same setting: equal `CONTEXT_FIELDS` and `columns`."""
 
     def __init__(self, columns: Sequence[str] = ()) -> None:
         self._columns = (*CONTEXT_FIELDS, *columns)
@@ -157,7 +161,7 @@ class DuplicateFinder:
         self._askers.append((case.id, case.task, case.kind == "negative", tuple(map(hash, answers))))
 
     def near_duplicates(self, similarity: float, founders: Mapping[str, str]) -> Iterator[tuple[str, list[str]]]:
-        """A question and the ids of its group. One case stands for each family, if possible the founder."""
+        """Yield a question and its group's ids, with one case, preferably the root, for each family."""
         groups = similar_groups(self._texts, self._settings, similarity)
         grouped = {number for group in groups for number in group}
         askers = self._repeated(grouped)
@@ -171,7 +175,7 @@ class DuplicateFinder:
                 yield self._texts[group[0]], list(ids.values())
 
     def conflicts(self) -> Iterator[tuple[str, list[str]]]:
-        """A question and the ids of cases, all of one task, that no one answer would satisfy."""
+        """Yield a question and the ids of cases of one task that no single answer would satisfy."""
         for number, askers in self._repeated().items():
             text, by_task = self._texts[number], defaultdict(list)
             for asker in askers:
@@ -184,7 +188,7 @@ class DuplicateFinder:
                     yield text, [rival.id for rival in expecting]
 
     def _repeated(self, also: Container[int] = ()) -> dict[int, list[_CaseSummary]]:
-        """Who asks each question that is asked more than once."""
+        """Return the cases of each question that is repeated, or whose number is in `also`."""
         times, askers = Counter(self._questions), defaultdict(list)
         for number, asker in zip(self._questions, self._askers, strict=True):
             if times[number] > 1 or number in also:
@@ -197,7 +201,7 @@ def _normalize(text: str) -> str:
 
 
 def root_ids(parents: Mapping[str, str | None]) -> dict[str, str]:
-    """From each id's parent to its earliest ancestor among these cases. In a circle, that is the lowest id."""
+    """Map each case id to its earliest ancestor, the root of its family of variants. In a cycle, the lowest id wins."""
     found = {case_id: case_id for case_id, parent in parents.items() if parent not in parents}
     for case_id in [case_id for case_id in parents if case_id not in found]:
         trail: dict[str, None] = {}

@@ -1,4 +1,4 @@
-"""Checks cases against a policy, and against what a suite needs of them."""
+"""Checks cases against a lint policy, and against what a suite needs of them."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -36,6 +36,8 @@ Percent = Annotated[float, Field(ge=0, le=100), BeforeValidator(_percent)]
 
 
 class Share(Options):
+    """The allowed percentage of a dataset's cases."""
+
     min: Percent = 0
     max: Percent = 100
 
@@ -47,6 +49,8 @@ class Share(Options):
 
 
 class Policy(Options):
+    """What `lint` requires of a dataset."""
+
     kinds: Annotated[list[Kind], BeforeValidator(as_list)] = Field(default=list(get_args(Kind)))
     negative: Share = Share(min=15)
     adversarial: Share = Share(min=5, max=10)
@@ -82,7 +86,7 @@ SUITE_CHECKS: tuple[Check, ...] = ("tasks", "failure_modes", "references")
 
 
 def lint_cases(cases: Iterable[Case], policy: Policy, suite: Suite | None) -> tuple[int, list[Finding]]:
-    """The number of cases, and the findings with errors first."""
+    """Return the number of cases, and the findings with errors first."""
     repeats = DuplicateFinder([*policy.asked_with, *(_prompt_columns(suite) if suite else ())])
     needs = _SuiteRequirements(suite) if suite else None
     parents, traits, unchecked = {}, {}, []
@@ -152,7 +156,7 @@ def _prompt_columns(suite: Suite) -> list[str]:
 
 
 class _SuiteRequirements:
-    """What a suite's task tree and metrics need of the cases."""
+    """Checks that the cases cover a suite's task tree, and have what its metrics need."""
 
     def __init__(self, suite: Suite) -> None:
         problems = Problems()

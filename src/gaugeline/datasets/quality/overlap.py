@@ -1,4 +1,4 @@
-"""Which questions of a dataset also stand in a training corpus."""
+"""Finds the questions of a dataset in a training corpus, and tags their cases as contaminated."""
 
 import re
 from collections import defaultdict
@@ -37,17 +37,21 @@ _NOT_DIGITS = re.compile(r"\D+")
 
 
 class Span(NamedTuple):
+    """A passage that resembles a question, by its start and end offsets."""
+
     similarity: float
     start: int
     end: int
 
 
 class Probe(NamedTuple):
+    """The part of a question that is searched for, as normalized letters."""
+
     letters: bytes
-    own: str | None = None  # what sets it apart, if it is mostly a template; with nothing, only an exact copy counts
+    own: str | None = None  # its distinctive part, if it is mostly a template; if empty, only exact copies count
 
     def find(self, window: bytes, similarity: float) -> Span | None:
-        """The best copy in the window, by its bytes."""
+        """Return the best match in the window, with byte offsets."""
         size = len(self.letters)
         if (start := window.find(self.letters)) >= 0:
             return Span(100, start, start + size)
@@ -65,7 +69,7 @@ class Probe(NamedTuple):
 
 
 def _closest_span(question: str, text: str) -> Span:
-    """The stretch of the text most like the question. It may be longer or shorter, by words added or dropped."""
+    """Find the passage most like the question. Added or dropped words may make it longer or shorter."""
     runs = [run for run in Indel.opcodes(question, text).as_matching_blocks() if run.size > 1]
     if not runs:
         return Span(0, 0, 0)
@@ -80,7 +84,7 @@ def long_enough(question: str) -> bool:
 
 
 def build_probes(questions: Sequence[str]) -> list[Probe]:
-    """For distinct questions, as letters. An instruction that many begin or end with is no part of the question."""
+    """Make a probe for each distinct, normalized question, without a prefix or suffix that many of them share."""
     heads = _shared_prefix_lengths(questions)
     tails = _shared_prefix_lengths([question[::-1] for question in questions])
     made = []
@@ -96,7 +100,7 @@ def build_probes(questions: Sequence[str]) -> list[Probe]:
 
 
 def _shared_prefix_lengths(texts: Sequence[str]) -> list[int]:
-    """How many characters each text begins with that 1% of the others do too, though from 2 to 20 of them."""
+    """Return the length of the prefix that each text shares with 1% of the others (from 2 to 20 of them)."""
     others = min(20, max(2, len(texts) // 100))
     order = sorted(range(len(texts)), key=texts.__getitem__)
     runs = []
@@ -115,7 +119,7 @@ _WITHIN_SENTENCE = re.compile(r"[\w,，、'’-]")
 
 
 class _Chunk:
-    """A piece of a file, led by the end of the piece before it."""
+    """A chunk of a file, preceded by the end of the chunk before it."""
 
     def __init__(self, path: Path, line: int, text: str) -> None:
         self.path, self.line, self.text = path, line, text
@@ -134,7 +138,7 @@ class _Chunk:
         return not _WITHIN_SENTENCE.search(before.rstrip(" ")[-1:] + after.lstrip(" ")[:1])
 
     def quote(self, copy: Span) -> Match | None:
-        """None if the copy ends or begins within a number: order 123 is not order 1234."""
+        """Describe a match, or return None if it begins or ends inside a number: order 123 is not order 1234."""
         text, (start, end) = self.text, self._span(copy)
         if any(0 < edge < len(text) and text[edge - 1 : edge + 1].isdecimal() for edge in (start, end)):
             return None
@@ -152,15 +156,15 @@ class _Chunk:
 
 
 class OverlapSearch:
-    """`questions` gives each case's id, its text, and a mark of what that text is asked about."""
+    """Searches a corpus for the questions that `search_texts` yields."""
 
     def __init__(self, questions: Iterable[tuple[str, str, str]], similarity: float) -> None:
-        self.unchecked: list[str] = []  # ids of cases whose question could stand in the corpus by chance
+        self.unchecked: list[str] = []  # ids of cases whose question could occur in the corpus by chance
         self.files = 0
         self.skipped_files: list[str] = []
         self._similarity = similarity
         self._best: dict[int, Match] = {}
-        self._doubtful: set[int] = set()  # short questions that stand within a sentence, perhaps by chance
+        self._doubtful: set[int] = set()  # short questions that occur within a sentence, perhaps by chance
         askers, subjects = defaultdict(list), defaultdict(set)
         for case_id, text, subject in questions:
             question = normalize_letters(text).decode()
@@ -176,7 +180,7 @@ class OverlapSearch:
         self._probes = build_probes(list(self._ids))
 
     def matches(self, corpus: Path) -> list[Match]:
-        """The closest copy of each question, and the first of equally close ones."""
+        """Return the closest match of each question. Of equally close ones, the first wins."""
         seeds = SeedIndex([probe.letters for probe in self._probes]) if self._probes else None
         for path in corpus_files(corpus):
             try:
@@ -200,7 +204,7 @@ class OverlapSearch:
 
     @cached_property
     def _reach(self) -> int:
-        """How much text is read twice, so that a copy lies whole in one stretch even if it is widely spaced."""
+        """Return how much the chunks overlap, so that even a widely spaced copy lies whole in one chunk."""
         return 2_000 + 4 * max(len(probe.letters) for probe in self._probes)
 
     def _read(self, path: Path, seeds: SeedIndex | None) -> None:
@@ -235,7 +239,7 @@ CONTAMINATION_TAGS = ("contaminated", "high_risk")
 
 
 def search_texts(cases: Iterable[Case], column: str) -> Iterator[tuple[str, str, str]]:
-    """Each case's id, its text, and a mark of what it is asked about, if anything."""
+    """Yield each case's id, the text to search for, and a digest of its documents, history and images, if any."""
     for case in cases:
         value = case.context if column == "context" else case.fields.get(column, "")
         text = max(map(str, value), key=len, default="") if isinstance(value, list) else str(value)
@@ -244,7 +248,7 @@ def search_texts(cases: Iterable[Case], column: str) -> Iterator[tuple[str, str,
 
 
 def contaminated_ids(cases: Iterable[Case], found: Set[str]) -> list[str]:
-    """A model that was trained on one wording of a question has seen its whole family."""
+    """Extend the matched cases to their families: a model trained on one wording has seen all its variants."""
     founder_of = root_ids({case.id: case.parent for case in cases})
     families = {founder_of[case_id] for case_id in found}
     return [case_id for case_id, founder in founder_of.items() if founder in families]

@@ -1,4 +1,4 @@
-"""Draws a stratified sample. The seed and each case's id decide it, so the order of rows does not."""
+"""Draws a stratified sample under quotas. It depends on the seed and the case ids, but not on the order of rows."""
 
 import math
 import re
@@ -26,11 +26,11 @@ from gaugeline.lib.text.normalize import fold_width
 
 MAX_INTEGERS = 1_000
 MAX_ROUNDS = 300
-MAX_STEPS = 50_000  # quotas that contradict each other never settle
+MAX_STEPS = 50_000  # contradictory quotas never converge
 
 
 class Priority(IntEnum):
-    """The cost of missing a quota by one case. Where not all can hold, the cheapest give way."""
+    """The cost of missing a quota by one case. If not all quotas can be met, the cheapest give way."""
 
     PROPORTION = 4
     PREFERENCE = 30
@@ -43,6 +43,8 @@ class Priority(IntEnum):
 
 @dataclass(frozen=True)
 class Quota:
+    """A lower and an upper bound on the number of cases that are drawn from some strata."""
+
     of: str  # size, task, source, tag or intent; empty if it only steers, and a miss is not reported
     value: str
     strata: Sequence[int]
@@ -57,7 +59,7 @@ class Quota:
 def allocate(
     available: Array, quotas: Sequence[Quota], partitions: Sequence[Sequence[Sequence[int]]], luck: Array
 ) -> Array:
-    """Meets every quota if that is possible, and otherwise keeps the strata in proportion.
+    """Decide how many cases each stratum gives: meet all quotas if possible, and otherwise stay in proportion.
 
     The last quota is the size. Each partition divides the strata by one column, whose totals are then off by less
     than one case. `luck` is a seeded number from 0 to 1 for each stratum, and decides how fractions are rounded.
@@ -72,7 +74,7 @@ def allocate(
 
 
 def _fair_shares(available: Array, quotas: Sequence[Quota]) -> Array:
-    """Iterative proportional fitting: each quota in turn scales its strata, as little as it takes."""
+    """Fit shares by iterative proportional fitting: each quota in turn scales its strata as little as it can."""
     weights = available * quotas[-1].least / available.sum()
     members = [np.array(quota.strata, dtype=int) for quota in quotas]
     factors = np.ones(len(quotas))
@@ -90,7 +92,7 @@ def _fair_shares(available: Array, quotas: Sequence[Quota]) -> Array:
 
 
 def _scale_factor(weights: Array, available: Array, wanted: float) -> float:
-    """What the weights must be scaled by to add up to `wanted`, when none counts for more than is available."""
+    """Return the factor that makes the weights add up to `wanted`, when each is capped at what is available."""
     full_at = available / weights
     order = np.argsort(full_at)
     full, open_weights = np.cumsum(available[order]), np.cumsum(weights[order][::-1])[::-1]
@@ -99,7 +101,7 @@ def _scale_factor(weights: Array, available: Array, wanted: float) -> float:
 
 
 def _round_shares(fair: Array, available: Array, quotas: Sequence[Quota], luck: Array) -> Array:
-    """An integer programme. A stratum's count is its whole share, a case for its fraction, and any more needed."""
+    """Round by integer programming. A count is the whole share, plus one for the fraction, plus any more needed."""
     from scipy.sparse import csr_array, hstack, identity
 
     whole = np.floor(fair + 1e-6)
@@ -120,13 +122,13 @@ def _round_shares(fair: Array, available: Array, quotas: Sequence[Quota], luck: 
 
 
 def _minimize_cost(costs: Array, most: Array, matrix: Any, totals: Array) -> Array:
-    """Whole numbers from 0 to `most`, whose sums by the rows of `matrix` lie within `totals`."""
+    """Find the cheapest integers from 0 to `most` whose sums by the rows of `matrix` lie within `totals`."""
     from scipy.optimize import Bounds, LinearConstraint, linprog, milp
     from scipy.sparse import vstack
 
     values, free = np.zeros(len(costs)), most > 0
     if free.sum() > MAX_INTEGERS:
-        # Allowing fractions is far quicker. It leaves a few to settle, along with the values that cost least to move.
+        # Allowing fractions is far quicker. It leaves a few to round, along with the values that cost least to move.
         capped = np.isfinite(totals[1])
         relaxed = linprog(
             costs[free],
@@ -214,7 +216,7 @@ def source_quotas(options: SampleOptions, sources: Strata, available: Mapping[st
 
 
 def _apportion(size: int, weights: Mapping[str, Fraction], available: Mapping[str, int]) -> dict[str, int]:
-    """By weight. What one source cannot supply is shared among the others."""
+    """Split `size` by weight. What one source cannot supply is shared among the others."""
     shares, left, weight_left = {}, Fraction(size), sum(weights.values())
     for source in sorted(filter(weights.get, weights), key=lambda source: available.get(source, 0) / weights[source]):
         shares[source] = min(Fraction(available.get(source, 0)), left * weights[source] / weight_left)
@@ -245,7 +247,7 @@ def intent_quotas(options: SampleOptions, intents: Strata, available: Mapping[st
 
 
 def value_key(value: object) -> str:
-    """Values are the same in any letter case, as in a filter."""
+    """Normalize a value so that letter case does not matter, as in a filter."""
     return "" if value is None else str(value).strip().casefold()
 
 
@@ -258,7 +260,7 @@ def _parse_amount(amount: Amount | float, name: str) -> tuple[Fraction, bool]:
 
 
 def _round_keeping_total(shares: Mapping[str, Fraction]) -> dict[str, int]:
-    """Rounds by largest remainder, which keeps the total."""
+    """Round by largest remainder, which keeps the total."""
     counts = {name: math.floor(share) for name, share in shares.items()}
     left = round(sum(shares.values())) - sum(counts.values())
     for name in sorted(shares, key=lambda name: (counts[name] - shares[name], name))[:left]:
@@ -286,6 +288,7 @@ class _Stratum(NamedTuple):
 
 
 def select_sample(cases: Iterable[Case], options: SampleOptions) -> Selection:
+    """Choose the sample's cases, each with its variants, and report the quotas that could not be met."""
     founder_of, members, spelling = _stratify(cases, options)
     strata = sorted(members)
     available = np.array([len(members[stratum]) for stratum in strata])
@@ -332,7 +335,7 @@ def select_sample(cases: Iterable[Case], options: SampleOptions) -> Selection:
 def _stratify(
     cases: Iterable[Case], options: SampleOptions
 ) -> tuple[dict[str, str], dict[_Stratum, list[str]], dict[str, str]]:
-    """Each case's founder, the founders in each stratum, and how each task and intent is spelt."""
+    """Return each case's root, the roots in each stratum, and the original spelling of each task and intent."""
     parents = {}
     spelling: dict[str, str] = {}
     members = defaultdict(list)

@@ -1,1 +1,1 @@
-"""The service functions of `datasets`."""
+"""The service functions of `datasets`. Each authorizes the caller, and then acts."""

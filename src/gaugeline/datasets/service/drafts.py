@@ -1,4 +1,4 @@
-"""The verbs that change single cases. Changes wait in the dataset's one draft, until it is committed as a version."""
+"""Service functions that edit single cases. Edits wait in the dataset's draft until it is committed as a version."""
 
 import secrets
 from collections.abc import Mapping, Sequence
@@ -30,14 +30,14 @@ from gaugeline.db.store import Store
 
 
 def show_draft(dataset: str, *, where: Mapping[str, object] | None = None, workspace: Workspace | None = None) -> Draft:
-    """The changes that wait, or those of them that meet the conditions."""
+    """Return the changes in a dataset's draft. With `where`, return only cases whose fields have those values."""
     with authorize(workspace, Permission.READ) as workspace:
         draft = _draft(workspace.store, dataset)
         return draft.model_copy(update={"changes": select_changes(draft, (), as_conditions(where))})
 
 
 def draft_sizes(*, workspace: Workspace | None = None) -> dict[str, int]:
-    """How many edits wait, by dataset."""
+    """Return the number of edits in each draft, by dataset."""
     with authorize(workspace, Permission.READ) as workspace:
         return DraftQueries.of(workspace.store).sizes()
 
@@ -45,12 +45,12 @@ def draft_sizes(*, workspace: Workspace | None = None) -> dict[str, int]:
 def begin_edit(
     dataset: str, *, case: str | None = None, edit: str | None = None, workspace: Workspace | None = None
 ) -> Edit:
-    """The draft's edit of that id or case, or else one that changes nothing yet. It stores nothing."""
+    """Return the draft's edit with this id or for this case, or else a new, empty edit. Nothing is stored."""
     with authorize(workspace, Permission.READ) as workspace:
         store = workspace.store
         edit_id = edit or (digest(case)[:16] if case else secrets.token_hex(8))
         if found := DraftQueries.of(store).get(storable(_name(dataset)), edit_id):
-            # A generated case is mended as if someone had typed it.
+            # A generated case is edited as if someone had typed it.
             return found.model_copy(update={"typed": found.after}) if found.origin and not found.typed else found
         version = find_version(dataset, store)
         if edit:
@@ -68,9 +68,14 @@ def edit_case(
     edit: str | None = None,
     workspace: Workspace | None = None,
 ) -> Edit:
-    """Changes these fields of a case or of an earlier edit; with neither, adds a case. An empty value clears a field.
+    """Add an edit to the draft. An invalid edit is saved too, and blocks the commit until it is fixed or dropped.
 
-    An edit with faults is kept too, and holds up the commit until it is mended or dropped.
+    Parameters
+    ----------
+    fields
+        The new values. An empty value clears a field.
+    case, edit
+        The id of the case, or of the earlier edit, to change. With neither, a new case is added.
     """
     with authorize(workspace, Permission.EDIT, "draft.edit", case) as workspace:
         problems = Problems()
@@ -87,6 +92,7 @@ def edit_case(
 
 
 def remove_case(dataset: str, case: str, *, workspace: Workspace | None = None) -> Edit:
+    """Add the removal of a case, given by its id, to the dataset's draft."""
     with authorize(workspace, Permission.EDIT, "draft.remove", case) as workspace:
         if not case:
             raise InputError("name the case to remove", code="no_case_to_remove")
@@ -95,13 +101,14 @@ def remove_case(dataset: str, case: str, *, workspace: Workspace | None = None) 
 
 
 def drop_edit(dataset: str, edit: str, *, workspace: Workspace | None = None) -> Draft:
+    """Remove one edit, given by its id, from the draft, along with its new variants. Return what is left."""
     with authorize(workspace, Permission.EDIT, "draft.drop", edit) as workspace:
         found, draft = begin_edit(dataset, edit=edit, workspace=workspace), _draft(workspace.store, dataset)
         return _without(workspace.store, draft, [each for each in draft.changes if each.edit.id == found.id])
 
 
 def keep_edit(dataset: str, edit: str, *, workspace: Workspace | None = None) -> Draft:
-    """Settles a conflict with a newer version in favour of the edit."""
+    """Resolve an edit's conflict with a newer version in favour of the edit, and return the draft."""
     with authorize(workspace, Permission.EDIT, "draft.keep", edit) as workspace:
         store, name = workspace.store, _name(dataset)
         base = find_version(name, store)
@@ -123,9 +130,16 @@ def commit_draft(
     where: Mapping[str, object] | None = None,
     workspace: Workspace | None = None,
 ) -> DatasetInfo:
-    """Applies the edits to the current version: all, or those that `cases` and `where` choose, with new parents.
+    """Apply the draft to the current version, and store the result as a new version.
 
-    With `revision`, only if the draft is still the one that was shown.
+    Parameters
+    ----------
+    note
+        What changed, and why.
+    revision
+        Commit only if the draft still has this revision, which `show_draft` returns.
+    cases, where
+        Commit only the cases with these ids and field values, along with their new parents.
     """
     with authorize(workspace, Permission.EDIT, "dataset.commit") as workspace:
         which = set(as_list(cases)), as_conditions(where)
@@ -142,7 +156,10 @@ def discard_draft(
     where: Mapping[str, object] | None = None,
     workspace: Workspace | None = None,
 ) -> Draft:
-    """Drops all edits, or those that `cases` and `where` choose, with their new variants. Gives what is left."""
+    """Drop a draft and return what is left. `revision`, `cases` and `where` work as in `commit_draft`.
+
+    The new variants of a dropped case are dropped with it.
+    """
     with authorize(workspace, Permission.EDIT, "draft.discard") as workspace:
         draft = _draft(workspace.store, dataset)
         check_revision(draft, revision)
@@ -167,6 +184,7 @@ def _without(store: Store, draft: Draft, changes: list[PendingChange]) -> Draft:
 
 
 def _put(workspace: Workspace, dataset: str, edit: Edit, images: dict[str, bytes], *, removes: bool) -> Edit:
+    """Save the edit in the draft, or drop it if it no longer changes anything."""
     drafts, name = DraftQueries.of(workspace.store), _name(dataset)
     DatasetQueries.of(workspace.store).refuse_copy(name)
     earlier = drafts.get(name, edit.id)

@@ -1,4 +1,4 @@
-"""The verbs that look after a dataset's quality."""
+"""Service functions that lint a dataset, sample it and check it for overlap with a corpus."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -52,14 +52,14 @@ _SUITE_KEY = re.compile(r"""^["']?(targets|metrics|task_tree|dataset)["']?\s*:""
 
 @keyword_options
 def lint_dataset(dataset: DatasetRef, *, options: LintOptions, workspace: Workspace | None = None) -> Lint:
-    """`dataset` may also be the path of a suite, whose cases are then checked together."""
+    """Check the mix, coverage and duplicates of cases. `dataset` is a stored dataset, a file of cases or a suite."""
     suite = options.suite
     rules = load_policy(expand_user(options.policy)) if options.policy else Policy()
     served = workspace is not None and workspace.store.served
     whole_suite = suite is None and not served and _is_suite(expand_user(str(dataset)))
     loaded = load_suite(expand_user(suite or str(dataset))) if suite or whole_suite else None
     with authorize(workspace, Permission.READ, "dataset.lint", dataset) as place, ExitStack() as files:
-        if loaded:  # its faults are for `check` to tell
+        if loaded:  # `gaugeline check` reports the errors in a suite
             loaded = with_built_in_metrics(pin_prompts(loaded, place.store, Problems()))
         parts: list[DatasetPart] = []
         use = suite_use(loaded) if loaded else NO_SUITE
@@ -89,7 +89,10 @@ def lint_dataset(dataset: DatasetRef, *, options: LintOptions, workspace: Worksp
 def sample_dataset(
     dataset: DatasetRef, *, name: str, options: SampleOptions, workspace: Workspace | None = None
 ) -> Sample:
-    """An amount is a number of cases, or a share such as "20%". An empty `mix` keeps the dataset's own sources."""
+    """Draw a stratified sample from a stored dataset or a file, and store it as `name`.
+
+    An amount is a number of cases, or a share of the sample such as "20%".
+    """
     check_dataset_name(name)
     with (
         authorize(workspace, Permission.EDIT, "dataset.sample", dataset, name) as workspace,
@@ -134,7 +137,7 @@ def sample_dataset(
 def check_overlap(
     dataset: DatasetRef, corpus: str | Path, *, options: OverlapOptions, workspace: Workspace | None = None
 ) -> Overlap:
-    """Tags the cases that stand in the corpus, in a new version of the dataset or under `name`."""
+    """Find a dataset's cases in `corpus`, a file or folder of training text, and tag them in a new version."""
     folder = expand_user(corpus)
     with (
         authorize(workspace, Permission.EDIT, "dataset.overlap", dataset) as workspace,
@@ -173,6 +176,7 @@ def check_overlap(
 
 
 def _find_column(name: str, columns: Sequence[str], subject: str) -> str:
+    """Find a column, ignoring letter case. `subject` says in an error who asked for it."""
     for column in sorted(columns, key=lambda column: column != name):
         if value_key(column) == value_key(name):
             return column
@@ -181,14 +185,14 @@ def _find_column(name: str, columns: Sequence[str], subject: str) -> str:
 
 
 def _is_suite(path: Path) -> bool:
-    """A YAML file may hold cases instead."""
+    """Return whether the path is a suite file. A YAML file may hold cases instead."""
     if path.suffix.lower() not in (".yaml", ".yml") or not path.is_file() or path.stat().st_size > MAX_TEXT_BYTES:
         return False
     return bool(_SUITE_KEY.search(read_text(path)))
 
 
 def _combine_with_unique_ids(parts: Sequence[DatasetPart], suite: Suite | None) -> Iterator[Case]:
-    """An id that an earlier dataset has too gets its own dataset's name in front, so that findings tell them apart."""
+    """Combine the datasets' cases. A repeated id is prefixed with its dataset's name, for the findings."""
     ids: set[str] = set()
     renamed: dict[tuple[int, str | None], str] = {}
     for part, _, case in combine_cases(parts, suite.task_tree if suite else ()):
@@ -212,13 +216,14 @@ _FINDINGS = TypeAdapter(list[ListedFinding])
 
 
 def cached_lint(dataset: str, *, workspace: Workspace | None = None) -> Lint:
+    """Lint a stored version with the default policy. A version never changes, so the result is cached."""
     with authorize(workspace, Permission.READ, "dataset.read", dataset) as place:
         pinned = str(find_version(dataset, place.store))
         return Cache.of(place.store).value(f"lint/{pinned}", Lint, lambda: lint_dataset(pinned, workspace=place))
 
 
 def lint_page(dataset: str, page: int, *, workspace: Workspace | None = None) -> tuple[int, list[ListedFinding]]:
-    """How many findings there are, and one page of them, counted from 1. Each page is stored apart."""
+    """Return the number of findings, and one page of them, counted from 1. Each page is cached separately."""
     with authorize(workspace, Permission.READ, "dataset.read", dataset) as workspace:
         pinned = str(find_version(dataset, workspace.store))
         cache, wanted = Cache.of(workspace.store), PartKey(str(page))

@@ -1,4 +1,4 @@
-"""The verbs for a file that is sent once and read several times: previewed, mapped, and then imported."""
+"""Service functions for an uploaded file, which is sent once and then previewed, imported or searched."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -26,7 +26,7 @@ from gaugeline.db.cache import Cache
 
 
 def store_upload(file: Path, *, workspace: Workspace | None = None) -> str:
-    """Gives the id under which it is kept for a day."""
+    """Store the file for a day, and return its id."""
     with authorize(workspace, Permission.EDIT, "dataset.upload", file.name) as workspace:
         return UploadQueries.of(workspace.store).add(file)
 
@@ -34,6 +34,7 @@ def store_upload(file: Path, *, workspace: Workspace | None = None) -> str:
 def preview_upload(
     upload: str, options: FileOptions, *, append_to: str | None = None, workspace: Workspace | None = None
 ) -> Preview:
+    """Return what importing the upload would store. `append_to` names the dataset that it would be added to."""
     with authorize(workspace, Permission.EDIT) as workspace, _temporary_copy(workspace, upload) as path:
         outside = StoredIds(workspace.store, append_to) if append_to else ()
         seen = preview_file(workspace.store, path, options, outside)
@@ -44,6 +45,7 @@ def preview_upload(
 
 
 def import_upload(upload: str, name: str, options: ImportOptions, *, workspace: Workspace | None = None) -> Imported:
+    """Import the upload as the dataset `name`, and then delete it."""
     with authorize(workspace, Permission.EDIT) as workspace, _temporary_copy(workspace, upload) as path:
         done = import_dataset(path, name=name, settings=options, source=path.name, workspace=workspace)
         UploadQueries.of(workspace.store).drop(upload)
@@ -54,6 +56,7 @@ def import_upload(upload: str, name: str, options: ImportOptions, *, workspace: 
 def overlap_with_upload(
     dataset: str, upload: str, options: OverlapOptions, *, workspace: Workspace | None = None
 ) -> Overlap:
+    """Run `check_overlap` with the upload as the corpus."""
     with authorize(workspace, Permission.EDIT) as workspace, _temporary_copy(workspace, upload) as path:
         found = check_overlap(dataset, path, options=options, workspace=workspace)
         for match in found.matches:
@@ -70,7 +73,7 @@ def _temporary_copy(workspace: Workspace, upload: str) -> Iterator[Path]:
 
 
 def cached_overlap(dataset: str, upload: str, *, similarity: float, workspace: Workspace | None = None) -> Overlap:
-    """A dry run against an uploaded corpus."""
+    """Return a cached dry run of `check_overlap` against an uploaded corpus."""
     with authorize(workspace, Permission.EDIT) as place:
         pinned = str(find_version(dataset, place.store))
         options = OverlapOptions(similarity=similarity, dry_run=True)

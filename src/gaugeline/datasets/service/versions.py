@@ -1,4 +1,4 @@
-"""The verbs that store, show and trace versions of datasets."""
+"""Service functions that import, export, browse, compare, tag and publish dataset versions."""
 
 from collections.abc import Iterator, Mapping
 from functools import partial
@@ -110,7 +110,17 @@ def import_dataset(
 def export_dataset(
     dataset: str, *, out: str | Path, connector: str | None = None, workspace: Workspace | None = None
 ) -> Exported:
-    """The extension of `out` decides the format, unless a `connector` writes it for its own system."""
+    """Write a version's cases to a file.
+
+    Parameters
+    ----------
+    dataset
+        NAME, NAME@NUMBER or NAME@TAG.
+    out
+        The file to write. Its extension decides the format.
+    connector
+        Write the file in the format of this connector's system instead.
+    """
     with authorize(workspace, Permission.READ, "dataset.export", dataset) as workspace:
         store, path = workspace.store, expand_user(out)
         version = find_version(dataset, store)
@@ -124,11 +134,13 @@ def export_dataset(
 
 
 def list_datasets(*, workspace: Workspace | None = None) -> DatasetList:
+    """List the current version of each dataset."""
     with authorize(workspace, Permission.READ) as workspace:
         return dataset_list(workspace.store)
 
 
 def show_dataset(dataset: str, *, workspace: Workspace | None = None) -> DatasetDetails:
+    """Describe NAME, NAME@NUMBER or NAME@TAG, with its mix of cases and the dataset's other versions."""
     with authorize(workspace, Permission.READ, "dataset.read", dataset) as workspace:
         return dataset_details(workspace.store, find_version(dataset, workspace.store))
 
@@ -137,7 +149,7 @@ def show_dataset(dataset: str, *, workspace: Workspace | None = None) -> Dataset
 def diff_datasets(
     before: str | Path, after: str | Path, *, options: FileOptions, limit: int = 20, workspace: Workspace | None = None
 ) -> DatasetDiff:
-    """Each is a stored version or a file. The counts cover every case; `limit` of each kind of change are listed."""
+    """Compare two stored versions or files. The counts cover every case; `limit` of each kind are listed."""
     if limit < 0:
         raise InputError("{option.limit} cannot be negative", code="negative_diff_limit")
     with (
@@ -149,7 +161,7 @@ def diff_datasets(
 
 
 def tag_dataset(dataset: str, tag: str, *, workspace: Workspace | None = None) -> DatasetInfo:
-    """Names the version for good, as NAME@TAG."""
+    """Give a version, NAME or NAME@NUMBER, the permanent name NAME@TAG."""
     check_tags([tag])
     with authorize(workspace, Permission.EDIT, "dataset.tag", dataset, tag) as workspace:
         version = find_version(dataset, workspace.store)
@@ -158,7 +170,7 @@ def tag_dataset(dataset: str, tag: str, *, workspace: Workspace | None = None) -
 
 
 def describe_dataset(dataset: str, *, workspace: Workspace | None = None) -> DatasetInfo:
-    """As `show_dataset`, without reading the cases."""
+    """Describe a version as `show_dataset` does, but without reading its cases."""
     with authorize(workspace, Permission.READ) as workspace:
         return dataset_info(workspace.store, find_version(dataset, workspace.store))
 
@@ -172,7 +184,7 @@ def list_cases(
     limit: int = 50,
     workspace: Workspace | None = None,
 ) -> CasePage:
-    """`where` has a task, kind, source or tag. Each word of `search` must stand in some value of the case."""
+    """Return a page of the cases that have the task, kind, source or tag in `where`, and every word of `search`."""
     for unknown in set(where or ()).difference(FACETS):
         message = "cases cannot be listed by {unknown!r}"
         raise InputError(message, code="unknown_case_facet", unknown=unknown, hint=suggest(unknown, FACETS))
@@ -188,6 +200,7 @@ def list_cases(
 def export_matching(
     dataset: str, *, where: Mapping[str, str], search: str, out: Path, workspace: Workspace | None = None
 ) -> None:
+    """Write the cases that `list_cases` would select to a file."""
     with authorize(workspace, Permission.READ, "dataset.export") as place:
         store = place.store
         version = find_version(dataset, store)
@@ -205,7 +218,7 @@ def show_case(dataset: str, case: str, *, workspace: Workspace | None = None) ->
 
 
 def stored_image(case: Json, number: int, *, workspace: Workspace | None = None) -> tuple[str, bytes]:
-    """The media type and bytes of a case's image, counted from 1."""
+    """Return the media type and bytes of a case's image, counted from 1."""
     image = next(iter(case.get("images", ())[number - 1 : number]), "")
     with authorize(workspace, Permission.READ) as workspace:
         return picture(image, BlobQueries.of(workspace.store).get)
@@ -219,7 +232,7 @@ def find_case(store: Store, version: DatasetVersion, case_id: str) -> Case:
 
 
 def publish_dataset(name: str, *, workspace: Workspace | None = None) -> Publications:
-    """Lets every workspace read and run all its versions, later ones too."""
+    """Let every workspace read and run all versions of the dataset `name`, including later ones."""
     with authorize(workspace, Permission.ADMIN, "dataset.publish", name) as workspace:
         store = workspace.store
         if "@" in name:
@@ -232,7 +245,7 @@ def publish_dataset(name: str, *, workspace: Workspace | None = None) -> Publica
 
 
 def withdraw_dataset(name: str, *, workspace: Workspace | None = None) -> Publications:
-    """Other workspaces keep the versions that they have used, since their runs rest on them."""
+    """Stop publishing a dataset. Other workspaces keep the versions that they used, as their runs need them."""
     with authorize(workspace, Permission.ADMIN, "dataset.withdraw", name) as workspace:
         store = workspace.store
         if (store.workspace, name) not in WorkspaceQueries.of(store).published():
@@ -243,6 +256,7 @@ def withdraw_dataset(name: str, *, workspace: Workspace | None = None) -> Public
 
 
 def list_published(*, workspace: Workspace | None = None) -> Publications:
+    """List the datasets that any workspace has published."""
     with authorize(workspace, Permission.READ) as workspace:
         return _publications(workspace.store)
 
@@ -264,6 +278,7 @@ def _publications(store: Store) -> Publications:
 
 
 def cached_diff(before: str, after: str, *, limit: int, workspace: Workspace | None = None) -> DatasetDiff:
+    """Compare two stored versions. Versions never change, so the result is cached."""
     with authorize(workspace, Permission.READ, "dataset.read", before, after) as place:
         old, new = (str(find_version(each, place.store)) for each in (before, after))
         name = f"diff/{old}/{new}/{limit}"
