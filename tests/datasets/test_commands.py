@@ -1,3 +1,8 @@
+import inspect
+
+import gaugeline
+
+
 def test_a_sheet_as_excel_saves_it_is_scored(project):
     sheet = "客服用例;;\r\n\r\n问题;参考答案;answer\r\n运费多少？;2.50;2.50\r\n订单号是什么？;007;七\r\n;;\r\n"
     project.write("用例.csv", sheet.encode("gb18030"))
@@ -26,3 +31,10 @@ def test_a_column_that_only_looks_like_a_field_is_mapped_away(project):
     suite = project.suite(dataset={"file": "cases.csv", "map": {"source": ""}})
     run = project.cli("run", suite, "--where", "original_source=wiki", "--json").run
     assert (run["cases"], run["overall"]["score"]) == (1, 100)
+
+
+def test_options_models_show_as_keywords():
+    keywords = inspect.signature(gaugeline.import_dataset).parameters.keys()
+    assert {"name", "map", "header_row", "tags", "append", "connector", "options"} <= keywords
+    assert "settings" not in keywords
+    assert {"size", "tasks", "sheet"} <= inspect.signature(gaugeline.sample_dataset).parameters.keys()

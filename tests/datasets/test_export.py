@@ -162,7 +162,10 @@ def test_an_export_replaces_an_unedited_export_and_nothing_else(project, name):
     for file in (name, "own.xlsx"):
         before = (project.folder / file).read_bytes()
         for command in ("export", "perturb"):
-            assert "may hold work that is not stored" in project.cli("dataset", command, "shop", "--out", file).err
+            assert (
+                "may hold changes that were never imported"
+                in project.cli("dataset", command, "shop", "--out", file).err
+            )
         assert (project.folder / file).read_bytes() == before
 
 

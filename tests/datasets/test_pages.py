@@ -177,6 +177,22 @@ def test_common_faults_and_findings_are_in_chinese(stored):
     assert "规则要求不低于 5%" in stored.server.get(f"/datasets/{stored.name}/lint", headers=chinese).text
 
 
+def test_import_notes_are_in_chinese_and_point_to_the_form(shop):
+    file = "题目,ground_truth\n退货期限？,七天\n".encode()
+    preview = shop.server.post("/uploads", files={"file": ("用例.csv", file)}).headers["location"]
+    shown = unescape(shop.server.get(preview, headers={"Accept-Language": "zh-CN"}).text)
+    assert "已将 'ground_truth' 列读作 reference 字段；如果不对，请使用上传表单中的字段选项" in shown
+    assert "--map" not in shown
+
+
+def test_a_stored_edits_errors_are_translated_and_it_can_still_be_dropped(stored):
+    edit = stored.edit("a", kind="negativ")
+    assert edit["faults"] == ["the column 'kind' cannot be 'negativ'"]
+    shown = stored.server.get(f"/datasets/{stored.name}/draft", headers={"Accept-Language": "zh-CN"}).text
+    assert "'kind' 列不能填 'negativ'" in unescape(shown)
+    assert stored.shop.cli("dataset", "discard", stored.name, "--json").json["changes"] == []
+
+
 def test_lint_comes_in_pages_that_add_up_to_the_commands_findings(shop):
     stored = Stored(
         shop, [{"id": f"{n}{side}", "input": f"q{n}", "reference": side} for n in range(60) for side in "ab"]

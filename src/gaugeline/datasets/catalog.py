@@ -3,13 +3,13 @@
 from array import array
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
 from gaugeline.core.dataset import DatasetVersion
 from gaugeline.core.jsonio import dumps, loads
-from gaugeline.datasets.models import DatasetDetails, DatasetInfo, DatasetList, VersionInfo
+from gaugeline.datasets.models import DatasetInfo, VersionInfo
 from gaugeline.datasets.queries import DatasetQueries
 from gaugeline.db.store import Store
 
@@ -31,7 +31,7 @@ class CaseIndex:
 
 def case_index(store: Store, version: DatasetVersion) -> CaseIndex:
     """Return the version's index. Building it reads every case, so the last few are cached."""
-    return _build_index(_IndexKey(store, version))
+    return _build_index(_IndexKey(store.workspace, version.digest, store, version))
 
 
 def filter_positions(store: Store, version: DatasetVersion, where: Mapping[str, str], search: str) -> Sequence[int]:
@@ -44,30 +44,22 @@ def filter_positions(store: Store, version: DatasetVersion, where: Mapping[str, 
     return sorted(set(selections[0]).intersection(*selections[1:]))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class _IndexKey:
     """A cache key that is equal for equal cases, so that all requests in a workspace share one index."""
 
-    store: Store
-    version: DatasetVersion
-
-    @property
-    def key(self) -> tuple[str, str]:
-        return self.store.workspace, self.version.digest
-
-    def __hash__(self) -> int:
-        return hash(self.key)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _IndexKey) and other.key == self.key
+    workspace: str
+    digest: str
+    store: Store = field(compare=False)
+    version: DatasetVersion = field(compare=False)
 
 
 @lru_cache(MAX_CACHED_INDEXES)
-def _build_index(content: _IndexKey) -> CaseIndex:
+def _build_index(key: _IndexKey) -> CaseIndex:
     positions = {}
     found: list[dict[str, array[int]]] = [defaultdict(lambda: array("I")) for _ in FACETS]
     tasks, kinds, sources, tags = found
-    for position, case in enumerate(map(loads, DatasetQueries.of(content.store).bodies(content.version))):
+    for position, case in enumerate(map(loads, DatasetQueries.of(key.store).bodies(key.version))):
         positions[case["id"]] = position
         tasks[case.get("task", UNSET)].append(position)
         kinds[case.get("kind", "positive")].append(position)
@@ -83,10 +75,11 @@ def _search_positions(store: Store, version: DatasetVersion, words: list[str]) -
     spelled = [dumps(word)[1:-1] for word in words]
     found = []
     for position, body in enumerate(DatasetQueries.of(store).bodies(version)):
-        if all(map(body.casefold().__contains__, spelled)) and all(
-            map(_searchable_text(loads(body)).casefold().__contains__, words)
-        ):
-            found.append(position)
+        folded = body.casefold()
+        if all(word in folded for word in spelled):
+            text = _searchable_text(loads(body)).casefold()
+            if all(word in text for word in words):
+                found.append(position)
     return found
 
 
@@ -106,13 +99,3 @@ def dataset_info(store: Store, version: DatasetVersion) -> DatasetInfo:
         for each in DatasetQueries.of(store).versions(version.name)
     ]
     return DatasetInfo(**dict(next(each for each in versions if each.number == version.number)), versions=versions)
-
-
-def dataset_list(store: Store) -> DatasetList:
-    current = map(DatasetQueries.of(store).current, DatasetQueries.of(store).names())
-    return DatasetList(datasets=[dataset_info(store, version) for version in current if version])
-
-
-def dataset_details(store: Store, version: DatasetVersion) -> DatasetDetails:
-    mix = {field: case_index(store, version).counts(field) for field in ("task", "kind", "source")}
-    return DatasetDetails(**dict(dataset_info(store, version)), mix=mix)

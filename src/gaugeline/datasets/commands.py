@@ -10,25 +10,9 @@ from cyclopts import Parameter
 
 from gaugeline.core.errors import InputError, counted
 from gaugeline.core.parameters import command_options
-from gaugeline.datasets.options import (
-    FileOptions,
-    ImportOptions,
-    LintOptions,
-    OverlapOptions,
-    SampleOptions,
-)
+from gaugeline.datasets.options import FileOptions, ImportOptions, LintOptions, OverlapOptions, SampleOptions
 from gaugeline.evaluation.terminal import VERDICT_EXIT_CODES
-from gaugeline.ui.output import (
-    AsJson,
-    Map,
-    With,
-    echo,
-    parse_map,
-    parse_where,
-    parse_with,
-    show_json,
-    warn,
-)
+from gaugeline.ui.output import AsJson, Map, With, echo, parse_map, parse_where, parse_with, show_json, warn
 
 Tags = Annotated[list[str] | None, Parameter(name="--tag")]
 Tasks = Annotated[list[str] | None, Parameter(name="--task")]

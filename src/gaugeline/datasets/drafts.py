@@ -70,9 +70,8 @@ def select_changes(draft: Draft, cases: Collection[str], where: Where) -> list[P
     known = {each.case for each in draft.changes}
     for unknown in (case for case in cases if case not in known):
         message = "the draft of {draft} has no case {unknown!r}"
-        raise NotFound(
-            message, code="unknown_draft_case", draft=draft.name, unknown=unknown, hint=suggest(unknown, known)
-        )
+        hint = suggest(unknown, known)
+        raise NotFound(message, code="unknown_draft_case", draft=draft.name, unknown=unknown, hint=hint)
     named = (each for each in draft.changes if each.case in cases or not cases)
     found = [each for each in named if Case(each.result or each.edit.before or {}).matches(where)]
     if where and not found:
@@ -81,12 +80,14 @@ def select_changes(draft: Draft, cases: Collection[str], where: Where) -> list[P
     return found
 
 
-def with_related(draft: Draft, some: list[PendingChange], kin: Literal["parents", "variants"]) -> list[PendingChange]:
+def with_related(
+    draft: Draft, some: list[PendingChange], relation: Literal["parents", "variants"]
+) -> list[PendingChange]:
     """Add the new parents or the new variants of some changes. A variant is never stored without its parent."""
     added = {each.case: each for each in draft.changes if each.change == "added" and each.result}
     pairs = [(each, added.get((each.result or {}).get("parent", ""))) for each in added.values()]
     links = [(each.edit.id, parent.edit.id) for each, parent in pairs if parent]
-    links = links if kin == "parents" else [link[::-1] for link in links]
+    links = links if relation == "parents" else [link[::-1] for link in links]
     ids = {each.edit.id for each in some}
     while more := {other for one, other in links if one in ids} - ids:
         ids |= more
@@ -182,8 +183,8 @@ def _check_ready(name: str, changes: list[PendingChange]) -> None:
     problems = Problems()
     for each in changes:
         where = Location(f"the draft of {name}", f"case {each.case or each.edit.id}")
-        for fault in each.faults:
-            problems.add(InputError("{cause}", code="invalid_draft_case", cause=fault), where)
+        for error in each.faults:
+            problems.add(InputError("{cause}", code="invalid_draft_case", cause=error), where)
         if each.conflict:
             hint = "Keep your edit anyway, or drop it."
             change = msg("changed") if each.conflict == "changed" else msg("removed")

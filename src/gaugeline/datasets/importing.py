@@ -28,8 +28,9 @@ MAX_EXAMPLES = 3
 
 def store_import(store: Store, file: NewDataset, *, tags: Sequence[str], source: str | None, append: bool) -> Imported:
     """Store the parsed file, and warn of questions that other datasets also have."""
+    queries = DatasetQueries.of(store)
     while True:
-        previous = DatasetQueries.of(store).current(file.name)
+        previous = queries.current(file.name)
         # A conflict means that another import has finished, so retrying always makes progress.
         with suppress(VersionConflict):
             if append and previous:
@@ -38,7 +39,7 @@ def store_import(store: Store, file: NewDataset, *, tags: Sequence[str], source:
             else:
                 fresh = [True] * file.count
                 follows = 0 if append else None
-                version, new = DatasetQueries.of(store).add(
+                version, new = queries.add(
                     file.version(source), file, file.origin, tags=tags, any_order=True, follows=follows
                 )
             break
@@ -124,16 +125,15 @@ def _shared_questions(
     store: Store, file: NewDataset, fresh: list[bool], related: list[str]
 ) -> Iterator[SharedQuestions]:
     """Find the file's questions in the current and tagged versions of datasets that are not `related`."""
-    current = {str(DatasetQueries.of(store).current(name)) for name in DatasetQueries.of(store).names()}
-    wanted = current.union(DatasetQueries.of(store).tags()).difference(related)
+    queries = DatasetQueries.of(store)
+    current = {str(queries.current(name)) for name in queries.names()}
+    wanted = current.union(queries.tags()).difference(related)
     if not wanted:
         return
     ours = unpack_fingerprints(file.fingerprints())
     asked = set(compress(ours, fresh)) - {0}
-    for version in DatasetQueries.of(store).versions():
-        if str(version) in wanted and (
-            both := asked.intersection(unpack_fingerprints(DatasetQueries.of(store).fingerprints(version)))
-        ):
+    for version in queries.versions():
+        if str(version) in wanted and (both := asked.intersection(unpack_fingerprints(queries.fingerprints(version)))):
             positions = [position for position, question in enumerate(ours) if question in both and fresh[position]]
             examples = [str(file.place(position)) for position in positions[:MAX_EXAMPLES]]
             yield SharedQuestions(dataset=str(version), cases=len(positions), examples=examples)
@@ -145,33 +145,35 @@ ROWS_FOR_COLUMNS = 100  # rows of JSON may each have their own
 
 def preview_file(store: Store, path: Path, options: FileOptions, outside: Container[str]) -> Preview:
     """Return what an import would store, or why it would fail, and the file's first rows."""
-    seen = Preview(file=path.name)
+    preview = Preview(file=path.name)
     with suppress(InputError):  # the full read below reports the same error
-        _inspect_file(seen, path, options)
+        _inspect_file(preview, path, options)
     try:
         with open_file(path, store, options, outside=outside) as dataset:
-            seen.count, seen.warnings, seen.read_as = dataset.count, dataset.warnings, dataset.use
-            seen.cases = [case.fields for case in islice(dataset.cases(), PREVIEW_ROWS)]
-    except InputError as fault:
-        seen.fault = fault
-    return seen
+            preview.count, preview.warnings, preview.read_as = dataset.count, dataset.warnings, dataset.use
+            preview.cases = [case.fields for case in islice(dataset.cases(), PREVIEW_ROWS)]
+    except InputError as error:
+        preview.error = error
+    return preview
 
 
-def _inspect_file(seen: Preview, path: Path, options: FileOptions) -> None:
+def _inspect_file(preview: Preview, path: Path, options: FileOptions) -> None:
     """Add the file's sheets, columns and first rows to the preview."""
     if format_suffix(path) in WORKBOOKS:
         from gaugeline.lib.tables.reading import sheet_names
 
-        seen.sheets = sheet_names(path)
+        preview.sheets = sheet_names(path)
     expects, sheet = Columns(options.map or {}).expects, options.sheet
     if format_suffix(path) in GRID_SUFFIXES:
         with suppress(InputError), open_table(path, expects, Problems(), sheet=sheet, header_row=NO_HEADER) as table:
-            seen.top = {int(line): list(row.values()) for line, row in islice(table.rows, HEADER_SEARCH_ROWS)}
+            preview.top = {int(line): list(row.values()) for line, row in islice(table.rows, HEADER_SEARCH_ROWS)}
     with open_table(path, expects, Problems(), sheet=sheet, header_row=options.header_row) as table:
-        seen.header_row = table.header_line or NO_HEADER if table.is_grid else None
+        preview.header_row = table.header_line or NO_HEADER if table.is_grid else None
         rows = [row for _, row in islice(table.rows, ROWS_FOR_COLUMNS)]
-    seen.rows = rows[:PREVIEW_ROWS]
-    seen.columns = list(dict.fromkeys([*(table.header or ()), *(name for row in rows for name in row)]))[:MAX_COLUMNS]
-    for column in seen.columns:
+    preview.rows = rows[:PREVIEW_ROWS]
+    preview.columns = list(dict.fromkeys([*(table.header or ()), *(name for row in rows for name in row)]))[
+        :MAX_COLUMNS
+    ]
+    for column in preview.columns:
         if field := FIELD_NAMES.get(fold(column)):
-            seen.named.setdefault(field, []).append(column)
+            preview.named.setdefault(field, []).append(column)

@@ -124,28 +124,28 @@ class LineageGraph:
     def of_runs(self, subject: str, runs: list[Run]) -> Lineage:
         """Return the versions and sources that the runs were built on."""
         used = [str(version) for run in runs for version in run.datasets]
-        return self._answer(subject, "run", used, _reachable(used, self._parents), runs, lambda _: True)
+        return self._build(subject, "run", used, _reachable(used, self._parents), runs, lambda _: True)
 
     def of_version(self, version: DatasetVersion) -> Lineage:
         """Return a version's ancestors and descendants, and the runs on it or its descendants."""
         start = [str(version)]
         below = _reachable(start, self._children)
         shown = _reachable(start, self._parents) + below
-        return self._answer(str(version), "dataset", start, shown, self._runs_on(below), lambda _: True)
+        return self._build(str(version), "dataset", start, shown, self._runs_on(below), lambda _: True)
 
     def of_path(self, path: Path) -> Lineage:
         """Return all that was built on a path, a source inside it, a corpus around it, or its former name."""
-        place = Path(realpath(path))
+        resolved = Path(realpath(path))
         digest = content_digest(path) if exists(path) and path.is_file() else None
-        meant = set()
+        matching = set()
         for source in {source for sources in self._sources.values() for source in sources}:
             recorded = Path(realpath(current_path(source)))
             renamed = source.digest == digest and not exists(recorded)
-            if renamed or recorded.is_relative_to(place) or place.is_relative_to(recorded):
-                meant.add(source)
-        first = [version for version, sources in self._sources.items() if not meant.isdisjoint(sources)]
+            if renamed or recorded.is_relative_to(resolved) or resolved.is_relative_to(recorded):
+                matching.add(source)
+        first = [version for version, sources in self._sources.items() if not matching.isdisjoint(sources)]
         below = _reachable(first, self._children)
-        return self._answer(str(path), "path", below, below, self._runs_on(below), meant.__contains__)
+        return self._build(str(path), "path", below, below, self._runs_on(below), matching.__contains__)
 
     def descendants(self, name: str) -> list[str]:
         """Return a dataset's versions, and all versions that were derived from them."""
@@ -159,7 +159,7 @@ class LineageGraph:
         written = (source for origin in origins if origin.method in (IMPORT, APPEND) for source in origin.sources)
         return [source for source in written if source.role == "corpus"]
 
-    def _answer(
+    def _build(
         self,
         subject: str,
         kind: SubjectKind,
@@ -171,7 +171,7 @@ class LineageGraph:
         stale = {
             version
             for version in {*shown, *(str(version) for run in runs for version in run.datasets)}
-            if any(counts(source) and self._state(source) == "changed" for source in self._rests_on(version))
+            if any(counts(source) and self._state(source) == "changed" for source in self._all_sources(version))
         }
         tags = DatasetQueries.of(self._store).tags()
         datasets = [
@@ -196,7 +196,7 @@ class LineageGraph:
         ]
         return Lineage(subject=subject, kind=kind, stale=not stale.isdisjoint(own), datasets=datasets, runs=links)
 
-    def _rests_on(self, version: str) -> list[SourceFile]:
+    def _all_sources(self, version: str) -> list[SourceFile]:
         """Return the sources of a version and its ancestors. A file appended repeatedly counts in its last state."""
         sources: list[SourceFile] = []
         refilled: set[str] = set()

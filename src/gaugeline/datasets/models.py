@@ -14,7 +14,7 @@ MAX_EDITS = 5_000  # in one draft
 
 
 class Edit(BaseModel, defer_build=True):
-    """A change to one case in a draft. It keeps the case as its author saw it, so it can be merged into later versions."""
+    """A change to one case in a draft. It keeps the case as its author saw it, for merging into later versions."""
 
     id: str
     before: Json | None = None  # None for a new case
@@ -159,7 +159,7 @@ class Preview(BaseModel, arbitrary_types_allowed=True, defer_build=True):
     read_as: ColumnUsage | None = None
     cases: list[Json] = Field(default_factory=list)  # the first few, as they would be stored
     warnings: list[Translatable] = Field(default_factory=list)
-    fault: InputError | None = Field(default=None, exclude=True)  # why the import would fail
+    error: InputError | None = Field(default=None, exclude=True)  # why the import would fail
 
 
 class Exported(BaseModel, defer_build=True):

@@ -77,8 +77,7 @@ class DatasetQueries(Queries):
             own_parents = [parent for parent in origin.parents if parent.partition("@")[0] == version.name]
             if own_parents and str(current) not in own_parents:
                 origin = origin.model_copy(update={"side_branch": True})
-            rows = connection.execute(select(datasets.c.key, datasets.c.body).where(self._named(version.name)))
-            known = {key: DatasetVersion.model_validate_json(body) for key, body in rows}
+            known = self._by_key(connection, version.name)
             same = [key for key, each in known.items() if each.digest == version.digest]
             if any_order:
                 alike = [key for key, each in known.items() if each.unordered_digest == version.unordered_digest]
@@ -96,8 +95,7 @@ class DatasetQueries(Queries):
         self, connection: Connection, version: DatasetVersion, content: VersionContent
     ) -> tuple[int, DatasetVersion]:
         """Store a version from an archive, and return its key and local form. An existing current version stays."""
-        rows = connection.execute(select(datasets.c.key, datasets.c.body).where(self._named(version.name)))
-        known = {key: DatasetVersion.model_validate_json(body) for key, body in rows}
+        known = self._by_key(connection, version.name)
         for key, each in known.items():
             if each.digest == version.digest:
                 return key, each
@@ -112,16 +110,16 @@ class DatasetQueries(Queries):
     ) -> DatasetVersion:
         """Store a copy of a published version. It keeps its number, unless an archive has taken that."""
 
-        def held() -> tuple[DatasetVersion | None, list[DatasetVersion]]:
+        def existing() -> tuple[DatasetVersion | None, list[DatasetVersion]]:
             known = self.versions(version.name)
             return next((each for each in known if each.digest == version.digest), None), known
 
-        ours, _ = held()
+        ours, _ = existing()
         taken = {tag for each in self.tags(version.name).values() for tag in each}
         if ours and taken.issuperset(tags) and not (current and ours != self.current(version.name)):
             return ours
         with self._database.writing(exclusive=True) as connection:
-            ours, known = held()
+            ours, known = existing()
             if ours:
                 key = self.key(ours)
             else:
@@ -250,6 +248,10 @@ class DatasetQueries(Queries):
         query = select(datasets.c.key).where(self._named(version.name), datasets.c.digest == version.digest)
         with self._database.reading() as connection:
             return int(connection.execute(query).scalar_one())
+
+    def _by_key(self, connection: Connection, name: str) -> dict[int, DatasetVersion]:
+        rows = connection.execute(select(datasets.c.key, datasets.c.body).where(self._named(name)))
+        return {key: DatasetVersion.model_validate_json(body) for key, body in rows}
 
     def _insert(self, connection: Connection, version: DatasetVersion, content: VersionContent) -> int:
         row = version.model_dump(include={"name", "number", "digest"})

@@ -22,8 +22,8 @@ from gaugeline.datasets.models import (
     Lint,
     Overlap,
 )
+from gaugeline.datasets.options import ImportOptions
 from gaugeline.datasets.service import drafts, quality, versions
-from gaugeline.datasets.service import versions as dataset_cases
 from gaugeline.evaluation.service.runs import lineage as find_lineage
 from gaugeline.ui.parameters import JsonBody, WindowDep
 from gaugeline.ui.transfers import download, saved_upload, takes_upload
@@ -58,19 +58,9 @@ def import_dataset(
     append: Annotated[bool, Form()] = False,
 ) -> Imported:
     """Store the file's cases as the current version of `name`. The file's extension gives its format."""
+    settings = ImportOptions(map=mapping, sheet=sheet, header_row=header_row, tags=tag, note=note, append=append)
     with saved_upload(file) as path:
-        return versions.import_dataset(
-            path,
-            name=name,
-            map=mapping,
-            sheet=sheet,
-            header_row=header_row,
-            tags=tag,
-            note=note,
-            source=path.name,
-            append=append,
-            workspace=workspace,
-        )
+        return versions.import_dataset(path, name=name, settings=settings, source=path.name, workspace=workspace)
 
 
 @router.get("/{dataset}")
@@ -126,7 +116,7 @@ def list_cases(
     tag: str = "",
 ) -> CasePage:
     where = {"task": task, "kind": kind, "source": source, "tag": tag}
-    return dataset_cases.list_cases(
+    return versions.list_cases(
         dataset, where=where, search=q, offset=window.offset, limit=window.limit, workspace=workspace
     )
 
@@ -139,7 +129,7 @@ def lint_dataset(workspace: WorkspaceDep, dataset: str) -> Lint:
 
 @router.get("/{dataset}/lineage")
 def lineage(workspace: WorkspaceDep, dataset: str) -> Lineage:
-    return find_lineage(dataset_cases.describe_dataset(dataset, workspace=workspace).dataset, workspace=workspace)
+    return find_lineage(versions.describe_dataset(dataset, workspace=workspace).dataset, workspace=workspace)
 
 
 @router.post("/{dataset}/overlap")

@@ -265,25 +265,20 @@ def find_version(wanted: str, store: Store) -> DatasetVersion:
 
 
 def _find_local_version(wanted: str, store: Store) -> DatasetVersion:
+    queries = DatasetQueries.of(store)
     name, pinned, pin = storable(wanted).partition("@")
-    if not (current := DatasetQueries.of(store).current(name)):
-        hint = (
-            suggest(name, DatasetQueries.of(store).names()) or "To read a file, give its whole name, as in cases.jsonl."
-        )
+    if not (current := queries.current(name)):
+        hint = suggest(name, queries.names()) or "To read a file, give its whole name, as in cases.jsonl."
         raise NotFound("there is no stored dataset {name!r}", code="unknown_dataset", name=name, hint=hint)
     if not pinned:
         return current
-    versions, tags = DatasetQueries.of(store).versions(name), DatasetQueries.of(store).tags(name)
+    versions, tags = queries.versions(name), queries.tags(name)
     for version in versions:
         if pin == str(version.number) or pin in tags.get(str(version), ()):
             return version
     other_tag = None if pin.isdigit() else suggest(pin, [tag for held in tags.values() for tag in held])
-    raise NotFound(
-        "there is no version {wanted!r}",
-        code="unknown_dataset_version",
-        wanted=wanted,
-        hint=other_tag or msg("The newest is {versions}.", versions=versions[-1]),
-    )
+    hint = other_tag or msg("The newest is {versions}.", versions=versions[-1])
+    raise NotFound("there is no version {wanted!r}", code="unknown_dataset_version", wanted=wanted, hint=hint)
 
 
 def check_dataset_name(name: str) -> None:

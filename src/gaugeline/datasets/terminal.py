@@ -63,13 +63,10 @@ def _show_use(use: ColumnUsage) -> None:
 
 
 def show_list(result: DatasetList) -> None:
-    rows = (
-        (
-            *(_line(each.dataset), f"{each.cases:,}", f"{len(each.versions):,}", _time(each.created_at)),
-            ", ".join(tag for version in each.versions for tag in version.tags),
-        )
-        for each in result.datasets
-    )
+    rows = []
+    for each in result.datasets:
+        tags = ", ".join(tag for version in each.versions for tag in version.tags)
+        rows.append((_line(each.dataset), f"{each.cases:,}", f"{len(each.versions):,}", _time(each.created_at), tags))
     empty = "No datasets yet. Store one with `gaugeline dataset import FILE --name NAME`."
     show_table(("dataset", "cases", "versions", "stored", "tags"), rows, empty=empty)
 
@@ -91,15 +88,12 @@ def show_details(result: DatasetDetails) -> None:
         echo("")
         rows = [(_line(value), f"{n:,}", f"{n / result.cases:.1%}") for value, n in islice(counts.items(), MAX_ROWS)]
         show_table((field, "cases", "share"), rows, empty="")
-        _more(len(counts) - MAX_ROWS, "--json lists all")
+        _show_more(len(counts) - MAX_ROWS, "--json lists all")
     echo("")
-    versions = (
-        (
-            *(_line(each.dataset) + " (current)" * each.current, f"{each.cases:,}", _time(each.created_at)),
-            *(_line(each.author), ", ".join(each.tags), _short(each.note)),
-        )
-        for each in result.versions
-    )
+    versions = []
+    for each in result.versions:
+        name, tags = _line(each.dataset) + " (current)" * each.current, ", ".join(each.tags)
+        versions.append((name, f"{each.cases:,}", _time(each.created_at), _line(each.author), tags, _short(each.note)))
     show_table(("version", "cases", "stored", "author", "tags", "note"), versions, empty="")
 
 
@@ -116,7 +110,7 @@ def show_diff(result: DatasetDiff) -> None:
             # In long values, begin shortly before the first difference.
             start = max(0, alike - WIDTH // 3) if len(before + after) > WIDTH else 0
             echo(f"    {_line(name)}: {_short(before, start)} → {_short(after, start)}")
-    _more(result.added + result.changed + result.removed - len(result.cases), "raise --limit to list them")
+    _show_more(result.added + result.changed + result.removed - len(result.cases), "raise --limit to list them")
 
 
 def show_lineage(result: Lineage) -> None:
@@ -138,8 +132,10 @@ def show_lineage(result: Lineage) -> None:
         steps = (_step(origin, version.dataset) for origin in version.origins if origin.parents)
         for step in dict.fromkeys(steps):
             echo(f"  {_line(step)}")
-        for read in dict.fromkeys(_read(each.settings) for each in version.origins if "connector" in each.settings):
-            echo(f"  {_line(read)}")
+        reads = (each.settings for each in version.origins if "connector" in each.settings)
+        lines = (f"read by {it['connector']} from {it.get('address')}: {dumps(it.get('options'))}" for it in reads)
+        for line in dict.fromkeys(lines):
+            echo(f"  {_line(line)}")
         for source in version.sources:
             echo(f"  {source.role} {_line(source.path)}: {source.state}")
         for run in result.runs:
@@ -220,15 +216,11 @@ def _show_remainder(items: Sequence[object]) -> None:
         echo(f"and {len(items) - MAX_SHOWN:,} more; --json lists them all")
 
 
-def _read(settings: dict[str, Any]) -> str:
-    return f"read by {settings['connector']} from {settings.get('address')}: {dumps(settings.get('options'))}"
-
-
 def _step(origin: Origin, version: str) -> str:
     return origin.method + (" changed no case" if origin.parents == [version] else f" from {', '.join(origin.parents)}")
 
 
-def _more(count: int, advice: str) -> None:
+def _show_more(count: int, advice: str) -> None:
     if count > 0:
         echo(f"… and {count:,} more; {advice}")
 

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import PureWindowsPath
 from typing import Annotated, Literal
 
@@ -14,7 +15,6 @@ from gaugeline.datasets.catalog import FACETS
 from gaugeline.datasets.drafts import format_cell
 from gaugeline.datasets.models import CaseChange, DatasetInfo, Lineage, PendingChange, VersionInfo, VersionLink
 from gaugeline.datasets.options import OverlapOptions
-from gaugeline.datasets.service import versions as dataset_cases
 from gaugeline.datasets.service import versions as datasets
 from gaugeline.datasets.service.drafts import draft_sizes
 from gaugeline.datasets.service.quality import FINDINGS_PER_PAGE, cached_lint, lint_page
@@ -162,11 +162,9 @@ def cases(
     name = version.dataset
     where = {facet: request.query_params.get(facet, "") for facet in FACETS}
     if export:
-        return download(
-            f"{name}.{export}",
-            lambda path: dataset_cases.export_matching(name, where=where, search=q, out=path, workspace=workspace),
-        )
-    found = dataset_cases.list_cases(
+        write = partial(datasets.export_matching, name, where=where, search=q, workspace=workspace)
+        return download(f"{name}.{export}", lambda path: write(out=path))
+    found = datasets.list_cases(
         name, where=where, search=q, offset=paging.offset, limit=paging.per_page, workspace=workspace
     )
     return render_tab(request, "cases", version, found=found, paging=paging)
@@ -174,7 +172,7 @@ def cases(
 
 @router.get("/{dataset}/mix")
 def mix(request: Request, workspace: WorkspaceDep, version: Version, export: ExportFormat = None) -> Response:
-    facets = dataset_cases.list_cases(version.dataset, limit=0, workspace=workspace).facets
+    facets = datasets.list_cases(version.dataset, limit=0, workspace=workspace).facets
     if export:
         _ = gettext_for(request)
         rows = ((facet, value, count) for facet, counts in facets.items() for value, count in counts.items())
@@ -218,8 +216,8 @@ def lineage_page(request: Request, workspace: WorkspaceDep, version: Version, ex
 
 @router.get("/{dataset}/image")
 def image(workspace: WorkspaceDep, dataset: str, case: str, number: Annotated[int, Query(ge=1)]) -> Response:
-    fields = dataset_cases.show_case(dataset, case, workspace=workspace).fields
-    kind, data = dataset_cases.stored_image(fields, number, workspace=workspace)
+    fields = datasets.show_case(dataset, case, workspace=workspace).fields
+    kind, data = datasets.stored_image(fields, number, workspace=workspace)
     return Response(data, media_type=kind)
 
 
@@ -240,18 +238,10 @@ def changes_file(
 def _versions_file(request: Request, name: str, kind: str, versions: list[VersionInfo]) -> Response:
     _ = gettext_for(request)
     header = (_("Version"), _("Cases"), _("Tags"), _("Made from"), _("Note"), _("By"), _("Stored"))
-    rows = (
-        (
-            it.dataset,
-            it.cases,
-            ", ".join(it.tags),
-            it.source,
-            it.note,
-            it.author,
-            it.created_at.isoformat(" ", "seconds"),
-        )
-        for it in versions
-    )
+    rows = []
+    for each in versions:
+        stored = each.created_at.isoformat(" ", "seconds")
+        rows.append((each.dataset, each.cases, ", ".join(each.tags), each.source, each.note, each.author, stored))
     return table_file(name, kind, header, rows)
 
 

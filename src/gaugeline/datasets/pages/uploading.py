@@ -13,9 +13,7 @@ from gaugeline.core.case import FIELDS
 from gaugeline.core.errors import InputError
 from gaugeline.core.messages import Message, msg
 from gaugeline.datasets.drafts import format_cell
-from gaugeline.datasets.options import (
-    ImportOptions,
-)
+from gaugeline.datasets.options import ImportOptions
 from gaugeline.datasets.parsing.names import MAP_ADVICE
 from gaugeline.datasets.service.uploads import import_upload, preview_upload, store_upload
 from gaugeline.datasets.service.versions import list_datasets
@@ -76,24 +74,24 @@ def store(
 
 
 def _preview(
-    request: Request, workspace: WorkspaceDep, upload: str, chosen: ImportForm, fault: InputError | None = None
+    request: Request, workspace: WorkspaceDep, upload: str, chosen: ImportForm, error: InputError | None = None
 ) -> Response:
     append_to = chosen.name if chosen.options.append else None
-    seen = preview_upload(upload, chosen.options, append_to=append_to, workspace=workspace)
-    problems = problems_of(fault) if (fault := fault or seen.fault) else []
+    preview = preview_upload(upload, chosen.options, append_to=append_to, workspace=workspace)
+    problems = problems_of(error) if (error := error or preview.error) else []
     for problem in problems:
         problem.hint = _for_page(problem.hint or "")
     return render(
         request,
         "datasets/preview.html",
         upload=upload,
-        seen=seen,
+        seen=preview,
         chosen=chosen.options,
-        name=chosen.name or plain_stem(Path(seen.file)).replace("@", "_").replace(".", "_"),
+        name=chosen.name or plain_stem(Path(preview.file)).replace("@", "_").replace(".", "_"),
         stored={each.name: each for each in list_datasets(workspace=workspace).datasets},
         problems=problems,
-        warnings=list(map(_for_page, seen.warnings)),
-        hints=list(map(_for_page, seen.read_as.hints)) if seen.read_as else [],
+        warnings=list(map(_for_page, preview.warnings)),
+        hints=list(map(_for_page, preview.read_as.hints)) if preview.read_as else [],
         fields=FIELDS,
         cell=format_cell,
     )

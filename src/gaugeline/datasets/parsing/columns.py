@@ -84,7 +84,7 @@ class Columns:
         if (layout := self._layouts.get(columns)) is None:
             if len(self._layouts) == MAX_CACHED_LAYOUTS:
                 self._layouts.clear()
-            layout = self._layouts[columns] = self._learn(columns)
+            layout = self._layouts[columns] = self._build_layout(columns)
         return layout
 
     def check_found(self, *, is_grid: bool = False) -> None:
@@ -108,7 +108,7 @@ class Columns:
                 hint=hint,
             )
 
-    def _learn(self, columns: tuple[str, ...]) -> Layout:
+    def _build_layout(self, columns: tuple[str, ...]) -> Layout:
         self._seen.update(dict.fromkeys(columns))
         if len(self._seen) > MAX_COLUMNS:
             message = "the file has more than {limit:,} columns"
@@ -168,7 +168,7 @@ def read_cases(table: Table, columns: Columns, path: Path | str, problems: Probl
     readers = READERS if table.typed else CELL_READERS
     line: Line | None = table.header_line
     any_row = False
-    held_back = Problems()  # until some row has an input: if none does, the only error is the column's name
+    deferred = Problems()  # until some row has an input: if none does, the only error is the column's name
     try:
         if table.header:
             columns.layout(tuple(table.header))
@@ -184,15 +184,15 @@ def read_cases(table: Table, columns: Columns, path: Path | str, problems: Probl
                 hint = "Delete the row if it is a total or a note. Only a boundary case's input may be empty."
                 message = "the case has no input"
                 error = InputError(message, code="case_without_input", where=Location(path, line), hint=hint)
-                (problems if columns.has_input else held_back).add(error)
+                (problems if columns.has_input else deferred).add(error)
         line = None
         if any_row:
             columns.check_found()
-    except InputError as fault:
-        fault.where = fault.where or Location(path, line)
+    except InputError as column_error:
+        column_error.where = column_error.where or Location(path, line)
         raise
     with problems.caught():
-        held_back.raise_any()
+        deferred.raise_any()
 
 
 def _read_row(
@@ -204,7 +204,7 @@ def _read_row(
     problems: Problems,
 ) -> Json | None:
     """Return a row's fields, or None after adding its errors to `problems`."""
-    fields, sound = {}, True
+    fields, valid = {}, True
     for column in layout.encoded:
         try:
             row[column] = parse_json(row[column]) if row[column] and isinstance(row[column], str) else row[column]
@@ -224,7 +224,7 @@ def _read_row(
                     with_message(error, msg("the column {column!r} {cause}", column=column, cause=error.message)),
                     Location(path, line),
                 )
-                sound = False
+                valid = False
     if LENGTH_LIMIT in fields:
         fields["checks"] = fields.get("checks", []) + fields.pop(LENGTH_LIMIT)
     if fields.pop(MALICIOUS, False):
@@ -232,4 +232,4 @@ def _read_row(
     for name, column in layout.others.items():
         if (cell := row[column]) is not None and cell != "":
             fields[name] = str(cell) if type(cell) is WrittenFloat else cell
-    return fields if sound else None
+    return fields if valid else None

@@ -78,9 +78,8 @@ def conversation_to_case(row: Json, column: str, notes: Notes, reply: ReplyRole)
         if replies:
             answer = "last_reply" if "answer" in row else "answer"
             case[answer] = replies[-1]
-            notes.about_file(
-                msg("the last reply was read as a model's answer, and kept as the column {answer!r}", answer=answer)
-            )
+            note = msg("the last reply was read as a model's answer, and kept as the column {answer!r}", answer=answer)
+            notes.about_file(note)
     elif replies:
         case["reference"] = [replies[-1]]
     if len(replies) > 1 or any(message["role"] in ("user", "system") for message in after):
@@ -239,9 +238,8 @@ def listed_questions(row: Json, question: str, rows: RawRows) -> list[Json]:
             raise InputError(message, code="ambiguous_shared_text", column=column, field=field, question=question)
         rows.origins[field], row[field] = [column], row.pop(column)
         role = msg("system prompt") if field == "system" else msg("context")
-        rows.notes.about_file(
-            msg("{column!r} is beside the questions, and was read as their {role}", column=column, role=role)
-        )
+        note = msg("{column!r} is beside the questions, and was read as their {role}", column=column, role=role)
+        rows.notes.about_file(note)
     return [case | _shared_columns(len(cases), row) for case in cases]
 
 
@@ -339,9 +337,8 @@ def inspect_sample(row: Json, question: str, rows: RawRows) -> list[Json]:
     if row.get("epoch") not in (1, "1"):
         rows.notes.add(msg("an epoch after the first was left out"))
         return []
-    rows.notes.about_file(
-        msg("of each sample's transcript, only the model's last answer was kept, as the column 'answer'")
-    )
+    note = msg("of each sample's transcript, only the model's last answer was kept, as the column 'answer'")
+    rows.notes.about_file(note)
     attachments = row["attachments"] if isinstance(row.get("attachments"), dict) else {}
     case = {key: row[key] for key in _INSPECT_SAMPLE_KEYS if is_filled(row.get(key))}
     case["answer"] = get_path(row, parse_path("output.choices[0].message.content"))

@@ -32,7 +32,7 @@ class Format:
 
     name: str
     question: str  # the column of the question
-    signs: tuple[str, ...] = ()  # other columns that it always has
+    markers: tuple[str, ...] = ()  # other columns that it always has
     fits: Callable[[RawRows, str], bool] = lambda rows, question: True
     convert: Callable[[Json, str, RawRows], list[Json]] = lambda row, question, rows: [row]
     fills: tuple[str, ...] = ()  # the fields that `convert` makes from the question's column
@@ -227,7 +227,7 @@ def convert_format(rows: RawRows) -> None:
     recorded = set(map(fold, rows.suite.recorded))
     for each in FORMATS:
         question = column(each.question)
-        if question is not None and all(map(column, each.signs)) and each.fits(rows, question):
+        if question is not None and all(map(column, each.markers)) and each.fits(rows, question):
             free = "|".join(name for name in each.reference.split("|") if name and name not in recorded)
             has_own = "reference" in rows.mapped or "reference" in map(FIELD_NAMES.get, named)
             _apply_format(each, rows, question, None if has_own or not free else column(free))
@@ -245,7 +245,7 @@ def _apply_format(found: Format, rows: RawRows, question: str, reference: str | 
         return found.convert(row, question, rows)
 
     rows.format = found.name
-    rows.signs = [column for column in rows.first if fold(column) in "|".join(found.signs).split("|")]
+    rows.markers = [column for column in rows.first if fold(column) in "|".join(found.markers).split("|")]
     rows.reserved.update(found.recorded)
     rows.origins |= {field: [question] for field in found.fills if field not in rows.columns}
     if reference is not None:

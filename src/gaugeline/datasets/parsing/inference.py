@@ -141,9 +141,8 @@ def _join_instruction(rows: RawRows) -> None:
 
     rows.is_benchmark = True
     rows.record("input", *inputs)
-    rows.notes.about_file(
-        msg("{inputs!r} and {inputs2!r} were joined to make the input", inputs=inputs[0], inputs2=inputs[1])
-    )
+    note = msg("{inputs!r} and {inputs2!r} were joined to make the input", inputs=inputs[0], inputs2=inputs[1])
+    rows.notes.about_file(note)
     rows.convert(convert)
 
 
@@ -197,13 +196,10 @@ def _infer_choices(rows: RawRows, asked: str, *, add: bool) -> ChoicesGetter | N
         undo = how_to_map("input", rows.origin_of(asked)[0])
         rows.record(asked, asked, *columns)
         listed = ", ".join(map(repr, columns))
-        rows.notes.about_file(
-            msg(
-                "the options in {listed} were added to the input; to ask without them, use {undo}",
-                listed=listed,
-                undo=undo,
-            )
+        note = msg(
+            "the options in {listed} were added to the input; to ask without them, use {undo}", listed=listed, undo=undo
         )
+        rows.notes.about_file(note)
         rows.convert(convert)
     return options_in
 

@@ -236,13 +236,11 @@ class _Flattener:
                 shared[key] = value
             elif _is_instruction(key, value) and "system" not in parent:
                 shared["system"], self._rows.origins["system"] = value, [key]
-                self._rows.notes.about_file(
-                    msg("{key!r} is beside the questions, and was read as their system prompt", key=key)
-                )
+                note = msg("{key!r} is beside the questions, and was read as their system prompt", key=key)
+                self._rows.notes.about_file(note)
             elif _holds_objects(value) and field not in ("context", "tools") and fold(key) not in _PASSAGES:
-                self._rows.notes.about_file(
-                    msg("the list {key!r} is beside the questions, and was left out", key=key[:60])
-                )
+                note = msg("the list {key!r} is beside the questions, and was left out", key=key[:60])
+                self._rows.notes.about_file(note)
             elif field in ("id", "input", "reference") or fold(key) in _PER_QUESTION_NAMES:
                 shared[f"{self._route[depth - 1] if depth else 'outer'}_{key}"] = value
             else:

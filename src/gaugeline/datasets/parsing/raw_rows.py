@@ -77,15 +77,15 @@ class RawRows:
         self.suite = suite
         self.reserved = set(map(fold, (*suite.recorded, *suite.named)))  # no field is inferred from these
         self.format: str | None = None
-        self.signs: list[str] = []  # the columns by which the format was detected
+        self.markers: list[str] = []  # the columns by which the format was detected
         self.origins: dict[str, list[str]] = {}  # for each column that was made here, the file's own columns
         self.hints: list[str] = []  # other ways to read the file
         self.is_benchmark = False  # its layout shows that a column called `answer` holds the right answer
         self.shared_texts: dict[str, None] = {}  # folded columns that were beside a list of questions
-        self._look_at(table)
+        self._take_sample(table)
 
     def replace(self, rows: Iterator[Row]) -> None:
-        self._look_at(replace(self.table, rows=rows, header=None))
+        self._take_sample(replace(self.table, rows=rows, header=None))
 
     def convert(self, convert: Convert) -> None:
         """Apply a conversion to every row, collecting its errors."""
@@ -133,7 +133,7 @@ class RawRows:
         """Return whether a sampled cell is longer than a title or label. A Chinese character counts as three."""
         return any(len(as_text(cell).encode(errors="replace")) >= LONG_TEXT for cell in self.values(column))
 
-    def _look_at(self, table: Table) -> None:
+    def _take_sample(self, table: Table) -> None:
         top, size = [], 0
         for row in table.rows:
             top.append(row)

@@ -75,9 +75,8 @@ def _hint_unused_columns(rows: RawRows) -> None:
         guesses = rows.unused(*names.RIGHT_ANSWER_NAMES, *names.LIKELY_ANSWER_NAMES, *names.POSSIBLE_ANSWER_NAMES)
         holder = repr(guesses[0]) if guesses else msg("a column")
         advice = how_to_map("reference", guesses[0] if guesses else "COLUMN")
-        rows.hints.append(
-            msg("the cases have no reference; if {holder} holds it, use {advice}", holder=holder, advice=advice)
-        )
+        note = msg("the cases have no reference; if {holder} holds it, use {advice}", holder=holder, advice=advice)
+        rows.hints.append(note)
     options = [column for series in names.choice_column_groups(others) for column in series]
     if rows.format == "MMLU":  # its other columns are copies of the options
         return
@@ -108,7 +107,7 @@ def inferred_columns(cases: Iterable[Json]) -> set[str]:
     top = RawRows(Table(enumerate(cases)), {}, NO_SUITE, Notes(""), Problems())
     try:
         rows = interpret_table(Table(enumerate(map(dict, top.sample)), typed=True), {}, NO_SUITE, Notes(""), Problems())
-        taken: Iterable[Iterable[str]] = [*rows.origins.values(), rows.signs]
+        taken: Iterable[Iterable[str]] = [*rows.origins.values(), rows.markers]
     except InputError:  # it would even be refused, for what it seems to hold
         taken = [top.columns]
     return set().union(*taken) - set(FIELDS)
@@ -211,10 +210,10 @@ def _detect_fields_by_values(rows: RawRows, columns: Columns, header: Collection
         name = unescape_heading(column) or column
         rows.notes.about_file(
             msg(
-                "{name!r} seems to hold each case's {field}; to read it so, use {field2}",
+                "{name!r} seems to hold each case's {field}; to read it so, use {how}",
                 name=name,
                 field=field,
-                field2=how_to_map(field, name),
+                how=how_to_map(field, name),
             )
         )
 

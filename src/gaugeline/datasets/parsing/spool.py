@@ -37,17 +37,17 @@ def column_digests(fields: Json) -> ColumnDigests:
     return {name: digest(value) for name, value in fields.items() if name not in QUESTION_FIELDS}
 
 
-def disambiguate_ids(shared_id: str, twins: Mapping[int, ColumnDigests]) -> Iterator[tuple[int, str]]:
+def disambiguate_ids(shared_id: str, same_question: Mapping[int, ColumnDigests]) -> Iterator[tuple[int, str]]:
     """Yield (position, id) for different cases that ask the same question.
 
     Each column in turn splits the cases that are still alike, so an id depends on no more columns than it needs.
     """
-    alike = {shared_id: list(twins)}
-    for column in _columns_by_priority(twins):
+    alike = {shared_id: list(same_question)}
+    for column in _columns_by_priority(same_question):
         for case_id, positions in list(alike.items()):
             parts = defaultdict(list)
             for position in positions:
-                parts[twins[position].get(column)].append(position)
+                parts[same_question[position].get(column)].append(position)
             if len(parts) == 1:
                 continue
             del alike[case_id]
@@ -59,14 +59,14 @@ def disambiguate_ids(shared_id: str, twins: Mapping[int, ColumnDigests]) -> Iter
                     alike[part_id] = part
 
 
-def _columns_by_priority(twins: Mapping[int, ColumnDigests]) -> list[str]:
+def _columns_by_priority(same_question: Mapping[int, ColumnDigests]) -> list[str]:
     """Order the columns: fields, then the others from the left, and last those that look like answers."""
     places: dict[str, int] = {}
-    for case in twins.values():
+    for case in same_question.values():
         for place, name in enumerate(name for name in case if name not in FIELDS):
             places[name] = max(place, places.get(name, 0))
     others = sorted(places, key=lambda name: (bool(ANSWER_NAMES.search(name)), places[name], name))
-    return [field for field in FIELDS if any(field in case for case in twins.values())] + others
+    return [field for field in FIELDS if any(field in case for case in same_question.values())] + others
 
 
 MAX_CASES = 2_000_000
@@ -82,8 +82,8 @@ class Spool:
         self._ids: list[str] = []
         self._contents: list[str] = []  # digests of all but the id
         self._unnamed: set[int] = set()
-        self._held = ExitStack()  # the folder, and readers that stopped early: Windows cannot delete an open file
-        folder = self._held.enter_context(TemporaryDirectory(prefix="gaugeline-"))
+        self._cleanup = ExitStack()  # the folder, and readers that stopped early: Windows cannot delete an open file
+        folder = self._cleanup.enter_context(TemporaryDirectory(prefix="gaugeline-"))
         self._path = Path(folder, "cases")
         self.blobs = Path(folder, "blobs")  # a file for each image, named by its digest
         self.blobs.mkdir()
@@ -103,7 +103,7 @@ class Spool:
                     if self._contents[first] == content:
                         self.duplicates += 1
                     else:
-                        problems.add(self._clash(first, line))
+                        problems.add(self._duplicate_id_error(first, line))
                     continue
                 if position == MAX_CASES:
                     message = "there are more than {limit:,} cases"
@@ -115,10 +115,10 @@ class Spool:
                 self.lines.append(line)
                 file.write(dumps(fields) + "\n")
         self._unnamed = set(unnamed.values())
-        self._tell_twins_apart(unnamed.values())
+        self._disambiguate(unnamed.values())
         for position in unnamed.values():
             if (first := given.setdefault(self._ids[position], position)) != position:
-                problems.add(self._clash(first, self.lines[position]))
+                problems.add(self._duplicate_id_error(first, self.lines[position]))
         if not problems:  # or else a parent may only be missing because its row is bad
             self._check_parents(parents, given, outside, problems)
 
@@ -139,13 +139,13 @@ class Spool:
             yield f'{{"id":{dumps(case_id)},{rest[1:-1]}'
 
     def close(self) -> None:
-        self._held.close()
+        self._cleanup.close()
 
     def _written(self) -> Iterator[str]:
-        with self._held.enter_context(self._path.open(encoding="utf-8", newline="\n")) as file:
+        with self._cleanup.enter_context(self._path.open(encoding="utf-8", newline="\n")) as file:
             yield from file
 
-    def _clash(self, first: int, line: Line) -> InputError:
+    def _duplicate_id_error(self, first: int, line: Line) -> InputError:
         other = self.lines[first]
         place = msg("on line {line}", line=other) if isinstance(other, int) else msg("at {position}", position=other)
         message = "the id {ids!r} is also that of another case, {place}"
@@ -161,7 +161,7 @@ class Spool:
             hint=hint,
         )
 
-    def _tell_twins_apart(self, unnamed: Iterable[int]) -> None:
+    def _disambiguate(self, unnamed: Iterable[int]) -> None:
         positions = list(unnamed)
         counts = Counter(self._ids[position] for position in positions)
         shared = {position for position in positions if counts[self._ids[position]] > 1}
@@ -173,8 +173,8 @@ class Spool:
                 shared_id = self._ids[position]
                 groups[shared_id][position] = column_digests(loads(body))
                 if len(groups[shared_id]) == counts[shared_id]:
-                    for twin, case_id in disambiguate_ids(shared_id, groups.pop(shared_id)):
-                        self._ids[twin] = case_id
+                    for other, case_id in disambiguate_ids(shared_id, groups.pop(shared_id)):
+                        self._ids[other] = case_id
 
     def _check_parents(
         self, parents: dict[int, str], positions: dict[str, int], outside: Container[str], problems: Problems

@@ -135,7 +135,7 @@ class SeedIndex:
         words = _words(joined)
         starts = (np.cumsum(sizes) - sizes)[owners] + offsets
         hashes = np.stack([_hash(*(words[starts + step + word] for word in (0, 4, 8))) for step in range(STRIDE)], 1)
-        kept, self._stock = _distinctive_blocks(hashes, owners)
+        kept, self._common_only = _distinctive_blocks(hashes, owners)
         self._spots = (sizes - 4) * np.arange(SPOT_CHECKS)[::-1, None] // (SPOT_CHECKS - 1)
         self._spot_words = words[np.cumsum(sizes) - sizes + self._spots]
         owners, offsets, hashes = owners[kept], offsets[kept], hashes[kept].ravel()
@@ -146,22 +146,22 @@ class SeedIndex:
         self._hashes, self._firsts, self._counts = np.unique(hashes[order], return_index=True, return_counts=True)
         bits = min(26, len(self._hashes).bit_length() + 7)
         self._shift = np.uint32(32 - bits)
-        self._sieve = np.zeros(2**bits, dtype=bool)
-        self._sieve[self._hashes >> self._shift] = True
+        self._filter = np.zeros(2**bits, dtype=bool)
+        self._filter[self._hashes >> self._shift] = True
 
     def candidates(self, text: bytes) -> Iterator[tuple[int, int, int]]:
         """Yield a question's number, and the first and last start position that its seed hits imply."""
         words = np.frombuffer(text, dtype="<u4", count=len(text) // STRIDE)
         hashes = _hash(words[:-2], words[1:-1], words[2:])
-        probes = np.flatnonzero(self._sieve.take(hashes >> self._shift))
+        probes = np.flatnonzero(self._filter.take(hashes >> self._shift))
         entries = np.searchsorted(self._hashes, hashes[probes]).clip(max=len(self._hashes) - 1)
         hit = self._hashes[entries] == hashes[probes]
         probes, entries = probes[hit], entries[hit]
         batches = np.cumsum(self._counts[entries]) // MAX_HITS_AT_ONCE
         for start, end in pairwise([0, *(np.flatnonzero(np.diff(batches)) + 1), len(probes)]):
-            yield from self._elected(text, probes[start:end], entries[start:end])
+            yield from self._vote(text, probes[start:end], entries[start:end])
 
-    def _elected(self, text: bytes, probes: Array, entries: Array) -> Iterator[tuple[int, int, int]]:
+    def _vote(self, text: bytes, probes: Array, entries: Array) -> Iterator[tuple[int, int, int]]:
         counts = self._counts[entries]
         seeds = np.repeat(self._firsts[entries], counts) + _ranks(counts)
         owners, starts = self._owners[seeds], np.repeat(probes * STRIDE, counts) - self._offsets[seeds]
@@ -169,9 +169,9 @@ class SeedIndex:
         # few spot checks dismiss nearly all those hits.
         words = _words(text + bytes(4))
         for spots, expected in zip(self._spots, self._spot_words, strict=True):
-            if not (stock := self._stock[owners]).any():
+            if not (common := self._common_only[owners]).any():
                 break
-            possible = ~stock | (words[(starts + spots[owners]).clip(0, len(words) - 1)] == expected[owners])
+            possible = ~common | (words[(starts + spots[owners]).clip(0, len(words) - 1)] == expected[owners])
             owners, starts = owners[possible], starts[possible]
         votes = np.sort((owners.astype(np.int64) << 32 | starts.clip(min=0))[self.wanted[owners]])
         firsts = np.flatnonzero(np.diff(votes, prepend=-(2**32)) > MAX_DRIFT)

@@ -37,14 +37,14 @@ def similar_groups(texts: Sequence[str], settings: Sequence[int], similarity: fl
     signatures = np.concatenate([_signatures(texts[batch], setting[batch]) for batch in _batches(texts)])
     # Well under the share of shingles that survives the edits which `similarity` allows.
     fewest_equal = HASHES * max(0.1, 1 - (100 - similarity) * 0.07)
-    tallies = np.concatenate([_character_counts(texts[batch]) for batch in _batches(texts)])
+    counts = np.concatenate([_character_counts(texts[batch]) for batch in _batches(texts)])
     edits = np.array([len(text) for text in texts]) * (100.001 - similarity) / 100  # each text's part of the allowance
     leaders = np.arange(len(texts))
     for left, right in _neighbours(signatures):
-        unsettled = (leaders[left] != leaders[right]) & (setting[left] == setting[right])
-        left, right = left[unsettled], right[unsettled]
+        ungrouped = (leaders[left] != leaders[right]) & (setting[left] == setting[right])
+        left, right = left[ungrouped], right[ungrouped]
         # An edit changes one count by one. This spares most comparisons among the texts of a template.
-        gaps = np.abs(tallies.take(left, axis=0) - tallies.take(right, axis=0))
+        gaps = np.abs(counts.take(left, axis=0) - counts.take(right, axis=0))
         possible = np.einsum("ij->i", gaps, dtype=np.int16) <= edits[left] + edits[right]
         left, right = left[possible], right[possible]
         equal = signatures.take(left, axis=0) == signatures.take(right, axis=0)
@@ -142,7 +142,7 @@ class DuplicateFinder:
         self._settings: list[int] = []
         # Flat and plain, since the garbage collector would walk a list for each question again and again.
         self._questions: list[int] = []
-        self._askers: list[tuple[str, str | None, bool, tuple[int, ...]]] = []
+        self._cases: list[tuple[str, str | None, bool, tuple[int, ...]]] = []
 
     def add(self, case: Case) -> None:
         text, fields = _normalize(case.input), case.fields
@@ -158,42 +158,42 @@ class DuplicateFinder:
         if not answers and "expected_calls" in fields:
             answers = [digest(sorted(map(digest, case.expected_calls)))]
         self._questions.append(number)
-        self._askers.append((case.id, case.task, case.kind == "negative", tuple(map(hash, answers))))
+        self._cases.append((case.id, case.task, case.kind == "negative", tuple(map(hash, answers))))
 
-    def near_duplicates(self, similarity: float, founders: Mapping[str, str]) -> Iterator[tuple[str, list[str]]]:
+    def near_duplicates(self, similarity: float, roots: Mapping[str, str]) -> Iterator[tuple[str, list[str]]]:
         """Yield a question and its group's ids, with one case, preferably the root, for each family."""
         groups = similar_groups(self._texts, self._settings, similarity)
         grouped = {number for group in groups for number in group}
-        askers = self._repeated(grouped)
-        groups += [[number] for number in askers if number not in grouped]
+        cases = self._repeated(grouped)
+        groups += [[number] for number in cases if number not in grouped]
         for group in sorted(groups):
             ids: dict[str, str] = {}
-            for asker in (asker for number in group for asker in askers[number]):
-                if founders[asker.id] not in ids or founders[asker.id] == asker.id:
-                    ids[founders[asker.id]] = asker.id
+            for summary in (summary for number in group for summary in cases[number]):
+                if roots[summary.id] not in ids or roots[summary.id] == summary.id:
+                    ids[roots[summary.id]] = summary.id
             if len(ids) > 1:
                 yield self._texts[group[0]], list(ids.values())
 
     def conflicts(self) -> Iterator[tuple[str, list[str]]]:
         """Yield a question and the ids of cases of one task that no single answer would satisfy."""
-        for number, askers in self._repeated().items():
+        for number, cases in self._repeated().items():
             text, by_task = self._texts[number], defaultdict(list)
-            for asker in askers:
-                by_task[asker.task].append(asker)
-            for rivals in by_task.values():
-                expecting = [rival for rival in rivals if rival.accepts]
-                if len({rival.declines for rival in rivals}) > 1:
-                    yield text, [rival.id for rival in rivals]
-                elif expecting and not set.intersection(*(set(rival.accepts) for rival in expecting)):
-                    yield text, [rival.id for rival in expecting]
+            for summary in cases:
+                by_task[summary.task].append(summary)
+            for same_task in by_task.values():
+                expecting = [each for each in same_task if each.accepts]
+                if len({each.declines for each in same_task}) > 1:
+                    yield text, [each.id for each in same_task]
+                elif expecting and not set.intersection(*(set(each.accepts) for each in expecting)):
+                    yield text, [each.id for each in expecting]
 
     def _repeated(self, also: Container[int] = ()) -> dict[int, list[_CaseSummary]]:
         """Return the cases of each question that is repeated, or whose number is in `also`."""
-        times, askers = Counter(self._questions), defaultdict(list)
-        for number, asker in zip(self._questions, self._askers, strict=True):
+        times, cases = Counter(self._questions), defaultdict(list)
+        for number, summary in zip(self._questions, self._cases, strict=True):
             if times[number] > 1 or number in also:
-                askers[number].append(_CaseSummary(*asker))
-        return askers
+                cases[number].append(_CaseSummary(*summary))
+        return cases
 
 
 def _normalize(text: str) -> str:

@@ -87,36 +87,33 @@ SUITE_CHECKS: tuple[Check, ...] = ("tasks", "failure_modes", "references")
 
 def lint_cases(cases: Iterable[Case], policy: Policy, suite: Suite | None) -> tuple[int, list[Finding]]:
     """Return the number of cases, and the findings with errors first."""
-    repeats = DuplicateFinder([*policy.asked_with, *(_prompt_columns(suite) if suite else ())])
+    duplicates = DuplicateFinder([*policy.asked_with, *(_prompt_columns(suite) if suite else ())])
     needs = _SuiteRequirements(suite) if suite else None
     parents, traits, unchecked = {}, {}, []
     for case in cases:
         parents[case.id], traits[case.id] = case.parent, (case.kind, case.source)
-        repeats.add(case)
+        duplicates.add(case)
         if case.source == "backflow" and not expectations_of(case):
             unchecked.append(case.id)
         if needs:
             needs.add(case)
-    founder_of = root_ids(parents)
-    originals = {case_id: trait for case_id, trait in traits.items() if founder_of[case_id] == case_id}
-    faults = [*_check_balance(originals, policy), *(needs.faults(policy) if needs else ())]
+    root_of = root_ids(parents)
+    originals = {case_id: trait for case_id, trait in traits.items() if root_of[case_id] == case_id}
+    violations = [*_check_balance(originals, policy), *(needs.violations(policy) if needs else ())]
     if unchecked:
-        faults.append(("unchecked", msg("cases from production have no reference, check or known fault"), unchecked))
-    for question, ids in repeats.conflicts():
-        faults.append(
-            (
-                "conflicting_references",
-                msg("{question} has conflicting expected answers", question=excerpt(question)),
-                ids,
-            )
+        violations.append(
+            ("unchecked", msg("cases from production have no reference, check or known fault"), unchecked)
         )
+    for question, ids in duplicates.conflicts():
+        message = msg("{question} has conflicting expected answers", question=excerpt(question))
+        violations.append(("conflicting_references", message, ids))
     if "near_duplicates" not in policy.skip:
-        for question, ids in repeats.near_duplicates(policy.similarity, founder_of):
+        for question, ids in duplicates.near_duplicates(policy.similarity, root_of):
             message = msg("{count:,} cases ask nearly the same: {question}", count=len(ids), question=excerpt(question))
-            faults.append(("near_duplicates", message, ids))
+            violations.append(("near_duplicates", message, ids))
     findings = (
         Finding(check=check, level="warning" if check in policy.warn else "error", message=message, cases=ids)
-        for check, message, ids in faults
+        for check, message, ids in violations
         if check not in policy.skip
     )
     return len(parents), sorted(findings, key=lambda finding: finding.level)
@@ -138,11 +135,8 @@ def _check_share(check: Check, ids: list[str], total: int, bounds: Share) -> Ite
     if not bounds.min <= percent <= bounds.max:
         wanted = msg("at least {n:g}%", n=bounds.min) if percent < bounds.min else msg("at most {n:g}%", n=bounds.max)
         found = msg("{kind} cases are {count:,} of {total:,}", kind=_WORDS[check], count=len(ids), total=total)
-        yield (
-            check,
-            msg("{found} ({percent:.4g}%); the policy wants {wanted}", found=found, percent=percent, wanted=wanted),
-            ids,
-        )
+        text = msg("{found} ({percent:.4g}%); the policy wants {wanted}", found=found, percent=percent, wanted=wanted)
+        yield check, text, ids
 
 
 def _prompt_columns(suite: Suite) -> list[str]:
@@ -186,7 +180,7 @@ class _SuiteRequirements:
             if not measured or (need == Scorer.needs and case.kind != "negative"):
                 self._unusable[msg("metric {name!r} needs {need}", name=name, need=need)].append(case.id)
 
-    def faults(self, policy: Policy) -> Iterator[Violation]:
+    def violations(self, policy: Policy) -> Iterator[Violation]:
         for task, ids in self._tasks.items():
             if self._tree and task not in self._tree:
                 cause = msg("the task {task!r} is not in the task tree", task=task) if task else msg("no task is named")
@@ -196,8 +190,8 @@ class _SuiteRequirements:
             for mode in spec.failure_modes:
                 subject = msg("failure mode {mode!r} of task {task!r}", mode=mode, task=task)
                 yield from _too_few("failure_modes", subject, self._modes[task, mode], policy.cases_per_failure_mode)
-        for cause, ids in self._unusable.items():
-            yield "references", msg("{cause} ({count:# case|# cases})", cause=cause, count=len(ids)), ids
+        for reason, ids in self._unusable.items():
+            yield "references", msg("{cause} ({count:# case|# cases})", cause=reason, count=len(ids)), ids
 
 
 def _too_few(check: Check, subject: str, ids: list[str], least: int) -> Iterator[Violation]:

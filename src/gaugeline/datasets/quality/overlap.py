@@ -126,20 +126,20 @@ class _Chunk:
         self.letters = normalize_letters(text)
 
     @cached_property
-    def _places(self) -> Array:
+    def _offsets(self) -> Array:
         return letter_offsets(self.text)
 
-    def _span(self, copy: Span) -> tuple[int, int]:
-        return int(self._places[copy.start]), int(self._places[copy.end - 1]) + 1
+    def _span(self, found: Span) -> tuple[int, int]:
+        return int(self._offsets[found.start]), int(self._offsets[found.end - 1]) + 1
 
-    def is_sentence(self, copy: Span) -> bool:
-        start, end = self._span(copy)
+    def is_sentence(self, found: Span) -> bool:
+        start, end = self._span(found)
         before, after = self.text[max(0, start - CONTEXT_CHARACTERS) : start], self.text[end : end + CONTEXT_CHARACTERS]
         return not _WITHIN_SENTENCE.search(before.rstrip(" ")[-1:] + after.lstrip(" ")[:1])
 
-    def quote(self, copy: Span) -> Match | None:
+    def quote(self, found: Span) -> Match | None:
         """Describe a match, or return None if it begins or ends inside a number: order 123 is not order 1234."""
-        text, (start, end) = self.text, self._span(copy)
+        text, (start, end) = self.text, self._span(found)
         if any(0 < edge < len(text) and text[edge - 1 : edge + 1].isdecimal() for edge in (start, end)):
             return None
         before = text[max(0, start - CONTEXT_CHARACTERS) : start].rpartition("\n")[2]
@@ -147,8 +147,8 @@ class _Chunk:
         passage = " ".join((before + text[start:end] + after).split())
         return Match(
             case_id="",
-            match="exact" if copy.similarity == 100 else "near",
-            similarity=round(copy.similarity, 1),
+            match="exact" if found.similarity == 100 else "near",
+            similarity=round(found.similarity, 1),
             file=storable(str(self.path)),
             line=self.line + text.count("\n", 0, start),
             passage=storable(passage if len(passage) <= MAX_PASSAGE else passage[:MAX_PASSAGE] + "…"),
@@ -164,14 +164,14 @@ class OverlapSearch:
         self.skipped_files: list[str] = []
         self._similarity = similarity
         self._best: dict[int, Match] = {}
-        self._doubtful: set[int] = set()  # short questions that occur within a sentence, perhaps by chance
-        askers, subjects = defaultdict(list), defaultdict(set)
+        self._uncertain: set[int] = set()  # short questions that occur within a sentence, perhaps by chance
+        ids_by_question, subjects = defaultdict(list), defaultdict(set)
         for case_id, text, subject in questions:
             question = normalize_letters(text).decode()
-            askers[question].append(case_id)
+            ids_by_question[question].append(case_id)
             subjects[question].add(subject)
         self._ids: dict[str, list[str]] = {}
-        for question, ids in askers.items():
+        for question, ids in ids_by_question.items():
             # Asked about several documents or conversations, it is an instruction such as "Summarise the text".
             if len(question.encode()) >= BLOCK_BYTES and len(subjects[question] - {""}) < 2:
                 self._ids[question] = ids
@@ -193,7 +193,7 @@ class OverlapSearch:
             message = "there is no text to search"
             raise InputError(message, code="corpus_without_text", where=Location(corpus), hint=hint)
         for number, ids in enumerate(self._ids.values()):
-            if number in self._doubtful and number not in self._best:
+            if number in self._uncertain and number not in self._best:
                 self.unchecked += ids
         return [
             self._best[number].model_copy(update={"case_id": case_id})
@@ -203,34 +203,34 @@ class OverlapSearch:
         ]
 
     @cached_property
-    def _reach(self) -> int:
+    def _overlap(self) -> int:
         """Return how much the chunks overlap, so that even a widely spaced copy lies whole in one chunk."""
         return 2_000 + 4 * max(len(probe.letters) for probe in self._probes)
 
     def _read(self, path: Path, seeds: SeedIndex | None) -> None:
         line, lead = 1, ""
-        for piece in read_chunks(path):
+        for text_chunk in read_chunks(path):
             if seeds is None:
                 return
-            text = lead + piece
+            text = lead + text_chunk
             self._search(_Chunk(path, line, text), seeds)
-            lead = text[-self._reach :]
+            lead = text[-self._overlap :]
             line += text.count("\n", 0, len(text) - len(lead))
 
-    def _search(self, stretch: _Chunk, seeds: SeedIndex) -> None:
-        for number, first, last in seeds.candidates(stretch.letters):
+    def _search(self, chunk: _Chunk, seeds: SeedIndex) -> None:
+        for number, first, last in seeds.candidates(chunk.letters):
             probe, best = self._probes[number], self._best.get(number)
             if best and best.match == "exact":
                 continue
             slack = MAX_DRIFT // 2 + len(probe.letters) // 5
             start = max(0, first - slack)
-            copy = probe.find(stretch.letters[start : last + len(probe.letters) + slack], self._similarity)
-            if copy is None or (best and round(copy.similarity, 1) <= best.similarity):
+            found = probe.find(chunk.letters[start : last + len(probe.letters) + slack], self._similarity)
+            if found is None or (best and round(found.similarity, 1) <= best.similarity):
                 continue
-            placed = Span(copy.similarity, start + copy.start, start + copy.end)
-            if not (long_enough(probe.letters.decode()) or stretch.is_sentence(placed)):
-                self._doubtful.add(number)
-            elif match := stretch.quote(placed):
+            span = Span(found.similarity, start + found.start, start + found.end)
+            if not (long_enough(probe.letters.decode()) or chunk.is_sentence(span)):
+                self._uncertain.add(number)
+            elif match := chunk.quote(span):
                 self._best[number] = match
                 seeds.wanted[number] = match.match != "exact"
 
@@ -249,9 +249,9 @@ def search_texts(cases: Iterable[Case], column: str) -> Iterator[tuple[str, str,
 
 def contaminated_ids(cases: Iterable[Case], found: Set[str]) -> list[str]:
     """Extend the matched cases to their families: a model trained on one wording has seen all its variants."""
-    founder_of = root_ids({case.id: case.parent for case in cases})
-    families = {founder_of[case_id] for case_id in found}
-    return [case_id for case_id, founder in founder_of.items() if founder in families]
+    root_of = root_ids({case.id: case.parent for case in cases})
+    families = {root_of[case_id] for case_id in found}
+    return [case_id for case_id, root in root_of.items() if root in families]
 
 
 def tag_cases(cases: Iterable[Case], ids: Container[str]) -> Iterator[Case]:

@@ -16,10 +16,7 @@ from gaugeline.core.case import SOURCES, Case
 from gaugeline.core.errors import InputError, suggest
 from gaugeline.core.messages import option
 from gaugeline.datasets.models import UnmetQuota
-from gaugeline.datasets.options import (
-    Amount,
-    SampleOptions,
-)
+from gaugeline.datasets.options import Amount, SampleOptions
 from gaugeline.datasets.parsing.names import SOURCE_NAMES, fold
 from gaugeline.datasets.quality.duplicates import Array, root_ids
 from gaugeline.lib.text.normalize import fold_width
@@ -57,7 +54,7 @@ class Quota:
 
 
 def allocate(
-    available: Array, quotas: Sequence[Quota], partitions: Sequence[Sequence[Sequence[int]]], luck: Array
+    available: Array, quotas: Sequence[Quota], partitions: Sequence[Sequence[Sequence[int]]], randomness: Array
 ) -> Array:
     """Decide how many cases each stratum gives: meet all quotas if possible, and otherwise stay in proportion.
 
@@ -70,7 +67,7 @@ def allocate(
         Quota("", "", strata.tolist(), int(total + 0.01), int(np.ceil(total - 0.01)), Priority.PROPORTION)
         for strata, total in totals
     ]
-    return _round_shares(fair, available, [*quotas, *proportions], luck)
+    return _round_shares(fair, available, [*quotas, *proportions], randomness)
 
 
 def _fair_shares(available: Array, quotas: Sequence[Quota]) -> Array:
@@ -100,7 +97,7 @@ def _scale_factor(weights: Array, available: Array, wanted: float) -> float:
     return float(np.clip(np.interp(wanted, np.append(0, totals), np.append(0, full_at[order])), 1e-9, 1e9))
 
 
-def _round_shares(fair: Array, available: Array, quotas: Sequence[Quota], luck: Array) -> Array:
+def _round_shares(fair: Array, available: Array, quotas: Sequence[Quota], randomness: Array) -> Array:
     """Round by integer programming. A count is the whole share, plus one for the fraction, plus any more needed."""
     from scipy.sparse import csr_array, hstack, identity
 
@@ -111,9 +108,13 @@ def _round_shares(fair: Array, available: Array, quotas: Sequence[Quota], luck: 
     members = csr_array((np.ones(len(rows)), (rows, columns)), shape=(len(quotas), len(fair)))
     misses, penalties = identity(len(quotas)), [int(quota.priority) for quota in quotas]
     # Pareto sampling: a fraction is rounded up about as often as it is large.
-    odds = luck * (1 - (fair - whole)) / np.maximum(luck * (1 - (fair - whole)) + (1 - luck) * (fair - whole), 1e-12)
+    odds = (
+        randomness
+        * (1 - (fair - whole))
+        / np.maximum(randomness * (1 - (fair - whole)) + (1 - randomness) * (fair - whole), 1e-12)
+    )
     parts = _minimize_cost(
-        np.concatenate([luck / 10 - 1, odds.clip(0, 1), 1 + luck / 10, penalties, penalties]),
+        np.concatenate([randomness / 10 - 1, odds.clip(0, 1), 1 + randomness / 10, penalties, penalties]),
         np.concatenate([whole, fraction, available - whole - fraction, [np.inf] * 2 * len(quotas)]),
         hstack([members, members, members, misses, -misses], format="csc"),
         np.array([(quota.least, np.inf if quota.most is None else quota.most) for quota in quotas]).T,
@@ -289,7 +290,7 @@ class _Stratum(NamedTuple):
 
 def select_sample(cases: Iterable[Case], options: SampleOptions) -> Selection:
     """Choose the sample's cases, each with its variants, and report the quotas that could not be met."""
-    founder_of, members, spelling = _stratify(cases, options)
+    root_of, members, spelling = _stratify(cases, options)
     strata = sorted(members)
     available = np.array([len(members[stratum]) for stratum in strata])
     by = {column: _by_value([getattr(each, column)] for each in strata) for column in ("task", "source", "kind")}
@@ -311,8 +312,10 @@ def select_sample(cases: Iterable[Case], options: SampleOptions) -> Selection:
         *intent_quotas(options, intents, totals(intents, available.tolist())),
         Quota("size", "", range(len(strata)), options.size, options.size, Priority.SIZE),
     ]
-    luck = np.array([_seeded_random(options.seed, repr(tuple(stratum))) for stratum in strata])
-    taken = allocate(available, wanted, [list(values.values()) for values in (*by.values(), intents)], luck).tolist()
+    randomness = np.array([_seeded_random(options.seed, repr(tuple(stratum))) for stratum in strata])
+    taken = allocate(
+        available, wanted, [list(values.values()) for values in (*by.values(), intents)], randomness
+    ).tolist()
 
     chosen: set[str] = set()
     for stratum, count in zip(strata, taken, strict=True):
@@ -328,7 +331,7 @@ def select_sample(cases: Iterable[Case], options: SampleOptions) -> Selection:
         column: {spelling.get(value, value): count for value, count in totals(values, taken).items() if value and count}
         for column, values in (by | {"intent": intents, "tag": tags}).items()
     }
-    ids = {case_id for case_id, founder in founder_of.items() if founder in chosen}
+    ids = {case_id for case_id, root in root_of.items() if root in chosen}
     return Selection(ids, len(chosen), {column: counts for column, counts in mix.items() if counts}, unmet)
 
 
@@ -348,9 +351,9 @@ def _stratify(
             spelling |= {value_key(value): str(value) for value in (case.task, intent) if value}
         members[stratum].append(case.id)
         parents[case.id] = case.parent
-    founder_of = root_ids(parents)
-    kept = {stratum: [each for each in ids if founder_of[each] == each] for stratum, ids in members.items()}
-    return founder_of, {stratum: ids for stratum, ids in kept.items() if ids}, spelling
+    root_of = root_ids(parents)
+    kept = {stratum: [each for each in ids if root_of[each] == each] for stratum, ids in members.items()}
+    return root_of, {stratum: ids for stratum, ids in kept.items() if ids}, spelling
 
 
 def _by_value(values_of_strata: Iterable[Iterable[str]]) -> Strata:

@@ -61,12 +61,7 @@ def begin_edit(
 
 
 def edit_case(
-    dataset: str,
-    fields: Json,
-    *,
-    case: str | None = None,
-    edit: str | None = None,
-    workspace: Workspace | None = None,
+    dataset: str, fields: Json, *, case: str | None = None, edit: str | None = None, workspace: Workspace | None = None
 ) -> Edit:
     """Add an edit to the draft. An invalid edit is saved too, and blocks the commit until it is fixed or dropped.
 

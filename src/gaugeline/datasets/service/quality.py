@@ -21,12 +21,7 @@ from gaugeline.core.suite import Suite
 from gaugeline.core.suite_file import load_suite
 from gaugeline.datasets.lineage import source_file
 from gaugeline.datasets.models import Finding, Lint, Overlap, Sample
-from gaugeline.datasets.options import (
-    AUTOMATIC,
-    LintOptions,
-    OverlapOptions,
-    SampleOptions,
-)
+from gaugeline.datasets.options import AUTOMATIC, LintOptions, OverlapOptions, SampleOptions
 from gaugeline.datasets.parsing.raw_rows import NO_SUITE
 from gaugeline.datasets.quality.lint import SUITE_CHECKS, Policy, lint_cases, load_policy
 from gaugeline.datasets.quality.overlap import OverlapSearch, contaminated_ids, search_texts, tag_cases
@@ -58,19 +53,19 @@ def lint_dataset(dataset: DatasetRef, *, options: LintOptions, workspace: Worksp
     served = workspace is not None and workspace.store.served
     whole_suite = suite is None and not served and _is_suite(expand_user(str(dataset)))
     loaded = load_suite(expand_user(suite or str(dataset))) if suite or whole_suite else None
-    with authorize(workspace, Permission.READ, "dataset.lint", dataset) as place, ExitStack() as files:
+    with authorize(workspace, Permission.READ, "dataset.lint", dataset) as workspace, ExitStack() as files:
         if loaded:  # `gaugeline check` reports the errors in a suite
-            loaded = with_built_in_metrics(pin_prompts(loaded, place.store, Problems()))
+            loaded = with_built_in_metrics(pin_prompts(loaded, workspace.store, Problems()))
         parts: list[DatasetPart] = []
         use = suite_use(loaded) if loaded else NO_SUITE
         if loaded and whole_suite:
             for task, source in loaded.dataset_sources:
-                part = open_dataset(source, loaded.folder, place.store, use)
+                part = open_dataset(source, loaded.folder, workspace.store, use)
                 parts.append((task, files.enter_context(part)))
             if not parts:
                 raise InputError("the suite has no dataset", code="suite_without_dataset", where=loaded.at("dataset"))
         else:
-            part = open_reference(str(dataset), place.store, options, use)
+            part = open_reference(str(dataset), workspace.store, options, use)
             parts.append((None, files.enter_context(part)))
         columns = [column for _, part in parts for column in part.columns]
         rules.asked_with = [_find_column(name, columns, msg("the policy's `asked_with`")) for name in rules.asked_with]
@@ -217,9 +212,10 @@ _FINDINGS = TypeAdapter(list[ListedFinding])
 
 def cached_lint(dataset: str, *, workspace: Workspace | None = None) -> Lint:
     """Lint a stored version with the default policy. A version never changes, so the result is cached."""
-    with authorize(workspace, Permission.READ, "dataset.read", dataset) as place:
-        pinned = str(find_version(dataset, place.store))
-        return Cache.of(place.store).value(f"lint/{pinned}", Lint, lambda: lint_dataset(pinned, workspace=place))
+    with authorize(workspace, Permission.READ, "dataset.read", dataset) as workspace:
+        pinned = str(find_version(dataset, workspace.store))
+        compute = partial(lint_dataset, pinned, workspace=workspace)
+        return Cache.of(workspace.store).value(f"lint/{pinned}", Lint, compute)
 
 
 def lint_page(dataset: str, page: int, *, workspace: Workspace | None = None) -> tuple[int, list[ListedFinding]]:

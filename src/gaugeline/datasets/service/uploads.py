@@ -13,11 +13,7 @@ from gaugeline.core.messages import map_text
 from gaugeline.core.permissions import Permission
 from gaugeline.datasets.importing import preview_file
 from gaugeline.datasets.models import Imported, Overlap, Preview
-from gaugeline.datasets.options import (
-    FileOptions,
-    ImportOptions,
-    OverlapOptions,
-)
+from gaugeline.datasets.options import FileOptions, ImportOptions, OverlapOptions
 from gaugeline.datasets.queries import UploadQueries
 from gaugeline.datasets.service.quality import check_overlap
 from gaugeline.datasets.service.versions import import_dataset
@@ -37,11 +33,11 @@ def preview_upload(
     """Return what importing the upload would store. `append_to` names the dataset that it would be added to."""
     with authorize(workspace, Permission.EDIT) as workspace, _temporary_copy(workspace, upload) as path:
         outside = StoredIds(workspace.store, append_to) if append_to else ()
-        seen = preview_file(workspace.store, path, options, outside)
-        seen.warnings = [map_text(warning, without_folder(path)) for warning in seen.warnings]
-        if seen.fault:
-            seen.fault = seen.fault.map_text(without_folder(path))
-        return seen
+        preview = preview_file(workspace.store, path, options, outside)
+        preview.warnings = [map_text(warning, without_folder(path)) for warning in preview.warnings]
+        if preview.error:
+            preview.error = preview.error.map_text(without_folder(path))
+        return preview
 
 
 def import_upload(upload: str, name: str, options: ImportOptions, *, workspace: Workspace | None = None) -> Imported:
@@ -74,8 +70,10 @@ def _temporary_copy(workspace: Workspace, upload: str) -> Iterator[Path]:
 
 def cached_overlap(dataset: str, upload: str, *, similarity: float, workspace: Workspace | None = None) -> Overlap:
     """Return a cached dry run of `check_overlap` against an uploaded corpus."""
-    with authorize(workspace, Permission.EDIT) as place:
-        pinned = str(find_version(dataset, place.store))
+    with authorize(workspace, Permission.EDIT) as workspace:
+        pinned = str(find_version(dataset, workspace.store))
         options = OverlapOptions(similarity=similarity, dry_run=True)
-        compute = partial(overlap_with_upload, pinned, upload, options, workspace=place)
-        return Cache.of(place.store).value(f"overlap/{pinned}/{digest([upload, str(similarity)])}", Overlap, compute)
+        compute = partial(overlap_with_upload, pinned, upload, options, workspace=workspace)
+        return Cache.of(workspace.store).value(
+            f"overlap/{pinned}/{digest([upload, str(similarity)])}", Overlap, compute
+        )

@@ -1,6 +1,6 @@
 """Service functions that import, export, browse, compare, tag and publish dataset versions."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from gaugeline.core.files import expand_user
 from gaugeline.core.jsonio import Json, storable
 from gaugeline.core.parameters import keyword_options
 from gaugeline.core.permissions import Permission
-from gaugeline.datasets.catalog import FACETS, case_index, dataset_details, dataset_info, dataset_list, filter_positions
+from gaugeline.datasets.catalog import FACETS, case_index, dataset_info, filter_positions
 from gaugeline.datasets.connectors import ConnectorSession, connector_for
 from gaugeline.datasets.diff import compare_datasets
 from gaugeline.datasets.export import check_replaceable, export_cases
@@ -136,13 +136,17 @@ def export_dataset(
 def list_datasets(*, workspace: Workspace | None = None) -> DatasetList:
     """List the current version of each dataset."""
     with authorize(workspace, Permission.READ) as workspace:
-        return dataset_list(workspace.store)
+        queries = DatasetQueries.of(workspace.store)
+        current = map(queries.current, queries.names())
+        return DatasetList(datasets=[dataset_info(workspace.store, version) for version in current if version])
 
 
 def show_dataset(dataset: str, *, workspace: Workspace | None = None) -> DatasetDetails:
     """Describe NAME, NAME@NUMBER or NAME@TAG, with its mix of cases and the dataset's other versions."""
     with authorize(workspace, Permission.READ, "dataset.read", dataset) as workspace:
-        return dataset_details(workspace.store, find_version(dataset, workspace.store))
+        version = find_version(dataset, workspace.store)
+        mix = {field: case_index(workspace.store, version).counts(field) for field in ("task", "kind", "source")}
+        return DatasetDetails(**dict(dataset_info(workspace.store, version)), mix=mix)
 
 
 @keyword_options
@@ -201,14 +205,12 @@ def export_matching(
     dataset: str, *, where: Mapping[str, str], search: str, out: Path, workspace: Workspace | None = None
 ) -> None:
     """Write the cases that `list_cases` would select to a file."""
-    with authorize(workspace, Permission.READ, "dataset.export") as place:
-        store = place.store
+    with authorize(workspace, Permission.READ, "dataset.export") as workspace:
+        store = workspace.store
         version = find_version(dataset, store)
         positions = filter_positions(store, version, where, search)
 
-        def cases() -> Iterator[Case]:
-            return DatasetQueries.of(store).cases_at(version, positions)
-
+        cases = partial(DatasetQueries.of(store).cases_at, version, positions)
         export_cases(cases, version.columns, out, BlobQueries.of(store).get)
 
 
@@ -262,26 +264,19 @@ def list_published(*, workspace: Workspace | None = None) -> Publications:
 
 
 def _publications(store: Store) -> Publications:
-    return Publications(
-        published=[
-            Publication(
-                dataset=f"{home}{WORKSPACE_SEPARATOR}{name}",
-                workspace=home,
-                name=name,
-                number=it.number,
-                cases=it.cases,
-            )
-            for home, name in WorkspaceQueries.of(store).published()
-            if (it := DatasetQueries.of(Store(store.database, home)).current(name))
-        ]
-    )
+    found = []
+    for home, name in WorkspaceQueries.of(store).published():
+        if it := DatasetQueries.of(Store(store.database, home)).current(name):
+            dataset = f"{home}{WORKSPACE_SEPARATOR}{name}"
+            found.append(Publication(dataset=dataset, workspace=home, name=name, number=it.number, cases=it.cases))
+    return Publications(published=found)
 
 
 def cached_diff(before: str, after: str, *, limit: int, workspace: Workspace | None = None) -> DatasetDiff:
     """Compare two stored versions. Versions never change, so the result is cached."""
-    with authorize(workspace, Permission.READ, "dataset.read", before, after) as place:
-        old, new = (str(find_version(each, place.store)) for each in (before, after))
+    with authorize(workspace, Permission.READ, "dataset.read", before, after) as workspace:
+        old, new = (str(find_version(each, workspace.store)) for each in (before, after))
         name = f"diff/{old}/{new}/{limit}"
-        return Cache.of(place.store).value(
-            name, DatasetDiff, lambda: diff_datasets(old, new, limit=limit, workspace=place)
+        return Cache.of(workspace.store).value(
+            name, DatasetDiff, lambda: diff_datasets(old, new, limit=limit, workspace=workspace)
         )
