@@ -184,3 +184,10 @@ def test_conversations_tool_calls_and_a_pairwise_rival_are_shown_whole(project, 
     assert [word for word in ("said-before", "asked-later", "track(", "the-end", "the-rival") if word not in text] == []
     assert "private" not in text
     assert service.export_review(run).rows == 1
+
+
+def test_the_route_withdraws_a_declared_sample_only_when_told_to(project, server):
+    recorded(project)
+    files = {"file": ("l.csv", b"case_id,annotator,label\nc0,ann,pass\nc1,ann,fail\n")}
+    for form, random in (({"random_sample": "true"}, 2), ({}, 2), ({"random_sample": "false"}, 0)):
+        assert server.post("/api/v1/reviews/first/labels", files=files, form=form).json["random"] == random

@@ -50,7 +50,7 @@ def import_labels(
     run: str,
     file: UploadFile,
     by: Annotated[str | None, Form()] = None,
-    random_sample: Annotated[bool, Form()] = False,
+    random_sample: Annotated[bool | None, Form()] = None,
 ) -> LabelsImported:
     """Import a file of labels. If any row is invalid, nothing is imported."""
     with saved_upload(file) as path:
