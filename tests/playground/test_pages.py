@@ -77,10 +77,10 @@ def test_a_try_asks_each_target_once_scores_as_the_run_did_and_adds_up_its_cost(
         ({"cases": [f"c{n}" for n in range(11)]}, "1 to 10 cases"),
         ({"cases": []}, "1 to 10 cases"),
         ({"cases": ["nope"]}, "no case 'nope'"),
-        ({"targets": ["http://127.0.0.1/v1"]}, "no run of this suite here has the target"),
-        ({"base_url": "http://127.0.0.1/v1"}, "Extra inputs"),
+        ({"targets": ["http://127.0.0.1/v1"]}, "no locally made run of this suite has the target"),
+        ({"base_url": "http://127.0.0.1/v1"}, "is not a known field"),
         ({"system": "{{ input"}, "not valid"),
-        ({"user": "{{ citty }}"}, "'citty' is undefined (case c2)"),
+        ({"user": "{{ citty }}"}, "case c2: the template does not render: 'citty' is undefined"),
         ({"user": "{{ input.__class__.__mro__ }}"}, "does not render"),
     ],
 )
@@ -131,7 +131,7 @@ def test_an_imported_run_offers_no_target(shop, project, service):
     with serving(project) as server:
         assert "came from an archive" in server.post("/api/v1/tries", data={"run": "r/small", "cases": ["c2"]}).text
         reply = server.post("/api/v1/tries", data={"run": "own", "cases": ["c2"], "targets": ["small"]})
-        assert "no run of this suite here has the target" in reply.text
+        assert "no locally made run of this suite has the target" in reply.text
     assert len(service.calls) == before
 
 

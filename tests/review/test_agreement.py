@@ -31,9 +31,9 @@ def test_the_textbook_pair(project):
     assert "0.6667 [" in project.cli("review", "agreement", "first").out
 
 
-def test_low_agreement_says_to_mend_the_rubric(project):
+def test_low_agreement_says_to_improve_the_rubric(project):
     assert measured(project, ann=[1, 0, 1, 0], bo=[0, 1, 0, 1])["kappa"] == -1
-    assert "Mend the rubric before labelling more" in project.cli("review", "agreement", "first").out
+    assert "Improve the rubric before labelling more" in project.cli("review", "agreement", "first").out
 
 
 def test_kappa_is_undefined_when_everything_passes(project):

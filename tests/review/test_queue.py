@@ -91,7 +91,7 @@ def test_a_judge_in_doubt_is_disputed(project):
 
 @pytest.mark.parametrize(
     ("option", "message"),
-    [(("--double", 10), "--double should be less than or equal to 1"), (("--metric", "corect"), "mean 'correct'")],
+    [(("--double", 10), "--double must be a number from 0 to 1"), (("--metric", "corect"), "mean 'correct'")],
 )
 def test_bad_options(project, option, message):
     recorded(project)

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from gaugeline.core.errors import counted
 from gaugeline.core.parameters import command_options
-from gaugeline.generation.options import GenerateOptions
+from gaugeline.generation.options import GenerateOptions, PerturbOptions
 from gaugeline.runs.terminal import show_progress
 from gaugeline.traces.options import TraceFilter
 from gaugeline.ui.output import AsJson, echo, parse_where, show_json, show_table, warn
@@ -75,37 +75,18 @@ def _show(result: "Generated", json: bool) -> None:
         echo(f"Next: `gaugeline dataset draft {name}`, then `gaugeline dataset commit {name}`")
 
 
-def perturb(
-    dataset: str,
-    /,
-    *,
-    name: str | None = None,
-    out: str | None = None,
-    seed: int = 0,
-    kinds: list[str] | None = None,
-    per_case: int | None = None,
-    json: AsJson = False,
-) -> None:
+@command_options
+def perturb(dataset: str, /, *, options: PerturbOptions, json: AsJson = False) -> None:
     """Add variants with typos, colloquial wording, noise and mixed language, for the scorer `robustness`.
 
     Parameters
     ----------
     dataset
         A stored dataset, or a file of cases.
-    name
-        Store the cases and their variants under this name.
-    out
-        Write them to this file instead.
-    seed
-        The same seed makes the same variants. By default 0.
-    kinds
-        Some of typo,colloquial,noise,mixed. By default all.
-    per_case
-        How many variants of each case. By default one of each kind.
     """
     from gaugeline.generation.service import perturb_dataset
 
-    result = perturb_dataset(dataset, name=name, out=out, seed=seed, kinds=kinds or (), per_case=per_case)
+    result = perturb_dataset(dataset, options=options)
     if json:
         show_json(result)
         return

@@ -35,6 +35,8 @@ from gaugeline.scorers.judging.panel import usage_of
 from gaugeline.targets.base import Provider
 from gaugeline.targets.models import Question
 
+MAX_ATTEMPTS = 5  # for each variant, before giving up on a rule
+MAX_CONSECUTIVE_ERRORS = 10
 MAX_CHARACTERS = 100_000_000  # in a draft, which is read whole
 
 
@@ -132,9 +134,6 @@ class DraftWriter:
         author, now = self._origin.author, datetime.now(UTC)
         return Edit(id=digest(fields["id"])[:16], after=fields, origin=self._origin, author=author, at=now)
 
-
-MAX_ATTEMPTS = 5  # for each variant, before giving up on a rule
-MAX_CONSECUTIVE_ERRORS = 10
 
 Source = TypeVar("Source")
 

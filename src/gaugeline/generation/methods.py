@@ -34,6 +34,10 @@ from gaugeline.lib.text.structured import NotJsonError, code_blocks, find_json
 from gaugeline.lib.text.tokens import detect_language, sentence_spans, words
 from gaugeline.scorers.checks import IFEVAL_COLUMNS
 
+MAX_INPUT = 8_000  # characters to paraphrase
+COPY_SIMILARITY = 0.85  # the share of words in common, in order
+UNREADABLE = "the model's reply could not be read"
+
 _CHINESE_DIGITS = "一二三四五六七八九十"
 _UNITS = "个?(?:工作日|小时|分钟|[天日周月年次件元折倍岁])"
 # A citation such as [2] and the number of a list's item are not facts.
@@ -194,10 +198,6 @@ RULES: dict[str, Callable[[RuleInputs], Json]] = {
     )
 }
 
-
-MAX_INPUT = 8_000  # characters to paraphrase
-COPY_SIMILARITY = 0.85  # the share of words in common, in order
-UNREADABLE = "the model's reply could not be read"
 
 _FIRST_OPTION = re.compile(r"(?<![A-Za-z0-9])[(（]?[AＡ][.):、．）：]")
 _BEFORE_ITEM = re.compile(r"\s*[\[,]\s*")

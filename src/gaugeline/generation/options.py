@@ -1,4 +1,4 @@
-"""The options of `gaugeline dataset generate`, shared by the command, the Python function and the route."""
+"""The options of `dataset generate` and `dataset perturb`, shared by their commands, Python functions and routes."""
 
 from dataclasses import dataclass
 
@@ -29,7 +29,7 @@ class GenerateOptions:
     suite: str | None = option(None, "The suite that --writer and --only-failing refer to.")
     writer: str | None = option(None, "The judge or target that writes the cases. Without --suite, a registered one.")
     only_failing: str | None = option(None, "Keep only the cases that this target fails.")
-    max_cost: float | None = option(None, "Stop once all calls have cost this much. What is paid for is kept.")
+    max_cost: float | None = option(None, "Stop once all calls have cost this much. Their results are saved.")
     max_tokens: int | None = option(None, "Stop once all calls have used this many tokens.")
 
     def __post_init__(self) -> None:
@@ -40,4 +40,13 @@ class GenerateOptions:
             message = "{option.length} must be from 100 to {limit:,}"
             raise InputError(message, code="length_out_of_range", limit=MAX_LENGTH)
         if self.limit is not None and self.limit < 1:
-            raise InputError("{option.limit} must be at least 1", code="generation_limit_too_low")
+            raise InputError("{option.limit} must be at least 1", code="invalid_limit")
+
+
+@dataclass(frozen=True, kw_only=True)
+class PerturbOptions:
+    name: str | None = option(None, "Store the cases and their variants as a version of this dataset.")
+    out: str | None = option(None, "Write them to this file instead.")
+    seed: int = option(0, "The same seed makes the same variants. By default 0.")
+    kinds: list[str] | None = option(None, "Any of typo, colloquial, noise, mixed. By default all.")
+    per_case: int | None = option(None, "How many variants of each case. By default one of each kind.")

@@ -14,7 +14,7 @@ from gaugeline.core.dataset import DatasetVersion, Origin
 from gaugeline.core.errors import InputError, Problems, Stopped, suggest
 from gaugeline.core.files import expand_user
 from gaugeline.core.jsonio import Json, storable
-from gaugeline.core.messages import msg
+from gaugeline.core.messages import N_, msg
 from gaugeline.core.options import as_conditions, as_list
 from gaugeline.core.parameters import keyword_options
 from gaugeline.core.permissions import Permission
@@ -29,7 +29,7 @@ from gaugeline.db.store import Store
 from gaugeline.generation.generator import DraftWriter, Generator, Source
 from gaugeline.generation.methods import resolve_methods
 from gaugeline.generation.models import FROM_DOCUMENT, Generated, PartlyGenerated, Perturbed
-from gaugeline.generation.options import GenerateOptions
+from gaugeline.generation.options import GenerateOptions, PerturbOptions
 from gaugeline.generation.perturbation import Perturbation
 from gaugeline.generation.sources import cases_from_traces, low_scoring_cases, original_cases, read_passages
 from gaugeline.lib.tables.writing import check_suffix
@@ -65,11 +65,10 @@ def generate_cases(
         Start from these traces: a filter, or their ids.
     """
     name, task, writer, suite = options.name, options.task, options.writer, options.suite
-    documents, only_failing, methods = options.documents, options.only_failing, options.methods or ()
+    documents, only_failing = options.documents, options.only_failing
     _check_sources(options, dataset=dataset, failed_in=failed_in, traces=traces)
-    method_names = (
-        [FROM_DOCUMENT] if documents is not None else resolve_methods(list(as_list(methods)), has_model=bool(writer))
-    )
+    requested = list(as_list(options.methods or ()))
+    methods = resolve_methods(requested, has_model=bool(writer)) if documents is None else [FROM_DOCUMENT]
 
     with authorize(workspace, Permission.EDIT, "dataset.generate", name) as workspace, ExitStack() as files:
         store, problems = workspace.store, Problems()
@@ -86,7 +85,8 @@ def generate_cases(
             failure_filter = FailureFilter(loaded_suite, only_failing)
             if documents is not None or traces is not None:
                 failure_filter.check_task(task)
-        called = ({f"writer {writer!r}": model} if model else {}) | (failure_filter.called if failure_filter else {})
+        called: dict[str, Provider] = {msg("writer {name!r}", name=writer): model} if model else {}
+        called |= failure_filter.called if failure_filter else {}
         budget = build_budget(called, options.max_cost, options.max_tokens)
         run = None if failed_in is None else find_or_import_run(store, failed_in)
         source = None if dataset is None else files.enter_context(open_reference(str(dataset), store))
@@ -95,9 +95,9 @@ def generate_cases(
             raise InputError("set {option.name} to the dataset that the cases are for", code="generation_needs_name")
         check_dataset_name(name := names.pop() if name is None else name)
         DatasetQueries.of(store).refuse_copy(name)
-        cases: Iterable[Case] = (
-            source.cases() if source else low_scoring_cases(store, run, options.below) if run else ()
-        )
+        cases: Iterable[Case] = source.cases() if source else ()
+        if run:
+            cases = low_scoring_cases(store, run, options.below)
         if traces is not None:
             cases = cases_from_traces(store, traces, task)
         cases, skipped = original_cases(cases, as_conditions(options.where)), dict[str, str]()
@@ -105,11 +105,7 @@ def generate_cases(
             cases = _require_any(cases, None)
         else:
             texts = _require_any(read_passages(expand_user(documents), skipped), skipped)
-        recorded = {
-            "methods": method_names,
-            "run": run and run.id,
-            "model": model and model.identity().get("model", writer),
-        }
+        recorded = {"methods": methods, "run": run and run.id, "model": model and model.identity().get("model", writer)}
         origin = Origin(
             method=GENERATE,
             parents=list(map(str, [source.save()] if source else run.datasets if run else [])),
@@ -120,7 +116,7 @@ def generate_cases(
         draft = DraftWriter(store, name, origin, filtered=bool(failure_filter))
         generator = Generator(draft, options, (writer, model) if writer and model else None)
         if documents is None:
-            generator.from_cases(cases, method_names, _answer_columns(loaded_suite or (run.suite if run else None)))
+            generator.from_cases(cases, methods, _answer_columns(loaded_suite or (run.suite if run else None)))
         else:
             generator.from_passages(texts, task)
 
@@ -135,27 +131,21 @@ def generate_cases(
                 return resources.hide(stop.as_message())
             return None
 
-        stop = (
-            run_with_resources(store, filter(None, (loaded_suite, writer_suite)), watcher, work, budget)
-            if writer or failure_filter
-            else None
-        )
+        suites = filter(None, (loaded_suite, writer_suite))
+        stop = run_with_resources(store, suites, watcher, work, budget) if writer or failure_filter else None
         warnings = [*(source.warnings if source else ()), *generator.warnings]
         if generator.last_error and not stop:
             warnings.append(msg("a call of {writer} failed: {cause}", writer=writer, cause=generator.last_error))
         if count := draft.without_expectation:
-            warnings.append(
-                msg(
-                    "{count:# paraphrase|# paraphrases} had a parent with no reference or check: only a metric that"
-                    " needs none can fail them",
-                    count=count,
-                )
+            message = N_(
+                "{count:# paraphrase has|# paraphrases have} no reference or check for a metric to test against"
             )
+            warnings.append(msg(message, count=count))
         result = Generated(
             dataset=name,
             sources=generator.sources,
             added=draft.made.total(),
-            made={method: draft.made[method] for method in method_names},
+            made={method: draft.made[method] for method in methods},
             not_made={method: dict(reasons) for method, reasons in draft.not_made.items() if reasons},
             parents_added=draft.parents_added,
             waiting=DraftQueries.of(store).sizes().get(name, 0),
@@ -237,29 +227,12 @@ def _answer_columns(suite: Suite | None) -> tuple[str, ...]:
     return tuple(str(each["column"]) for each in options if each.get("column"))
 
 
+@keyword_options
 def perturb_dataset(
-    dataset: str | Path | DatasetVersion,
-    *,
-    name: str | None = None,
-    out: str | Path | None = None,
-    seed: int = 0,
-    kinds: Sequence[str] = (),
-    per_case: int | None = None,
-    workspace: Workspace | None = None,
+    dataset: str | Path | DatasetVersion, *, options: PerturbOptions, workspace: Workspace | None = None
 ) -> Perturbed:
-    """Add variants with typos, colloquial wording, noise and mixed language to a dataset or a file of cases.
-
-    Parameters
-    ----------
-    name, out
-        Store the result as a version of this dataset, or write it to this file. Give one of the two.
-    seed
-        The same seed makes the same variants.
-    kinds
-        Any of typo, colloquial, noise and mixed. By default all.
-    per_case
-        How many variants of each case. By default one of each kind.
-    """
+    """Add variants with typos, colloquial wording, noise and mixed language to a dataset or a file of cases."""
+    name, out, seed = options.name, options.out, options.seed
     if (name is None) == (out is None):
         message = "give either {option.name}, to store a version, or {option.out}, to write a file"
         raise InputError(message, code="perturb_needs_name_or_out")
@@ -271,32 +244,26 @@ def perturb_dataset(
         raise InputError(message, code="perturb_overwrites_source", hint="Name another file.")
     if out is not None:
         check_suffix(path, SUFFIXES)
-    perturbation = Perturbation(seed, [kinds] if isinstance(kinds, str) else kinds, per_case)
+    kinds = options.kinds or []
+    perturbation = Perturbation(seed, [kinds] if isinstance(kinds, str) else kinds, options.per_case)
     with (
         authorize(workspace, Permission.EDIT, "dataset.perturb", dataset, name) as workspace,
         open_reference(str(dataset), workspace.store) as source,
     ):
+        store, author = workspace.store, workspace.actor
         perturbation.check(source.cases())
         if out is not None:
-            check_replaceable(path, workspace.store)
+            check_replaceable(path, store)
         # A file stays out of the store unless it becomes a parent, or its pictures are needed from there.
         saved = source.save() if name or "images" in source.columns else None
         version = None
         if name is None or saved is None:
-            export_cases(
-                lambda: perturbation.apply(source.cases()), source.columns, path, BlobQueries.of(workspace.store).get
-            )
+            export_cases(lambda: perturbation.apply(source.cases()), source.columns, path, BlobQueries.of(store).get)
         else:
             settings = {"seed": seed, "kinds": perturbation.kinds, "per_case": perturbation.per_case}
             cases = perturbation.apply(source.cases())
             version = derive_version(
-                workspace.store,
-                name,
-                cases,
-                parents=[saved],
-                method="perturb",
-                settings=settings,
-                author=workspace.actor,
+                store, name, cases, parents=[saved], method="perturb", settings=settings, author=author
             )
     return Perturbed(
         dataset=storable(str(version or path)),

@@ -21,6 +21,9 @@ from gaugeline.traces.backflow import trace_to_case, traces_by_id, traces_matchi
 from gaugeline.traces.options import Backflow, TraceFilter
 from gaugeline.traces.search import matching_traces
 
+MAX_PASSAGE = 1_200  # characters
+MIN_WORDS = 8
+
 
 def low_scoring_cases(store: Store, run: Run, below: float | None) -> Iterator[Case]:
     """Yield the cases with a failed score, or with a mean under `below`, worst first. Errors do not count."""
@@ -65,8 +68,6 @@ def original_cases(cases: Iterable[Case], where: Where) -> Iterator[Case]:
 
 
 MAX_FILE_BYTES = 20 * 2**20
-MAX_PASSAGE = 1_200  # characters
-MIN_WORDS = 8
 HTML = (".html", ".htm", ".xhtml")
 SUFFIXES = (".md", ".markdown", ".mdx", ".txt", ".text", ".rst", *HTML)
 

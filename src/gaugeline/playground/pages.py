@@ -26,6 +26,9 @@ from gaugeline.ui.parameters import ExportFormat, PagingDep
 from gaugeline.ui.rendering import NavigationItem, gettext_for, redirect, render, url
 from gaugeline.ui.transfers import table_file
 
+RUNS_OFFERED = 30
+EARLIER_TRIALS = 5
+
 NAVIGATION = [NavigationItem("Playground", "/playground", 50, also=("/prompts",))]
 
 router = APIRouter()
@@ -77,10 +80,6 @@ def export_rows(rows: list[Row], titles: list[str]) -> Iterator[list[Cell]]:
                     yield [*start, name, None if score.value is None else 100 * score.value, score.reason]
                 if not side.scores:
                     yield [*start, None, None, side.answer.error.code if side.answer.error else None]
-
-
-RUNS_OFFERED = 30
-EARLIER_TRIALS = 5
 
 
 class EditorForm(BaseModel):
@@ -156,9 +155,8 @@ def show(request: Request, workspace: WorkspaceDep, try_id: str, export: ExportF
         _ = gettext_for(request)
         header = (_("Case"), _("Question"), _("Target"), _("Answer"), _("Metric"), _("Score"), _("Reason"))
         titles = [_("Run {run}", run=found.run.label), *targets]
-        return table_file(
-            f"try-{trial.id}", export, header, export_rows(result_rows(trial, found.chosen, found.run.repeats), titles)
-        )
+        rows = result_rows(trial, found.chosen, found.run.repeats)
+        return table_file(f"try-{trial.id}", export, header, export_rows(rows, titles))
     form = EditorForm(run=trial.run, system=trial.system or "", user=trial.user or "", case=trial.cases, target=targets)
     return _editor(request, workspace, found, form, trial)
 

@@ -8,6 +8,7 @@ from gaugeline.auth.workspace import Workspace, authorize
 from gaugeline.core.errors import InputError, Location, NotFound, Problems, suggest
 from gaugeline.core.files import expand_user, read_text
 from gaugeline.core.jsonio import loads
+from gaugeline.core.messages import msg
 from gaugeline.core.options import validate
 from gaugeline.core.permissions import Permission
 from gaugeline.core.run import Run
@@ -22,6 +23,9 @@ from gaugeline.runs.lookup import RunRef
 from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.runs.resources import refuse_unregistered
 from gaugeline.targets.prompts import PromptQueries, compile_prompt, find_prompt, normalize_prompt, save_version
+
+FAILING_OFFERED = 8
+PASSING_OFFERED = 4  # to see that a fix breaks nothing
 
 
 def save_prompt(
@@ -56,9 +60,8 @@ def save_prompt(
 def list_prompts(name: str | None = None, *, workspace: Workspace | None = None) -> PromptList:
     """List the saved versions of all prompts, or of the prompt `name`."""
     with authorize(workspace, Permission.READ) as workspace:
-        versions = PromptQueries.of(workspace.store).versions(
-            None if name is None else find_prompt(workspace.store, name).name
-        )
+        stored_name = None if name is None else find_prompt(workspace.store, name).name
+        versions = PromptQueries.of(workspace.store).versions(stored_name)
     return PromptList(prompts=list(map(_info, versions)))
 
 
@@ -93,7 +96,7 @@ def _read(path: Path) -> Prompt:
         written = validate(
             Prompt,
             file.data,
-            subject="the prompt",
+            subject=msg("the prompt"),
             locate=lambda keys: locations.get(keys, Location(path)),
             folder=path.parent,
         )
@@ -106,10 +109,6 @@ def _read(path: Path) -> Prompt:
         error.where = locations.get((str(error.where),), Location(path))
     problems.raise_any()
     return prompt
-
-
-FAILING_OFFERED = 8
-PASSING_OFFERED = 4  # to see that a fix breaks nothing
 
 
 def open_playground(run: RunRef, cases: Sequence[str] = (), *, workspace: Workspace | None = None) -> Playground:
@@ -150,15 +149,14 @@ def try_prompt(
             message = "a try takes 1 to {limit} targets, not {count:,}"
             raise InputError(message, code="trial_target_count", limit=MAX_TARGETS, count=count)
         for name in (name for name in names if name not in sources):
-            message = "no stored run of this suite has the target {name!r}"
+            message = "no locally made run of this suite has the target {name!r}"
             raise InputError(message, code="unknown_trial_target", name=name[:200], hint=suggest(name, sources))
         refuse_unregistered(store, found, "judge")
         for name in names:
             refuse_unregistered(store, sources[name], "target")
         records = list(ResultQueries.of(store).records(found, _slots(store, found, cases), {}, repeat=0))
-        return run_trial(
-            store, found, normalize_prompt(system, user), records, [sources[name] for name in names], workspace.actor
-        )
+        prompt = normalize_prompt(system, user)
+        return run_trial(store, found, prompt, records, [sources[name] for name in names], workspace.actor)
 
 
 def show_trial(trial_id: str, *, workspace: Workspace | None = None) -> Trial:
@@ -174,9 +172,8 @@ def list_trials(
 ) -> TrialList:
     """Return a page of trials, newest first."""
     with authorize(workspace, Permission.READ) as workspace:
-        total, bodies = TrialQueries.of(workspace.store).newest(
-            find_or_import_run(workspace.store, run) if run else None, offset, limit
-        )
+        found = find_or_import_run(workspace.store, run) if run else None
+        total, bodies = TrialQueries.of(workspace.store).newest(found, offset, limit)
     return TrialList(total=total, tries=[Trial(**loads(body)) for body in bodies])
 
 

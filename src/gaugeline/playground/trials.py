@@ -27,6 +27,11 @@ from gaugeline.scorers.scoring import Scoring
 from gaugeline.targets.models import Question
 from gaugeline.targets.prompts import compile_prompt
 
+MAX_CASES = 10
+MAX_TARGETS = 4
+MAX_CALLS = 100  # estimated, including the judges' calls
+MAX_SECONDS = 300
+
 # These providers get the case, not a prompt. They are listed by name so that showing a page loads no user code.
 _PROMPTLESS = ("python", "recorded")
 
@@ -74,11 +79,6 @@ def _ignored_roles(run: Run, case: Case) -> list[str]:
         return [role for role, marker in markers.items() if marker not in sent]
     return []
 
-
-MAX_CASES = 10
-MAX_TARGETS = 4
-MAX_CALLS = 100  # estimated, including the judges' calls
-MAX_SECONDS = 300
 
 # A trial reloads its targets' code, and `concurrency: auto` knows only about that trial's calls.
 _ONE_AT_A_TIME = threading.Lock()
@@ -138,13 +138,7 @@ def _check_templates(prompt: Prompt, records: Sequence[CaseRecord]) -> None:
             try:
                 template.render(record.case)
             except InputError as error:
-                message = "{cause} (case {case})"
-                problems.add(
-                    InputError(
-                        message, code="trial_template_failed", cause=error.message, case=record.case.id, hint=error.hint
-                    ),
-                    Location(role),
-                )
+                problems.add(error.within("case {case}", case=record.case.id), Location(role))
                 break
     problems.raise_any()
 
@@ -200,12 +194,8 @@ async def _call_and_score(resources: Resources, job: _Job, scoring: Scoring) -> 
         request = job.request | ({"unfinished": answer.unfinished} if answer.unfinished else {})
         answer = job.answer = await provider.ask(request, services, last_retry=True)
     if not answer.error and not await asyncio.to_thread(scoring.score_sync, case, answer, job.metrics, job.scores):
-        await scoring.score_async(
-            case,
-            answer,
-            job.metrics,
-            ScoringContext(services, resources.store, 1, job.scores, None, services.shared(OtherRunAnswers)),
-        )
+        context = ScoringContext(services, resources.store, 1, job.scores, None, services.shared(OtherRunAnswers))
+        await scoring.score_async(case, answer, job.metrics, context)
 
 
 def _result(job: _Job) -> TrialResult:

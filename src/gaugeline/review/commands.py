@@ -1,20 +1,14 @@
 """The `review`, `judge` and `rubric` commands."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
 from gaugeline.core.errors import counted
 from gaugeline.core.parameters import command_options
-from gaugeline.review.options import QueueOptions
-from gaugeline.ui.output import AsJson, MaxCost, MaxTokens, echo, show_json, show_table
-
-if TYPE_CHECKING:
-    pass
-
-
-MAX_DISAGREEMENTS_SHOWN = 20
+from gaugeline.review.options import JudgeTrialOptions, QueueOptions
+from gaugeline.ui.output import AsJson, echo, show_json, show_table
 
 
 @command_options
@@ -151,16 +145,9 @@ def audit(run: str, /, *, json: AsJson = False) -> None:
     (show_json if json else show_validation)(audit_judge(run))
 
 
+@command_options
 def try_judge(
-    suite: Path,
-    /,
-    *,
-    metric: list[str] | None = None,
-    against: str | None = None,
-    estimate: bool = False,
-    max_cost: MaxCost = None,
-    max_tokens: MaxTokens = None,
-    json: AsJson = False,
+    suite: Path, /, *, metric: list[str] | None = None, options: JudgeTrialOptions, json: AsJson = False
 ) -> None:
     """Score all labelled answers with a new judge or rubric, and compare it with the one in use.
 
@@ -170,25 +157,13 @@ def try_judge(
         The suite with the new judge or rubric.
     metric
         Only this metric. May be given several times.
-    against
-        A run whose judge to compare with, and whose suite's labels to use. By default the newest of this suite.
-    estimate
-        Only estimate the cost.
     """
     from gaugeline.review import service
     from gaugeline.review.terminal import show_trial
     from gaugeline.runs.terminal import show_progress
 
     with show_progress() as watcher:
-        result = service.try_judge(
-            suite,
-            metrics=metric or (),
-            against=against,
-            estimate=estimate,
-            max_cost=max_cost,
-            max_tokens=max_tokens,
-            watcher=watcher,
-        )
+        result = service.try_judge(suite, metrics=metric or (), options=options, watcher=watcher)
     (show_json if json else show_trial)(result)
 
 

@@ -38,11 +38,11 @@ def add_examples(store: Store, run: Run, metric: str, path: Path, case_ids: list
         raise InputError(message, code="case_not_misjudged", metric=metric, case=unknown[0], hint=hint)
     usable: dict[str, tuple[Example, Consensus]] = {}
     unfit = []
-    for record, score_ref, label in wrong:
-        case, answer = record.case, record.answers[score_ref.repeat]
+    for record, ref, label in wrong:
+        case, answer = record.case, record.answers[ref.repeat]
         if (case_ids and case.id not in case_ids) or rubric.has_example(case.input, answer.output):
             continue
-        example = _example(rubric, record, score_ref, label)
+        example = _example(rubric, record, ref, label)
         unsupported = case.history or case.followups or case.images or answer.tool_calls or not answer.output.strip()
         if unsupported or sum(map(len, (example.input, example.answer, *example.evidence))) > MAX_EXAMPLE_LENGTH:
             unfit.append(case.id)
@@ -57,15 +57,10 @@ def add_examples(store: Store, run: Run, metric: str, path: Path, case_ids: list
 
 
 def _misjudged(store: Store, run: Run, metric: str) -> Iterator[tuple[CaseRecord, ScoreRef, Consensus]]:
-    consensus = {
-        score_ref: label
-        for score_ref, label in LabelQueries.of(store).consensus(run).items()
-        if score_ref.metric == metric
-    }
-    for record, score_ref, label in labelled_answers(store, run, consensus):
-        score = record.scores.get(score_ref.repeat, {}).get(metric)
+    consensus = {ref: label for ref, label in LabelQueries.of(store).consensus(run).items() if ref.metric == metric}
+    for record, ref, label, score in labelled_answers(store, run, consensus):
         if score and is_own_verdict(score) and score.passed != label.passed:
-            yield record, score_ref, label
+            yield record, ref, label
 
 
 def _most_useful(usable: dict[str, tuple[Example, Consensus]]) -> list[str]:
@@ -77,8 +72,8 @@ def _most_useful(usable: dict[str, tuple[Example, Consensus]]) -> list[str]:
     return [each for pair in zip_longest(*sides) for each in pair if each is not None]
 
 
-def _example(rubric: Rubric, record: CaseRecord, score_ref: ScoreRef, label: Consensus) -> Example:
-    case, answer = record.case, record.answers[score_ref.repeat]
+def _example(rubric: Rubric, record: CaseRecord, ref: ScoreRef, label: Consensus) -> Example:
+    case, answer = record.case, record.answers[ref.repeat]
     evidence = [f"[{each.id}] {each.text}" for each in documents_for(case, answer)]
     grades = [each for each in rubric.scale.labels if each.passed is label.passed]
     # A label says only pass or fail, so use the grade that is nearest to the threshold.

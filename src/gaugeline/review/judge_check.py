@@ -23,6 +23,9 @@ from gaugeline.scorers.judging.rubric import Rubric, language_of
 from gaugeline.scorers.scoring import Scoring
 from gaugeline.verdicts.wording import failed_check
 
+ANSWERS_PER_ROUND = 3  # right answers, and as many wrong ones
+ROUNDS = 2  # the second is only for a judge that did neither perfectly nor hopelessly
+
 # For a case whose reference all the others share.
 OFF_TOPIC = {"en": "Penguins live in the southern hemisphere.", "zh": "企鹅主要生活在南半球。"}
 
@@ -61,10 +64,6 @@ def has_plain_reference(panel: JudgeScorer, case: Case) -> bool:
 def _unrelated(text: str, references: Sequence[str]) -> bool:
     normalized, *accepted = (normalize_for_search(each, fold_case=True) for each in (text, *references))
     return not any(normalized in each or each in normalized for each in accepted)
-
-
-ANSWERS_PER_ROUND = 3  # right answers, and as many wrong ones
-ROUNDS = 2  # the second is only for a judge that did neither perfectly nor hopelessly
 
 
 async def check_judges(resources: Resources, run: Run, scoring: Scoring, reused: Run | None) -> None:

@@ -86,12 +86,12 @@ class JudgeTrial:
         """Yield the gold answers that need a call, and record the stored verdicts of the others."""
         for metric in self._metrics:
             scorer, signatures = self._scoring.metrics[metric].scorer, {metric: self._scoring.signatures[metric]}
-            rival = self._suite.metrics[metric].options.get("against")
+            against = self._suite.metrics[metric].options.get("against")
             if known := self._gold.judged[metric].get(signatures[metric]):
                 self._verdicts[metric] |= known.verdicts
             for digest, gold in self._gold.answers[metric].items():
-                slot, repeat, _ = gold.score_ref
-                if digest in self._verdicts[metric] or gold.run.suite.metrics[metric].options.get("against") != rival:
+                slot, repeat, _ = gold.ref
+                if digest in self._verdicts[metric] or gold.run.suite.metrics[metric].options.get("against") != against:
                     continue
                 [record] = ResultQueries.of(self._store).records(gold.run, [slot], signatures, repeat)
                 if (score := record.scores.get(repeat, {}).get(metric)) and score.passed is not None:
@@ -100,7 +100,7 @@ class JudgeTrial:
                     yield _Task(metric, digest, gold, record.case, record.answers[repeat])
 
     async def _judge(self, resources: Resources, task: _Task) -> None:
-        slot, repeat, metric = task.gold.score_ref
+        slot, repeat, metric = task.gold.ref
         context = ScoringContext(
             resources.services, self._store, repeat, {}, None, resources.services.shared(OtherRunAnswers)
         )
@@ -132,11 +132,8 @@ class JudgeTrial:
         )
 
     def _compare(self, metric: str, signature: str) -> JudgeComparison:
-        answers, old, new = (
-            self._gold.answers[metric],
-            self._gold.judged[metric][signature].verdicts,
-            self._verdicts[metric],
-        )
+        answers = self._gold.answers[metric]
+        old, new = self._gold.judged[metric][signature].verdicts, self._verdicts[metric]
         shared = [digest for digest in answers if old.get(digest) is not None and new.get(digest) is not None]
         gains: defaultdict[str, int] = defaultdict(int)  # by case
         for digest in shared:

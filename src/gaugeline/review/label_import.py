@@ -20,6 +20,7 @@ from gaugeline.review.subjects import Guideline, SubjectLoader, find_metric, ite
 from gaugeline.runs.queries.labels import LabelQueries
 from gaugeline.scorers.judging.rubric import Scale, normalize_label
 
+OVERLAP_THRESHOLD = 1e-4  # An independent random sample is less likely than this to overlap the queue so much.
 MAX_ROWS = 200_000
 
 _COLUMN_ALIASES = {
@@ -102,9 +103,6 @@ def parse_verdict(text: str, guideline: Guideline) -> bool | None:
         message = "{text!r} is not a label"
         raise InputError(message, code="invalid_label", text=text[:80], hint="Write pass or fail, or 通过 or 不通过.")
     return _ABBREVIATIONS[key]
-
-
-OVERLAP_THRESHOLD = 1e-4  # An independent random sample is less likely than this to overlap the queue so much.
 
 
 def import_file(

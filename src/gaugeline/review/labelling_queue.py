@@ -61,9 +61,8 @@ class LabellingQueue:
         """Return the items that still need a label, except those that this reviewer has labelled."""
         items, answers = self._queries.queue(self._run), current_labels(self._queries.all(self._run))
         missing = self._missing_labels(items, answers)
-        return [
-            item for item in items if missing[item.key] and not _labels_by(answers.get(item.key, []), reviewer or "")
-        ]
+        open_items = (item for item in items if missing[item.key])
+        return [item for item in open_items if not _labels_by(answers.get(item.key, []), reviewer or "")]
 
     def assign(self, reviewer: str, *, adjudicating: bool = False, include_skipped: bool = False) -> Assignment:
         """Claim an item for the reviewer: the one that they have open, or else the first that is free."""
@@ -73,11 +72,8 @@ class LabellingQueue:
             answers, claims = current_labels(history), transaction.claims()
             waiting: list[ItemRef]
             if adjudicating:
-                waiting = [
-                    each[0]
-                    for each in answers.values()
-                    if not consensus_of(each) and self.subjects.is_available(each[0])
-                ]
+                disputed = (labels[0] for labels in answers.values() if not consensus_of(labels))
+                waiting = list(filter(self.subjects.is_available, disputed))
                 missing = Counter(ref.key for ref in waiting)
                 wanted = len(waiting) + sum(any(label.adjudication for label in each) for each in answers.values())
             else:
@@ -134,9 +130,8 @@ class LabellingQueue:
                 if label.id == label_id and reviewer_key(label.author) == reviewer_key(reviewer):
                     fields = label.model_dump(exclude={"id", "at", "passed"})
                     transaction.add([Label(**fields, passed=None)])
-                    transaction.claim(
-                        Claim(label.key, _claimant(reviewer, label.adjudication), time.time(), skipped=False)
-                    )
+                    claimant = _claimant(reviewer, label.adjudication)
+                    transaction.claim(Claim(label.key, claimant, time.time(), skipped=False))
 
     def _find(self, wanted: str) -> ItemRef:
         for ref in (*self._queries.queue(self._run), *self._queries.all(self._run)):
@@ -149,11 +144,7 @@ class LabellingQueue:
         """The answers that need no label, because an identical answer was labelled under the same rubric."""
         versions = self.subjects.guidelines.versions
         verdicts = self._queries.consensus(self._run).items()
-        return {
-            score_ref
-            for score_ref, each in verdicts
-            if each.carried_from and each.labels[-1].rubric in versions(score_ref.metric)
-        }
+        return {ref for ref, each in verdicts if each.carried_from and each.labels[-1].rubric in versions(ref.metric)}
 
     def _missing_labels(self, items: list[QueueItem], answers: dict[str, list[Label]]) -> Counter[str]:
         """Count the labels that each item still needs. Shared items never inherit one: they measure agreement."""
@@ -171,22 +162,15 @@ def _claimant(reviewer: str, adjudicating: bool) -> str:
 def _blocks(claim: Claim, claimant: str, answers: dict[str, list[Label]]) -> bool:
     """Return whether the claim shows that someone else in the same role is still working on the item."""
     role, _, name = claim.reviewer.partition(" ")
-    if (
-        claim.skipped
-        or claim.reviewer == claimant
-        or not claimant.startswith(role)
-        or time.time() - claim.since > CLAIM_SECONDS
-    ):
+    expired = time.time() - claim.since > CLAIM_SECONDS
+    if expired or claim.skipped or claim.reviewer == claimant or not claimant.startswith(role):
         return False
     return not _labels_by(answers.get(claim.item, []), name, role == "adjudicator")
 
 
 def _labels_by(labels: list[Label], reviewer: str, adjudicating: bool = False) -> list[Label]:
-    return [
-        each
-        for each in labels
-        if reviewer_key(each.author) == reviewer_key(reviewer) and each.adjudication == adjudicating
-    ]
+    key = reviewer_key(reviewer)
+    return [each for each in labels if reviewer_key(each.author) == key and each.adjudication == adjudicating]
 
 
 def _undone_labels(history: list[Label], reviewer: str, adjudicating: bool) -> dict[str, Label]:

@@ -1,6 +1,7 @@
-"""The options of `gaugeline review queue`, shared by the command, the Python function and the route."""
+"""The options of `review queue` and `judge try`, shared by their commands, Python functions and routes."""
 
 from dataclasses import dataclass
+from numbers import Integral, Real
 
 from gaugeline.core import messages
 from gaugeline.core.errors import InputError
@@ -26,13 +27,19 @@ class QueueOptions:
 
     def __post_init__(self) -> None:
         for name, (low, high) in _RANGES.items():
-            value = getattr(self, name)
-            if not (isinstance(value, int | float) and low <= value <= high):
+            value, flag = getattr(self, name), messages.option(name)
+            if not (isinstance(value, Real) and low <= float(value) <= high):
                 message = "{name} must be a number from {low:,} to {high:,}"
-                raise InputError(
-                    message, code="queue_size_out_of_range", name=messages.option(name), low=low, high=high
-                )
-        for name in ("per_task", "reviewers"):
-            if not isinstance(getattr(self, name), int):
-                message = "{name} must be a whole number"
-                raise InputError(message, code="queue_size_not_whole", name=messages.option(name))
+                raise InputError(message, code="queue_size_out_of_range", name=flag, low=low, high=high)
+            if name in ("per_task", "reviewers") and not isinstance(value, Integral):
+                raise InputError("{name} must be a whole number", code="queue_size_not_whole", name=flag)
+
+
+@dataclass(frozen=True, kw_only=True)
+class JudgeTrialOptions:
+    against: str | None = option(
+        None, "A run whose judge to compare with, and whose suite's labels to use. By default the suite's newest."
+    )
+    estimate: bool = option(False, "Only estimate the cost.")
+    max_cost: float | None = option(None, "Stop once all calls have cost this much. Their results are saved.")
+    max_tokens: int | None = option(None, "Stop once all calls have used this many tokens.")

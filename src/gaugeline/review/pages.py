@@ -83,21 +83,15 @@ def assignment(
 ) -> Response:
     found = service.show_queue(run, workspace=workspace)
     reviewer = workspace.actor if workspace.logged_in else unquote(request.cookies.get("gaugeline_reviewer", ""))
-    shared = {"run": found, "mode": mode, "reviewer": reviewer, "named": not workspace.logged_in}
+    shared: dict[str, object] = {"run": found, "mode": mode, "reviewer": reviewer, "named": not workspace.logged_in}
     if not reviewer or (rename and not workspace.logged_in):
         return render(request, "review/name.html", status=200, **shared)
-    return render(
-        request,
-        "review/assignment.html",
-        status=200,
-        assignment=service.next_assignment(
-            run, reviewer, adjudicating=mode == "adjudicate", include_skipped=skipped, workspace=workspace
-        ),
-        as_json=dumps,
-        pictures=Pictures(BlobQueries.of(workspace.store).get),
-        longest_comment=MAX_COMMENT // 2,  # a browser counts a line break as one character, and sends two
-        **shared,
+    item = service.next_assignment(
+        run, reviewer, adjudicating=mode == "adjudicate", include_skipped=skipped, workspace=workspace
     )
+    shared |= {"as_json": dumps, "pictures": Pictures(BlobQueries.of(workspace.store).get)}
+    longest = MAX_COMMENT // 2  # A browser counts a line break as one character, but sends two.
+    return render(request, "review/assignment.html", status=200, assignment=item, longest_comment=longest, **shared)
 
 
 @router.post("/review/{run}/{mode}")
@@ -124,16 +118,10 @@ def undo(workspace: WorkspaceDep, run: str, mode: Mode, reviewer: FormText, labe
 
 
 def _queue_page(request: Request, workspace: Workspace, run: str, **outcome: object) -> Response:
-    return render(
-        request,
-        "review/queue.html",
-        status=400 if "problems" in outcome else 200,
-        run=service.show_queue(run, workspace=workspace),
-        agreement=service.review_agreement(run, workspace=workspace)
-        if Permission.READ in workspace.permissions
-        else None,
-        **{"problems": [], "imported": None} | outcome,
-    )
+    found, may_read = service.show_queue(run, workspace=workspace), Permission.READ in workspace.permissions
+    agreement = service.review_agreement(run, workspace=workspace) if may_read else None
+    status, outcome = 400 if "problems" in outcome else 200, {"problems": [], "imported": None} | outcome
+    return render(request, "review/queue.html", status=status, run=found, agreement=agreement, **outcome)
 
 
 @router.get("/runs/{run}/audit")

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import cache
-from itertools import islice
 from pathlib import Path
 from typing import Literal
 
@@ -33,7 +32,7 @@ from gaugeline.review.models import (
     ReviewExported,
     RunInReview,
 )
-from gaugeline.review.options import QueueOptions
+from gaugeline.review.options import JudgeTrialOptions, QueueOptions
 from gaugeline.review.queries import QueueQueries
 from gaugeline.review.sampling import fill_queue
 from gaugeline.review.subjects import find_metric, reviewer_name
@@ -98,9 +97,8 @@ def import_labels(
     """
     with authorize(workspace, Permission.EDIT, "review.import", run, Path(file).name) as workspace:
         found = find_or_import_run(workspace.store, run)
-        return import_file(
-            workspace.store, found, expand_user(file), by, random_sample, workspace.actor, cache(workspace.crediting)
-        )
+        credited = cache(workspace.crediting)
+        return import_file(workspace.store, found, expand_user(file), by, random_sample, workspace.actor, credited)
 
 
 def export_review(
@@ -136,16 +134,13 @@ def export_review(
             raise InputError("run {run} has no queue", code="no_queue", run=found.label, run_id=found.id, hint=hint)
         if not (items := [item for item in queue.open_items(by) if item.reviewers > 1 or not shared]):
             raise InputError("nothing in the queue is left to label", code="queue_finished")
-        sheet_language = language or detect_language(
-            each.case.input for each in queue.subjects.load_many(islice(items, 50))
-        )
+        inputs = (each.case.input for each in queue.subjects.load_many(items[:50]))
+        headings = language or detect_language(inputs)
         with atomic_write(path) as temporary:
             if path.exists():
                 message = "the file already exists, and may hold labels"
                 raise InputError(message, code="workbook_exists", where=Location(path), hint="Name another file.")
-            write_workbook(
-                temporary, found, queue.subjects.load_many(items), reviewer_name(by) if by else "", sheet_language
-            )
+            write_workbook(temporary, found, queue.subjects.load_many(items), reviewer_name(by) if by else "", headings)
     return ReviewExported(file=str(path), rows=len(items))
 
 
@@ -157,16 +152,16 @@ def review_agreement(run: RunRef, *, workspace: Workspace | None = None) -> Revi
 
 def show_queue(run: RunRef, *, workspace: Workspace | None = None) -> RunInReview:
     """Return the progress of a run's queue."""
-    with authorize(workspace, _view_permission(workspace)) as place:
-        return _in_review(place.store, find_or_import_run(place.store, run))
+    with authorize(workspace, _view_permission(workspace)) as workspace:
+        return _in_review(workspace.store, find_or_import_run(workspace.store, run))
 
 
 def list_queues(*, workspace: Workspace | None = None) -> list[RunInReview]:
     """List the newest runs that have a queue. Those who may create a queue also get the other recent runs."""
-    with authorize(workspace, _view_permission(workspace)) as place:
-        store = place.store
+    with authorize(workspace, _view_permission(workspace)) as workspace:
+        store = workspace.store
         queued = filter(None, map(RunQueries.of(store).get, QueueQueries.of(store).queued_runs(RECENT_RUNS)))
-        newest = RunQueries.of(store).newest(RECENT_RUNS) if Permission.EDIT in place.permissions else []
+        newest = RunQueries.of(store).newest(RECENT_RUNS) if Permission.EDIT in workspace.permissions else []
         return [_in_review(store, run) for run in {run.id: run for run in (*queued, *newest)}.values()]
 
 
@@ -180,9 +175,8 @@ def next_assignment(
 ) -> Assignment:
     """Claim the next item for the reviewer `by`."""
     with authorize(workspace, Permission.EDIT if adjudicating else Permission.LABEL) as workspace:
-        return _open_queue(workspace, run).assign(
-            workspace.acting_as(by), adjudicating=adjudicating, include_skipped=include_skipped
-        )
+        queue = _open_queue(workspace, run)
+        return queue.assign(workspace.acting_as(by), adjudicating=adjudicating, include_skipped=include_skipped)
 
 
 def submit_label(
@@ -198,12 +192,11 @@ def submit_label(
 ) -> None:
     """Store the label of the reviewer `by`. With `passed` None, skip the item and release it to others."""
     with authorize(workspace, Permission.EDIT if adjudicating else Permission.LABEL, "label.give", item) as workspace:
+        queue, reviewer = _open_queue(workspace, run), workspace.acting_as(by)
         if passed is None:
-            _open_queue(workspace, run).skip(workspace.acting_as(by), item, adjudicating=adjudicating)
+            queue.skip(reviewer, item, adjudicating=adjudicating)
         else:
-            _open_queue(workspace, run).submit(
-                workspace.acting_as(by), item, passed, reason, comment, adjudicating=adjudicating
-            )
+            queue.submit(reviewer, item, passed, reason, comment, adjudicating=adjudicating)
 
 
 def undo_label(run: RunRef, by: str, label: str, *, workspace: Workspace | None = None) -> None:
@@ -242,21 +235,17 @@ def cached_judge_validation(run: RunRef, *, workspace: Workspace | None = None) 
     """Return a cached `audit_judge` for a page, or None if no run of the suite has labels."""
     with authorize(workspace, Permission.READ) as workspace:
         found = find_or_import_run(workspace.store, run)
-        return (
-            cached_validation(workspace.store, found)
-            if LabelQueries.of(workspace.store).labelled_runs(found.suite.name)
-            else None
-        )
+        has_labels = LabelQueries.of(workspace.store).labelled_runs(found.suite.name)
+        return cached_validation(workspace.store, found) if has_labels else None
 
 
+@keyword_options
 def try_judge(
     suite: str | Path,
     *,
     metrics: str | Sequence[str] = (),
     against: RunRef | None = None,
-    estimate: bool = False,
-    max_cost: float | None = None,
-    max_tokens: int | None = None,
+    options: JudgeTrialOptions,
     watcher: Watcher | None = None,
     workspace: Workspace | None = None,
 ) -> JudgeTrialResult:
@@ -266,12 +255,6 @@ def try_judge(
     ----------
     metrics
         Only these metrics. By default every judged metric that has labels.
-    against
-        A run whose judge to compare with, and whose suite's labels to use.
-    estimate
-        Only estimate the cost.
-    max_cost, max_tokens
-        Stop once the calls have used this much.
     """
     problems = Problems()
     with authorize(workspace, Permission.SERVER, "judge.try", suite) as workspace:
@@ -280,23 +263,20 @@ def try_judge(
         loaded = complete_suite(load_suite_leniently(expand_user(suite), problems), store, problems)
         wanted = list(dict.fromkeys(as_list(metrics)))
         for name in (name for name in wanted if name not in loaded.metrics):
-            message = "the suite has no metric {name!r}"
-            problems.add(
-                InputError(message, code="unknown_judge_trial_metric", name=name, hint=suggest(name, loaded.metrics))
-            )
+            message, hint = "the suite has no metric {name!r}", suggest(name, loaded.metrics)
+            problems.add(InputError(message, code="unknown_judge_trial_metric", name=name, hint=hint))
         problems.raise_any()
         scoring = build_scoring(loaded)
-        budget = build_budget(called_providers([], scoring), max_cost, max_tokens)
-        trial = JudgeTrial(
-            store, loaded, scoring, wanted, None if against is None else find_or_import_run(store, against)
-        )
-        if not estimate:
+        budget = build_budget(called_providers([], scoring), options.max_cost, options.max_tokens)
+        baseline = None if against is None else find_or_import_run(store, against)
+        trial = JudgeTrial(store, loaded, scoring, wanted, baseline)
+        if not options.estimate:
             forecast = Forecast(
                 suite=loaded.name, cases=0, repeats=1, metrics={}, targets={}, judges=trial.forecast, warnings=[]
             )
             (watcher or Watcher()).checked(forecast)
             run_with_resources(store, [loaded], watcher, trial.judge, budget)
-        return trial.result(judged=not estimate)
+        return trial.result(judged=not options.estimate)
 
 
 def add_judge_examples(
@@ -318,7 +298,7 @@ def add_judge_examples(
         How many to add at most, if `cases` is empty.
     """
     if limit < 1:
-        raise InputError("{option.limit} must be at least 1", code="generation_limit_too_low")
+        raise InputError("{option.limit} must be at least 1", code="invalid_limit")
     with authorize(workspace, Permission.SERVER, "judge.export") as workspace:
         found = find_or_import_run(workspace.store, run)
         metric = find_metric(found, metric)

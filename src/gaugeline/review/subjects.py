@@ -5,7 +5,7 @@ Labelling is blind, so nothing here reveals which target gave the answer or how 
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import groupby, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -33,6 +33,10 @@ from gaugeline.scorers.judging.rubric import (
     read_rubric,
 )
 
+MAX_NAME = 100
+MAX_COMMENT = 10_000
+PAGE_SIZE = 200
+
 OTHER = "other"
 
 
@@ -51,10 +55,10 @@ class Guideline:
 
     def reason_code(self, text: str) -> str | None:
         """Find a reason code from the code, its meaning, or both as a drop-down list shows them."""
-        accepted = (
-            (code, each) for code, meaning in self.reasons.items() for each in (code, meaning, f"{code}: {meaning}")
-        )
-        return next((code for code, each in accepted if each and normalize_label(each) == normalize_label(text)), None)
+        for code, meaning in self.reasons.items():
+            if normalize_label(text) in map(normalize_label, filter(None, (code, meaning, f"{code}: {meaning}"))):
+                return code
+        return None
 
 
 class Guidelines:
@@ -63,13 +67,7 @@ class Guidelines:
     def __init__(self, store: Store, run: Run) -> None:
         self._store = store
         self._run = run
-        self._rubrics: dict[str, dict[Language, Rubric]] = {}
-
-    def rubrics(self, metric: str) -> dict[Language, Rubric]:
-        """Return the metric's rubric for each case language, as it was when the run began. There may be none."""
-        if metric not in self._rubrics:
-            self._rubrics[metric] = self._read(metric)
-        return self._rubrics[metric]
+        self.rubrics = cache(self._read_rubrics)
 
     def versions(self, metric: str) -> set[str]:
         """Return the rubric versions that labels on this run's metric carry."""
@@ -85,7 +83,8 @@ class Guidelines:
         version = rubric.digest if rubric else self._run.signatures[metric]
         return Guideline(rubric, version, reasons, self._run.suite.metrics[metric].scorer == "pairwise")
 
-    def _read(self, metric: str) -> dict[Language, Rubric]:
+    def _read_rubrics(self, metric: str) -> dict[Language, Rubric]:
+        """Return the metric's rubric for each case language, as it was when the run began. There may be none."""
         spec = self._run.suite.metrics[metric]
         name = str(spec.options.get("rubric", "overall_quality" if spec.scorer == "pairwise" else ""))
         language = spec.options.get("language")
@@ -100,18 +99,13 @@ class Guidelines:
 
 def find_metric(run: Run, name: str) -> str:
     """Return the run's metric of this name, ignoring case and spacing if there is no exact match."""
-    matches = (
-        [name] if name in run.signatures else [m for m in run.signatures if normalize_label(m) == normalize_label(name)]
-    )
+    if name in run.signatures:
+        return name
+    matches = [metric for metric in run.signatures if normalize_label(metric) == normalize_label(name)]
     if len(matches) != 1:
         message = "the run has no metric {name!r}"
         raise InputError(message, code="unknown_review_metric", name=name, hint=suggest(name, run.signatures))
     return matches[0]
-
-
-MAX_NAME = 100
-MAX_COMMENT = 10_000
-PAGE_SIZE = 200
 
 
 def item_token(run: Run, ref: ItemRef) -> str:
@@ -215,9 +209,8 @@ class SubjectLoader:
             return next(iter(case.references), "")
         if not (run := self._run(against)):
             return ""
-        for record in ResultQueries.of(self._store).records(
-            run, LabelQueries.of(self._store).slots(run, [case.id]), {}
-        ):
+        slots = LabelQueries.of(self._store).slots(run, [case.id])
+        for record in ResultQueries.of(self._store).records(run, slots, {}):
             answers = {number: answer for number, answer in record.answers.items() if not answer.error}
             if answers and record.case.input == case.input:
                 return (answers.get(repeat) or answers[min(answers)]).output

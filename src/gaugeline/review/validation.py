@@ -6,7 +6,7 @@ The gold set is every answer of a suite that has a human consensus.
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import NamedTuple
 
 import numpy as np
@@ -47,6 +47,8 @@ from gaugeline.verdicts.loading import load_layout, load_observations
 from gaugeline.verdicts.measures import to_points
 from gaugeline.verdicts.models import REQUIREMENT_FAILED, Figure
 
+RUNS_SEARCHED = 100  # Recent runs may have judge versions whose answers have only carried-over labels.
+MAX_MISSES = 200
 MIN_BAND_SIZE = 10  # labelled answers in a band of lengths
 MAX_BANDS = 4
 SHUFFLES = 1_999
@@ -173,8 +175,6 @@ def _center_by_group(group: Floats, values: Floats) -> Floats:
     return centered
 
 
-RUNS_SEARCHED = 100  # Recent runs may have judge versions whose answers have only carried-over labels.
-
 Verdicts = dict[str, bool | None]  # by the answer's digest; None for an example of the rubric
 
 
@@ -184,7 +184,7 @@ class GoldAnswer:
 
     label: Consensus
     run: Run
-    score_ref: ScoreRef
+    ref: ScoreRef
 
     @property
     def case_id(self) -> str:
@@ -222,13 +222,11 @@ class GoldSet:
 
     def accuracy(self, metric: str, verdicts: Mapping[str, bool | None]) -> JudgeAccuracy:
         """Measure verdicts, by answer digest, against the gold labels."""
-        selected = [(passed, self.answers[metric][digest]) for digest, passed in verdicts.items() if passed is not None]
-        verdict, label = (
-            np.array([(passed, each.label.passed) for passed, each in selected], dtype=float).reshape(-1, 2).T
-        )
-        return measure_accuracy(
-            verdict, label, None, np.unique([each.case_id for _, each in selected], return_inverse=True)[1]
-        )
+        judged = {digest: passed for digest, passed in verdicts.items() if passed is not None}
+        gold = [self.answers[metric][digest] for digest in judged]
+        labels = np.array([each.label.passed for each in gold], dtype=float)
+        units = np.unique([each.case_id for each in gold], return_inverse=True)[1]
+        return measure_accuracy(np.array(list(judged.values()), dtype=float), labels, None, units)
 
     def version(self, metric: str, signature: str, verdicts: Verdicts | None = None) -> JudgeVersion:
         """Describe one version of a judge, measured on `verdicts` or else on all that it judged."""
@@ -252,30 +250,32 @@ class GoldSet:
 
     def _read(self, run: Run) -> None:
         consensus = LabelQueries.of(self._store).consensus(run)
-        for record, score_ref, label in labelled_answers(self._store, run, consensus):
-            digest, signature = label.labels[-1].answer, run.signatures[score_ref.metric]
-            answers, versions = (
-                self.answers.setdefault(score_ref.metric, {}),
-                self.judged.setdefault(score_ref.metric, {}),
-            )
+        for _, ref, label, score in labelled_answers(self._store, run, consensus):
+            digest, signature = label.labels[-1].answer, run.signatures[ref.metric]
+            answers, versions = self.answers.setdefault(ref.metric, {}), self.judged.setdefault(ref.metric, {})
             if digest not in answers or answers[digest].label.labels[-1].id < label.labels[-1].id:
-                answers[digest] = GoldAnswer(label, run, score_ref)
+                answers[digest] = GoldAnswer(label, run, ref)
             earlier = versions.pop(signature, JudgeVerdicts(run))
             versions[signature] = JudgeVerdicts(run, earlier.verdicts)
-            if (score := record.scores.get(score_ref.repeat, {}).get(score_ref.metric)) and is_own_verdict(score):
+            if score and is_own_verdict(score):
                 earlier.verdicts[digest] = None if is_example(score) else score.passed
 
 
-def labelled_answers(
-    store: Store, run: Run, consensus: Mapping[ScoreRef, Consensus]
-) -> Iterator[tuple[CaseRecord, ScoreRef, Consensus]]:
-    """Yield each labelled answer's case record, reference and consensus."""
-    for record in ResultQueries.of(store).records(run, sorted({score_ref.slot for score_ref in consensus})):
-        for score_ref in (
-            ScoreRef(record.slot, repeat, metric) for repeat in record.answers for metric in record.metrics
-        ):
-            if score_ref in consensus:
-                yield record, score_ref, consensus[score_ref]
+class LabelledAnswer(NamedTuple):
+    """An answer's human consensus on one metric, beside its automatic score."""
+
+    record: CaseRecord
+    ref: ScoreRef
+    label: Consensus
+    score: Score | None
+
+
+def labelled_answers(store: Store, run: Run, consensus: Mapping[ScoreRef, Consensus]) -> Iterator[LabelledAnswer]:
+    """Load the run's answers that `consensus` has a verdict on."""
+    for record in ResultQueries.of(store).records(run, sorted({ref.slot for ref in consensus})):
+        for repeat, metric in product(record.answers, record.metrics):
+            if label := consensus.get(ref := ScoreRef(record.slot, repeat, metric)):
+                yield LabelledAnswer(record, ref, label, record.scores.get(repeat, {}).get(metric))
 
 
 def _recent_run_ids(store: Store, suite: str) -> list[str]:
@@ -288,13 +288,8 @@ def _runs_to_search(store: Store, suite: str, labelled: list[str], extra_run: Ru
         return []
     recent = map(RunQueries.of(store).get, _recent_run_ids(store, suite))
     newest = {signed: run for run in reversed(list(filter(None, recent))) for signed in run.signatures.items()}
-    runs = {
-        run.id: run for run in filter(None, [*map(RunQueries.of(store).get, labelled), *newest.values(), extra_run])
-    }
-    return sorted(runs.values(), key=lambda run: run.created_at)
-
-
-MAX_MISSES = 200
+    runs = filter(None, [*map(RunQueries.of(store).get, labelled), *newest.values(), extra_run])
+    return sorted({run.id: run for run in runs}.values(), key=lambda run: run.created_at)
 
 
 class _Observation(NamedTuple):
@@ -309,7 +304,7 @@ class _Observation(NamedTuple):
 def validate_judges(store: Store, run: Run) -> JudgeValidation:
     """Validate each metric of the run that is judged or labelled."""
     consensus = LabelQueries.of(store).consensus(run)
-    labelled = {score_ref.metric for score_ref in consensus}
+    labelled = {ref.metric for ref in consensus}
     metrics = {}
     if names := [name for name in run.signatures if name in labelled or name in run.judged]:
         validator = _Validator(store, run, consensus)
@@ -324,34 +319,28 @@ def cached_validation(store: Store, run: Run) -> JudgeValidation:
         recent = _recent_run_ids(store, run.suite.name)  # The history of a judge depends on the other runs too.
         return cache_key(store, [run], [*recent, *LabelQueries.of(store).labelled_runs(run.suite.name)], recent)
 
-    return (
-        Cache.of(store)
-        .entry(f"Audit {run.id} ", JudgeValidation, lambda: (validate_judges(store, run), []), inputs)
-        .value
-    )
+    cache = Cache.of(store)
+    return cache.entry(f"validation {run.id}", JudgeValidation, lambda: (validate_judges(store, run), []), inputs).value
 
 
 class _Validator:
     def __init__(self, store: Store, run: Run, consensus: Mapping[ScoreRef, Consensus]) -> None:
-        self._store, self._run, self._settled = store, run, consensus
+        self._store, self._run, self._consensus = store, run, consensus
         self._layout: Layout = load_layout(store, run, run.signatures)
         self._observed: Observations = load_observations(store, run, self._layout, run.signatures)[0]
         self._gold = GoldSet(store, run.suite.name, run)
-        self._rivals = OtherRunAnswers()
+        self._other_answers = OtherRunAnswers()
 
     def validate(self, metric: str) -> MetricValidation:
         layout, observed, column = self._layout, self._observed, self._layout.metrics.index(metric)
-        own = _deduplicate(
-            {score_ref: label for score_ref, label in self._settled.items() if score_ref.metric == metric}
-        )
+        own = _deduplicate({ref: label for ref, label in self._consensus.items() if ref.metric == metric})
         observations, misses, examples = [], [], 0
-        for record, score_ref, label in labelled_answers(self._store, self._run, own):
-            score = record.scores.get(score_ref.repeat, {}).get(metric)
+        for record, ref, label, score in labelled_answers(self._store, self._run, own):
             if score and is_example(score):
                 examples += 1
             elif score and is_own_verdict(score):
-                observations.append(self._observation(record, score_ref, score, label))
-                misses += [_misjudgement(record, score_ref, score, label)] if score.passed != label.passed else []
+                observations.append(self._observation(record, ref, score, label))
+                misses += [_misjudgement(record, ref, score, label)] if score.passed != label.passed else []
         verdicts, labels, units, lengths, confidences, chosen = np.array(observations, dtype=float).reshape(-1, 6).T
         unit, picked, measured = units.astype(np.intp), chosen > 0, ~np.isnan(lengths)
 
@@ -359,6 +348,7 @@ class _Validator:
         answers = scored_answers(layout, observed.unbiased(corrected.relevant_rows), layout.all_rows, column)
         sampled, level, lack = answers.sampled, corrected.estimate(observed), corrected.label_shortage(observed)
         drawn = ~np.isnan(sampled.probability) & (lack is None)
+        label_weight = sampled.weight / sampled.probability
         return MetricValidation(
             **dict(measure_accuracy(verdicts, labels, None, unit)),
             basis="none" if not observations else "picked" if picked.all() else "mixed" if picked.any() else "random",
@@ -369,9 +359,7 @@ class _Validator:
             unsettled=int(((sampled.label > 0) & (sampled.label < 1)).sum()),
             raw=_figure(sampled.verdict, sampled.weight, sampled.unit),
             corrected=Figure(score=level.value, low=level.low, high=level.high) if level else Figure(),
-            labels_alone=_figure(
-                sampled.label[drawn], (sampled.weight / sampled.probability)[drawn], sampled.unit[drawn]
-            ),
+            labels_alone=_figure(sampled.label[drawn], label_weight[drawn], sampled.unit[drawn]),
             sampled=corrected.sampled_cases(observed),
             lack=lack,
             length=length_bias(lengths[measured], verdicts[measured], labels[measured], unit[measured]),
@@ -381,27 +369,27 @@ class _Validator:
             history=self._gold.history(self._run, metric),
         )
 
-    def _observation(self, record: CaseRecord, score_ref: ScoreRef, score: Score, label: Consensus) -> _Observation:
+    def _observation(self, record: CaseRecord, ref: ScoreRef, score: Score, label: Consensus) -> _Observation:
         confidence = (score.evidence or {}).get("confidence")
         return _Observation(
             verdict=bool(score.passed),
             label=label.passed,
-            unit=self._layout.unit[score_ref.slot],
-            length=len(record.answers[score_ref.repeat].output) - self._rival_length(record, score_ref),
+            unit=self._layout.unit[ref.slot],
+            length=len(record.answers[ref.repeat].output) - self._other_answer_length(record, ref),
             confidence=confidence if isinstance(confidence, int | float) else np.nan,
             picked=label.probability is None,
         )
 
-    def _rival_length(self, record: CaseRecord, score_ref: ScoreRef) -> float:
-        spec = self._run.suite.metrics[score_ref.metric]
+    def _other_answer_length(self, record: CaseRecord, ref: ScoreRef) -> float:
+        spec = self._run.suite.metrics[ref.metric]
         if spec.scorer != "pairwise":
             return 0
         if (against := spec.options.get("against", REFERENCE)) == REFERENCE:
             return len(next(iter(record.case.references), ""))
         if not RunQueries.of(self._store).get(against):  # as for a run that was imported alone
             return np.nan
-        rival = self._rivals.answer(against, record.case, self._store, score_ref.repeat, None)
-        return len(rival.output) if rival else np.nan
+        other = self._other_answers.answer(against, record.case, self._store, ref.repeat, None)
+        return len(other.output) if other else np.nan
 
     def _pair_verdicts(self, metric: str) -> Iterator[PairVerdicts]:
         """Yield the verdicts on all of the run's pairs, since position bias shows without labels."""
@@ -412,28 +400,27 @@ class _Validator:
             for repeat in (repeat for repeat in record.scores if repeat <= run.repeats):
                 votes = (record.scores[repeat][metric].evidence or {}).get("votes", [])
                 first_wins = [vote.get("value", np.nan) for vote in votes]
-                label = self._settled.get(ScoreRef(record.slot, repeat, metric))
+                label = self._consensus.get(ScoreRef(record.slot, repeat, metric))
+                passed, unit = label.passed if label else np.nan, self._layout.unit[record.slot]
                 for given, swapped in zip(first_wins[::2], first_wins[1::2], strict=False):
-                    yield PairVerdicts(
-                        given, 1 - swapped, label.passed if label else np.nan, self._layout.unit[record.slot]
-                    )
+                    yield PairVerdicts(given, 1 - swapped, passed, unit)
 
 
 def _deduplicate(consensus: Mapping[ScoreRef, Consensus]) -> dict[ScoreRef, Consensus]:
     """Count a label once even if it carries over to identical repeats. Prefer the repeat in the random sample."""
     unique: dict[tuple[int, str], ScoreRef] = {}
-    for score_ref in sorted(
+    for ref in sorted(
         consensus, key=lambda ref: (not consensus[ref].probability, bool(consensus[ref].carried_from), ref)
     ):
-        unique.setdefault((score_ref.slot, consensus[score_ref].labels[-1].id), score_ref)
-    return {score_ref: consensus[score_ref] for score_ref in unique.values()}
+        unique.setdefault((ref.slot, consensus[ref].labels[-1].id), ref)
+    return {ref: consensus[ref] for ref in unique.values()}
 
 
-def _misjudgement(record: CaseRecord, score_ref: ScoreRef, score: Score, label: Consensus) -> Misjudgement:
+def _misjudgement(record: CaseRecord, ref: ScoreRef, score: Score, label: Consensus) -> Misjudgement:
     return Misjudgement(
         case_id=record.case.id,
         dataset=record.dataset,
-        repeat=score_ref.repeat,
+        repeat=ref.repeat,
         judge_passed=bool(score.passed),
         judge_reason=score.comment or score.reason,
         reason=label.reason,
