@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 from gaugeline.core.errors import Stopped
+from gaugeline.runs.progress import Watcher
 from gaugeline.runs.terminal import show_progress
 from gaugeline.ui.output import new_console, show_error, show_json
 
@@ -32,13 +33,13 @@ def show_result(result: "Runs", as_json: bool) -> None:
         show_runs(new_console(), result.runs)
 
 
-def run_and_show(start: Callable[..., "Runs"], as_json: bool) -> int:
+def run_and_show(start: Callable[[Watcher], "Runs"], as_json: bool) -> int:
     """Call `start` with a progress display, print the runs even if they stopped, and return the exit code."""
     from gaugeline.evaluation.models import Runs, Unfinished, resume_hint
 
     try:
         with show_progress() as watcher:
-            result = start(watcher=watcher)
+            result = start(watcher)
     except Unfinished as stop:
         show_result(stop.result, as_json)
         show_error(stop)

@@ -1,6 +1,5 @@
 """The commands that start a project, check a suite and run it."""
 
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -56,7 +55,8 @@ def run(suite: Path, /, *, options: RunOptions, where: list[str] | None = None, 
     """
     from gaugeline.evaluation.service import running
 
-    return run_and_show(partial(running.run, suite, options=options, where=parse_where(where)), json)
+    wanted = parse_where(where)
+    return run_and_show(lambda watcher: running.run(suite, options=options, where=wanted, watcher=watcher), json)
 
 
 @command_options
@@ -70,7 +70,7 @@ def resume(run: RunName, /, *, against: str | None = None, options: BudgetOption
     """
     from gaugeline.evaluation.service import running
 
-    return run_and_show(partial(running.resume, run, against=against, options=options), json)
+    return run_and_show(lambda watcher: running.resume(run, against=against, options=options, watcher=watcher), json)
 
 
 @command_options
@@ -78,7 +78,7 @@ def rescore(run: RunName, /, *, options: RescoreOptions, json: AsJson = False) -
     """Make a new run from stored answers, calling no target."""
     from gaugeline.evaluation.service import running
 
-    return run_and_show(partial(running.rescore, run, options=options), json)
+    return run_and_show(lambda watcher: running.rescore(run, options=options, watcher=watcher), json)
 
 
 def demo(folder: Path = Path("gaugeline-demo"), /, *, json: AsJson = False) -> None:
