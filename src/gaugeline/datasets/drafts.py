@@ -29,6 +29,8 @@ from gaugeline.lib.tables.table import Table
 
 EDIT = "edit"
 GENERATE = "generate"
+_DRAFT_PATH = Path("draft")
+_LABEL_FIELDS = ("tags", "failure_modes", "metrics")
 
 
 def base_version(store: Store, name: str) -> DatasetVersion | None:
@@ -199,10 +201,6 @@ def _merged_cases(store: Store, base: DatasetVersion | None, changes: list[Pendi
         if fields := results.pop(case.id, case.fields):
             yield Case(fields)
     yield from map(Case, filter(None, results.values()))
-
-
-_DRAFT_PATH = Path("draft")
-_LABEL_FIELDS = ("tags", "failure_modes", "metrics")
 
 
 def format_cell(name: str, value: Any) -> str:

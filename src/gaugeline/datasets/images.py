@@ -21,6 +21,7 @@ _FILE_SIGNATURE = re.compile(
     re.DOTALL,
 )
 _DATA_URL = re.compile(r"data:(image/)?[\w.+/;=-]{0,100};base64,", re.IGNORECASE)
+_RASTER = re.compile(rb"data:(image/(?:png|jpe?g|gif|webp|bmp));base64,", re.IGNORECASE)
 
 
 def extract_images(
@@ -93,9 +94,6 @@ def data_url(data: bytes, what: str) -> bytes:
 
 def image_digests(fields: dict[str, Any]) -> list[str]:
     return [image.removeprefix("blob:") for image in fields.get("images", ()) if image.startswith("blob:")]
-
-
-_RASTER = re.compile(rb"data:(image/(?:png|jpe?g|gif|webp|bmp));base64,", re.IGNORECASE)
 
 
 def picture(image: str, load_blob: Callable[[str], bytes]) -> tuple[str, bytes]:

@@ -2,14 +2,14 @@
 
 from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
-from itertools import compress, islice
+from itertools import chain, compress, islice
 from pathlib import Path
 
 from gaugeline.core.case import Case
 from gaugeline.core.dataset import DatasetVersion
 from gaugeline.core.errors import InputError, Problems
 from gaugeline.core.jsonio import digest, loads
-from gaugeline.core.messages import msg
+from gaugeline.core.messages import N_, msg
 from gaugeline.datasets.catalog import dataset_info
 from gaugeline.datasets.lineage import LineageGraph
 from gaugeline.datasets.models import Imported, Preview, SharedQuestions
@@ -24,6 +24,8 @@ from gaugeline.lib.tables.reading import GRID_SUFFIXES, WORKBOOKS, format_suffix
 from gaugeline.lib.tables.table import HEADER_SEARCH_ROWS, MAX_COLUMNS, NO_HEADER
 
 MAX_EXAMPLES = 3
+PREVIEW_ROWS = 5
+ROWS_FOR_COLUMNS = 100  # rows of JSON may each have their own
 
 
 def store_import(store: Store, file: NewDataset, *, tags: Sequence[str], source: str | None, append: bool) -> Imported:
@@ -38,24 +40,16 @@ def store_import(store: Store, file: NewDataset, *, tags: Sequence[str], source:
                 version, new = _append(store, previous, file, fresh, tags, source)
             else:
                 fresh = [True] * file.count
-                follows = 0 if append else None
-                version, new = queries.add(
-                    file.version(source), file, file.origin, tags=tags, any_order=True, follows=follows
-                )
+                version, follows = file.version(source), 0 if append else None
+                version, new = queries.add(version, file, file.origin, tags=tags, any_order=True, follows=follows)
             break
     graph = LineageGraph(store)
     shared = list(_shared_questions(store, file, fresh, related=graph.descendants(file.name)))
     warnings = list(file.warnings)
     for each in shared:
         places = each.examples + ["…"] * (each.cases > MAX_EXAMPLES)
-        warnings.append(
-            msg(
-                "{count:# question|# questions} also in {dataset}: {places:list}",
-                count=each.cases,
-                dataset=each.dataset,
-                places=places,
-            )
-        )
+        pattern = N_("{count:# question|# questions} also in {dataset}: {places:list}")
+        warnings.append(msg(pattern, count=each.cases, dataset=each.dataset, places=places))
     if previous and (corpora := graph.corpora(previous)) and not graph.corpora(version):
         warnings.append(
             msg(
@@ -81,14 +75,12 @@ def store_import(store: Store, file: NewDataset, *, tags: Sequence[str], source:
 
 def _new_case_flags(store: Store, base: DatasetVersion, file: NewDataset) -> list[bool]:
     """Return, for each case of the file, whether `base` lacks it. A row without an id is matched by content."""
-    ids: dict[str, str] = {}
-    for case in DatasetQueries.of(store).cases(base):
-        ids[case.id] = digest(case.without("id").fields)
+    ids = {case.id: digest(case.without("id").fields) for case in DatasetQueries.of(store).cases(base)}
     contents = set(ids.values())
     fresh, problems = [], Problems()
     for position, (case_id, content, unnamed) in enumerate(file.spool.entries()):
-        held = ids.get(case_id) == content or (unnamed and content in contents)
-        if not held and case_id in ids:
+        stored = ids.get(case_id) == content or (unnamed and content in contents)
+        if not stored and case_id in ids:
             hint = msg(
                 "Give the new case an id of its own. To change a case, import the whole file without {option.append}."
             )
@@ -99,7 +91,7 @@ def _new_case_flags(store: Store, base: DatasetVersion, file: NewDataset) -> lis
                 message = "the id {case_id!r} is also that of a different case in {base}"
                 error = InputError(message, code="appended_id_exists", case_id=case_id, base=base, hint=hint)
             problems.add(error, file.place(position))
-        fresh.append(not held)
+        fresh.append(not stored)
     problems.raise_any()
     return fresh
 
@@ -139,10 +131,6 @@ def _shared_questions(
             yield SharedQuestions(dataset=str(version), cases=len(positions), examples=examples)
 
 
-PREVIEW_ROWS = 5
-ROWS_FOR_COLUMNS = 100  # rows of JSON may each have their own
-
-
 def preview_file(store: Store, path: Path, options: FileOptions, outside: Container[str]) -> Preview:
     """Return what an import would store, or why it would fail, and the file's first rows."""
     preview = Preview(file=path.name)
@@ -171,9 +159,7 @@ def _inspect_file(preview: Preview, path: Path, options: FileOptions) -> None:
         preview.header_row = table.header_line or NO_HEADER if table.is_grid else None
         rows = [row for _, row in islice(table.rows, ROWS_FOR_COLUMNS)]
     preview.rows = rows[:PREVIEW_ROWS]
-    preview.columns = list(dict.fromkeys([*(table.header or ()), *(name for row in rows for name in row)]))[
-        :MAX_COLUMNS
-    ]
+    preview.columns = list(dict.fromkeys(chain(table.header or (), *rows)))[:MAX_COLUMNS]
     for column in preview.columns:
         if field := FIELD_NAMES.get(fold(column)):
             preview.named.setdefault(field, []).append(column)

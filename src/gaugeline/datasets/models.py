@@ -11,87 +11,19 @@ from gaugeline.core.jsonio import Json
 from gaugeline.core.messages import Translatable
 
 MAX_EDITS = 5_000  # in one draft
-
-
-class Edit(BaseModel, defer_build=True):
-    """A change to one case in a draft. It keeps the case as its author saw it, for merging into later versions."""
-
-    id: str
-    before: Json | None = None  # None for a new case
-    after: Json | None = None  # None if the case is removed, or if the input is invalid
-    typed: Json = Field(default_factory=dict)  # the changed fields as they were given, valid or not
-    faults: list[Translatable] = Field(default_factory=list)
-    removes: bool = False
-    origin: Origin | None = None  # of a case that `dataset generate` added
-    failure: str = ""  # how the target failed it, if it was tried
-    author: str
-    at: datetime
-
-
 SourceState = Literal["unchanged", "changed", "missing", "unreadable"]
 SubjectKind = Literal["run", "dataset", "path"]
-
-
-class SourceLink(BaseModel, defer_build=True):
-    """A file or corpus that a version was built on."""
-
-    role: str
-    path: str
-    digest: str  # when it was recorded
-    state: SourceState  # now
-
-
-class VersionLink(BaseModel, defer_build=True):
-    dataset: str  # NAME@NUMBER
-    cases: int
-    tags: list[str]
-    sources: list[SourceLink]  # its own, without those of its parents
-    parents: list[str]
-    origins: list[Origin]
-    stale: bool
-
-
-class RunLink(BaseModel, defer_build=True):
-    id: str
-    name: str | None
-    target: str
-    created_at: datetime
-    datasets: list[str]
-    stale: bool
-
-
-class Lineage(BaseModel, defer_build=True):
-    """What something was built on, and what was built on it. "Stale" means that an upstream source has changed."""
-
-    subject: str
-    kind: SubjectKind
-    stale: bool  # the run or version itself; for a path, anything built on it
-    datasets: list[VersionLink]  # oldest first
-    runs: list[RunLink]  # oldest first
-
-
-class FieldChange(BaseModel, defer_build=True):
-    before: Any  # None if the field was empty
-    after: Any
-
-
-class CaseChange(BaseModel, defer_build=True):
-    id: str
-    change: Literal["added", "removed", "changed"]
-    input: str
-    fields: dict[str, FieldChange] = Field(default_factory=dict)
-
-
-class DatasetDiff(BaseModel, defer_build=True):
-    before: str
-    after: str
-    added: int
-    removed: int
-    changed: int
-    unchanged: int
-    reordered: bool  # the cases that both have are in another order
-    fields: dict[str, int]  # in how many cases each has changed
-    cases: list[CaseChange]  # up to the limit of each kind of change
+Check = Literal[
+    "kinds",
+    "negative",
+    "adversarial",
+    "tasks",
+    "failure_modes",
+    "references",
+    "conflicting_references",
+    "near_duplicates",
+    "unchecked",
+]
 
 
 class VersionInfo(DatasetVersion, frozen=True):
@@ -112,6 +44,27 @@ class DatasetList(BaseModel, defer_build=True):
 
 class DatasetDetails(DatasetInfo, frozen=True):
     mix: dict[str, dict[str, int]]  # cases by task, kind and source, the most frequent first
+
+
+class CasePage(BaseModel, defer_build=True):
+    dataset: str  # NAME@NUMBER
+    total: int  # of those that match
+    cases: list[Json]
+    facets: dict[str, dict[str, int]]  # all the version's cases by task, kind, source and tag
+
+
+class Publication(BaseModel, defer_build=True):
+    """A dataset that one workspace offers to all others."""
+
+    dataset: str  # as every workspace names it: WORKSPACE:NAME
+    workspace: str
+    name: str
+    number: int  # of its current version
+    cases: int
+
+
+class Publications(BaseModel, defer_build=True):
+    published: list[Publication]
 
 
 class ColumnUsage(BaseModel, frozen=True, defer_build=True):
@@ -169,25 +122,43 @@ class Exported(BaseModel, defer_build=True):
     warnings: list[Translatable]  # what the file lacks
 
 
-class CasePage(BaseModel, defer_build=True):
-    dataset: str  # NAME@NUMBER
-    total: int  # of those that match
-    cases: list[Json]
-    facets: dict[str, dict[str, int]]  # all the version's cases by task, kind, source and tag
+class FieldChange(BaseModel, defer_build=True):
+    before: Any  # None if the field was empty
+    after: Any
 
 
-class Publication(BaseModel, defer_build=True):
-    """A dataset that one workspace offers to all others."""
-
-    dataset: str  # as every workspace names it: WORKSPACE:NAME
-    workspace: str
-    name: str
-    number: int  # of its current version
-    cases: int
+class CaseChange(BaseModel, defer_build=True):
+    id: str
+    change: Literal["added", "removed", "changed"]
+    input: str
+    fields: dict[str, FieldChange] = Field(default_factory=dict)
 
 
-class Publications(BaseModel, defer_build=True):
-    published: list[Publication]
+class DatasetDiff(BaseModel, defer_build=True):
+    before: str
+    after: str
+    added: int
+    removed: int
+    changed: int
+    unchanged: int
+    reordered: bool  # the cases that both have are in another order
+    fields: dict[str, int]  # in how many cases each has changed
+    cases: list[CaseChange]  # up to the limit of each kind of change
+
+
+class Edit(BaseModel, defer_build=True):
+    """A change to one case in a draft. It keeps the case as its author saw it, for merging into later versions."""
+
+    id: str
+    before: Json | None = None  # None for a new case
+    after: Json | None = None  # None if the case is removed, or if the input is invalid
+    typed: Json = Field(default_factory=dict)  # the changed fields as they were given, valid or not
+    faults: list[Translatable] = Field(default_factory=list)
+    removes: bool = False
+    origin: Origin | None = None  # of a case that `dataset generate` added
+    failure: str = ""  # how the target failed it, if it was tried
+    author: str
+    at: datetime
 
 
 class PendingChange(BaseModel, defer_build=True):
@@ -213,17 +184,42 @@ class Draft(BaseModel, defer_build=True):
     changes: list[PendingChange]
 
 
-Check = Literal[
-    "kinds",
-    "negative",
-    "adversarial",
-    "tasks",
-    "failure_modes",
-    "references",
-    "conflicting_references",
-    "near_duplicates",
-    "unchecked",
-]
+class SourceLink(BaseModel, defer_build=True):
+    """A file or corpus that a version was built on."""
+
+    role: str
+    path: str
+    digest: str  # when it was recorded
+    state: SourceState  # now
+
+
+class VersionLink(BaseModel, defer_build=True):
+    dataset: str  # NAME@NUMBER
+    cases: int
+    tags: list[str]
+    sources: list[SourceLink]  # its own, without those of its parents
+    parents: list[str]
+    origins: list[Origin]
+    stale: bool
+
+
+class RunLink(BaseModel, defer_build=True):
+    id: str
+    name: str | None
+    target: str
+    created_at: datetime
+    datasets: list[str]
+    stale: bool
+
+
+class Lineage(BaseModel, defer_build=True):
+    """What something was built on, and what was built on it. "Stale" means that an upstream source has changed."""
+
+    subject: str
+    kind: SubjectKind
+    stale: bool  # the run or version itself; for a path, anything built on it
+    datasets: list[VersionLink]  # oldest first
+    runs: list[RunLink]  # oldest first
 
 
 class Finding(BaseModel, defer_build=True):
@@ -235,25 +231,6 @@ class Finding(BaseModel, defer_build=True):
     cases: list[str]
 
 
-class UnmetQuota(BaseModel, defer_build=True):
-    quota: str  # size, task, source, tag or intent
-    value: str
-    wanted: int
-    got: int  # above `wanted` where a cap or an exact quota was exceeded
-    available: int
-
-
-class Match(BaseModel, defer_build=True):
-    """A passage of the corpus that repeats a case."""
-
-    case_id: str
-    match: Literal["exact", "near"]
-    similarity: float
-    file: str
-    line: int
-    passage: str
-
-
 class Lint(BaseModel, defer_build=True):
     dataset: str
     cases: int
@@ -261,6 +238,14 @@ class Lint(BaseModel, defer_build=True):
     findings: list[Finding]
     not_checked: list[str]  # the checks that need a suite, if none was given
     warnings: list[Translatable]  # from reading a file
+
+
+class UnmetQuota(BaseModel, defer_build=True):
+    quota: str  # size, task, source, tag or intent
+    value: str
+    wanted: int
+    got: int  # above `wanted` where a cap or an exact quota was exceeded
+    available: int
 
 
 class Sample(BaseModel, defer_build=True):
@@ -273,6 +258,17 @@ class Sample(BaseModel, defer_build=True):
     mix: dict[str, dict[str, int]]
     unmet: list[UnmetQuota]
     warnings: list[Translatable]
+
+
+class Match(BaseModel, defer_build=True):
+    """A passage of the corpus that repeats a case."""
+
+    case_id: str
+    match: Literal["exact", "near"]
+    similarity: float
+    file: str
+    line: int
+    passage: str
 
 
 class Overlap(BaseModel, defer_build=True):

@@ -32,6 +32,9 @@ from gaugeline.db.store import Queries, Store
 PAGE = 500
 SCATTERED_PAGE = 100
 PAGE_CHARACTERS = 1_000_000
+REPLIES = "@replies"  # suffix of the draft that caches a writer model's replies, so that they are paid for once
+PART_BYTES = 4 * 2**20
+UPLOAD_LIFETIME = timedelta(days=1)
 
 
 class VersionContent(Protocol):
@@ -322,9 +325,6 @@ def _next_page(bodies: Iterable[str]) -> list[str]:
     return page
 
 
-REPLIES = "@replies"  # suffix of the draft that caches a writer model's replies, so that they are paid for once
-
-
 class DraftQueries(Queries):
     """The edits that wait to become a dataset's next version."""
 
@@ -393,10 +393,6 @@ def _parse_edit(text: str) -> Edit:
     body = loads(text)
     body["faults"] = unpack(body.pop("fault_messages", body["faults"]))
     return Edit(**body)
-
-
-PART_BYTES = 4 * 2**20
-UPLOAD_LIFETIME = timedelta(days=1)
 
 
 class UploadQueries(Queries):

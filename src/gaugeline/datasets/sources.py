@@ -30,6 +30,7 @@ from gaugeline.db.store import Store
 from gaugeline.lib.tables.reading import plain_stem
 
 WORKSPACE_SEPARATOR = ":"
+MAX_NAME_LENGTH = 200
 
 
 def find_publisher(name: str, store: Store) -> tuple[Store, str] | None:
@@ -71,9 +72,6 @@ class _PublishedContent:
 
     def fingerprints(self) -> bytes:
         return DatasetQueries.of(self._source).fingerprints(self._version)
-
-
-MAX_NAME_LENGTH = 200
 
 
 class OpenDataset(ABC):

@@ -28,6 +28,8 @@ from gaugeline.ui.transfers import download, saved_upload, table_file, takes_upl
 
 WIDTH, HEIGHT, GAP_ACROSS, GAP_DOWN, MARGIN = 220, 52, 24, 36, 4
 MAX_VERSIONS = 24
+router = APIRouter(prefix="/datasets")
+CHANGES_SHOWN = 40  # of each kind
 
 
 @dataclass(frozen=True)
@@ -121,11 +123,6 @@ def render_tab(
     drafted = draft_sizes(workspace=request.state.workspace).get(version.name, 0)
     shared = {"tab": name, "version": version, "drafted": drafted, "problems": problems, "cell": format_cell}
     return render(request, f"datasets/{name}.html", status=200, **shared, **values)
-
-
-router = APIRouter(prefix="/datasets")
-
-CHANGES_SHOWN = 40  # of each kind
 
 
 @router.get("")

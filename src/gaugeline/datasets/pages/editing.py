@@ -46,6 +46,8 @@ def case_form(
     values = _values(begun)
     names = dict.fromkeys([*FIELDS, *version.columns, *values])
     cells = {name: format_cell(name, values.get(name)) for name in names}
+    images = values.get("images") or []
+    shown = [_field_digest(name, _as_submitted(cell)) for name, cell in cells.items()]
     return render_tab(
         request,
         "case",
@@ -54,13 +56,8 @@ def case_form(
         edit=begun,
         in_draft=bool(begun.typed or begun.removes),
         cells=cells,
-        shown=" ".join(
-            [
-                *(_field_digest(name, _as_submitted(cell)) for name, cell in cells.items()),
-                _field_digest("", values.get("images") or []),
-            ]
-        ),
-        images=values.get("images") or [],
+        shown=" ".join([*shown, _field_digest("", images)]),
+        images=images,
         others=[name for name in names if name not in FIELDS],
         kinds=KINDS,
         sources=SOURCES,
@@ -100,9 +97,8 @@ def remove_case(workspace: WorkspaceDep, version: Version, case: FormText) -> Re
 
 @router.get("/draft/image")
 def drafted_image(workspace: WorkspaceDep, dataset: str, edit: str, number: Annotated[int, Query(ge=1)]) -> Response:
-    kind, data = stored_image(
-        _values(drafts.begin_edit(dataset, edit=edit, workspace=workspace)), number, workspace=workspace
-    )
+    fields = _values(drafts.begin_edit(dataset, edit=edit, workspace=workspace))
+    kind, data = stored_image(fields, number, workspace=workspace)
     return Response(data, media_type=kind)
 
 
@@ -157,9 +153,8 @@ def _draft_page(
     request: Request, workspace: WorkspaceDep, found: Draft, problems: Sequence[Problem] = (), **values: object
 ) -> Response:
     if found.base:
-        return render_tab(
-            request, "draft", describe_dataset(found.base, workspace=workspace), problems, draft=found, **values
-        )
+        version = describe_dataset(found.base, workspace=workspace)
+        return render_tab(request, "draft", version, problems, draft=found, **values)
     return render(
         request, "datasets/draft.html", status=200, draft=found, problems=problems, cell=format_cell, **values
     )

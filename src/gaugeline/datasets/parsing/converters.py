@@ -10,7 +10,7 @@ from typing import Any
 
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json, as_text, dumps
-from gaugeline.core.messages import msg
+from gaugeline.core.messages import N_, msg
 from gaugeline.datasets.parsing.names import (
     FIELD_NAMES,
     RIGHT_ANSWER_NAMES,
@@ -32,6 +32,18 @@ from gaugeline.datasets.parsing.values import (
     with_message,
 )
 from gaugeline.lib.tables.cells import parse_structure
+
+LETTERS = "ABCDEFGHIJ"
+_EVAL_LOG_COLUMNS = {"modeloutput", "samplescore", "llmname"}  # beside these, the last reply is a model's
+_INSPECT_SAMPLE_KEYS = ("id", "input", "choices", "target", "metadata", "scores")
+_JSON_SCHEMA_TYPES = {"dict": "object", "float": "number", "tuple": "array", "any": "string"} | {
+    **dict.fromkeys(("String", "char"), "string"),
+    **dict.fromkeys(("Array", "ArrayList", "Queue", "Stack"), "array"),
+    **dict.fromkeys(("HashMap", "Hashtable"), "object"),
+    "long": "integer",
+    "double": "number",
+    "Boolean": "boolean",
+}
 
 
 class ReplyRole(Enum):
@@ -163,19 +175,6 @@ def _with_tool_results(tools: list[Json], calls: list[Json], after: list[Json], 
     return [tool | {"result": results[tool["name"]]} if tool["name"] in results else tool for tool in tools]
 
 
-LETTERS = "ABCDEFGHIJ"
-_EVAL_LOG_COLUMNS = {"modeloutput", "samplescore", "llmname"}  # beside these, the last reply is a model's
-_INSPECT_SAMPLE_KEYS = ("id", "input", "choices", "target", "metadata", "scores")
-_JSON_SCHEMA_TYPES = {"dict": "object", "float": "number", "tuple": "array", "any": "string"} | {
-    **dict.fromkeys(("String", "char"), "string"),
-    **dict.fromkeys(("Array", "ArrayList", "Queue", "Stack"), "array"),
-    **dict.fromkeys(("HashMap", "Hashtable"), "object"),
-    "long": "integer",
-    "double": "number",
-    "Boolean": "boolean",
-}
-
-
 def alpaca(row: Json, question: str, rows: RawRows) -> list[Json]:
     """Join the instruction and its input into one question."""
     addition = next((column for column in row if fold(column) == "input"), "input")
@@ -212,23 +211,14 @@ def listed_questions(row: Json, question: str, rows: RawRows) -> list[Json]:
     cases = [{"input": each} for each in asked]
     if "reference" not in rows.mapped and (answers := find_answer_list(row, question)):
         rows.origins["reference"] = [answers]
-        rows.notes.about_file(
-            msg(
-                "{answers!r} was read as their references; if it is not, use {value}",
-                answers=answers,
-                value=how_to_map("reference"),
-            )
-        )
+        pattern = N_("{answers!r} was read as their references; if it is not, use {value}")
+        rows.notes.about_file(msg(pattern, answers=answers, value=how_to_map("reference")))
         for case, answer in zip(cases, row.pop(answers), strict=True):
             is_texts = isinstance(answer, list) and all(isinstance(each, str) for each in answer)
             case["reference"] = dumps(answer) if isinstance(answer, list) and not is_texts else answer
     elif "reference" in rows.origins:
-        rows.notes.add(
-            msg(
-                "{reference!r} has no answer for each question, and was kept as a column",
-                reference=rows.origins["reference"][0],
-            )
-        )
+        pattern = N_("{reference!r} has no answer for each question, and was kept as a column")
+        rows.notes.add(msg(pattern, reference=rows.origins["reference"][0]))
         row = {f"outer_{name}" if name in rows.origins["reference"] else name: cell for name, cell in row.items()}
     del row[question]
     for column in [column for column in row if FIELD_NAMES.get(fold(column)) == "input"]:

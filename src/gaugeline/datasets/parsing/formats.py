@@ -7,7 +7,7 @@ from typing import Any
 
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json, dumps
-from gaugeline.core.messages import msg
+from gaugeline.core.messages import N_, msg
 from gaugeline.datasets.parsing import converters
 from gaugeline.datasets.parsing.converters import is_conversation, is_round_list
 from gaugeline.datasets.parsing.inference import fill_field
@@ -252,13 +252,8 @@ def _apply_format(found: Format, rows: RawRows, question: str, reference: str | 
         rows.record("reference", reference)
         if fold(reference) != "expectedoutput":
             undo = how_to_map("reference")
-            rows.notes.about_file(
-                msg(
-                    "{reference!r} was read as the reference; to keep it as a column, use {undo}",
-                    reference=reference,
-                    undo=undo,
-                )
-            )
+            pattern = N_("{reference!r} was read as the reference; to keep it as a column, use {undo}")
+            rows.notes.about_file(msg(pattern, reference=reference, undo=undo))
     rows.convert(convert)
     wanted = rows.suite.sends_context or rows.suite.reads_reference or rows.lacks("input")
     if found.context and wanted and rows.lacks("context") and (columns := rows.unused(*found.context.split("|"))):

@@ -10,7 +10,7 @@ from typing import Any
 
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json, as_text, dumps
-from gaugeline.core.messages import msg
+from gaugeline.core.messages import N_, msg
 from gaugeline.datasets.parsing import names
 from gaugeline.datasets.parsing.names import FIELD_NAMES, field_for_column, fold, how_to_map
 from gaugeline.datasets.parsing.raw_rows import RawRows, is_filled
@@ -338,14 +338,8 @@ def _choice_reader(rows: RawRows, column: str, options_in: ChoicesGetter) -> Cal
             raise InputError(message, code="mixed_choice_numbering", column=column, hint=hint)
         start = int(past_the_end)
         doubt = "" if lowest or past_the_end else msg(", which the first rows do not confirm")
-        rows.notes.about_file(
-            msg(
-                "{column!r} was read as the position of the right option, counted from {start}{doubt}",
-                column=column,
-                start=start,
-                doubt=doubt,
-            )
-        )
+        pattern = N_("{column!r} was read as the position of the right option, counted from {start}{doubt}")
+        rows.notes.about_file(msg(pattern, column=column, start=start, doubt=doubt))
 
     def read(cell: Any, row: Json) -> Any:
         labels = list(options_in(row))

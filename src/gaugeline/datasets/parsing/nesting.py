@@ -21,6 +21,14 @@ Step = str | int | slice
 
 _BRACKETS = r"\[(?:\*?|-?\d{1,9}|\d{0,9}:\d{0,9})\]"
 _PART = re.compile(rf"([^.\[\]]+)((?:{_BRACKETS})*)")
+Route = tuple[str, ...]  # the keys that lead to the objects with a question in each
+KEY_COLUMN = "key"  # holds the name under which an object of objects kept the question
+_SPLITS = {"train", "training", "dev", "val", "valid", "validation", "test"}
+_WRAPPERS = {"inputs", "item", "data", "sample"}  # of a single question
+_PASSAGES = {*names.PASSAGE_NAMES, *names.LONG_PASSAGE_NAMES, *names.BENCHMARK_PASSAGE_NAMES}
+_SHARED_TEXT = re.compile(r"column\d+|text|content|dialog(ue)?|文本|内容")  # beside questions, it is their passage
+# Above a list of questions, these cannot belong to each of them.
+_PER_QUESTION_NAMES = {*names.RIGHT_ANSWER_NAMES, *names.LIKELY_ANSWER_NAMES, *names.OPTIONS_NAMES}
 
 
 def parse_path(path: str) -> tuple[Step, ...]:
@@ -57,17 +65,6 @@ def get_path(value: Any, steps: tuple[Step, ...]) -> Any:
 def _flatten(values: list[Any]) -> list[Any] | None:
     lists = (value if isinstance(value, list) else [value] for value in values if value is not None)
     return [item for items in lists for item in items] or None
-
-
-Route = tuple[str, ...]  # the keys that lead to the objects with a question in each
-
-KEY_COLUMN = "key"  # holds the name under which an object of objects kept the question
-_SPLITS = {"train", "training", "dev", "val", "valid", "validation", "test"}
-_WRAPPERS = {"inputs", "item", "data", "sample"}  # of a single question
-_PASSAGES = {*names.PASSAGE_NAMES, *names.LONG_PASSAGE_NAMES, *names.BENCHMARK_PASSAGE_NAMES}
-_SHARED_TEXT = re.compile(r"column\d+|text|content|dialog(ue)?|文本|内容")  # beside questions, it is their passage
-# Above a list of questions, these cannot belong to each of them.
-_PER_QUESTION_NAMES = {*names.RIGHT_ANSWER_NAMES, *names.LIKELY_ANSWER_NAMES, *names.OPTIONS_NAMES}
 
 
 def keep_whole_object(table: Table, mapped: Mapping[str, str]) -> Table:

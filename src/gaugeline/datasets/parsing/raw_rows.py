@@ -14,6 +14,10 @@ from gaugeline.datasets.parsing.names import field_for_column, fold
 from gaugeline.lib.tables.table import Line, Row, Table
 
 MAX_NOTES = 100
+SAMPLED_ROWS = 100
+SAMPLED_CHARACTERS = 2_000_000
+LONG_TEXT = 60  # bytes
+Convert = Callable[[Json], list[Json]]  # a row can become any number of cases
 
 
 class Notes:
@@ -44,13 +48,6 @@ class Notes:
                 text = msg("{text} (and {count:# more time|# more times})", text=text, count=count - 1)
             warnings.append(text)
         return warnings
-
-
-SAMPLED_ROWS = 100
-SAMPLED_CHARACTERS = 2_000_000
-LONG_TEXT = 60  # bytes
-
-Convert = Callable[[Json], list[Json]]  # a row can become any number of cases
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,7 +10,7 @@ from pathlib import Path
 from gaugeline.core.case import FIELDS
 from gaugeline.core.errors import GaugelineError, InputError, Location, Problems
 from gaugeline.core.jsonio import Json
-from gaugeline.core.messages import msg
+from gaugeline.core.messages import N_, msg
 from gaugeline.datasets.images import extract_images
 from gaugeline.datasets.models import ColumnUsage
 from gaugeline.datasets.parsing import names
@@ -34,6 +34,8 @@ from gaugeline.datasets.parsing.raw_rows import NO_SUITE, Notes, RawRows, SuiteU
 from gaugeline.datasets.parsing.spool import Spool
 from gaugeline.lib.tables.reading import open_table
 from gaugeline.lib.tables.table import NO_HEADER, Table
+
+TYPO_SIMILARITY = 0.8  # how alike a word must be to one that we know, to count as a typo
 
 
 def interpret_table(
@@ -111,9 +113,6 @@ def inferred_columns(cases: Iterable[Json]) -> set[str]:
     except InputError:  # it would even be refused, for what it seems to hold
         taken = [top.columns]
     return set().union(*taken) - set(FIELDS)
-
-
-TYPO_SIMILARITY = 0.8  # how alike a word must be to one that we know, to count as a typo
 
 
 @dataclass(frozen=True, slots=True)
@@ -208,14 +207,8 @@ def _detect_fields_by_values(rows: RawRows, columns: Columns, header: Collection
 
     def suggest(field: str, column: str) -> None:
         name = unescape_heading(column) or column
-        rows.notes.about_file(
-            msg(
-                "{name!r} seems to hold each case's {field}; to read it so, use {how}",
-                name=name,
-                field=field,
-                how=how_to_map(field, name),
-            )
-        )
+        pattern = N_("{name!r} seems to hold each case's {field}; to read it so, use {how}")
+        rows.notes.about_file(msg(pattern, name=name, field=field, how=how_to_map(field, name)))
 
     for column in others:
         if rows.lacks("task") and held[column] and fold(column) in TASK_HEADINGS:

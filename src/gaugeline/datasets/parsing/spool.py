@@ -24,6 +24,9 @@ ID_LENGTH = 16
 QUESTION_FIELDS = ("input", "context", "history")
 
 ColumnDigests = dict[str, str]  # a digest of each of a case's other values, in the order of its columns
+MAX_CASES = 2_000_000
+FINGERPRINT_BYTES = 8
+NO_QUESTION = bytes(FINGERPRINT_BYTES)
 
 
 def question_id(fields: Json) -> str:
@@ -67,9 +70,6 @@ def _columns_by_priority(same_question: Mapping[int, ColumnDigests]) -> list[str
             places[name] = max(place, places.get(name, 0))
     others = sorted(places, key=lambda name: (bool(ANSWER_NAMES.search(name)), places[name], name))
     return [field for field in FIELDS if any(field in case for case in same_question.values())] + others
-
-
-MAX_CASES = 2_000_000
 
 
 class Spool:
@@ -193,10 +193,6 @@ class Spool:
                 where = Location(self.origin, self.lines[at])
                 message = "the case {ids!r} is a variant of itself, by `parent`"
                 problems.add(InputError(message, code="parent_cycle", ids=self._ids[at], where=where))
-
-
-FINGERPRINT_BYTES = 8
-NO_QUESTION = bytes(FINGERPRINT_BYTES)
 
 
 def fingerprint(fields: Json) -> bytes:

@@ -29,6 +29,8 @@ _ARGUMENTS = ("arguments", "args", "kwargs", "inputparameters", "parameters", "p
 _TOOL_NAME = ("tool", "toolname", "api", "apiname", "functionname", "action")
 _NOT_ARGUMENTS = ("output", "result", "response", "metadata")
 ROUNDED_ID = re.compile(r"\s*[0-9](\.[0-9]+)?E\+[1-9][0-9]\s*")
+Choices = dict[str, str]  # the text of each, by its label
+_LETTERS = re.compile(r"[A-J](?:[\s,，、;]*[A-J])*")
 
 
 def with_message(error: InputError, message: str) -> InputError:
@@ -254,11 +256,6 @@ READERS: dict[str, Callable[[Any], Any]] = {
 }
 # Where every cell is text. In a format with lists of its own, a reference that is text stays text.
 CELL_READERS = READERS | {"id": _id_in_cell, "reference": _reference_in_cell}
-
-
-Choices = dict[str, str]  # the text of each, by its label
-
-_LETTERS = re.compile(r"[A-J](?:[\s,，、;]*[A-J])*")
 
 
 def parse_choices(cell: Any) -> Choices:

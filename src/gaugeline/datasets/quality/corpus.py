@@ -27,6 +27,16 @@ _UNPACKERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open,
 # An escaped line break still ends a sentence, but must not count as a line of the file.
 _ESCAPES = {**dict.fromkeys((r"\n", r"\r", r"\t", r"\b", r"\f", r"\u000a", r"\u000A"), "\v"), r"\"": '"', r"\/": "/"}
 _UNFINISHED_ESCAPE = re.compile(r"(\\u[dD][89abAB]..)?(\\(u.{0,3})?)?\Z")
+_OPERATORS = "+×÷"
+_IDEOGRAPHIC_PLANES = slice(0x20000, 0x40000)
+_ASCII_NOISE = bytes(code for code in range(128) if not (chr(code).isalnum() or chr(code) in _OPERATORS))
+STRIDE = 4
+BLOCK_BYTES = 15
+MAX_BLOCKS = 24  # of one question, spread evenly over it
+MAX_SEED_SHARING = 16  # a seed that more questions share is a stock phrase
+SPOT_CHECKS = 8
+MAX_DRIFT = 16  # bytes by which an edit may shift the rest of a copy
+MAX_HITS_AT_ONCE = 500_000
 
 
 class NoText(Exception):
@@ -72,11 +82,6 @@ def _unescaped(pieces: Iterable[str]) -> Iterator[str]:
         yield text
 
 
-_OPERATORS = "+×÷"
-_IDEOGRAPHIC_PLANES = slice(0x20000, 0x40000)
-_ASCII_NOISE = bytes(code for code in range(128) if not (chr(code).isalnum() or chr(code) in _OPERATORS))
-
-
 def normalize_letters(text: str) -> bytes:
     """Keep only letters and digits, so that case, width, spacing and punctuation cannot hide a copy.
 
@@ -107,15 +112,6 @@ def _folding_table() -> Array:
     plain = (unicodedata.normalize("NFKC", chr(code)).casefold()[0] for code in range(0x10000))
     table[:0x10000] = [ord(form) if form.isalnum() or form in _OPERATORS else 0 for form in plain]
     return table
-
-
-STRIDE = 4
-BLOCK_BYTES = 15
-MAX_BLOCKS = 24  # of one question, spread evenly over it
-MAX_SEED_SHARING = 16  # a seed that more questions share is a stock phrase
-SPOT_CHECKS = 8
-MAX_DRIFT = 16  # bytes by which an edit may shift the rest of a copy
-MAX_HITS_AT_ONCE = 500_000
 
 
 class SeedIndex:

@@ -23,6 +23,9 @@ FIRST_IDEOGRAPH = 0x2E80
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 Array = NDArray[Any]
+CONTEXT_FIELDS = ("context", "history", "followups", "images", "tools")
+MAX_COMPARED = 20_000  # characters; comparing two texts takes time in the square of their length
+_PAUSES = re.compile(r"[,、。?](?:(?<!\d.)|(?!\d))|(?<!\d)[.!]+$|\.$")
 
 
 def similar_groups(texts: Sequence[str], settings: Sequence[int], similarity: float) -> list[list[int]]:
@@ -118,11 +121,6 @@ def _union(leaders: Array, left: Array, right: Array) -> Array:
         while ((above := leaders[leaders]) != leaders).any():
             leaders = above
     return leaders
-
-
-CONTEXT_FIELDS = ("context", "history", "followups", "images", "tools")
-MAX_COMPARED = 20_000  # characters; comparing two texts takes time in the square of their length
-_PAUSES = re.compile(r"[,、。?](?:(?<!\d.)|(?!\d))|(?<!\d)[.!]+$|\.$")
 
 
 class _CaseSummary(NamedTuple):

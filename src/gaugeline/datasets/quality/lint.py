@@ -22,6 +22,14 @@ from gaugeline.scorers.scoring import Scoring
 
 Checks = Annotated[list[Check], BeforeValidator(as_list)]
 Kind = Literal["positive", "negative", "boundary"]
+Violation = tuple[Check, str, list[str]]
+_WORDS = {
+    "positive": msg("positive"),
+    "negative": msg("negative"),
+    "boundary": msg("boundary"),
+    "adversarial": msg("adversarial"),
+}
+SUITE_CHECKS: tuple[Check, ...] = ("tasks", "failure_modes", "references")
 
 
 def _percent(value: object) -> object:
@@ -73,16 +81,6 @@ def load_policy(path: Path) -> Policy:
     return validate(
         Policy, {} if file.data is None else file.data, subject=msg("the policy"), locate=locate, folder=path.parent
     )
-
-
-Violation = tuple[Check, str, list[str]]
-_WORDS = {
-    "positive": msg("positive"),
-    "negative": msg("negative"),
-    "boundary": msg("boundary"),
-    "adversarial": msg("adversarial"),
-}
-SUITE_CHECKS: tuple[Check, ...] = ("tasks", "failure_modes", "references")
 
 
 def lint_cases(cases: Iterable[Case], policy: Policy, suite: Suite | None) -> tuple[int, list[Finding]]:

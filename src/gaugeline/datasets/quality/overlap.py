@@ -34,6 +34,10 @@ MIN_TEMPLATE_BYTES = 12
 MIN_INSTRUCTION_BYTES = 36
 OWN_PART_SIMILARITY = 80
 _NOT_DIGITS = re.compile(r"\D+")
+CONTEXT_CHARACTERS = 40  # characters shown on each side of a copy
+MAX_PASSAGE = 400
+_WITHIN_SENTENCE = re.compile(r"[\w,，、'’-]")
+CONTAMINATION_TAGS = ("contaminated", "high_risk")
 
 
 class Span(NamedTuple):
@@ -111,11 +115,6 @@ def _shared_prefix_lengths(texts: Sequence[str]) -> list[int]:
     for rank, number in enumerate(order):
         lengths[number] = max(runs[max(0, rank - others) : rank + 1], default=0)
     return lengths
-
-
-CONTEXT_CHARACTERS = 40  # characters shown on each side of a copy
-MAX_PASSAGE = 400
-_WITHIN_SENTENCE = re.compile(r"[\w,，、'’-]")
 
 
 class _Chunk:
@@ -233,9 +232,6 @@ class OverlapSearch:
             elif match := chunk.quote(span):
                 self._best[number] = match
                 seeds.wanted[number] = match.match != "exact"
-
-
-CONTAMINATION_TAGS = ("contaminated", "high_risk")
 
 
 def search_texts(cases: Iterable[Case], column: str) -> Iterator[tuple[str, str, str]]:

@@ -24,6 +24,10 @@ from gaugeline.lib.text.normalize import fold_width
 MAX_INTEGERS = 1_000
 MAX_ROUNDS = 300
 MAX_STEPS = 50_000  # contradictory quotas never converge
+Strata = Mapping[str, Sequence[int]]  # the strata that have each value of a column
+DEFAULT_MIX: Mapping[str, Amount] = {"production": 60, "backflow": 20, "manual": 10, "adversarial": 10}
+DEFAULT_CAP = Fraction(1, 10)
+MAX_INTENTS = 5_000
 
 
 class Priority(IntEnum):
@@ -153,12 +157,6 @@ def _minimize_cost(costs: Array, most: Array, matrix: Any, totals: Array) -> Arr
     return values.round().astype(int)
 
 
-Strata = Mapping[str, Sequence[int]]  # the strata that have each value of a column
-
-DEFAULT_MIX: Mapping[str, Amount] = {"production": 60, "backflow": 20, "manual": 10, "adversarial": 10}
-DEFAULT_CAP = Fraction(1, 10)
-
-
 def _cases_for(amount: Amount, size: int, name: str) -> Fraction:
     """Convert the amount that the option `name` gives to a number of cases."""
     number, percent = _parse_amount(amount, name)
@@ -267,9 +265,6 @@ def _round_keeping_total(shares: Mapping[str, Fraction]) -> dict[str, int]:
     for name in sorted(shares, key=lambda name: (counts[name] - shares[name], name))[:left]:
         counts[name] += 1
     return counts
-
-
-MAX_INTENTS = 5_000
 
 
 @dataclass(frozen=True)

@@ -110,9 +110,8 @@ def keep_edit(dataset: str, edit: str, *, workspace: Workspace | None = None) ->
         for each in load_draft(store, name, base).changes:
             if each.edit.id == edit and each.conflict:
                 still_there = each.case in case_index(store, base).positions
-                DraftQueries.of(store).put(
-                    name, rebase_edit(each, find_case(store, base, each.case).fields if still_there else None)
-                )
+                now = find_case(store, base, each.case).fields if still_there else None
+                DraftQueries.of(store).put(name, rebase_edit(each, now))
         return load_draft(store, name, base)
 
 
@@ -138,9 +137,8 @@ def commit_draft(
     """
     with authorize(workspace, Permission.EDIT, "dataset.commit") as workspace:
         which = set(as_list(cases)), as_conditions(where)
-        return dataset_info(
-            workspace.store, commit_changes(workspace.store, _name(dataset), revision, workspace.actor, note, *which)
-        )
+        version = commit_changes(workspace.store, _name(dataset), revision, workspace.actor, note, *which)
+        return dataset_info(workspace.store, version)
 
 
 def discard_draft(
@@ -159,9 +157,8 @@ def discard_draft(
         draft = _draft(workspace.store, dataset)
         check_revision(draft, revision)
         if not (cases or where):
-            DraftQueries.of(workspace.store).drop(
-                draft.name + REPLIES, DraftQueries.of(workspace.store).edits(draft.name + REPLIES)
-            )
+            queries = DraftQueries.of(workspace.store)
+            queries.drop(draft.name + REPLIES, queries.edits(draft.name + REPLIES))
         return _without(workspace.store, draft, select_changes(draft, set(as_list(cases)), as_conditions(where)))
 
 

@@ -43,6 +43,7 @@ from gaugeline.targets.prompts import pin_prompts
 DatasetRef = str | Path | DatasetVersion
 
 _SUITE_KEY = re.compile(r"""^["']?(targets|metrics|task_tree|dataset)["']?\s*:""", re.MULTILINE)
+FINDINGS_PER_PAGE, CASES_NAMED = 50, 8
 
 
 @keyword_options
@@ -198,9 +199,6 @@ def _combine_with_unique_ids(parts: Sequence[DatasetPart], suite: Suite | None) 
                 case.fields["parent"] = renamed[part, case.parent]
             ids.add(case.id)
         yield case
-
-
-FINDINGS_PER_PAGE, CASES_NAMED = 50, 8
 
 
 class ListedFinding(Finding):
