@@ -52,11 +52,8 @@ class DraftWriter:
         edits = DraftQueries.of(store).edits(name)
         self._edited = {str((edit.before or edit.after or {}).get("id")): edit.after for edit in edits}
         self._positions = case_index(store, self._base).positions if self._base else {}
-        self._digests = (
-            {question_digest(case.fields) for case in DatasetQueries.of(store).cases(self._base)}
-            if self._base
-            else set()
-        )
+        existing = DatasetQueries.of(store).cases(self._base) if self._base else ()
+        self._digests = {question_digest(case.fields) for case in existing}
         self._digests.update(question_digest(edit.after) for edit in edits if edit.after)
         self.room = MAX_EDITS - len(edits)
         self._characters = sum(len(dumps(edit.after)) for edit in edits)
@@ -216,9 +213,8 @@ class Generator:
         if not (texts := texts_for_case(parent)):
             raise NotGenerated("neither Chinese nor English")
         for case_id in ids:
-            inputs = RuleInputs(
-                parent, texts, Random(f"{self._options.seed}:{case_id}"), self._options.length, answer_columns
-            )
+            random = Random(f"{self._options.seed}:{case_id}")
+            inputs = RuleInputs(parent, texts, random, self._options.length, answer_columns)
             for left in reversed(range(MAX_ATTEMPTS)):
                 try:
                     fields = make_variant(parent, RULES[method](inputs), case_id, method)
@@ -295,11 +291,8 @@ class Generator:
             return
         self.usage.append(usage_of(reply, provider))
         model = reply.model or provider.identity().get("model") or name
-        stored = {
-            "text": storable(resources.hide(reply.output)),
-            "is_cut": reply.finish_reason == "length",
-            "model": model,
-        }
+        text = storable(resources.hide(reply.output))
+        stored = {"text": text, "is_cut": reply.finish_reason == "length", "model": model}
         self._draft.cache_reply(call.key, stored)
         self._add_cases(call, stored)
         self._draft.flush()

@@ -219,11 +219,8 @@ class _RowMatcher:
         self.from_workbook = False  # some row came from an exported workbook
         self._run = run
         self.population = Population(store, run)
-        self._queue = {
-            item_token(run, item): item
-            for item in LabelQueries.of(store).queue(run)
-            if self.subjects.is_available(item)
-        }
+        available = filter(self.subjects.is_available, LabelQueries.of(store).queue(run))
+        self._queue = {item_token(run, item): item for item in available}
         self._queued = {item.score_ref for item in self._queue.values() if not item.source}
         self._by_id = defaultdict(list)
         for case in self.population.plan:
@@ -247,10 +244,9 @@ class _RowMatcher:
         if not (repeats := sorted(self.population.repeats[case.slot])):
             message = "the case {case_id!r} has no answer in this run"
             raise InputError(message, code="label_case_unanswered", case_id=case.case_id)
-        answers = [self.population.item(case.slot, repeat, metric) for repeat in repeats]
-        if not (
-            answers := [a for a in answers if normalize_label(cells["repeat"]) in ("", normalize_label(str(a.repeat)))]
-        ):
+        wanted = normalize_label(cells["repeat"])
+        matching = [repeat for repeat in repeats if wanted in ("", normalize_label(str(repeat)))]
+        if not (answers := [self.population.item(case.slot, repeat, metric) for repeat in matching]):
             hint = msg("Choose from: {choices:list}.", choices=repeats)
             message = "the case {case_id!r} has no answer in repeat {repeat!r}"
             raise InputError(
