@@ -1,7 +1,9 @@
 """Retry database calls while the database is unreachable."""
 
+import asyncio
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import TypeVar
 
 from sqlalchemy.exc import InterfaceError, OperationalError
@@ -26,3 +28,8 @@ def retry_on_outage(query: Callable[[], Result]) -> Result:
             if not is_outage(error):
                 raise
         time.sleep(RETRY_SECONDS)
+
+
+async def retry_in_thread(query: Callable[..., Result], *args: object) -> Result:
+    """Call `query(*args)` with `retry_on_outage`, without blocking the event loop."""
+    return await asyncio.to_thread(retry_on_outage, partial(query, *args))

@@ -56,11 +56,8 @@ class JobQueries(Queries):
 
     def newest_of_each_suite(self) -> list[Job]:
         """Return each suite's newest job, leaving out the jobs on traces."""
-        times = (
-            select(func.max(jobs.c.created_at))
-            .where(self._in_workspace, jobs.c.suite != _ON_TRACES)
-            .group_by(jobs.c.suite)
-        )
+        makes_runs = self._in_workspace & (jobs.c.suite != _ON_TRACES)
+        times = select(func.max(jobs.c.created_at)).where(makes_runs).group_by(jobs.c.suite)
         return self._find(jobs.c.created_at.in_(times))
 
     def workspaces_with_work(self) -> list[str]:

@@ -97,13 +97,8 @@ def retry(store: Store, job: Job) -> None:
             _release_runs(store, job)
         raise
     with JobQueries.of(store).editing(job.id) as current:
-        current.state, current.attempt, current.stops, current.error, current.verdict = (
-            "queued",
-            current.attempt + 1,
-            {},
-            None,
-            None,
-        )
+        current.state, current.attempt = "queued", current.attempt + 1
+        current.stops, current.error, current.verdict = {}, None, None
         current.spent = current.held = 0
     JobQueries.of(store).save_result(job.id, None)
     enqueue(store, current)

@@ -57,9 +57,8 @@ def add_schedule(
     cron: Annotated[str, Form()],
     order: OrderText = "{}",
 ) -> service.ScheduleInfo:
-    return service.add_schedule(
-        service.Upload(file.file), _parse_order(order), name=name, cron=cron, workspace=workspace
-    )
+    suite = service.Upload(file.file)
+    return service.add_schedule(suite, _parse_order(order), name=name, cron=cron, workspace=workspace)
 
 
 class NewSchedule(JsonBody):

@@ -5,7 +5,6 @@ import logging
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
-from functools import partial
 from itertools import islice
 from time import monotonic
 from typing import NamedTuple
@@ -16,7 +15,7 @@ from gaugeline.core.errors import InputError, Stopped
 from gaugeline.core.keys import KeyHider
 from gaugeline.core.run import CaseRecord, Run, Signatures
 from gaugeline.core.suite import VERDICTS, Suite
-from gaugeline.db.outages import is_outage, retry_on_outage
+from gaugeline.db.outages import is_outage, retry_in_thread, retry_on_outage
 from gaugeline.db.schema import OPEN_JOB_STATES
 from gaugeline.db.store import Store
 from gaugeline.evaluation.running import failure_reason, finish_runs, probe_providers
@@ -48,6 +47,8 @@ TIME_SLICE_SECONDS = 60  # a slower shard returns to the queue, so that more urg
 SUMMARIES = TypeAdapter(list[RunSummary])
 BUDGET_POLL_SECONDS = 0.1
 STALE_RESERVATION_SECONDS = 180  # calls that are in flight for so long were a dead worker's, and count as paid
+
+log = logging.getLogger(__name__)
 
 
 class Shard(NamedTuple):
@@ -110,9 +111,7 @@ class JobRunner:
 
     async def start(self) -> None:
         await asyncio.to_thread(self._mark_running)
-        logging.getLogger(__name__).info(
-            "job started", extra={"fields": {"job": self.job.id, "runs": self.job.run_ids}}
-        )
+        log.info("job started", extra={"fields": {"job": self.job.id, "runs": self.job.run_ids}})
         for run_id, prepared in self._runs.items():
             async with self._isolating_stop(run_id):
                 await probe_providers(self._resources, prepared)
@@ -153,9 +152,8 @@ class JobRunner:
             if cause := failure_reason(self.store, run, summaries[run.id]):
                 causes.append(f"run {run.label} of {run.target!r} {cause}")
         verdicts = [each.comparison.verdict for each in summaries.values() if each.comparison]
-        JobQueries.of(self.store).save_result(
-            self.job.id, SUMMARIES.dump_json([summaries[run.id] for run in runs]).decode()
-        )
+        result = SUMMARIES.dump_json([summaries[run.id] for run in runs]).decode()
+        JobQueries.of(self.store).save_result(self.job.id, result)
         with JobQueries.of(self.store).editing(self.job.id) as job:
             job.gaps = sum(each.errors + each.unscored for each in summaries.values())
         verdict = max(verdicts, key=VERDICTS.index, default=None)
@@ -247,7 +245,7 @@ class SharedBudget(Budget):
     async def reserve(self, likely: Spending) -> None:
         async with self._lock:
             seen, since = None, monotonic()
-            while refused := await asyncio.to_thread(retry_on_outage, partial(self._try_reserve, likely.cost)):
+            while refused := await retry_in_thread(self._try_reserve, likely.cost):
                 if seen != (refused.spent, refused.held):
                     seen, since = (refused.spent, refused.held), monotonic()
                 self.spent = Spending(refused.spent + refused.held * (monotonic() - since > STALE_RESERVATION_SECONDS))
@@ -255,9 +253,7 @@ class SharedBudget(Budget):
                 await asyncio.sleep(BUDGET_POLL_SECONDS)
 
     def charge(self, held: Spending, used: Spending) -> None:
-        booking = asyncio.ensure_future(
-            asyncio.to_thread(retry_on_outage, partial(self._record_charge, held.cost, used.cost))
-        )
+        booking = asyncio.ensure_future(retry_in_thread(self._record_charge, held.cost, used.cost))
         self._pending_charges.add(booking)
         booking.add_done_callback(self._pending_charges.discard)
 

@@ -19,12 +19,14 @@ from gaugeline.jobs.submission import new_job, validated_submission
 from gaugeline.jobs.suite_package import open_stored
 
 
+def _cron_times(cron: str, timezone: str, start: datetime) -> croniter:
+    return croniter(cron, start.astimezone(ZoneInfo(timezone)), second_at_beginning=True)
+
+
 def next_due(cron: str, timezone: str, after: datetime) -> datetime:
     """Return the first time after `after` that matches the cron expression."""
     try:
-        due: datetime = croniter(cron, after.astimezone(ZoneInfo(timezone)), second_at_beginning=True).get_next(
-            datetime
-        )
+        due: datetime = _cron_times(cron, timezone, after).get_next(datetime)
     except CroniterError:
         hint = 'Give the minute, hour, day, month and weekday: "0 2 * * *" is 02:00 each day.'
         message = "{cron!r} is not a cron expression, or is never due"
@@ -50,7 +52,7 @@ def submit_due_job(store: Store, name: str, due: datetime) -> Job | None:
         return None
     job = new_job(schedule.suite, schedule.order, schedule.by)
     if (sampling := job.order.score) and not sampling.since:  # two periods, to include traces that arrived late
-        times = croniter(schedule.cron, due.astimezone(ZoneInfo(job.order.timezone)), second_at_beginning=True)
+        times = _cron_times(schedule.cron, job.order.timezone, due)
         since = [times.get_prev(datetime) for _ in range(2)][-1].isoformat()
         job.order = replace(job.order, score=replace(sampling, since=since))
     job.id, job.schedule = digest([store.workspace, name, due.timestamp()])[:12], name

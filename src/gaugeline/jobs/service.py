@@ -291,9 +291,8 @@ def _job_details(store: Store, job: Job) -> JobDetails:
     for run in job.run_ids if result else ():
         store.note_access(f"run {run}")
     kind = "scored" if job.order.score else "flowed" if job.order.to_cases else "runs"
-    details = JobDetails(
-        **dict(_job_info(store, job)), workers=count_live_workers(store), **{kind: loads(result)} if result else {}
-    )
+    results = {kind: loads(result)} if result else {}
+    details = JobDetails(**dict(_job_info(store, job)), workers=count_live_workers(store), **results)
     for comparison in filter(None, (each.comparison for each in details.runs)):
         refresh_stored_verdict(store, comparison)
     return details

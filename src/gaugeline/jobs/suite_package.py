@@ -134,9 +134,8 @@ def pack_suite(path: Path, store: Store, *, on_traces: bool = False) -> Iterator
         problems.raise_any()
         copies = {}
         for name in sorted(read_scorer_files(suite)):
-            copies[name] = shutil.copyfile(
-                suite.folder / expand_user(name), _unused_path(package, Path(name).name)
-            ).name
+            copy = _unused_path(package, Path(name).name)
+            copies[name] = shutil.copyfile(suite.folder / expand_user(name), copy).name
         for metric in suite.metrics.values():
             for option in metric.options.keys() & set(FILE_OPTIONS):
                 if isinstance(name := metric.options[option], str):

@@ -54,10 +54,8 @@ def follow_job(service: "RemoteJobs", job: JobDetails, *, wait: bool, as_json: b
 
     warn(job.warnings)
     if job.state == "queued" and not job.workers:
-        echo(
-            "Waiting for a worker. `gaugeline serve` starts one by itself, and `gaugeline worker` adds another.",
-            aside=True,
-        )
+        hint = "`gaugeline serve` starts one by itself, and `gaugeline worker` adds another."
+        echo(f"Waiting for a worker. {hint}", aside=True)
     server = service.options if hasattr(service, "options") else ""
     if not wait:
         show_job_details(job, as_json, server)

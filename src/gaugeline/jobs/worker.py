@@ -16,7 +16,7 @@ from gaugeline.core.errors import GaugelineError, Stopped
 from gaugeline.core.keys import KeyHider
 from gaugeline.db.blobs import BlobQueries
 from gaugeline.db.database import Database
-from gaugeline.db.outages import RETRY_SECONDS, is_outage, retry_on_outage
+from gaugeline.db.outages import RETRY_SECONDS, is_outage, retry_in_thread
 from gaugeline.db.schema import OPEN_JOB_STATES
 from gaugeline.db.store import Store
 from gaugeline.jobs.models import Job
@@ -116,7 +116,7 @@ class Worker:
         while True:
             if self._stopping:
                 await asyncio.Event().wait()  # left as it is, for another worker to take over
-            job = await asyncio.to_thread(retry_on_outage, partial(JobQueries.of(store).get, key[1]))
+            job = await retry_in_thread(JobQueries.of(store).get, key[1])
             if not job or job.attempt != key[2] or job.state not in OPEN_JOB_STATES:
                 return None
             if opens := job.order.paused_until(datetime.now(UTC)):
@@ -132,9 +132,7 @@ class Worker:
                 elif runner and isinstance(error, Stopped) and runner.is_temporary(error):
                     return 0
                 else:
-                    await asyncio.to_thread(
-                        retry_on_outage, partial(end_job, store, job, "failed", _failure_message(job, error))
-                    )
+                    await retry_in_thread(end_job, store, job, "failed", _failure_message(job, error))
                     return None
 
     async def watch_jobs(self) -> None:
@@ -180,9 +178,8 @@ class Worker:
         async with self._setting_up:
             if key not in self._runners or self._runners[key][1] != self._heartbeat.generation:
                 store, generation = self.store(key[0]), self._heartbeat.generation
-                store.queries[ResultQueries] = RetryingResultQueries(
-                    store, partial(self._heartbeat.owns_work, generation)
-                )
+                still_ours = partial(self._heartbeat.owns_work, generation)
+                store.queries[ResultQueries] = RetryingResultQueries(store, still_ours)
                 services = SharedServices(BlobQueries.of(store).get, self._gates, SharedBudget(store, job))
                 created = await asyncio.to_thread(create_runner, store, job, services)
                 created.register_limits()

@@ -20,21 +20,12 @@ from dbos import error as dbos_error
 
 from gaugeline.core.errors import Stopped
 from gaugeline.db.database import Database
-from gaugeline.db.outages import retry_on_outage
+from gaugeline.db.outages import retry_in_thread
 from gaugeline.db.schema import OPEN_JOB_STATES
 from gaugeline.db.store import Store
+from gaugeline.jobs import queueing
 from gaugeline.jobs.models import Job
 from gaugeline.jobs.queries import JobQueries
-from gaugeline.jobs.queueing import (
-    APPLICATION,
-    JOB_QUEUE,
-    PRIORITIES,
-    SHARD_QUEUE,
-    VERSION,
-    end_job,
-    refuse_cloud,
-    restore,
-)
 from gaugeline.jobs.runner import CONCURRENT_SHARDS, JobRunner, Shard, plan_shards
 from gaugeline.jobs.scheduling import submit_due_job
 from gaugeline.jobs.worker import AttemptKey, Heartbeat, Worker
@@ -56,7 +47,7 @@ async def serve_queue(
 ) -> None:
     """Launch DBOS and run jobs until this task is cancelled."""
     global _worker
-    refuse_cloud()
+    queueing.refuse_cloud()
     for module in ("gaugeline.targets.http.transport", "scipy.special"):
         import_module(module)  # now, and not while some job's calls are being timed
     workers = WorkerQueries.of(Store(database))
@@ -64,10 +55,10 @@ async def serve_queue(
     _worker = Worker(database, heartbeat, concurrency)
     DBOS(
         config={
-            "name": APPLICATION,
+            "name": queueing.APPLICATION,
             "system_database_url": database.url,
             "serializer": DBOSPortableJSONSerializer(),
-            "application_version": VERSION,
+            "application_version": queueing.VERSION,
             "executor_id": heartbeat.id,
             "log_level": "ERROR",
             "sys_db_pool_size": 4,
@@ -79,13 +70,15 @@ async def serve_queue(
     try:
         DBOS.launch()
         _configure_dbos_logging()
-        await DBOS.set_latest_application_version_async(VERSION)  # schedules come due in it, also after a rollback
+        await DBOS.set_latest_application_version_async(
+            queueing.VERSION
+        )  # schedules come due in it, also after a rollback
         heartbeat.start()
-        await DBOS.register_queue_async(JOB_QUEUE, polling_interval_sec=POLL_SECONDS)
+        await DBOS.register_queue_async(queueing.JOB_QUEUE, polling_interval_sec=POLL_SECONDS)
         await DBOS.register_queue_async(
-            SHARD_QUEUE, worker_concurrency=CONCURRENT_SHARDS, polling_interval_sec=POLL_SECONDS
+            queueing.SHARD_QUEUE, worker_concurrency=CONCURRENT_SHARDS, polling_interval_sec=POLL_SECONDS
         )
-        await asyncio.to_thread(restore, database)
+        await asyncio.to_thread(queueing.restore, database)
         ready(heartbeat.id)
         pruning = asyncio.create_task(_keep_pruning())
         await _worker.watch_jobs()
@@ -138,7 +131,7 @@ async def _run_stage(key: AttemptKey, priority: int, parts: list[Part]) -> None:
 
     async def queued(part: Part, not_before: float = 0) -> WorkflowHandleAsync[Remainder]:
         with SetEnqueueOptions(priority=priority, delay_seconds=max(not_before - time.time(), 0) or None):
-            return await DBOS.enqueue_workflow_async(SHARD_QUEUE, _part, key, part)
+            return await DBOS.enqueue_workflow_async(queueing.SHARD_QUEUE, _part, key, part)
 
     waiting = deque([await queued(part) for part in parts])
     _wake_queue()
@@ -168,11 +161,11 @@ async def _plan(key: AttemptKey) -> tuple[int, list[Part]]:
 
     def plan() -> tuple[int, list[Part]]:
         if not (job := JobQueries.of(store).get(key[1])):
-            return PRIORITIES["high"], []
+            return queueing.PRIORITIES["high"], []
         shards = plan_shards(store, job, len(WorkerQueries.of(store).silence()))
-        return PRIORITIES[job.order.priority], [list(shard) for shard in shards]
+        return queueing.PRIORITIES[job.order.priority], [list(shard) for shard in shards]
 
-    return await asyncio.to_thread(retry_on_outage, plan)
+    return await retry_in_thread(plan)
 
 
 @DBOS.step()
@@ -197,27 +190,26 @@ async def _do(key: AttemptKey, part: Part) -> Remainder:
 @DBOS.step()
 async def _give_up(key: AttemptKey, cause: str) -> None:
     store = _worker.store(key[0])
-    job = await asyncio.to_thread(retry_on_outage, partial(JobQueries.of(store).get, key[1]))
+    job = await retry_in_thread(JobQueries.of(store).get, key[1])
     if job and job.attempt == key[2]:
-        await asyncio.to_thread(retry_on_outage, partial(end_job, store, job, "failed", cause))
+        await retry_in_thread(queueing.end_job, store, job, "failed", cause)
 
 
 @DBOS.step()
 async def _submit_due(workspace: str, name: str, due: str) -> str | None:
     submit = partial(submit_due_job, _worker.store(workspace), name, datetime.fromisoformat(due))
-    job = await asyncio.to_thread(retry_on_outage, submit)
+    job = await retry_in_thread(submit)
     return job.id if job and job.state in OPEN_JOB_STATES else None
 
 
 def _wake_queue() -> None:
     with suppress(Exception):  # only a hint, and DBOS may have shut down
-        DBOS.wake_queue(SHARD_QUEUE)
+        DBOS.wake_queue(queueing.SHARD_QUEUE)
 
 
 def _configure_dbos_logging() -> None:
     """Send DBOS's log through our handlers, without the errors that it logs for a cancelled job."""
     logger = logging.getLogger("dbos")
     logger.handlers, logger.propagate, logger.disabled = [], True, False
-    logger.addFilter(
-        lambda record: not (record.exc_info and record.exc_info[0] is dbos_error.DBOSAwaitedWorkflowCancelledError)
-    )
+    cancelled = dbos_error.DBOSAwaitedWorkflowCancelledError
+    logger.addFilter(lambda record: not (record.exc_info and record.exc_info[0] is cancelled))

@@ -22,12 +22,10 @@ _PROVIDERS = {
     REGISTERED: {"name", "params"},
     "recorded": {"column", "documents_column", "latency_column", "reasoning_tags"},
 }
-_PARAMS = frozenset(
-    {
-        *("temperature", "top_p", "top_k", "seed", "stop", "presence_penalty", "frequency_penalty"),
-        *("max_tokens", "max_completion_tokens", "max_output_tokens", "reasoning_effort", "response_format"),
-    }
-)
+_PARAMS = {
+    *("temperature", "top_p", "top_k", "seed", "stop", "presence_penalty", "frequency_penalty"),
+    *("max_tokens", "max_completion_tokens", "max_output_tokens", "reasoning_effort", "response_format"),
+}
 
 
 class Registered(BaseModel, defer_build=True):
@@ -63,10 +61,8 @@ class RegistryQueries(Queries):
 def with_registered_judges(suite: Suite, store: Store) -> Suite:
     """Fill in the registered judges of a local suite, which may have other judges too."""
     named = {name: spec for name, spec in suite.judges.items() if spec.provider == REGISTERED}
-    filled = {
-        name: resolve_registered("judge", name, spec, RegistryQueries.of(store).all("judge"))
-        for name, spec in named.items()
-    }
+    entries = RegistryQueries.of(store).all("judge") if named else {}
+    filled = {name: resolve_registered("judge", name, spec, entries) for name, spec in named.items()}
     return suite.model_copy(update={"judges": suite.judges | filled})
 
 
@@ -75,9 +71,8 @@ def find_registered(kind: Kind, name: str, spec: TargetSpec, entries: dict[str, 
     wanted = str(spec.options.get("name", name))
     if wanted not in entries:
         hint = suggest(wanted, entries) or msg("An admin adds one with `gaugeline admin {kind} add`.", kind=kind)
-        raise InputError(
-            "{entry} is not registered", code="not_registered", entry=describe_entry(SECTIONS[kind], wanted), hint=hint
-        )
+        entry = describe_entry(SECTIONS[kind], wanted)
+        raise InputError("{entry} is not registered", code="not_registered", entry=entry, hint=hint)
     return entries[wanted]
 
 

@@ -13,7 +13,7 @@ from sqlalchemy import ColumnElement, Connection, Double, case, delete, func, li
 from gaugeline.core.answer import Answer
 from gaugeline.core.jsonio import digest
 from gaugeline.db.blobs import BlobQueries
-from gaugeline.db.outages import retry_on_outage
+from gaugeline.db.outages import retry_in_thread, retry_on_outage
 from gaugeline.db.schema import claims, paces, workers
 from gaugeline.db.store import Queries, Store
 from gaugeline.targets.budget import Account, Budget
@@ -121,7 +121,7 @@ class SharedBucket(TokenBucket):
             book = partial(self._workers.spend, self._name, (booked - self._credit) * each, burst)
             self._credit = booked - amount
             debt = max(amount * each - burst, 0)  # the next caller waits it out
-            if (wait := await asyncio.to_thread(retry_on_outage, book) - debt) > 0:
+            if (wait := await retry_in_thread(book) - debt) > 0:
                 await pause(wait)
 
     def refund(self, amount: float) -> None:
@@ -169,10 +169,10 @@ class ConcurrencyLimiter:
                 self._latest = None
                 # Slots that we are to give up may fill while we ask, so they count as ours for one more round.
                 claim = partial(self._claim, limit, min(self._max_calls, limit), max(slots.size, slots.taken))
-                slots.resize(await asyncio.to_thread(retry_on_outage, claim))
+                slots.resize(await retry_in_thread(claim))
                 await asyncio.sleep(CLAIM_SECONDS)
             slots.resize(0)
-            await asyncio.to_thread(retry_on_outage, partial(self._claim, 0, 0, 0))
+            await retry_in_thread(self._claim, 0, 0, 0)
         self._claiming = None
         slots.resize(self._max_calls)
 
@@ -253,11 +253,11 @@ async def shared_services(store: Store, budget: Budget | None) -> AsyncIterator[
 
     async def keep_beating() -> None:
         while not done.is_set():
-            await asyncio.to_thread(retry_on_outage, lambda: workers.beat(name) or workers.join(name))
+            await retry_in_thread(lambda: workers.beat(name) or workers.join(name))
             with suppress(TimeoutError):
                 await asyncio.wait_for(done.wait(), BEAT_SECONDS)
-        await asyncio.to_thread(retry_on_outage, partial(workers.leave, name))
-        await asyncio.to_thread(retry_on_outage, partial(workers.forget, name))
+        await retry_in_thread(workers.leave, name)
+        await retry_in_thread(workers.forget, name)
 
     beating = asyncio.create_task(keep_beating())
     try:

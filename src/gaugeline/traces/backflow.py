@@ -41,9 +41,8 @@ from gaugeline.traces.models import AddedCase, BackflowResult, Trace
 from gaugeline.traces.options import Backflow, TraceFilter
 from gaugeline.traces.search import get_trace, matching_traces
 
-UNCHECKED_SUFFIX = (
-    "-u"  # ends the id of an unchecked case, so that a later complaint about the same question still makes a case
-)
+# Ends the id of an unchecked case, so that a later complaint about the same question still makes a case.
+UNCHECKED_SUFFIX = "-u"
 TASK_ATTRIBUTE = "gaugeline.task"  # a span's attribute
 _JSON_TYPES = {str: "string", bool: "boolean", int: "number", float: "number", dict: "object"}
 METHOD = "backflow"
@@ -240,9 +239,8 @@ def _selected_traces(store: Store, base: DatasetVersion | None, options: Backflo
     window = time_window(options.since, options.until, options.service)
     given = {"rating": options.rating, "failed_metric": options.failed_metric, "failed": options.failed}
     reasons = {name: value for name, value in given.items() if value}
-    yield from traces_matching_any(
-        store, window, reasons if reasons or options.novel or options.traces else FAILURE_CONDITIONS
-    )
+    has_selection = reasons or options.novel or options.traces
+    yield from traces_matching_any(store, window, reasons if has_selection else FAILURE_CONDITIONS)
     if options.novel:
         from gaugeline.traces.coverage import measure_coverage
 
@@ -277,6 +275,5 @@ def _append(
     columns = [*(base.columns if base else ("id", "input", "reference")), TRACE_ID, TRACE_MODEL, *TRACE_OUTCOME_COLUMNS]
     cases = chain(DatasetQueries.of(store).cases(base) if base else (), new_cases)
     with build_dataset(store, options.dataset, cases, columns, origin) as whole:
-        return DatasetQueries.of(store).add(whole.version("traces"), whole, origin, follows=base.number if base else 0)[
-            0
-        ]
+        follows = base.number if base else 0
+        return DatasetQueries.of(store).add(whole.version("traces"), whole, origin, follows=follows)[0]

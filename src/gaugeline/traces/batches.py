@@ -95,9 +95,8 @@ def add_traces(
     for trace_id, given in spans.items():
         if some := list(given):
             update = updates.setdefault(normalize_trace_id(trace_id), TraceUpdate())
-            summarize_spans(some, update).parts.append(
-                ("spans", dumps([clean(_storable_fields(span)) for span in some]).encode())
-            )
+            data = dumps([clean(_storable_fields(span)) for span in some]).encode()
+            summarize_spans(some, update).parts.append(("spans", data))
     for trace_id, items in (feedback or {}).items():
         updates.setdefault(normalize_trace_id(trace_id), TraceUpdate()).feedback.extend(items)
     TraceQueries.of(store).add(updates)

@@ -210,12 +210,8 @@ def score(
     scored = service.score_traces(suite, sampling, max_cost=max_cost)
     show_json(scored) if json else terminal.show_scoring(scored)
     if scored.failure:
-        raise Stopped(
-            "{cause}",
-            code="scoring_failed",
-            cause=scored.failure,
-            hint="The scores so far are stored, and are not paid for again.",
-        )
+        hint = "The scores so far are stored, and are not paid for again."
+        raise Stopped("{cause}", code="scoring_failed", cause=scored.failure, hint=hint)
     return 0
 
 

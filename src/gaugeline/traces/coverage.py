@@ -44,23 +44,16 @@ def measure_coverage(store: Store, cases: Iterable[Case], window: TraceFilter) -
             counts[question] += 1
             bad[question] += trace.rating == "bad"
     questions, gaps = list(counts), []
-    for group in find_uncovered(
-        questions, list(counts.values()), (replace_leaks(case.input[:MAX_CHARACTERS]) for case in cases)
-    ):
+    case_inputs = (replace_leaks(case.input[:MAX_CHARACTERS]) for case in cases)
+    for group in find_uncovered(questions, list(counts.values()), case_inputs):
         members = [questions[position] for position in group.members]
         count = sum(counts[each] for each in members)
         typical = [examples[each] for each in members[:EXAMPLES]]
         shown = [_masked_by_its_trace(store, each) for each in typical]
         before, after = (" ".join(each.question for each in some).lower() for some in (typical, shown))
-        gaps.append(
-            Gap(
-                words=[word for word in group.words if word in after or word not in before],
-                traces=count,
-                share=100 * count / counts.total(),
-                bad=sum(bad[each] for each in members),
-                examples=shown,
-            )
-        )
+        words = [word for word in group.words if word in after or word not in before]
+        share, rated_bad = 100 * count / counts.total(), sum(bad[each] for each in members)
+        gaps.append(Gap(words=words, traces=count, share=share, bad=rated_bad, examples=shown))
     gaps.sort(key=lambda gap: (not gap.words, -gap.traces))
     return Coverage(traces=counts.total(), uncovered=sum(gap.share for gap in gaps), gaps=gaps)
 
@@ -70,10 +63,8 @@ def _masked_by_its_trace(store: Store, example: Example) -> Example:
     if not (trace := get_trace(store, example.trace)):  # it has expired meanwhile
         return example
     masker = trace_masker(trace, labels=False, budget=LIST_BUDGET)
-    return Example(
-        trace=trace.id,
-        question=masker.mask(extract_exchange(trace).question.strip()[: 10 * EXAMPLE_LENGTH])[:EXAMPLE_LENGTH],
-    )
+    question = extract_exchange(trace).question.strip()[: 10 * EXAMPLE_LENGTH]
+    return Example(trace=trace.id, question=masker.mask(question)[:EXAMPLE_LENGTH])
 
 
 NEIGHBOURS = 10
@@ -141,9 +132,8 @@ def _groups(asked: Any, remaining: Array, counts: Array, texts_with: Array, word
         members |= remaining & (fit > JOINS)
         scores = distinctiveness(members)
         best = [term for term in np.argsort(-scores, kind="stable")[:20] if scores[term] >= scores.max() / 5]
-        yield Group(
-            _without_overlaps([words[term] for term in best])[:KEY_WORDS], _ranked(members, fit * np.sqrt(counts))
-        )
+        key_words = _without_overlaps([words[term] for term in best])[:KEY_WORDS]
+        yield Group(key_words, _ranked(members, fit * np.sqrt(counts)))
         remaining = remaining & ~members
     if remaining.any():
         yield Group([], _ranked(remaining, counts))

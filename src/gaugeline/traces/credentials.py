@@ -15,18 +15,8 @@ _CONTAINER_NAME = re.compile(
     rf"(?i)(?:{_NAME})\Z|header|param|metadata|config|option|url|http\.target|api_base|connect"
 )
 _MARKERS = (
-    "auth",
-    "cookie",
-    "passw",
-    "passphrase",
-    "pwd",
-    "secret",
-    "credential",
-    "key",
-    "token",
-    "sig",
-    "://",
-    "bearer",
+    *("auth", "cookie", "passw", "passphrase", "pwd", "secret"),
+    *("credential", "key", "token", "sig", "://", "bearer"),
 )
 _LABEL = r"\[\w++\ \d++\]"  # masking may have put one, such as "[secret 1]", into the value
 _IN_TEXT = re.compile(

@@ -94,9 +94,8 @@ def _has_content(value: Any) -> bool:
 
 def _own_fields(value: Any) -> Json:
     """Leave out the variables that Dify adds to a workflow's inputs, other than the user's message."""
-    return {
-        name: each for name, each in dict_or_empty(value).items() if name == "sys.query" or not name.startswith("sys.")
-    }
+    fields = dict_or_empty(value)
+    return {name: each for name, each in fields.items() if name == "sys.query" or not name.startswith("sys.")}
 
 
 def _split_last_question(messages: list[Json]) -> tuple[str, list[Json]]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from gaugeline.core.errors import InputError, Location, Problems, suggest
 from gaugeline.core.files import MAX_FILE_BYTES, open_bytes, open_gzip, open_text
 from gaugeline.core.jsonio import Json
-from gaugeline.core.messages import msg
+from gaugeline.core.messages import N_, msg
 from gaugeline.db.store import Store
 from gaugeline.lib.tables.reading import SUFFIXES, TEXT_SUFFIXES, open_table, read_text_table
 from gaugeline.lib.tables.table import ColumnScorer, Row, Table
@@ -93,27 +93,16 @@ def _validate_file(path: Path, file_format: FileFormat, sheet: str | None) -> Im
     result = ImportedTraces(rows=read, columns=file_format.found)
     warn = result.warnings.append
     if value := file_format.unread:
-        warn(
-            msg(
-                "feedback such as {value!r} was not understood, and rates nothing; "
-                "`--map comment=COLUMN` counts it as complaints",
-                value=value,
-            )
-        )
+        pattern = N_("feedback such as {value!r} was not understood; `--map comment=COLUMN` counts it as complaints")
+        warn(msg(pattern, value=value))
     if skipped:
-        where = f"{path.name}:{first_skipped}"
-        warn(
-            msg("left out {count:# row|# rows} with no question or answer, from {first} on", count=skipped, first=where)
-        )
+        pattern = N_("left out {count:# row|# rows} with no question or answer, from {first} on")
+        warn(msg(pattern, count=skipped, first=f"{path.name}:{first_skipped}"))
     if rejected:
         warn(msg("left out {count:# span|# spans}: {reason}", count=rejected, reason=reason))
     if undated:
-        warn(
-            msg(
-                "found no time in {count:# row|# rows} and took the present; `--map time=COLUMN` names one",
-                count=undated,
-            )
-        )
+        pattern = N_("found no time in {count:# row|# rows} and took the present; `--map time=COLUMN` names one")
+        warn(msg(pattern, count=undated))
     if file_format.found.keys() & {"input", "output"} == {"input"}:
         warn(msg("found no answers; `--map output=COLUMN` names them"))
     return result
@@ -139,10 +128,9 @@ def _store_rows(store: Store, pending: list[ParsedRow]) -> int:
     # A --timezone or a --service was corrected, or else the trace has further spans.
     again = ((row, summarize_spans(spans[name], TraceUpdate())) for name, row in existing.items() if name in spans)
     if rows := [row for row, new in again if (new.started, new.service or None) != (row.started, row.service)]:
-        load = TraceQueries.of(store).load(rows)
-        TraceQueries.of(store).replace_summaries(
-            {each.row.id: summarize_spans(decode_spans(each.parts).values(), TraceUpdate()) for each in load}
-        )
+        stored = TraceQueries.of(store).load(rows)
+        updates = {each.row.id: summarize_spans(decode_spans(each.parts).values(), TraceUpdate()) for each in stored}
+        TraceQueries.of(store).replace_summaries(updates)
     return len(spans.keys() - existing)
 
 
@@ -153,9 +141,8 @@ def _open_rows(path: Path, file_format: FileFormat, sheet: str | None, problems:
 
     plain = path.suffix.lower() in SUFFIXES or sheet
     with open_table(path, expects, problems, sheet=sheet) if plain else _open_log(path, expects, problems) as table:
-        downloaded = dict_or_empty(
-            table.around.get("trace")
-        )  # from its page in Langfuse, with the observations beside it
+        # A trace that was downloaded from its page in Langfuse has its observations beside it.
+        downloaded = dict_or_empty(table.around.get("trace"))
         yield chain([(1, downloaded)], table.rows) if is_langfuse(downloaded) else table.rows
 
 

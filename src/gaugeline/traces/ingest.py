@@ -51,13 +51,9 @@ async def logs(request: Request) -> Response:
 async def loop_spans(request: Request) -> Response:
     batch = await _ingest_body(request, lambda body: cozeloop.from_json(decode_json(body)))
     if batch.rejected:  # the protocol has no partial success, and sending the others again does no harm
-        raise InputError(
-            "{rejected:,} of {span_count:,} spans were not stored: {rejection_reason}",
-            code="spans_rejected",
-            rejected=batch.rejected,
-            span_count=batch.span_count,
-            rejection_reason=batch.rejection_reason,
-        )
+        message = "{rejected:,} of {total:,} spans were not stored: {reason}"
+        rejected, reason = batch.rejected, batch.rejection_reason
+        raise InputError(message, code="spans_rejected", rejected=rejected, total=batch.span_count, reason=reason)
     return JSONResponse({"code": 0, "msg": ""})
 
 
@@ -88,15 +84,11 @@ async def _otlp(
         return JSONResponse({"partialSuccess": partial} if batch.rejected else {})
     if media_type(request) != PROTOBUF:
         raise HTTPException(415, msg("The Content-Type must be {protobuf} or application/json.", protobuf=PROTOBUF))
-    batch, reply = (
-        await _ingest_body(request, from_protobuf),
-        ExportTraceServiceResponse(),
-    )  # the same on the wire for logs
+    batch = await _ingest_body(request, from_protobuf)
+    reply = ExportTraceServiceResponse()  # the same on the wire for logs
     if batch.rejected:
-        reply.partial_success.rejected_spans, reply.partial_success.error_message = (
-            batch.rejected,
-            batch.rejection_reason,
-        )
+        reply.partial_success.rejected_spans = batch.rejected
+        reply.partial_success.error_message = batch.rejection_reason
     return Response(reply.SerializeToString(), media_type=PROTOBUF)
 
 

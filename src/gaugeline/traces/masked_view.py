@@ -52,12 +52,8 @@ def with_credentials_redacted(trace: Trace) -> Trace:
 
     def redacted(span: Span) -> Span:
         calls = [replace(call, arguments=redact_credentials(call.arguments)) for call in span.tool_calls]
-        fields = {
-            "input": redact_credentials(span.input),
-            "attributes": redact_credentials(span.attributes),
-            "tool_calls": calls,
-        }
-        return span.model_copy(update=fields)
+        fields = {name: redact_credentials(getattr(span, name)) for name in ("input", "attributes")}
+        return span.model_copy(update=fields | {"tool_calls": calls})
 
     return trace.model_copy(update={"spans": list(map(redacted, trace.spans))})
 
@@ -65,17 +61,8 @@ def with_credentials_redacted(trace: Trace) -> Trace:
 def _span_contents(span: Span) -> list[Any]:
     calls = [[call.arguments, call.result] for call in span.tool_calls]
     documents = [[each.id, each.text] for each in span.documents]
-    return [
-        span.attributes,
-        calls,
-        span.name,
-        span.session,
-        span.error,
-        span.input,
-        span.output,
-        span.messages,
-        documents,
-    ]
+    texts = [span.name, span.session, span.error, span.input, span.output]
+    return [span.attributes, calls, *texts, span.messages, documents]
 
 
 def _masked_summary_fields(trace: Trace, masker: Masker) -> Json:

@@ -136,9 +136,8 @@ _COUNTRY = re.compile(r"(?:00)?86(?=1\d{10}$)")
 _TOKEN = re.compile(r"\d(?:[ ().-]{0,2}\d){6,}+[Xx]?|\d{4,}+")
 _OFFICE_MAIL = re.compile(r"(?:support|service|help|info|sales|billing|contact|no-?reply|kefu|kf|cs)@")
 _HOTLINE = re.compile(r"(?:(?:客服|售后|门店|服务)(?:电话|热线)|热线|hotline)[ :是为]{0,4}\Z", re.IGNORECASE)
-_MIN_REPEATED_SECRET = (
-    6  # a shorter secret, such as a PIN, is masked only where it is named: elsewhere it may be a price
-)
+# A shorter secret, such as a PIN, is masked only where it is named: elsewhere it may be a price.
+_MIN_REPEATED_SECRET = 6
 _KEY = "key of an object"  # the `name` that is passed for an object's keys
 _LONGEST_CACHED = 20_000  # characters
 _MAY_LEAK = re.compile(r"[\d@＠]|PRIVATE KEY|A[KS]IA")  # far quicker than looking for each kind
@@ -181,9 +180,7 @@ class Masker:
 
     def __init__(self, keep: Iterable[str] = (), *, labels: bool = False) -> None:
         self._keep, self._labels = list(keep), labels
-        self._kept = {
-            file_format for text in self._keep for file_format in (_canonical(text, "phone"), _canonical(text, "email"))
-        }
+        self._kept = {_canonical(text, kind) for text in self._keep for kind in ("phone", "email")}
         self._orders: set[str] = set()
         self._known: dict[str, Kind] = {}
         self._secrets: re.Pattern[str] | None = None
@@ -323,9 +320,8 @@ def _detect(text: str, name: str) -> _Detections:
         for kind, start, end in find_leaks(text):
             detections.values.append((canonical := _canonical(text[start:end], kind), kind))
             is_landline = kind == "phone" and canonical.startswith("0")
-            if _OFFICE_MAIL.match(canonical) or (
-                is_landline and _HOTLINE.search(to_half_width(text[max(start - 12, 0) : start]))
-            ):
+            is_hotline = is_landline and _HOTLINE.search(to_half_width(text[max(start - 12, 0) : start]))
+            if is_hotline or _OFFICE_MAIL.match(canonical):
                 detections.kept.append(canonical)
     if any(map(text.lower().__contains__, ("密码", "口令", "passw", "pwd"))):
         passwords = _WORDY_PASSWORD.findall(to_half_width(text))
@@ -411,9 +407,8 @@ def _phone(canonical: str, number: int) -> str:
         return _numbered("138", number, 11)
     if re.fullmatch(r"[2-9]\d{9}", canonical) and number < 100:
         return _numbered("20255501", number, 10)  # set aside for fiction
-    start = canonical[
-        : 0 if len(canonical) < 10 else 2 if canonical[0] != "0" else 3 if canonical[1] in "12" else 4
-    ]  # country or area
+    code_length = 0 if len(canonical) < 10 else 2 if canonical[0] != "0" else 3 if canonical[1] in "12" else 4
+    start = canonical[:code_length]  # the country or area code
     return _numbered(f"{start}555", number, len(canonical))
 
 

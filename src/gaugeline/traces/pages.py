@@ -46,11 +46,8 @@ def search(
     given: Json = {each.name: inputs[each.name] for each in fields(TraceFilter) if inputs.get(each.name, "").strip()}
     choices, found, problems = service.trace_choices(workspace=workspace), TracePage(traces=[]), []
     try:
-        times = {
-            end: parse_relative_time(given[end], parse_zone(zone or "UTC"))
-            for end in ("since", "until")
-            if end in given
-        }
+        ends = (end for end in ("since", "until") if end in given)
+        times = {end: parse_relative_time(given[end], parse_zone(zone or "UTC")) for end in ends}
         wanted = TraceFilter.parse(given | times)
         found = service.list_traces(wanted, before=before, search_masked=search_masked, workspace=workspace)
     except InputError as error:
@@ -84,9 +81,8 @@ def show(
     `doubtful` means that the case did not get the reference as it was given.
     """
     made = show_case(dataset, case, workspace=workspace) if dataset and case else None
-    return _page(
-        request, workspace, trace, span, page, dataset=dataset, made=made, declined=declined, doubtful=doubtful
-    )
+    outcome: Json = {"dataset": dataset, "made": made, "declined": declined, "doubtful": doubtful}
+    return _page(request, workspace, trace, span, page, **outcome)
 
 
 @router.post("/traces/{trace:path}/reveal")
@@ -113,20 +109,16 @@ def rate(
 def make_case(
     request: Request, workspace: WorkspaceDep, trace: str, dataset: FormText, reference: FormText = ""
 ) -> Response:
-    name = dataset.strip()
+    name, answer = dataset.strip(), _normalize_newlines(reference) or None
     try:
-        result = service.traces_to_cases(
-            name, traces=[trace], reference=_normalize_newlines(reference) or None, workspace=workspace
-        )
+        result = service.traces_to_cases(name, traces=[trace], reference=answer, workspace=workspace)
     except InputError as error:
-        return _page(
-            request, workspace, trace, status=400, problems=problems_of(error), dataset=name, reference=reference
-        )
+        problems = problems_of(error)
+        return _page(request, workspace, trace, status=400, problems=problems, dataset=name, reference=reference)
     if result.added:
         doubtful = 1 if result.warnings else None
-        return redirect(
-            url("/traces", trace, dataset=result.dataset, case=result.added[0].id, doubtful=doubtful) + "#case"
-        )
+        address = url("/traces", trace, dataset=result.dataset, case=result.added[0].id, doubtful=doubtful)
+        return redirect(address + "#case")
     reason = "duplicate" if result.duplicates else "unusable"
     return redirect(url("/traces", trace, dataset=name, declined=reason) + "#case")
 
@@ -141,10 +133,8 @@ def _page(
     **values: Any,
 ) -> Response:
     trace = service.show_trace(trace_id, reveal=revealed, workspace=workspace)
-    tree, values = (
-        span_tree(trace.spans),
-        {"made": None, "doubtful": False, "dataset": "", "declined": "", "problems": [], "reference": ""} | values,
-    )
+    tree = span_tree(trace.spans)
+    values = {"made": None, "doubtful": False, "dataset": "", "declined": "", "problems": [], "reference": ""} | values
     paging = Paging(min(page, (len(tree) - 1) // SPANS_PER_PAGE + 1), SPANS_PER_PAGE)
     stored = list_datasets(workspace=workspace).datasets if Permission.EDIT in workspace.permissions else []
     return render(

@@ -14,7 +14,7 @@ from datetime import UTC, datetime, timedelta
 from gaugeline.core.answer import Answer, Score
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError, Problems, Stopped, counted, suggest
-from gaugeline.core.jsonio import digest
+from gaugeline.core.jsonio import Json, digest
 from gaugeline.core.plugins import load_function
 from gaugeline.core.suite import MetricSpec, Suite, TargetSpec
 from gaugeline.db.store import Store
@@ -79,21 +79,14 @@ class ProductionMetrics:
             sampling.check()
         if sampling.task is not None and sampling.task not in suite.task_tree:
             message = "the suite has no task {task!r}"
-            problems.add(
-                InputError(
-                    message,
-                    code="unknown_sampling_task",
-                    task=sampling.task,
-                    hint=suggest(sampling.task, suite.task_tree),
-                )
-            )
+            nearest = suggest(sampling.task, suite.task_tree)
+            problems.add(InputError(message, code="unknown_sampling_task", task=sampling.task, hint=nearest))
         self.suite, self.sampling = complete_suite(suite, store, problems), sampling
         self.scoring = Scoring(self.suite, problems)
         problems.raise_any()
         self._tasks = tasks_of_metrics(self.suite, self.scoring)
-        self.left_out = {
-            name: reason for name, each in self.scoring.metrics.items() if (reason := self._why_unusable(name, each))
-        }
+        reasons = {name: self._why_unusable(name, each) for name, each in self.scoring.metrics.items()}
+        self.left_out = {name: reason for name, reason in reasons.items() if reason}
         kept = {name: each for name, each in self.scoring.metrics.items() if name not in self.left_out}
         if not kept:
             causes = "".join(f"\n  {name}: {reason}" for name, reason in self.left_out.items())
@@ -183,9 +176,7 @@ class ProductionScoring:
     ) -> None:
         self._metrics, self._resources, self._store, self._halted = metrics, resources, resources.store, halted
         self._series = metrics.sampling.series(metrics.suite.name)
-        self._metric_keys = {
-            name: MetricKey(self._series, name, signature) for name, signature in metrics.signatures.items()
-        }
+        self._metric_keys = {name: MetricKey(self._series, name, to) for name, to in metrics.signatures.items()}
         self._done = MetricKey(self._series, DONE, digest(sorted(metrics.signatures.items()))[:16])
         self._waiting = self._taken = 0
         self._skipped: Counter[str] = Counter()
@@ -258,15 +249,9 @@ class ProductionScoring:
             return "no question was reported"
         named = task_names(trace, TASK_ATTRIBUTE, "task")
         task = next((each for each in named if each in self._metrics.suite.task_tree), self._metrics.sampling.task)
-        fields = {
-            "id": trace.id,
-            "input": exchange.question,
-            "history": exchange.history,
-            "task": task,
-            "source": "production",
-        }
+        fields: Json = {"id": trace.id, "input": exchange.question, "history": exchange.history, "task": task}
         fields |= {"context": [{"id": each.id, "text": each.text} for each in exchange.documents]}
-        fields |= {"service": trace.service, "name": trace.name, "model": exchange.model}
+        fields |= {"service": trace.service, "name": trace.name, "model": exchange.model, "source": "production"}
         case = Case({name: value for name, value in fields.items() if value})
         answer = Answer(
             exchange.answer, documents=exchange.documents, tool_calls=exchange.tool_calls, model=exchange.model
@@ -276,29 +261,23 @@ class ProductionScoring:
         kept = ProductionQueries.of(self._store).of_trace(self._series, trace.id)
         scores = {name: kept[self._metric_keys[name]] for name in names if self._metric_keys[name] in kept}
         again = (*_RETRIED_REASONS, "requirement_unscored")
-        return _SampledTrace(
-            trace, case, answer, names, {name: each for name, each in scores.items() if each.reason not in again}
-        )
+        scores = {name: each for name, each in scores.items() if each.reason not in again}
+        return _SampledTrace(trace, case, answer, names, scores)
 
     async def _score(self, sampled: _SampledTrace) -> None:
         """Score one trace. Rules see it unmasked, or none could find a leak; judges see it masked."""
         scoring, scores, already_scored = self._metrics.scoring, sampled.scores, set(sampled.scores)
-        context = ScoringContext(
-            self._resources.services, self._store, 1, scores, None, self._resources.services.shared(OtherRunAnswers)
-        )
+        services = self._resources.services
+        context = ScoringContext(services, self._store, 1, scores, None, services.shared(OtherRunAnswers))
         masked: tuple[Case, Answer] | None = None
         try:
             while not await asyncio.to_thread(scoring.score_sync, sampled.case, sampled.answer, sampled.names, scores):
                 masked = masked or await asyncio.to_thread(self._for_judges, sampled)
-                await scoring.score_async(
-                    *masked, (next(each for each in sampled.names if each not in scores),), context
-                )
+                following = next(each for each in sampled.names if each not in scores)
+                await scoring.score_async(*masked, (following,), context)
         finally:
-            new = {
-                name: scores.get(name) or Score.unscored("stopped")
-                for name in sampled.names
-                if name not in already_scored
-            }
+            missing = (name for name in sampled.names if name not in already_scored)
+            new = {name: scores.get(name) or Score.unscored("stopped") for name in missing}
             for name in self._metrics.refusals:
                 if name in new and new[name].passed is False:  # it may well have been right to decline
                     new[name] = replace(new[name], passed=None, reason="declined")
@@ -321,13 +300,11 @@ class ProductionScoring:
 
     def _save(self, trace: Trace, new: Scores) -> None:
         hide = self._resources.hide
-        TraceQueries.of(self._store).add_scores(
-            trace.id,
-            [
-                TraceScore(metric=name, value=it.value, passed=it.passed, reason=it.reason, comment=hide(it.comment))
-                for name, it in new.items()
-            ],
+        scores = (
+            TraceScore(metric=name, value=it.value, passed=it.passed, reason=it.reason, comment=hide(it.comment))
+            for name, it in new.items()
         )
+        TraceQueries.of(self._store).add_scores(trace.id, scores)
         kept = [(self._metric_keys[name], score) for name, score in new.items()]
         if not any(score.reason in _RETRIED_REASONS for score in new.values()):
             kept.append((self._done, Score.passes("")))
@@ -335,10 +312,8 @@ class ProductionScoring:
 
     def _result(self, seen: dict[str, int]) -> ScoringResult:
         metrics = {name: summarize(self._counts[name]) for name in self._metric_keys}
-        checked = (name for name, each in metrics.items() if each.scored)
-        alerts = [
-            check_for_drop(self._store, self._metric_keys[name], len(metrics), seen.get(name)) for name in checked
-        ]
+        checked = (self._metric_keys[name] for name, each in metrics.items() if each.scored)
+        alerts = [check_for_drop(self._store, key, len(metrics), seen.get(key.metric)) for key in checked]
         unscored = {name: reasons.most_common(1)[0][0] for name, reasons in self._unscored_reasons.items()}
         mostly_unscored = [name for name, each in metrics.items() if each.unscored > max(each.scored, FEW_UNSCORED)]
         failure = None

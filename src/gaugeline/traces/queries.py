@@ -44,6 +44,8 @@ from gaugeline.traces.options import TraceFilter
 DEFAULT_DAYS = 30
 MAX_NAME = 200  # characters that are kept of a name, a service, a model or a session
 MAX_READ = 128 * 2**20  # bytes that are read of one trace
+# The fields of `TraceFilter` that must equal the column of the same name, the most selective first.
+EQUALITY_FILTERS = ("session", "rating", "failed", "model", "name", "service")
 KEYS_PER_QUERY = 500
 EXPIRY_BATCH = 200
 _NO_ROOT = 2**60  # added to the `lead` of other spans, so that a root span always names the trace
@@ -156,9 +158,7 @@ class TraceQueries(Queries):
 
     def rows(self, conditions: TraceFilter, before: Cursor | None, limit: int) -> Sequence[Row[Any]]:
         """Apply a filter, except its `text`, newest first. A row's cursor is `(row.place, row.key)`."""
-        equal = {
-            name: getattr(conditions, name) for name in ("session", "rating", "failed", "model", "name", "service")
-        }
+        equal = {name: getattr(conditions, name) for name in EQUALITY_FILTERS}
         equal = {name: _name(value) if isinstance(value, str) else value for name, value in equal.items() if value}
         query, started, key = select(traces), traces.c.started, traces.c.key
         if conditions.failed is False:
@@ -192,9 +192,8 @@ class TraceQueries(Queries):
             query = select(traces).where(key.in_(keys))
         query = query.add_columns(started.label("place")).order_by(*newest).limit(limit)
         with self._database.reading() as connection:
-            if (len(equal) > 1 or (equal and conditions.failed_metric)) and not all(
-                connection.execute(select(*present)).one()
-            ):
+            is_combined = len(equal) > 1 or (equal and conditions.failed_metric)
+            if is_combined and not all(connection.execute(select(*present)).one()):
                 return []
             return connection.execute(query).all()
 
@@ -216,14 +215,10 @@ class TraceQueries(Queries):
             chunks.append((total // 2**23, row))
         for _, chunk in groupby(chunks, key=lambda each: each[0]):
             chunk_rows = [row for _, row in chunk]
-            found = self._parts(
-                [row.key for row in chunk_rows], large=any(sizes.get(row.key, 0) > MAX_READ for row in chunk_rows)
-            )
-            yield from (
-                StoredTrace(row, found[row.key], feedback[row.key], scores[row.key])
-                for row in chunk_rows
-                if row.key in found
-            )
+            large = any(sizes.get(row.key, 0) > MAX_READ for row in chunk_rows)
+            found = self._parts([row.key for row in chunk_rows], large=large)
+            remaining = (row for row in chunk_rows if row.key in found)
+            yield from (StoredTrace(row, found[row.key], feedback[row.key], scores[row.key]) for row in remaining)
 
     def distinct_values(self, column: str, limit: int = 50) -> list[str]:
         """Return the distinct services, names or models. It skips along the index, so it is fast for any store."""
@@ -389,9 +384,8 @@ class ProductionQueries(Queries):
         query = select(row.metric, row.signature, row.value, row.passed, row.reason)
         query = query.where(row.workspace == self._workspace, row.series == series, row.trace == trace)
         with self._database.reading() as connection:
-            return {
-                MetricKey(series, name, signature): Score(*rest) for name, signature, *rest in connection.execute(query)
-            }
+            rows = connection.execute(query)
+            return {MetricKey(series, name, signature): Score(*rest) for name, signature, *rest in rows}
 
     def scored_trace_ids(self, metric_key: MetricKey, since: int) -> set[str]:
         with self._database.reading() as connection:

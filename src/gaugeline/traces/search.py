@@ -66,9 +66,8 @@ def get_trace(store: Store, trace_id: str) -> Trace | None:
     """Return an unmasked trace, or None if there is none with this id."""
     with suppress(InputError):  # no trace has such an id
         if row := TraceQueries.of(store).get_row(normalize_trace_id(trace_id)):
-            return next(
-                (_build_trace(each, registered_prices(store)) for each in TraceQueries.of(store).load([row])), None
-            )
+            stored = next(TraceQueries.of(store).load([row]), None)
+            return _build_trace(stored, registered_prices(store)) if stored else None
     return None
 
 
@@ -135,7 +134,7 @@ def _may_contain(stored: StoredTrace, spellings: list[set[bytes]]) -> bool:
     """Pre-filter by the raw bytes, which is far quicker than decoding them."""
     feedback = (f"{each.comment} {each.reference}".encode() for each in stored.feedback)
     raw = _folded(b" ".join([stored.row.id.encode(), *feedback, *(data for _, data in stored.parts)]))
-    return all(any(file_format in raw for file_format in word) for word in spellings)
+    return all(any(spelling in raw for spelling in word) for word in spellings)
 
 
 def _contains_all(texts: list[str], words: list[str]) -> bool:

@@ -84,9 +84,8 @@ def list_traces(
         if not (cursor := _CURSOR.fullmatch(before or "")) and before:
             raise InputError("{option.before} must be the `next` of an earlier page", code="invalid_trace_cursor")
         position = (int(cursor[1]), int(cursor[2])) if cursor else None
-        found = search.search_traces(
-            workspace.store, filter or TraceFilter(), position, limit + 1, match_masked=search_masked
-        )
+        conditions = filter or TraceFilter()
+        found = search.search_traces(workspace.store, conditions, position, limit + 1, match_masked=search_masked)
         summaries = [(at, masked_summary(trace)) for at, trace in islice(found, limit + 1)]
         following = "{}_{}".format(*summaries[limit - 1][0]) if len(summaries) > limit else None
         return TracePage(traces=[line for _, line in summaries[:limit]], next=following)

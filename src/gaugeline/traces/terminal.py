@@ -105,11 +105,8 @@ def _score_cells(each: "MetricSummary") -> tuple[str, ...]:
 def show_scoring(scored: "ScoringResult") -> None:
     echo(f"{scored.series}: scored {scored.traces:,} of {counted(scored.waiting, 'new trace')}")
     if scored.traces:
-        show_table(
-            ("metric", *_SCORE_HEADERS),
-            ((name, *_score_cells(each)) for name, each in scored.metrics.items()),
-            empty="",
-        )
+        rows = ((name, *_score_cells(each)) for name, each in scored.metrics.items())
+        show_table(("metric", *_SCORE_HEADERS), rows, empty="")
     for reason, count in scored.skipped.items():
         echo(f"Skipped {counted(count, 'trace')}: {reason}")
     for name, reason in scored.unscored.items():
@@ -169,9 +166,8 @@ def show_coverage(result: Coverage) -> None:
     if not result.traces:
         echo("There is no trace with a question.")
         return
-    echo(
-        f"{result.uncovered:.1f}% of {counted(result.traces, 'trace')} are not covered by {', '.join(result.datasets)}."
-    )
+    datasets = ", ".join(result.datasets)
+    echo(f"{result.uncovered:.1f}% of {counted(result.traces, 'trace')} are not covered by {datasets}.")
     for gap in result.gaps[:MAX_LISTED]:
         rated = f", {gap.bad:,} rated bad" if gap.bad else ""
         echo(f"\n{gap.share:.1f}%  {', '.join(gap.words) or 'others'}  ({counted(gap.traces, 'trace')}{rated})")

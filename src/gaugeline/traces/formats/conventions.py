@@ -15,6 +15,7 @@ from gaugeline.traces.formats.payloads import (
     extract_messages,
     extract_tool_calls,
     first_present,
+    json_object,
     maybe_json,
     unquoted,
 )
@@ -90,17 +91,8 @@ _JSON = "application/json"
 _REDACTED = "__REDACTED__"
 _POSITIVE_LABELS = {"up", "thumbs_up", "👍", "like", "good", "positive", "pass", "correct", "helpful", "赞", "满意"}
 _NEGATIVE_LABELS = {
-    "down",
-    "thumbs_down",
-    "👎",
-    "dislike",
-    "bad",
-    "negative",
-    "fail",
-    "incorrect",
-    "unhelpful",
-    "踩",
-    "不满意",
+    *("down", "thumbs_down", "👎", "dislike", "bad", "negative", "fail", "incorrect", "unhelpful"),
+    *("踩", "不满意"),
 }
 _ITEMS = {"message", "message_content", "tool_call", "document", "annotation", "evaluation"}
 _USER_FEEDBACK_WORDS = ("user", "thumb", "feedback")
@@ -181,7 +173,7 @@ def to_span(raw: RawSpan) -> Span:
 
 
 def token_usage(attrs: Json) -> Tokens:
-    if usage := dict_or_empty(maybe_json(attrs.get(LANGFUSE_USAGE))):
+    if usage := json_object(attrs.get(LANGFUSE_USAGE)):
         return _langfuse_tokens(usage)
     names = (_INPUT_TOKENS, _OUTPUT_TOKENS, _CACHED_TOKENS, _CACHE_WRITE_TOKENS)
     tokens = Tokens(*(parse_count(first_present(attrs, *each)) for each in names))
@@ -192,10 +184,7 @@ def complete_span(span: Span, tool: str = "", call: str = "") -> Span:
     """Fill in the messages, documents and tool calls that no attribute gave, from the span's input and output."""
     if span.kind == "model":
         span.messages = span.messages or extract_messages(span.input)
-        if (reply := dict_or_empty(maybe_json(span.output))).keys() >= {
-            "text",
-            "finish_reason",
-        }:  # a model node of Dify's
+        if (reply := json_object(span.output)).keys() >= {"text", "finish_reason"}:  # a model node of Dify's
             span.output = as_text(reply["text"])
         if replies := [each for each in extract_messages(span.output) if each["role"] == "assistant"]:
             span.output, span.tool_calls = replies[-1]["content"], span.tool_calls or extract_tool_calls(replies[-1:])
@@ -203,9 +192,7 @@ def complete_span(span: Span, tool: str = "", call: str = "") -> Span:
         span.documents = span.documents or extract_documents(span.output)
     elif span.kind == "tool":
         arguments = maybe_json(span.input)
-        if (
-            dict_or_empty(arguments).keys() == {"args", "kwargs"} and not arguments["args"]
-        ):  # as a decorator reports them
+        if dict_or_empty(arguments).keys() == {"args", "kwargs"} and not arguments["args"]:  # from a decorator
             arguments = arguments["kwargs"]
         span.tool_calls = [ToolCall(tool or span.name, arguments, call or None, span.output or span.error)]
     return span
@@ -222,9 +209,8 @@ def extract_feedback(attrs: Json, events: list[Event], at: int) -> Iterator[Feed
             remarks.append({ours: fields.get(f"gen_ai.evaluation.{theirs}") for ours, theirs in names.items()})
     for remark in remarks:
         name, label, score = as_text(remark.get("name")), as_text(remark.get("label")), remark.get("score")
-        human = as_text(remark.get("annotator_kind")).upper() == "HUMAN" or any(
-            w in name.lower() for w in _USER_FEEDBACK_WORDS
-        )
+        from_user = any(word in name.lower() for word in _USER_FEEDBACK_WORDS)
+        human = from_user or as_text(remark.get("annotator_kind")).upper() == "HUMAN"
         word, value = label.lower().replace(" ", "_").replace("-", "_"), parse_amount(score)
         stated = " ".join(filter(None, (label, as_text(score))))
         yield Feedback(
@@ -263,7 +249,7 @@ def _langfuse_tokens(usage: Json) -> Tokens:
 
 
 def _cost(attrs: Json) -> float | None:
-    if parts := dict_or_empty(maybe_json(attrs.get("langfuse.observation.cost_details"))):
+    if parts := json_object(attrs.get("langfuse.observation.cost_details")):
         return parse_amount(parts.get("total", sum(parse_amount(part) or 0 for part in parts.values())))
     return parse_amount(first_present(attrs, "llm.cost.total", "gen_ai.usage.cost"))
 
@@ -295,13 +281,11 @@ def _sent_as_events(events: list[Event]) -> list[Json]:
 
 def _replies_as_events(events: list[Event]) -> list[Json]:
     replies = (_event_body(fields).get("message") for name, fields in events if name == "gen_ai.choice")
-    return extract_messages(
-        [{"role": "assistant"} | (dict_or_empty(maybe_json(each)) or {"content": each}) for each in replies]
-    )
+    return extract_messages([{"role": "assistant"} | (json_object(each) or {"content": each}) for each in replies])
 
 
 def _event_body(fields: Json) -> Json:
-    return dict_or_empty(maybe_json(fields.get("gen_ai.event.content"))) or fields
+    return json_object(fields.get("gen_ai.event.content")) or fields
 
 
 def _unflatten(flat: Json, prefix: str) -> list[Json]:

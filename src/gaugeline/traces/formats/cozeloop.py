@@ -15,11 +15,8 @@ from gaugeline.traces.models import MAX_ID, Span
 from gaugeline.traces.queries import from_micros
 
 _TAGS = (
-    *(f"system_tags_{kind}" for kind in ("string", "long", "double")),
-    "tags_string",
-    "tags_long",
-    "tags_double",
-    "tags_bool",
+    *("system_tags_string", "system_tags_long", "system_tags_double"),
+    *("tags_string", "tags_long", "tags_double", "tags_bool"),
 )
 _ROOT = (None, "", "0")
 _LONG_TEXT = re.compile(r"(.+)_([^_]+)_(input|output)_text_large_text")

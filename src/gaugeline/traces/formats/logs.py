@@ -20,7 +20,8 @@ from gaugeline.traces.formats.payloads import (
     extract_messages,
     extract_tool_calls,
     first_present,
-    list_or_empty,
+    json_list,
+    json_object,
     maybe_json,
     unquoted,
 )
@@ -141,9 +142,7 @@ def read_log_row(row: Json, file_format: FileFormat) -> ParsedRow | None:
         session=as_text(values.get("session")).strip() or None,
         started_at=started,
         duration_ms=parse_number(values.get("latency_ms"), "latency_ms") or seconds * 1000,
-        error=None
-        if fold(as_text(error)) in _NO_ERROR
-        else as_text(dict_or_empty(maybe_json(error)).get("message") or error),
+        error=None if fold(as_text(error)) in _NO_ERROR else as_text(json_object(error).get("message") or error),
         model=as_text(reply.get("model") or values.get("model") or request.get("model")).strip() or None,
         cost=parse_number(values.get("cost"), "cost"),
         documents=extract_documents(context) or extract_documents([context] if context else []),
@@ -197,24 +196,22 @@ def is_blank(value: Any) -> bool:
 
 
 def _feedback(values: Json, file_format: FileFormat, at: datetime) -> list[Feedback]:
-    feedback_fields: Json = {
-        name: text for name in ("comment", "reference") if (text := as_text(values.get(name)).strip())
-    }
-    if fold(feedback_fields.get("comment", "")) in NOT_SET:
-        feedback_fields.pop("comment", None)
+    fields: Json = {name: text for name in ("comment", "reference") if (text := as_text(values.get(name)).strip())}
+    if fold(fields.get("comment", "")) in NOT_SET:
+        fields.pop("comment", None)
     unread = []
     for name in (name for name in ("score", "feedback") if name in values):
-        text = as_text(dict_or_empty(maybe_json(values[name])).get("rating", values[name])).strip().removesuffix(".0")
+        text = as_text(json_object(values[name]).get("rating", values[name])).strip().removesuffix(".0")
         if name == "feedback" and text in ("-1", "0", "1", "+1"):
             file_format.signed |= text == "-1"
             if not (text == "0" and file_format.signed):
-                feedback_fields["thumb"] = "up" if int(text) == 1 else "down"
+                fields["thumb"] = "up" if int(text) == 1 else "down"
         elif thumb := THUMBS.get(fold(text).rstrip("!。.\ufe0f")):
-            feedback_fields["thumb"] = thumb
+            fields["thumb"] = thumb
         elif text.lower() in _NO_NUMBER or text.lower() in _NO_OPINION:
             continue
         elif name == "score":
-            feedback_fields["score"] = file_format.score(text)
+            fields["score"] = file_format.score(text)
         elif _NUMBER.fullmatch(text):
             hint = "A thumb up is 1, and a thumb down is 0 or -1. For ratings, use `--map score=COLUMN --scale 1-5`."
             message = "the feedback {text} is not a thumb up or down"
@@ -222,7 +219,7 @@ def _feedback(values: Json, file_format: FileFormat, at: datetime) -> list[Feedb
         else:  # as likely praise as a complaint, so it rates nothing
             file_format.unread = file_format.unread or text[:40]
             unread.append(Feedback(label="feedback", comment=text, at=at))
-    return [*unread, Feedback(**feedback_fields, at=at)] if feedback_fields else unread
+    return [*unread, Feedback(**fields, at=at)] if fields else unread
 
 
 @lru_cache(maxsize=256)
@@ -243,14 +240,14 @@ def _value_at(row: Json, column: str) -> Any:
         return row[column]
     value: Any = row
     for key in column.split("."):
-        value = dict_or_empty(maybe_json(value)).get(key)
+        value = json_object(value).get(key)
     return value
 
 
 def _api_body(value: Any) -> Json:
     """Return the value if it is the body of a model call. In other JSON, `id` or `model` may be those of a product."""
-    fields = dict_or_empty(maybe_json(value))
-    fields = dict_or_empty(maybe_json(fields.get("body"))) or fields
+    fields = json_object(value)
+    fields = json_object(fields.get("body")) or fields
     asks = "messages" in fields or ("model" in fields and not fields.keys().isdisjoint({"input", "prompt"}))
     replies = extract_messages(fields) or dict_or_empty(fields.get("usage")) or fields.get("object") == "response"
     return fields if asks or replies or fields.keys() - {"type", "request_id"} == {"error"} else {}
@@ -264,26 +261,8 @@ _LANGFUSE_KINDS: dict[str, SpanKind] = {
     "CHAIN": "chain",
     "EMBEDDING": "embedding",
 }
-_LANGFUSE_ATTRIBUTES = (
-    "userId",
-    "release",
-    "version",
-    "environment",
-    "tags",
-    "metadata",
-    "modelParameters",
-    "promptName",
-)
-_OTHER_LISTS = (
-    "input",
-    "output",
-    "traceTags",
-    "toolCalls",
-    "toolCallNames",
-    "observations",
-    "scores",
-    *_LANGFUSE_ATTRIBUTES,
-)
+_ATTRIBUTES = ("userId", "release", "version", "environment", "tags", "metadata", "modelParameters", "promptName")
+_OTHER_LISTS = ("input", "output", "traceTags", "toolCalls", "toolCallNames", "observations", "scores", *_ATTRIBUTES)
 # Other scores may be a judge's, and of any direction: 0 for `toxicity` is no complaint.
 _FROM_USERS = re.compile("feedback|thumb|like$|vote|rating|satisf|csat|反馈|评价|满意")
 
@@ -299,11 +278,7 @@ def read_langfuse(row: Json, file_format: FileFormat) -> ParsedRow:
     # Langfuse writes times as JSON in CSV, and in some releases texts too, so they have quotes of their own.
     row = {name: unquoted(value) for name, value in row.items()}
     span = _langfuse_span(row, file_format)
-    below = [
-        _langfuse_span(each, file_format)
-        for each in list_or_empty(maybe_json(row.get("observations")))
-        if isinstance(each, dict)
-    ]
+    below = [_langfuse_span(each, file_format) for each in json_list(row.get("observations")) if isinstance(each, dict)]
     trace = as_text(row.get("traceId") or row["id"])
     for each in (span, *below):
         if each.id != trace and "providedModelName" not in row:  # an export of events has no rows for traces
@@ -315,7 +290,7 @@ def _langfuse_span(row: Json, file_format: FileFormat) -> Span:
     if is_blank(row.get("id")):
         raise InputError("the row has no id", code="trace_row_without_id")
     started, ended = file_format.time(first_present(row, "startTime", "timestamp")), first_present(row, "endTime")
-    usage, costs = (dict_or_empty(maybe_json(row.get(name))) for name in ("usageDetails", "costDetails"))
+    usage, costs = (json_object(row.get(name)) for name in ("usageDetails", "costDetails"))
     reported = {LANGFUSE_USAGE: usage} if usage else {}  # the cached tokens in it are priced later
     tokens = token_usage(reported)
     span = Span(
@@ -334,8 +309,7 @@ def _langfuse_span(row: Json, file_format: FileFormat) -> Span:
         input_tokens=tokens.input,
         output_tokens=tokens.output,
         cost=parse_number(costs.get("total", row.get("totalCost")), "cost") or None,
-        attributes={name: value for name in _LANGFUSE_ATTRIBUTES if not is_blank(value := maybe_json(row.get(name)))}
-        | reported,
+        attributes={name: value for name in _ATTRIBUTES if not is_blank(value := maybe_json(row.get(name)))} | reported,
     )
     if span.kind == "model":
         add_texts(span, row.get("input"), row.get("output") or None, [])
@@ -343,36 +317,32 @@ def _langfuse_span(row: Json, file_format: FileFormat) -> Span:
 
 
 def _langfuse_feedback(row: Json, file_format: FileFormat, at: datetime) -> list[Feedback]:
-    feedback_fields = [
+    found = [
         Feedback(
             label="comment",  # a teammate's note, which may as well be praise
             comment=as_text(each.get("content")),
             by=as_text(each.get("author_email")),
             at=file_format.time(each["created_at"]) if each.get("created_at") else at,
         )
-        for each in map(dict_or_empty, list_or_empty(maybe_json(row.get("comments"))))
+        for each in map(dict_or_empty, json_list(row.get("comments")))
     ]
     for name in (name for name in row if name not in (*_OTHER_LISTS, "comments")):
-        feedback_fields += (
-            _langfuse_score(name, value, "", file_format, at) for value in list_or_empty(maybe_json(row[name]))
-        )
-    for each in filter(None, map(dict_or_empty, list_or_empty(maybe_json(row.get("scores"))))):
+        found += (_langfuse_score(name, value, "", file_format, at) for value in json_list(row[name]))
+    for each in filter(None, map(dict_or_empty, json_list(row.get("scores")))):
         value = each.get("stringValue") if each.get("dataType") in ("CATEGORICAL", "TEXT") else each.get("value")
-        feedback_fields.append(
-            _langfuse_score(as_text(each.get("name")), value, as_text(each.get("comment")), file_format, at)
-        )
-    return feedback_fields
+        found.append(_langfuse_score(as_text(each.get("name")), value, as_text(each.get("comment")), file_format, at))
+    return found
 
 
 def _langfuse_score(name: str, value: Any, comment: str, file_format: FileFormat, at: datetime) -> Feedback:
-    feedback_fields: Json = {}
+    fields: Json = {}
     chosen = file_format.mapped.get("score")
     if _FROM_USERS.search(name.lower()) if chosen is None else fold(chosen) == fold(name):
         file_format.found["score"] = name
         if value == -1 and file_format.scale[0] >= 0:
-            feedback_fields["thumb"] = "down"
+            fields["thumb"] = "down"
         elif isinstance(value, int | float):
-            feedback_fields["score"] = file_format.score(+value)  # True is 1
+            fields["score"] = file_format.score(+value)  # True is 1
         else:
-            feedback_fields["thumb"] = THUMBS.get(fold(as_text(value)))
-    return Feedback(**feedback_fields, label=f"{name}: {as_text(value)}", comment=comment, by=name, at=at)
+            fields["thumb"] = THUMBS.get(fold(as_text(value)))
+    return Feedback(**fields, label=f"{name}: {as_text(value)}", comment=comment, by=name, at=at)

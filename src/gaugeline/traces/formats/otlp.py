@@ -21,18 +21,7 @@ from gaugeline.core.jsonio import Json, as_text, loads
 from gaugeline.core.messages import msg
 from gaugeline.traces.batches import MAX_SPANS, Batch, TooLarge, encode_json, parse_micros
 from gaugeline.traces.credentials import may_hold_credential, redact_credentials
-from gaugeline.traces.formats.conventions import (
-    ANNOTATION_ATTRIBUTES,
-    EVALUATION,
-    KIND_ATTRIBUTES,
-    KINDS,
-    MODEL_ATTRIBUTES,
-    SESSION_ATTRIBUTES,
-    Event,
-    RawSpan,
-    extract_feedback,
-    span_kind,
-)
+from gaugeline.traces.formats import conventions
 from gaugeline.traces.formats.payloads import MAX_DEPTH, clean, dict_or_empty, list_or_empty
 from gaugeline.traces.queries import MAX_NAME, TraceUpdate
 
@@ -115,7 +104,7 @@ def from_json(request: Any) -> Batch:
                 for pair in (pairs[position] for position in keys):
                     if (text := _redacted(pair["key"], _json_value(pair.get("value"), 0))) is not None:
                         pair["value"] = {"stringValue": text}
-                if annotated or any(dict_or_empty(each).get("name") == EVALUATION for each in events):
+                if annotated or any(dict_or_empty(each).get("name") == conventions.EVALUATION for each in events):
                     links = [_id(dict_or_empty(link).get("traceId"), 32) for link in list_or_empty(span.get("links"))]
                     if _collect_feedback(batch, trace_id, _json_raw_span(span, {}), links):
                         continue
@@ -152,8 +141,8 @@ def logs_from_json(request: Any) -> Batch:
         at = parse_micros(record.get("timeUnixNano"), 1000) or parse_micros(record.get("observedTimeUnixNano"), 1000)
         if not (trace_id and span_id and name.startswith("gen_ai.")):
             batch.reject(msg("only GenAI events that belong to a span are kept"))
-        elif name == EVALUATION:
-            batch.updates[trace_id].feedback.extend(extract_feedback({}, [(name, fields)], at))
+        elif name == conventions.EVALUATION:
+            batch.updates[trace_id].feedback.extend(conventions.extract_feedback({}, [(name, fields)], at))
         else:
             by_trace[trace_id].append([at, span_id, name, fields])
     for trace_id, events in by_trace.items():
@@ -161,7 +150,7 @@ def logs_from_json(request: Any) -> Batch:
     return batch
 
 
-def read_protobuf(part: bytes) -> Iterator[RawSpan]:
+def read_protobuf(part: bytes) -> Iterator[conventions.RawSpan]:
     """Decode a stored part, in which each span follows its length."""
     stream = BytesIO(part)
     resource_info = loads(stream.readline().decode())
@@ -169,15 +158,15 @@ def read_protobuf(part: bytes) -> Iterator[RawSpan]:
         yield _raw_span(Span.FromString(stream.read(length)), resource_info)
 
 
-def read_json(part: bytes) -> list[RawSpan]:
+def read_json(part: bytes) -> list[conventions.RawSpan]:
     resource_info, spans = map(loads, part.decode().split("\n"))
     return [_json_raw_span(span, resource_info) for span in spans]
 
 
-def read_events(parts: Iterable[bytes]) -> dict[str, list[Event]]:
+def read_events(parts: Iterable[bytes]) -> dict[str, list[conventions.Event]]:
     """Decode stored events, by span id. An event that was sent again in another batch counts once."""
     events = {repr(event): event for part in parts for event in loads(part.decode())}
-    by_span = defaultdict[str, list[Event]](list)
+    by_span = defaultdict[str, list[conventions.Event]](list)
     for _, span_id, name, fields in sorted(events.values(), key=lambda event: event[0]):
         by_span[span_id].append((name, fields))
     return by_span
@@ -220,10 +209,10 @@ def _attribute_index(names: tuple[str, ...]) -> _AttributeIndex:
 def _build_index(names: tuple[str, ...]) -> _AttributeIndex:
     models, sessions, kinds = (
         [names.index(each) for each in some if each in names]
-        for some in (MODEL_ATTRIBUTES, SESSION_ATTRIBUTES, KIND_ATTRIBUTES)
+        for some in (conventions.MODEL_ATTRIBUTES, conventions.SESSION_ATTRIBUTES, conventions.KIND_ATTRIBUTES)
     )
     keys = [position for position, name in enumerate(names) if may_hold_credential(name)]
-    return _AttributeIndex(models, sessions, kinds, keys, not ANNOTATION_ATTRIBUTES.isdisjoint(names))
+    return _AttributeIndex(models, sessions, kinds, keys, not conventions.ANNOTATION_ATTRIBUTES.isdisjoint(names))
 
 
 _cached_index = lru_cache(maxsize=512)(_build_index)
@@ -246,25 +235,27 @@ def _json_text(pairs: list[Json], positions: list[int]) -> str:
 
 
 def _note_model(update: TraceUpdate, model: str, stated: str, ended: int) -> None:
-    if model and (kind := KINDS.get(stated.lower() or "model")) != "embedding":
+    if model and (kind := conventions.KINDS.get(stated.lower() or "model")) != "embedding":
         update.note_model(model, ended if kind == "model" else 0)
 
 
-def _collect_feedback(batch: Batch, trace_id: str, span: RawSpan, links: list[str]) -> bool:
+def _collect_feedback(batch: Batch, trace_id: str, span: conventions.RawSpan, links: list[str]) -> bool:
     """Collect a span's feedback. Return True if the span only carries late feedback for a trace that it links to."""
     linked = [each for each in links if _id(each, 32)]
-    worked = span_kind(span.attributes) != "other"
+    worked = conventions.span_kind(span.attributes) != "other"
     target = linked[0] if linked and not worked else trace_id
-    batch.updates[target].feedback.extend(extract_feedback(span.attributes, span.events, span.ended or span.started))
+    batch.updates[target].feedback.extend(
+        conventions.extract_feedback(span.attributes, span.events, span.ended or span.started)
+    )
     return target != trace_id and not span.parent
 
 
 def _has_evaluation(span: Span) -> bool:
-    return any(event.name == EVALUATION for event in span.events)
+    return any(event.name == conventions.EVALUATION for event in span.events)
 
 
-def _raw_span(span: Any, resource_info: Json) -> RawSpan:
-    return RawSpan(
+def _raw_span(span: Any, resource_info: Json) -> conventions.RawSpan:
+    return conventions.RawSpan(
         id=span.span_id.hex(),
         parent=_id(span.parent_span_id.hex(), 16),
         name=clean(span.name),
@@ -298,9 +289,9 @@ def _id(text: Any, digits: int) -> str:
     return text.lower() if isinstance(text, str) and len(text) == digits and _HEX(text) and text.strip("0") else ""
 
 
-def _json_raw_span(span: Json, resource_info: Json) -> RawSpan:
+def _json_raw_span(span: Json, resource_info: Json) -> conventions.RawSpan:
     status, events = dict_or_empty(span.get("status")), map(dict_or_empty, list_or_empty(span.get("events")))
-    return RawSpan(
+    return conventions.RawSpan(
         id=_id(span["spanId"], 16),
         parent=_id(span.get("parentSpanId"), 16),
         name=as_text(clean(span.get("name"))),

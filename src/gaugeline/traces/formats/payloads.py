@@ -55,6 +55,16 @@ def dict_or_empty(value: Any) -> Json:
     return value if isinstance(value, dict) else {}
 
 
+def json_object(value: Any) -> Json:
+    """Return the object that a value is, or holds as JSON text, or else an empty one."""
+    return dict_or_empty(maybe_json(value))
+
+
+def json_list(value: Any) -> list[Any]:
+    """Return the list that a value is, or holds as JSON text, or else an empty one."""
+    return list_or_empty(maybe_json(value))
+
+
 def first_present(fields: Json, *names: str) -> Any:
     """Return the first of the named fields that is not empty, or None."""
     for name in names:
@@ -130,7 +140,7 @@ def _messages(item: Json) -> list[Json]:
     content = item.get("content") or maybe_json(item.get("parts")) or item.get("text")
     parts = [dict_or_empty(part) for part in list_or_empty(content)]
     message: Json = {"role": _ROLES.get(role, role), "content": content_text(content)}
-    calls = [*list_or_empty(maybe_json(item.get("tool_calls"))), *(p for p in parts if p.get("type") in _CALL_PARTS)]
+    calls = [*json_list(item.get("tool_calls")), *(p for p in parts if p.get("type") in _CALL_PARTS)]
     if calls:
         message["tool_calls"] = [_call(dict_or_empty(call)) for call in calls]
     if answered := item.get("tool_call_id"):
