@@ -99,7 +99,7 @@ def image_digests(fields: dict[str, Any]) -> list[str]:
 def picture(image: str, load_blob: Callable[[str], bytes]) -> tuple[str, bytes]:
     """The media type and bytes of a stored image. Never of a kind that can hold a script."""
     url = load_blob(image.removeprefix(BLOB)) if image.startswith(BLOB) else b""
-    if head := _RASTER.match(url):
+    if head := RASTER_URL.match(url):
         with suppress(ValueError):
             return head[1].decode().lower(), b64decode(url[head.end() :])
     raise NotFound("there is no such image that can be shown", code="unknown_image")

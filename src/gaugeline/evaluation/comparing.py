@@ -37,11 +37,12 @@ from gaugeline.verdicts import wording
 from gaugeline.verdicts.anchoring import calibrated_differences
 from gaugeline.verdicts.comparison import compare
 from gaugeline.verdicts.evidence import Evidence, Pairing, pair_cases
-from gaugeline.verdicts.gate import GateTerms, History, terms_of_release
+from gaugeline.verdicts.gate import GateTerms, terms_of_release
 from gaugeline.verdicts.loading import load_evidence
 from gaugeline.verdicts.models import Comparison, Ranking
 from gaugeline.verdicts.ranking import RankingInput, is_rankable, rank, unscored_in
 from gaugeline.verdicts.release_status import add_stored_verdict, change_token, labelled_at, verdict_basis
+from gaugeline.verdicts.safeguards import History
 from gaugeline.verdicts.stored_summaries import save_summary, summary_of
 
 DRIFT_UNCHECKED = N_("the judge was not checked for drift: {cause}")

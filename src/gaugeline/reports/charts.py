@@ -12,23 +12,19 @@ from gaugeline.db.store import Store
 from gaugeline.lib.stats import means
 from gaugeline.lib.stats.agreement import rank_correlation, ranks
 from gaugeline.lib.stats.estimates import Floats
-from gaugeline.reports.models import (
-    ComparisonReport,
-    run_letters,
-)
+from gaugeline.reports.models import ComparisonReport, run_letters
 from gaugeline.runs.queries.results import ResultQueries
-from gaugeline.verdicts.models import (
-    REQUIREMENT_FAILED,
-    Comparison,
-    Difference,
-    Figure,
-    RankedRun,
-    Ranking,
-    Slices,
-)
+from gaugeline.verdicts.models import REQUIREMENT_FAILED, Comparison, Difference, Figure, RankedRun, Ranking, Slices
 
 _AXIS_LIMITS = (1, 2, 5, 10, 15, 20, 25, 30, 40, 50, 60, 70, 80, 100)
 _MARGIN = 3  # percent of the width, so that a dot at either end is whole
+_MAX_LETTERED = 12  # with more dots in a chart, only the frontier has letters
+_TICKS = 4  # at least about that many steps along an axis
+_WIDEST_LINEAR = 30  # the ratio of largest to smallest, past which an axis is logarithmic
+_CROWDED = 5  # percent of the chart, within which two letters would overlap
+JUDGE_SCORERS = ("judge", "pairwise")
+MAX_BANDS = 5
+MIN_PER_BAND = 10  # cases, on average
 
 
 @dataclass(frozen=True)
@@ -50,9 +46,8 @@ SCORE_AXIS = Axis(0, 50, 100)
 def comparison_axis(comparison: Comparison, report: ComparisonReport) -> Axis:
     of_tasks = (each for task in comparison.tasks.values() for each in (task, *task.metrics.values()))
     subsets = (each.difference for each in report.subsets)
-    return _around_zero(
-        [comparison.overall, *comparison.metrics.values(), *comparison.calibrated.values(), *subsets, *of_tasks]
-    )
+    metrics = [*comparison.metrics.values(), *comparison.calibrated.values()]
+    return _around_zero([comparison.overall, *metrics, *subsets, *of_tasks])
 
 
 def ranking_axis(ranking: Ranking) -> Axis:
@@ -78,12 +73,6 @@ def _around_zero(differences: Sequence[Difference]) -> Axis:
 
 def _axis_limit(points: float) -> int:
     return next((reach for reach in _AXIS_LIMITS if reach >= points), _AXIS_LIMITS[-1])
-
-
-_MAX_LETTERED = 12  # with more dots in a chart, only the frontier has letters
-_TICKS = 4  # at least about that many steps along an axis
-_WIDEST_LINEAR = 30  # the ratio of largest to smallest, past which an axis is logarithmic
-_CROWDED = 5  # percent of the chart, within which two letters would overlap
 
 
 @dataclass
@@ -157,11 +146,6 @@ def linear_scale(low: float, high: float) -> Scale:
     power = 10.0 ** floor(log10(rough))
     step = next(size * power for size in (1, 2, 5, 10) if size * power >= 0.8 * rough)
     return Scale([float(f"{n * step:.10g}") for n in range(floor(low / step), ceil(high / step - 1e-9) + 1)])
-
-
-JUDGE_SCORERS = ("judge", "pairwise")
-MAX_BANDS = 5
-MIN_PER_BAND = 10  # cases, on average
 
 
 @dataclass(frozen=True)

@@ -10,17 +10,22 @@ from gaugeline.core.answer import Answer, Score
 from gaugeline.core.case import Case
 from gaugeline.core.label import ScoreRef
 from gaugeline.core.run import CaseRecord, Run, Signatures
-from gaugeline.datasets.images import _RASTER, BLOB
+from gaugeline.datasets.images import BLOB, RASTER_URL
 from gaugeline.db.store import Store
-from gaugeline.reports.excerpts import case_causes, pick_changes, pick_evenly
+from gaugeline.reports.excerpts import case_causes, pick_evenly
+from gaugeline.reports.files import ReportInput
 from gaugeline.runs.queries.labels import LabelQueries
 from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.verdicts.arrays import NO_REASON
 from gaugeline.verdicts.labels import apply_labels
-from gaugeline.verdicts.models import CaseChange, Comparison
+from gaugeline.verdicts.models import CaseChange
 
 Reasons = dict[str, str]  # a reason code by metric; the metric is empty for a call that failed
+_Problem = tuple[int, str, str]  # a slot, a metric and a reason code
+MAX_PICTURE = 4_000_000  # characters of a data URL, which is 3 MB of picture
+MAX_PAGE = 20_000_000
+MAX_PER_CASE = 6
 
 
 @dataclass
@@ -64,65 +69,49 @@ class _Failure(NamedTuple):
     reasons: Reasons
 
 
-def regressed_by_layer(
-    store: Store, base: Run, run: Run, comparison: Comparison, changes: list[CaseChange], limit: int
-) -> dict[str, ExampleCases]:
+def regressed_by_layer(source: ReportInput, changes: list[CaseChange], limit: int) -> dict[str, ExampleCases]:
     """Choose up to `limit` regressions in total, grouped by layer. The layer with most cases comes first."""
+    assert source.summary.comparison
     chosen = pick_evenly(changes, limit, lambda change: (change.layer, change.task), lambda c: case_causes(c.reasons))
     by_layer: dict[str, ExampleCases] = {}
-    for group in comparison.explanation.layers:
+    for group in source.summary.comparison.explanation.layers:
         every, shown = ([change for change in each if change.layer == group.layer] for each in (changes, chosen))
         if every:
-            by_layer[group.layer] = _changed_examples(store, base, run, comparison.signatures, every, shown, worse=True)
+            by_layer[group.layer] = changed_cases(source, every, shown)
     return by_layer
 
 
 def changed_cases(
-    store: Store, base: Run, run: Run, signatures: Signatures, changes: list[CaseChange], limit: int, *, worse: bool
+    source: ReportInput, every: list[CaseChange], chosen: list[CaseChange], *, worse: bool = True
 ) -> ExampleCases:
-    return _changed_examples(store, base, run, signatures, changes, pick_changes(changes, limit), worse=worse)
-
-
-def _changed_examples(
-    store: Store,
-    base: Run,
-    run: Run,
-    signatures: Signatures,
-    every: list[CaseChange],
-    chosen: list[CaseChange],
-    *,
-    worse: bool,
-) -> ExampleCases:
+    """Group the `chosen` ones among `every` changed case by task."""
     totals = Counter(change.task for change in every)
     chosen.sort(key=lambda change: _task_order(totals, change.task))
-
-    cases = read_changed_cases(store, base, run, signatures, chosen, worse=worse)
+    cases = read_changed_cases(source, chosen, worse=worse)
     return ExampleCases(cases, Counter(change.task for change in chosen), totals)
 
 
-def read_changed_cases(
-    store: Store, base: Run, run: Run, signatures: Signatures, changes: list[CaseChange], *, worse: bool
-) -> Iterator[ExampleCase]:
+def read_changed_cases(source: ReportInput, changes: list[CaseChange], *, worse: bool = True) -> Iterator[ExampleCase]:
     """Read each case with the answers of both runs, in the given order."""
-    then, now = (LabelQueries.of(store).consensus(each) if changes else {} for each in (base, run))
+    base, run, comparison, results = source.base, source.run, source.summary.comparison, ResultQueries.of(source.store)
+    assert base and comparison
+    then, now = (LabelQueries.of(source.store).consensus(each) if changes else {} for each in (base, run))
     for change in changes:
-        [old] = apply_labels(ResultQueries.of(store).records(base, [change.base_slot], signatures), then)
-        [new] = apply_labels(ResultQueries.of(store).records(run, [change.candidate_slot], signatures), now)
-        sides = [
-            shown_answer(base, old, change.reasons, passed=worse),
-            shown_answer(run, new, change.reasons, passed=not worse),
-        ]
-        yield ExampleCase(new.case, change.reasons, sides)
+        [old] = apply_labels(results.records(base, [change.base_slot], comparison.signatures), then)
+        [new] = apply_labels(results.records(run, [change.candidate_slot], comparison.signatures), now)
+        before = shown_answer(base, old, change.reasons, passed=worse)
+        after = shown_answer(run, new, change.reasons, passed=not worse)
+        yield ExampleCase(new.case, change.reasons, [before, after])
 
 
 def failed_cases(store: Store, run: Run, limit: int) -> ExampleCases:
     rows = ResultQueries.of(store).score_rows(run, run.signatures)
     failures = {ScoreRef(row.slot, row.repeat, row.metric): row.reason for row in rows if row.passed is False}
-    for score_ref, label in LabelQueries.of(store).consensus(run).items():
+    for ref, label in LabelQueries.of(store).consensus(run).items():
         if label.passed:
-            failures.pop(score_ref, None)
+            failures.pop(ref, None)
         else:
-            failures[score_ref] = label.reason or failures.get(score_ref, NO_REASON)
+            failures[ref] = label.reason or failures.get(ref, NO_REASON)
     problems = ((slot, metric, reason) for (slot, repeat, metric), reason in failures.items() if repeat <= run.repeats)
     return _single_run_examples(store, run, run.signatures, problems, limit, passed=False)
 
@@ -130,7 +119,7 @@ def failed_cases(store: Store, run: Run, limit: int) -> ExampleCases:
 def errored_cases(store: Store, run: Run, signatures: Signatures, limit: int) -> ExampleCases:
     """Choose cases with a failed call, or with an answer that could not be scored."""
 
-    def problems() -> Iterator[tuple[int, str, str]]:
+    def problems() -> Iterator[_Problem]:
         for answer in ResultQueries.of(store).answer_rows(run):
             if answer.error and answer.repeat <= run.repeats:
                 yield answer.slot, "", answer.error
@@ -142,13 +131,7 @@ def errored_cases(store: Store, run: Run, signatures: Signatures, limit: int) ->
 
 
 def _single_run_examples(
-    store: Store,
-    run: Run,
-    signatures: Signatures,
-    found: Iterable[tuple[int, str, str]],
-    limit: int,
-    *,
-    passed: bool | None,
+    store: Store, run: Run, signatures: Signatures, found: Iterable[_Problem], limit: int, *, passed: bool | None
 ) -> ExampleCases:
     by_slot: dict[int, Reasons] = {}
     for slot, metric, reason in found:
@@ -160,9 +143,9 @@ def _single_run_examples(
     chosen.sort(key=lambda failure: _task_order(totals, failure.task))
 
     def cases() -> Iterator[ExampleCase]:
-        settled = LabelQueries.of(store).consensus(run) if chosen else {}
+        labels = LabelQueries.of(store).consensus(run) if chosen else {}
         for failure in chosen:
-            [record] = apply_labels(ResultQueries.of(store).records(run, [failure.slot], signatures), settled)
+            [record] = apply_labels(ResultQueries.of(store).records(run, [failure.slot], signatures), labels)
             yield ExampleCase(record.case, failure.reasons, [shown_answer(run, record, failure.reasons, passed=passed)])
 
     return ExampleCases(cases(), Counter(failure.task for failure in chosen), totals)
@@ -193,11 +176,6 @@ def _scores(run: Run, record: CaseRecord, repeat: int) -> dict[str, Score]:
     return {name: scores[name] for name in (*run.signatures, *scores) if name in scores}
 
 
-MAX_PICTURE = 4_000_000  # characters of a data URL, which is 3 MB of picture
-MAX_PAGE = 20_000_000
-MAX_PER_CASE = 6
-
-
 class Pictures:
     """Embeds the pictures of cases in a page, until the page is large enough."""
 
@@ -210,7 +188,7 @@ class Pictures:
         urls = []
         for image in [each for each in images if each.startswith(BLOB)][:MAX_PER_CASE]:
             url = self._load_blob(image.removeprefix(BLOB))
-            if len(url) <= min(MAX_PICTURE, self._remaining) and _RASTER.match(url):
+            if len(url) <= min(MAX_PICTURE, self._remaining) and RASTER_URL.match(url):
                 self._remaining -= len(url)
                 urls.append(url.decode())
         return urls

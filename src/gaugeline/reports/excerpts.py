@@ -16,6 +16,8 @@ CONTEXT = 150  # characters kept on each side of a difference
 MAX_MARKED = 4_000  # characters of a text with its differences marked
 MIN_ALIKE = 0.3  # of their characters; texts that share less would be marked nearly throughout, which shows nothing
 _TOKEN = re.compile(r"[0-9A-Za-z_\u00c0-\u024f\u0370-\u052f]+|\s+|.", re.DOTALL)  # a word, or one Chinese character
+Item = TypeVar("Item")
+MAX_UNSORTED = 10
 
 
 class Piece(NamedTuple):
@@ -67,10 +69,8 @@ def _marks(old: str, new: str) -> tuple[list[Piece], list[Piece]]:
     for step in Indel.opcodes(old_tokens, new_tokens):
         before = "".join(old_tokens[step.src_start : step.src_end])
         after = "".join(new_tokens[step.dest_start : step.dest_end])
-        between = step.src_start + step.dest_start > 0 and (step.src_end, step.dest_end) != (
-            len(old_tokens),
-            len(new_tokens),
-        )
+        is_last = (step.src_end, step.dest_end) == (len(old_tokens), len(new_tokens))
+        between = step.src_start + step.dest_start > 0 and not is_last
         differs = step.tag != "equal" or (before == " " and between)  # a changed phrase is one mark, spaces and all
         old_pieces += [Piece(before, differs)] * bool(before)
         new_pieces += [Piece(after, differs)] * bool(after)
@@ -91,10 +91,6 @@ def _capped(pieces: list[Piece]) -> list[Piece]:
             return [*pieces[:index], Piece(piece.text[:remaining], piece.differs), Piece(left_out=rest)]
         remaining -= len(piece.text)
     return pieces
-
-
-Item = TypeVar("Item")
-MAX_UNSORTED = 10
 
 
 def pick_evenly(

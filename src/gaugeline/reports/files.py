@@ -21,6 +21,17 @@ from gaugeline.verdicts.models import Ranking, RunSummary
 
 CASES_READ_FOR_LANGUAGE = 2_000  # a run's cases are in random order
 
+# Imported on first use, so that no format pays for another's libraries.
+WRITERS = {
+    ".html": "gaugeline.reports.html:write_html",
+    ".json": "gaugeline.reports.data:write_summary",
+    ".jsonl": "gaugeline.reports.data:write_answers",
+    ".md": "gaugeline.reports.markdown:write_markdown",
+    ".xml": "gaugeline.reports.junit:write_junit",
+    ".xlsx": "gaugeline.reports.sheets:write_workbook",
+    ".csv": "gaugeline.reports.sheets:write_csv",
+}
+
 
 @dataclass
 class ReportInput:
@@ -43,17 +54,6 @@ class ReportInput:
 
 
 Writer = Callable[[ReportInput, BinaryIO, str | None], None]  # the last is a language, or None to choose one
-
-# Imported on first use, so that no format pays for another's libraries.
-WRITERS = {
-    ".html": "gaugeline.reports.html:write_html",
-    ".json": "gaugeline.reports.data:write_summary",
-    ".jsonl": "gaugeline.reports.data:write_answers",
-    ".md": "gaugeline.reports.markdown:write_markdown",
-    ".xml": "gaugeline.reports.junit:write_junit",
-    ".xlsx": "gaugeline.reports.sheets:write_workbook",
-    ".csv": "gaugeline.reports.sheets:write_csv",
-}
 
 
 def check_report_path(path: Path) -> None:

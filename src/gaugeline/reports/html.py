@@ -11,6 +11,7 @@ from gaugeline.db.blobs import BlobQueries
 from gaugeline.reports import models, wording
 from gaugeline.reports.charts import judged_by_length, tradeoff_chart
 from gaugeline.reports.examples import Pictures, changed_cases, errored_cases, failed_cases, regressed_by_layer
+from gaugeline.reports.excerpts import pick_changes
 from gaugeline.reports.files import ReportInput
 from gaugeline.reports.templating import templates
 from gaugeline.ui.templating import stylesheet
@@ -58,12 +59,12 @@ def _run(source: ReportInput) -> Json:
 def _comparison(source: ReportInput) -> Json:
     store, base, run, comparison = source.store, source.base, source.run, source.summary.comparison
     assert base and source.base_summary and comparison
-    signatures = comparison.signatures
+    signatures, improved = comparison.signatures, comparison.improvements
     worse = models.worse_cases(comparison)
     intermittent, regressions, worsened = (
         [each.change for each in worse if each.kind == k] for k in wording.CHANGE_LABELS
     )
-    regressed = regressed_by_layer(store, base, run, comparison, regressions, MAX_FAILURES)
+    regressed = regressed_by_layer(source, regressions, MAX_FAILURES)
     return {
         "base": source.base_summary,
         "comparison": comparison,
@@ -71,9 +72,9 @@ def _comparison(source: ReportInput) -> Json:
         "settings": run_settings([(base, source.base_summary.models), (run, source.summary.models)]),
         "regressed": regressed,
         "first_layer": {task: layer for layer in reversed(regressed) for task in regressed[layer].shown},
-        "intermittent": changed_cases(store, base, run, signatures, intermittent, MAX_OTHERS, worse=True),
-        "worsened": changed_cases(store, base, run, signatures, worsened, MAX_OTHERS, worse=True),
-        "improved": changed_cases(store, base, run, signatures, comparison.improvements, MAX_OTHERS, worse=False),
+        "intermittent": changed_cases(source, intermittent, pick_changes(intermittent, MAX_OTHERS)),
+        "worsened": changed_cases(source, worsened, pick_changes(worsened, MAX_OTHERS)),
+        "improved": changed_cases(source, improved, pick_changes(improved, MAX_OTHERS), worse=False),
         "errored": errored_cases(store, run, signatures, MAX_OTHERS),
         "base_errored": errored_cases(store, base, signatures, MAX_OTHERS),
     }

@@ -64,7 +64,7 @@ def _comparison(source: ReportInput, words: Translator) -> Iterator[str]:
         yield _text(words, report.advice) + "\n"
     yield f"{code(base.label)} → {code(run.label)} · {' · '.join(_text(words, line) for line in report.counts)}"
     changes = [each.change for each in report.cases]
-    examples = read_changed_cases(source.store, base, run, comparison.signatures, changes, worse=True)
+    examples = read_changed_cases(source, changes)
     labels = [words.sentence(each.label) for each in report.cases]
     yield from _cases(list(zip(labels, examples, strict=True)), ["Baseline", "Candidate"], words)
     yield from _more(report.more_cases, words)

@@ -333,9 +333,9 @@ def _sensitivity(comparison: Comparison) -> Iterator[tuple[str, list[Sentence]]]
     cases, repeats = found.cases_needed or 0, found.repeats_needed or 0
     if cases or repeats:
         pattern = wording.CASES_NEEDED if cases else wording.REPEATS_NEEDED
-        needed = sentence(
-            wording.CASES_OR_REPEATS_NEEDED if cases and repeats else pattern, cases=cases, repeats=repeats
-        )
+        if cases and repeats:
+            pattern = wording.CASES_OR_REPEATS_NEEDED
+        needed = sentence(pattern, cases=cases, repeats=repeats)
         in_doubt = any(each.verdict == "review" and each.sensitivity for each in comparison.rules)
         yield wording.MORE_EVIDENCE, [sentence(wording.TO_SETTLE if in_doubt else wording.TO_RULE_OUT, needed=needed)]
     if saving := comparison.stopped_early:

@@ -18,15 +18,6 @@ from gaugeline.core.jsonio import Json
 from gaugeline.core.suite import OVERALL, VERDICTS
 from gaugeline.reports import excerpts, models, wording
 from gaugeline.reports.excerpts import root_causes, worst_rows
-from gaugeline.reports.models import (
-    MAX_RUN_COLUMNS,
-    Statistic,
-    letter_ranges,
-    rank_text,
-    run_letters,
-    tied_letters,
-    top_reasons,
-)
 from gaugeline.ui import numbers
 from gaugeline.ui.terminal import (
     MAX_REASONS,
@@ -44,104 +35,13 @@ from gaugeline.verdicts.wording import around_difference
 
 MAX_SETTING_LENGTH = 70
 ONE_LINE = 50  # columns that an old and a new text may take together
+_BREAKDOWN_NAMES = {"task": "task", "metric": "capability", "mode": "failure mode", "reason": "reason"}
 _SETTING_TITLES = {"models": "model version", "system": "system prompt", "user": "user prompt", "target": ""}
-
-
-def _show_causes(console: Console, report: models.ComparisonReport, explanation: Explanation) -> None:
-    causes = grid()
-    for breakdown in report.breakdowns:
-        if breakdown.is_informative:
-            add_row(causes, plain(f"  {str(breakdown.title).lower()}", "dim"), _largest_parts(breakdown))
-    differing = grid()
-    for setting in explanation.settings:
-        add_row(differing, plain(f"  {_setting_title(setting)}", "dim"), _setting(setting))
-    _show_section(console, "Why it moved, in points of the overall score", causes)
-    _show_section(console, "What differs between the runs", differing)
-
-
-def _show_layers(console: Console, explanation: Explanation) -> None:
-    rows = grid()
-    for group in explanation.layers:
-        example = group.examples[0]
-        lines = [
-            plain(models.top_reasons(group.reasons)),
-            plain(f"{example.case_id}: ", "dim") + _changed(example.before, example.after),
-            *(plain(str(sentence), "dim") for sentence in models.also_changed(group)),
-        ]
-        add_row(rows, f"  {group.layer} ×{group.cases:,}", Text("\n").join(lines))
-    _show_section(console, "Where they went wrong, with an example", rows)
-
-
-def _setting_title(setting: Setting) -> str:
-    return f"{_SETTING_TITLES.get(setting.kind, setting.kind)} {setting.name}".strip()
-
-
-def _largest_parts(breakdown: models.Breakdown) -> str:
-    largest, rest = breakdown.largest(MAX_REASONS)
-    shown = [f"{part.name or '(none)'} {numbers.points(part.points)}" for part in largest]
-    if rest:
-        shown.append(f"{len(rest):,} more {numbers.points(sum(part.points for part in rest))}")
-    return ", ".join(shown)
-
-
-def _setting(setting: Setting) -> Text:
-    return _changed(*around_difference(setting.texts[0], setting.texts[1], MAX_SETTING_LENGTH))
-
-
-def _changed(before: str, after: str) -> Text:
-    sides = (
-        Text().join(plain(piece.text, "bold underline" * piece.differs) for piece in pieces) or plain("(none)", "dim")
-        for pieces in excerpts.marked(before, after)
-    )
-    return Text(" → " if cell_len(before + after) < ONE_LINE else "\n→ ").join(sides)
-
-
-def _show_reason_codes(console: Console, codes: list[models.ReasonCode]) -> None:
-    rows = grid()
-    for code, meaning in models.legend(codes, "en"):
-        add_row(rows, plain(f"  {code}", "dim"), meaning)
-    _show_section(console, wording.LEGEND, rows)
-
-
-def _show_section(console: Console, title: str, rows: Table) -> None:
-    """Print a table under a title, unless it is empty."""
-    if rows.row_count:
-        console.print(plain(title, "bold"))
-        console.print(rows)
-        console.print()
-
-
-def _show_statistics(console: Console, statistics: Iterable[Statistic]) -> None:
-    shown = [plain(str(each.line), "yellow" * each.is_problem) for each in statistics]
-    console.print(Padding(Columns(shown, padding=(0, 3)), (0, 0, 0, 2), expand=False))
-
-
-def _show_breakdown(console: Console, runs: Sequence[str], scores: Mapping[str, Sequence[float | None]]) -> None:
-    """Print each part's score per run. With many runs, print only the best, the median and the worst."""
-    few = len(runs) <= MAX_RUN_COLUMNS
-    rows = table("", *runs) if few else table("", "best", "run", "median", "worst", "run")
-    for name, values in scores.items():
-        known = {run: value for run, value in zip(runs, values, strict=True) if value is not None}
-        if few or not known:
-            add_row(rows, name, *map(numbers.score, values if few else [None]))
-        else:
-            best, worst = max(known, key=known.__getitem__), min(known, key=known.__getitem__)
-            middle = numbers.score(median(known.values()))
-            add_row(rows, name, numbers.score(known[best]), best, middle, numbers.score(known[worst]), worst)
-    if rows.row_count:
-        console.print(rows)
-        console.print()
-
-
-def _scores_by_name(word: str, figures: Sequence[Mapping[str, Figure]]) -> dict[str, list[float | None]]:
-    """Return rows for `_show_breakdown` from each run's tasks or metrics."""
-    names = list(dict.fromkeys(name for each in figures for name in each))
-    rows = {f"{word} {name}": [each.get(name, Figure()).score for each in figures] for name in names[:MAX_ROWS]}
-    return rows | ({f"and {len(names) - MAX_ROWS:,} more {word}s": [None] * len(figures)} if names[MAX_ROWS:] else {})
-
-
 MAX_CASES = 5
 _COLOURS = {"pass": "green", "review": "yellow", "block": "red"}
+MAX_CLASSES = 8
+MAX_RUNS_WITH_PROBLEMS = 10  # that get a line each
+_TRADE_OFF_NAMES = {"cost_per_request": "cost", "latency_p95_ms": "P95"}
 
 
 def show_comparison(
@@ -160,9 +60,8 @@ def _show_findings(
     explanation = comparison.explanation
     _show_verdict(console, comparison, report)
     if explanation.where:
-        console.print(
-            plain(f"Only cases with {describe_where(explanation.where)}. The verdict covers all cases.", "yellow")
-        )
+        where = describe_where(explanation.where)
+        console.print(plain(f"Only cases with {where}. The verdict covers all cases.", "yellow"))
     console.print()
     _show_cases(console, comparison, report)
     _show_reason_codes(console, report.reason_codes)
@@ -231,6 +130,19 @@ def _show_cases(console: Console, comparison: Comparison, report: models.Compari
     _show_layers(console, comparison.explanation)
 
 
+def _show_layers(console: Console, explanation: Explanation) -> None:
+    rows = grid()
+    for group in explanation.layers:
+        example = group.examples[0]
+        lines = [
+            plain(models.top_reasons(group.reasons)),
+            plain(f"{example.case_id}: ", "dim") + _changed(example.before, example.after),
+            *(plain(str(sentence), "dim") for sentence in models.also_changed(group)),
+        ]
+        add_row(rows, f"  {group.layer} ×{group.cases:,}", Text("\n").join(lines))
+    _show_section(console, "Where they went wrong, with an example", rows)
+
+
 def _show_rules(console: Console, report: models.ComparisonReport) -> None:
     rules = Table.grid(padding=(0, 2))
     rules.add_column(no_wrap=True)
@@ -270,17 +182,87 @@ def _cells(difference: Difference) -> list[str | Text]:
     return [
         numbers.score(difference.base),
         numbers.score(difference.candidate),
-        Text(
-            numbers.points(difference.delta),
-            {"better": "green", "worse": "red", "unclear": ""}[difference.trend],
-        ),
+        Text(numbers.points(difference.delta), {"better": "green", "worse": "red", "unclear": ""}[difference.trend]),
         numbers.points_interval(difference.low, difference.high),
         f"{difference.cases:,}",
     ]
 
 
-MAX_CLASSES = 8
-MAX_RUNS_WITH_PROBLEMS = 10  # that get a line each
+def _show_causes(console: Console, report: models.ComparisonReport, explanation: Explanation) -> None:
+    causes = grid()
+    for breakdown in report.breakdowns:
+        if breakdown.is_informative:
+            add_row(causes, plain(f"  by {_BREAKDOWN_NAMES[breakdown.by]}", "dim"), _largest_parts(breakdown))
+    differing = grid()
+    for setting in explanation.settings:
+        before, after = around_difference(setting.texts[0], setting.texts[1], MAX_SETTING_LENGTH)
+        add_row(differing, plain(f"  {_setting_title(setting)}", "dim"), _changed(before, after))
+    _show_section(console, "Why it moved, in points of the overall score", causes)
+    _show_section(console, "What differs between the runs", differing)
+
+
+def _setting_title(setting: Setting) -> str:
+    return f"{_SETTING_TITLES.get(setting.kind, setting.kind)} {setting.name}".strip()
+
+
+def _largest_parts(breakdown: models.Breakdown) -> str:
+    largest, rest = breakdown.largest(MAX_REASONS)
+    shown = [f"{part.name or '(none)'} {numbers.points(part.points)}" for part in largest]
+    if rest:
+        shown.append(f"{len(rest):,} more {numbers.points(sum(part.points for part in rest))}")
+    return ", ".join(shown)
+
+
+def _changed(before: str, after: str) -> Text:
+    sides = (
+        Text().join(plain(piece.text, "bold underline" * piece.differs) for piece in pieces) or plain("(none)", "dim")
+        for pieces in excerpts.marked(before, after)
+    )
+    return Text(" → " if cell_len(before + after) < ONE_LINE else "\n→ ").join(sides)
+
+
+def _show_reason_codes(console: Console, codes: list[models.ReasonCode]) -> None:
+    rows = grid()
+    for code, meaning in models.legend(codes, "en"):
+        add_row(rows, plain(f"  {code}", "dim"), meaning)
+    _show_section(console, wording.LEGEND, rows)
+
+
+def _show_section(console: Console, title: str, rows: Table) -> None:
+    """Print a table under a title, unless it is empty."""
+    if rows.row_count:
+        console.print(plain(title, "bold"))
+        console.print(rows)
+        console.print()
+
+
+def _show_statistics(console: Console, statistics: Iterable[models.Statistic]) -> None:
+    shown = [plain(str(each.line), "yellow" * each.is_problem) for each in statistics]
+    console.print(Padding(Columns(shown, padding=(0, 3)), (0, 0, 0, 2), expand=False))
+
+
+def _show_breakdown(console: Console, runs: Sequence[str], scores: Mapping[str, Sequence[float | None]]) -> None:
+    """Print each part's score per run. With many runs, print only the best, the median and the worst."""
+    few = len(runs) <= models.MAX_RUN_COLUMNS
+    rows = table("", *runs) if few else table("", "best", "run", "median", "worst", "run")
+    for name, values in scores.items():
+        known = {run: value for run, value in zip(runs, values, strict=True) if value is not None}
+        if few or not known:
+            add_row(rows, name, *map(numbers.score, values if few else [None]))
+        else:
+            best, worst = max(known, key=known.__getitem__), min(known, key=known.__getitem__)
+            middle = numbers.score(median(known.values()))
+            add_row(rows, name, numbers.score(known[best]), best, middle, numbers.score(known[worst]), worst)
+    if rows.row_count:
+        console.print(rows)
+        console.print()
+
+
+def _scores_by_name(word: str, figures: Sequence[Mapping[str, Figure]]) -> dict[str, list[float | None]]:
+    """Return rows for `_show_breakdown` from each run's tasks or metrics."""
+    names = list(dict.fromkeys(name for each in figures for name in each))
+    rows = {f"{word} {name}": [each.get(name, Figure()).score for each in figures] for name in names[:MAX_ROWS]}
+    return rows | ({f"and {len(names) - MAX_ROWS:,} more {word}s": [None] * len(figures)} if names[MAX_ROWS:] else {})
 
 
 def show_runs(console: Console, summaries: list[RunSummary], *, server: str = "") -> None:
@@ -318,24 +300,18 @@ def _show_run(console: Console, run: RunSummary) -> None:
     if tagged := run.contamination:
         add_row(scores, "  uncontaminated", *_figure(tagged.without), f"{tagged.others:,}")
     if consistency := run.consistency:
-        add_row(scores, f"  pass@{consistency.k}", *_figure(consistency.pass_at_k), f"{consistency.cases:,}")
+        k, cases = consistency.k, f"{consistency.cases:,}"
         flaky = f"{consistency.flaky:,} flaky" if consistency.flaky else ""
-        add_row(
-            scores, f"  all {consistency.k} pass", *_figure(consistency.all_k_pass), f"{consistency.cases:,}", flaky
-        )
+        add_row(scores, f"  pass@{k}", *_figure(consistency.pass_at_k), cases)
+        add_row(scores, f"  all {k} pass", *_figure(consistency.all_k_pass), cases, flaky)
     for name, task in worst_rows(run.tasks, "score", MAX_ROWS):
-        add_row(
-            scores,
-            f"task {name}",
-            *_figure(task),
-            _scored_of(task.scored, task.cases),
-            top_reasons(root_causes(task.reasons), 2),
-        )
+        reasons = models.top_reasons(root_causes(task.reasons), 2)
+        add_row(scores, f"task {name}", *_figure(task), _scored_of(task.scored, task.cases), reasons)
     if len(run.tasks) > MAX_ROWS:
         add_row(scores, f"and {len(run.tasks) - MAX_ROWS:,} more tasks", style="dim")
     for name, metric in run.metrics.items():
         cases = _scored_of(metric.scored, metric.of)
-        add_row(scores, f"metric {name}", *_figure(metric), cases, top_reasons(metric.reasons, 2))
+        add_row(scores, f"metric {name}", *_figure(metric), cases, models.top_reasons(metric.reasons, 2))
         for detail, value in metric.details.items():
             add_row(scores, f"  {detail}", numbers.score(value), style="dim")
     console.print(scores)
@@ -362,7 +338,7 @@ def _classes(metric: str, tables: Json) -> Table:
             each or "(none)": ceil(given[each]) for each in sorted(given, key=given.get, reverse=True) if each != label
         }
         shares = (numbers.score(figures[name]) for name in ("precision", "recall", "f1"))
-        add_row(rows, label, *shares, numbers.count(figures["cases"]), top_reasons(wrong, 2))
+        add_row(rows, label, *shares, numbers.count(figures["cases"]), models.top_reasons(wrong, 2))
     if len(classes) > MAX_CLASSES:
         add_row(rows, f"and {len(classes) - MAX_CLASSES:,} better ones", style="dim")
     return rows
@@ -372,16 +348,9 @@ def _show_several(console: Console, runs: list[RunSummary]) -> None:
     ranked = sorted(runs, key=lambda run: 1 if run.overall.score is None else -run.overall.score)
     ranking = table("run", "overall", "95% interval", "cases", "errors", "P95", "cost")
     for number, run in enumerate(ranked, 1):
-        latency, cost = numbers.duration(run.usage.latency_p95_ms), numbers.money(run.usage.cost, run.usage.currency)
-        add_row(
-            ranking,
-            f"{number}. {_run_title(run)}",
-            *_figure(run.overall),
-            _scored_of(run.scored, run.cases),
-            f"{run.errors:,}",
-            latency,
-            cost,
-        )
+        usage = numbers.duration(run.usage.latency_p95_ms), numbers.money(run.usage.cost, run.usage.currency)
+        counts = _scored_of(run.scored, run.cases), f"{run.errors:,}"
+        add_row(ranking, f"{number}. {_run_title(run)}", *_figure(run.overall), *counts, *usage)
     console.print(ranking)
     console.print()
     calibrated = [run.calibrated and run.calibrated.scores.get(OVERALL) for run in ranked]
@@ -446,12 +415,9 @@ def _show_warnings(console: Console, run: RunSummary, prefix: str = "") -> None:
         console.print(plain(f"{prefix}{caveat}", "yellow"))
 
 
-_TRADE_OFF_NAMES = {"cost_per_request": "cost", "latency_p95_ms": "P95"}
-
-
 def show_ranking(console: Console, ranking: Ranking) -> None:
     """Print several runs, ranked on the cases that they share."""
-    key = run_letters(ranking)
+    key = models.run_letters(ranking)
     among = f" with {describe_where(ranking.where)}" if ranking.where else ""
     console.print(plain(f"{len(key)} runs on {counted(ranking.shared, 'shared case')}{among}", "bold"))
     if caveats := models.ranking_caveats(ranking):
@@ -463,15 +429,10 @@ def show_ranking(console: Console, ranking: Ranking) -> None:
     unknown = [run.id for run in ranked if any(getattr(run, name) is None for name in ranking.weighed)]
     starred = bool(ranking.weighed) and any(run.frontier for run in ranked)
     for run in ranking.runs:
-        add_row(
-            rows,
-            f"{key[run.id]} {run.label}{' *' * (starred and run.frontier)}",
-            rank_text(ranking, run),
-            numbers.score(run.overall.score),
-            numbers.score_interval(run.overall.low, run.overall.high),
-            *(numbers.usage(name, getattr(run, name), run.currency) for name in ranking.weighed),
-            " ".join(tied_letters(key, run)),
-        )
+        label = f"{key[run.id]} {run.label}{' *' * (starred and run.frontier)}"
+        usage = [numbers.usage(name, getattr(run, name), run.currency) for name in ranking.weighed]
+        ties = " ".join(models.tied_letters(key, run))
+        add_row(rows, label, models.rank_text(ranking, run), *_figure(run.overall), *usage, ties)
     console.print(rows)
     console.print()
     _show_parts(console, ranking)
@@ -484,11 +445,8 @@ def show_ranking(console: Console, ranking: Ranking) -> None:
         *first, last = "score", *map(_TRADE_OFF_NAMES.__getitem__, ranking.weighed)
         console.print(plain(f"* No other run beats it on {', '.join(first)} and {last} at once."))
     if unknown:
-        console.print(
-            plain(
-                f"Not compared on cost and speed, because a figure is missing: {' '.join(letter_ranges(key, unknown))}."
-            )
-        )
+        letters = " ".join(models.letter_ranges(key, unknown))
+        console.print(plain(f"Not compared on cost and speed, because a figure is missing: {letters}."))
     if ranking.settings:
         console.print(plain(f"They differ in: {', '.join(map(_setting_title, ranking.settings))}."))
     for note in models.ranked_run_caveats(ranking):
@@ -496,11 +454,9 @@ def show_ranking(console: Console, ranking: Ranking) -> None:
 
 
 def _show_parts(console: Console, ranking: Ranking) -> None:
-    measured, key = [run for run in ranking.runs if run.metrics], run_letters(ranking)
+    measured, key = [run for run in ranking.runs if run.metrics], models.run_letters(ranking)
     tasks = _scores_by_name("task", [run.tasks for run in measured])
     metrics = _scores_by_name("metric", [run.metrics for run in measured])
     # A lone task or metric only repeats the overall score, unless something else has none.
-    parts = [each for each in (tasks, metrics) if len(each) > 1 or ranking.unscored]
-    _show_breakdown(
-        console, [key[run.id] for run in measured], {name: row for each in parts for name, row in each.items()}
-    )
+    scores = {name: row for each in (tasks, metrics) if len(each) > 1 or ranking.unscored for name, row in each.items()}
+    _show_breakdown(console, [key[run.id] for run in measured], scores)

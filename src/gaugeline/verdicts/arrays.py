@@ -54,10 +54,13 @@ class Layout:
     def all_rows(self) -> Ints:
         return np.arange(len(self.ids))
 
+    def in_order(self, cases: Mask) -> Ints:
+        """Return the rows of a mask, in dataset order."""
+        return self.dataset_order[cases[self.dataset_order]]
+
     def rows_with_metric(self, rows: Ints, metric: int) -> Ints:
         """Return those of `rows` that the metric applies to."""
-        present: Ints = rows[self.applies[rows, metric]]
-        return present
+        return rows[self.applies[rows, metric]]
 
     @cached_property
     def task_rows(self) -> dict[str, Ints]:
@@ -186,9 +189,8 @@ class Observations:
         look = self.last_look(rows)
         if look not in self._at_look:
             keep = self.scheduled_look <= look
-            self._at_look[look] = (
-                self.restricted_to(keep) if (self.requested[:, : self.repeats] & ~keep).any() else self
-            )
+            has_later = (self.requested[:, : self.repeats] & ~keep).any()
+            self._at_look[look] = self.restricted_to(keep) if has_later else self
         return self._at_look[look]
 
     @cached_property
@@ -230,10 +232,8 @@ class Observations:
         answered = self.answered[:, : self.repeats] | self.skipped
         requested = self.requested[:, : self.repeats] | self.skipped  # a failed call has flags of its own
         usage = {
-            name: np.where(
-                requested if name in USAGE_FLAGS else answered, readings, np.fmax.reduce(readings, axis=None)
-            )
-            for name, readings in self.usage.items()
+            name: np.where(requested if name in USAGE_FLAGS else answered, each, np.fmax.reduce(each, axis=None))
+            for name, each in self.usage.items()
         }
         return replace(self, values=values, failed=failed, usage=usage, imputed=gaps)
 

@@ -91,8 +91,8 @@ class CaseSets:
 
     def sortable(self, now: Observations, before: Observations | None = None) -> None:
         """Add the sort orders: by each case's mean, or with `before` by how much the mean rose."""
-        for sort, meter in SORTED_BY.items():
-            amounts = mean_of_known(now.usage[meter]) - (mean_of_known(before.usage[meter]) if before else 0)
+        for sort, name in SORTED_BY.items():
+            amounts = mean_of_known(now.usage[name]) - (mean_of_known(before.usage[name]) if before else 0)
             if not np.isnan(amounts).all():
                 self._amounts[sort] = amounts
 
@@ -113,9 +113,8 @@ class CaseSets:
         )
         sets = [(key, _pack_set(positions, len(order))) for key, positions in members.items()]
         for sort, amounts in self._amounts.items():  # positions, highest first and unknown last
-            sets.append(
-                (PartKey("sort", name=sort), np.argsort(-amounts[order], kind="stable").astype("<i4").tobytes())
-            )
+            ranked = np.argsort(-amounts[order], kind="stable")
+            sets.append((PartKey("sort", name=sort), ranked.astype("<i4").tobytes()))
         slots = [order] if self.base_slots is None else [order, self.base_slots[order]]
         return listing, sets + [(key, each.astype("<i4").tobytes()) for key, each in zip(SLOTS, slots, strict=False)]
 
@@ -142,12 +141,8 @@ def sets_of_comparison(
     comparison: Comparison,
     base_signatures: Signatures,
 ) -> CaseSets:
-    layout, old, new, paired = (
-        evidence.layout,
-        evidence.base.with_labels,
-        evidence.candidate.with_labels,
-        evidence.paired,
-    )
+    layout, paired = evidence.layout, evidence.paired
+    old, new = evidence.base.with_labels, evidence.candidate.with_labels
 
     def among(changes: Iterable[CaseChange | FlakyCase]) -> Mask:
         return np.isin(layout.all_rows, [change.candidate_slot for change in changes])

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,7 @@ from gaugeline.verdicts import safety
 from gaugeline.verdicts.arrays import CONFIRMED_AFTER, Layout, Observations, any_repeat
 from gaugeline.verdicts.evidence import Evidence, Pairing, pair_cases
 from gaugeline.verdicts.explanation import add_questions, explain
-from gaugeline.verdicts.gate import History, decide
+from gaugeline.verdicts.gate import decide
 from gaugeline.verdicts.implicit_rules import load_case_groups
 from gaugeline.verdicts.labels import CorrectedScore
 from gaugeline.verdicts.loading import load_evidence, matching_slots
@@ -31,36 +30,11 @@ from gaugeline.verdicts.models import (
     Saving,
     TaskDifference,
 )
+from gaugeline.verdicts.safeguards import History
 from gaugeline.verdicts.usage import UsageMeasure
 
-
-def flaky_cases(evidence: Evidence, pairing: Pairing) -> list[FlakyCase]:
-    """Return the cases that both passed and failed within one run, largest drop first."""
-    layout = evidence.layout
-    (passed, failed), (passes, fails) = (
-        side.pass_fail_counts(layout.applies) for side in (evidence.base, evidence.candidate)
-    )
-    before, now = passed + failed, passes + fails
-    rows = layout.dataset_order[
-        (((passed * failed > 0) | (passes * fails > 0)) & (before * now > 0))[layout.dataset_order]
-    ]
-    rows = rows[np.argsort(passes[rows] / now[rows] - passed[rows] / before[rows], kind="stable")]
-    return [
-        FlakyCase(
-            case_id=layout.ids[row],
-            task=layout.tasks[layout.task[row]],
-            base_passes=int(passed[row]),
-            base_answers=int(before[row]),
-            candidate_passes=int(passes[row]),
-            candidate_answers=int(now[row]),
-            base_slot=pairing.base_slots[row],
-            candidate_slot=row,
-        )
-        for row in rows.tolist()
-    ]
-
-
 MAX_CONFIRMED = 20  # safety checks that no rule covers: the verdict is `review` either way
+_CASE_LISTS = ("regressions", "improvements", "worsened", "intermittent", "flaky")
 
 
 def compare(
@@ -79,9 +53,8 @@ def compare(
     """
     load_case_groups(store, candidate, evidence.layout)
     decision = decide(store, base, candidate, pairing, rules, evidence, history)
-    layout, rows = evidence.layout, np.flatnonzero(evidence.paired)
     regressions, improvements, worsened = _flipped_cases(evidence, pairing)
-    metrics = _score_differences(evidence)
+    figures = _figures(evidence, regressions, improvements)
     intermittent = _intermittent(evidence, pairing)
     add_questions(store, candidate, [*intermittent, *worsened])
     return Comparison(
@@ -93,32 +66,56 @@ def compare(
         headline=str(decision.headline),
         headline_sentence=decision.headline,
         rules=decision.outcomes,
-        paired=len(rows),
-        compared=evidence.compared,
-        regressed=len(regressions),
-        improved=len(improvements),
-        overall=metrics.pop(OVERALL),
-        metrics=metrics,
-        details=detail_differences(evidence),
-        tasks=task_differences(evidence, regressions, improvements),
-        usage={name: evidence.difference(UsageMeasure(layout, rows, name)) for name in USAGE_FIGURES},
+        **figures,
         regressions=regressions,
         improvements=improvements,
         worsened=worsened,
         intermittent=intermittent,
         overruled=_overruled(evidence, pairing, regressions),
         corrected=_corrected(evidence),
-        flaky=flaky_cases(evidence, pairing),
+        flaky=_flaky_cases(evidence, pairing),
         sensitivity=decision.sensitivity,
         stopped_early=_early_stop_saving(evidence.candidate) if candidate.status == "stopped_early" else None,
         added=pairing.added,
         removed=pairing.removed,
         changed=pairing.changed,
         signatures=signatures,
-        explanation=explain(
-            store, base, candidate, replace(evidence, candidate=evidence.candidate.unbiased(rows)), regressions
-        ),
+        explanation=explain(store, base, candidate, evidence, regressions),
     )
+
+
+def filter_comparison(
+    store: Store, base: Run, candidate: Run, original: Comparison, of_base: Signatures, by: Sequence[str], where: Where
+) -> Comparison:
+    """Return the comparison sliced by other fields, or limited to some cases. The verdict does not change."""
+    selected = matching_slots(store, candidate, where)
+    slots = {old: new for old, new in pair_cases(store, base, candidate).slots.items() if new in selected}
+    evidence = load_evidence(store, base, candidate, slots, original.signatures, of_base)
+    changes: dict[str, Any] = {
+        name: [case for case in getattr(original, name) if case.candidate_slot in selected] for name in _CASE_LISTS
+    }
+    regressions, improvements = changes["regressions"], changes["improvements"]
+    changes["explanation"] = explain(store, base, candidate, evidence, regressions, by, every_task=not where)
+    if where:
+        changes["explanation"].where = {field: list(values) for field, values in where.items()}
+        changes |= _figures(evidence, regressions, improvements) | {"calibrated": {}}
+        # The selected cases may lack whole tasks and metrics.
+        changes["overall"] = evidence.difference(ScoreMeasure(evidence.layout, evidence.paired_rows))
+        for kind in ("metrics", "tasks"):
+            changes[kind] = {name: each for name, each in changes[kind].items() if each.cases}
+    return original.model_copy(update=changes)
+
+
+def differences(
+    store: Store,
+    base: Run,
+    candidate: Run,
+    slots: Mapping[int, int],
+    signatures: Signatures,
+    base_signatures: Signatures | None = None,
+) -> dict[str, Difference]:
+    """Return the difference in `overall` and each metric. `base` may be the candidate, under other signatures."""
+    return _score_differences(load_evidence(store, base, candidate, slots, signatures, base_signatures))
 
 
 def cases_to_confirm(store: Store, candidate: Run, evidence: Evidence) -> list[int]:
@@ -140,26 +137,53 @@ def cases_to_confirm(store: Store, candidate: Run, evidence: Evidence) -> list[i
     return slots
 
 
-def differences(
-    store: Store,
-    base: Run,
-    candidate: Run,
-    slots: Mapping[int, int],
-    signatures: Signatures,
-    base_signatures: Signatures | None = None,
-) -> dict[str, Difference]:
-    """Return the difference in `overall` and each metric. `base` may be the candidate, under other signatures."""
-    return _score_differences(load_evidence(store, base, candidate, slots, signatures, base_signatures))
+def _flaky_cases(evidence: Evidence, pairing: Pairing) -> list[FlakyCase]:
+    """Return the cases that both passed and failed within one run, largest drop first."""
+    layout = evidence.layout
+    (passed, failed), (passes, fails) = (side.pass_fail_counts(layout.applies) for side in evidence.sides)
+    before, now = passed + failed, passes + fails
+    rows = layout.in_order(((passed * failed > 0) | (passes * fails > 0)) & (before * now > 0))
+    rows = rows[np.argsort(passes[rows] / now[rows] - passed[rows] / before[rows], kind="stable")]
+    return [
+        FlakyCase(
+            case_id=layout.ids[row],
+            task=layout.tasks[layout.task[row]],
+            base_passes=int(passed[row]),
+            base_answers=int(before[row]),
+            candidate_passes=int(passes[row]),
+            candidate_answers=int(now[row]),
+            base_slot=pairing.base_slots[row],
+            candidate_slot=row,
+        )
+        for row in rows.tolist()
+    ]
+
+
+def _figures(evidence: Evidence, regressions: list[CaseChange], improvements: list[CaseChange]) -> dict[str, Any]:
+    """Return the fields of a `Comparison` that hold counts and differences over the paired cases."""
+    layout, rows, metrics = evidence.layout, evidence.paired_rows, _score_differences(evidence)
+    details = {
+        f"{metric}.{name}": evidence.difference(DetailMeasure(layout, rows, metric, name, evidence.detail_cache))
+        for metric in evidence.candidate.score_counts
+        for name in scorer_of(layout.suite, metric).detail_names
+    }
+    return {
+        "paired": len(rows),
+        "compared": evidence.compared,
+        "regressed": len(regressions),
+        "improved": len(improvements),
+        "overall": metrics.pop(OVERALL),
+        "metrics": metrics,
+        "details": {name: each for name, each in details.items() if each.delta is not None},
+        "tasks": _task_differences(evidence, regressions, improvements),
+        "usage": {name: evidence.difference(UsageMeasure(layout, rows, name)) for name in USAGE_FIGURES},
+    }
 
 
 def _early_stop_saving(candidate: Observations) -> Saving:
     requested = ~candidate.skipped
-    return Saving(
-        asked=int(requested.sum()),
-        planned=requested.size,
-        saved=int((~requested).sum()),
-        cases=int(requested[:, 0].sum()),
-    )
+    asked = int(requested.sum())
+    return Saving(asked=asked, planned=requested.size, saved=requested.size - asked, cases=int(requested[:, 0].sum()))
 
 
 def _score_differences(evidence: Evidence) -> dict[str, Difference]:
@@ -170,11 +194,9 @@ def _score_differences(evidence: Evidence) -> dict[str, Difference]:
 def _corrected(evidence: Evidence) -> dict[str, Difference]:
     if not (evidence.base.labels() and evidence.candidate.labels()):
         return {}
-    layout, rows = evidence.layout, np.flatnonzero(evidence.paired)
-    found = {
-        name: evidence.difference(CorrectedScore(layout, rows, column)) for column, name in enumerate(layout.metrics)
-    }
-    return {name: difference for name, difference in found.items() if difference.delta is not None}
+    layout, rows = evidence.layout, evidence.paired_rows
+    found = (evidence.difference(CorrectedScore(layout, rows, column)) for column in range(len(layout.metrics)))
+    return {name: each for name, each in zip(layout.metrics, found, strict=True) if each.delta is not None}
 
 
 def _overruled(evidence: Evidence, pairing: Pairing, regressions: list[CaseChange]) -> list[CaseChange]:
@@ -182,24 +204,11 @@ def _overruled(evidence: Evidence, pairing: Pairing, regressions: list[CaseChang
     if not (evidence.base.labels() or evidence.candidate.labels()):
         return []
     confirmed = {change.candidate_slot for change in regressions}
-    return [
-        change
-        for change in _flipped_cases(evidence.without_labels(), pairing)[0]
-        if change.candidate_slot not in confirmed
-    ]
+    by_scorers = _flipped_cases(evidence.without_labels(), pairing)[0]
+    return [change for change in by_scorers if change.candidate_slot not in confirmed]
 
 
-def detail_differences(evidence: Evidence) -> dict[str, Difference]:
-    layout, rows = evidence.layout, np.flatnonzero(evidence.paired)
-    found = {
-        f"{metric}.{name}": evidence.difference(DetailMeasure(layout, rows, metric, name, evidence.detail_cache))
-        for metric in evidence.candidate.score_counts
-        for name in scorer_of(layout.suite, metric).detail_names
-    }
-    return {name: difference for name, difference in found.items() if difference.delta is not None}
-
-
-def task_differences(
+def _task_differences(
     evidence: Evidence, regressions: list[CaseChange], improvements: list[CaseChange]
 ) -> dict[str, TaskDifference]:
     layout, shares = evidence.layout, task_shares(evidence.layout)
@@ -259,41 +268,5 @@ def _case_changes(
             base_slot=pairing.base_slots[row],
             candidate_slot=row,
         )
-        for row in layout.dataset_order[cases[layout.dataset_order]].tolist()
+        for row in layout.in_order(cases).tolist()
     ]
-
-
-_CASE_LISTS = ("regressions", "improvements", "worsened", "intermittent", "flaky")
-
-
-def filter_comparison(
-    store: Store, base: Run, candidate: Run, original: Comparison, of_base: Signatures, by: Sequence[str], where: Where
-) -> Comparison:
-    """Return the comparison sliced by other fields, or limited to some cases. The verdict does not change."""
-    selected = matching_slots(store, candidate, where)
-    slots = {old: new for old, new in pair_cases(store, base, candidate).slots.items() if new in selected}
-    evidence = load_evidence(store, base, candidate, slots, original.signatures, of_base)
-    layout, rows = evidence.layout, np.flatnonzero(evidence.paired)
-    changes: dict[str, Any] = {
-        name: [case for case in getattr(original, name) if case.candidate_slot in selected] for name in _CASE_LISTS
-    }
-    regressions, improvements = changes["regressions"], changes["improvements"]
-    unbiased = replace(evidence, candidate=evidence.candidate.unbiased(rows))
-    changes["explanation"] = explain(store, base, candidate, unbiased, regressions, by, every_task=not where)
-    if where:
-        changes["explanation"].where = {field: list(values) for field, values in where.items()}
-        metrics = {name: evidence.difference(ScoreMeasure(layout, rows, n)) for n, name in enumerate(layout.metrics)}
-        tasks = task_differences(evidence, regressions, improvements)
-        changes |= {
-            "paired": len(rows),
-            "compared": evidence.compared,
-            "regressed": len(regressions),
-            "improved": len(improvements),
-            "overall": evidence.difference(ScoreMeasure(layout, rows)),
-            "metrics": {name: metric for name, metric in metrics.items() if metric.cases},
-            "details": detail_differences(evidence),
-            "tasks": {name: task for name, task in tasks.items() if task.cases},
-            "usage": {name: evidence.difference(UsageMeasure(layout, rows, name)) for name in original.usage},
-            "calibrated": {},
-        }
-    return original.model_copy(update=changes)

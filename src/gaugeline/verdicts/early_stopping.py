@@ -30,6 +30,7 @@ from gaugeline.verdicts.wording import sentence
 PASS, REVIEW, BLOCK = range(len(VERDICTS))
 
 MIN_RESAMPLED = 100  # answers; a smaller sample may contain none of the slowest 5%
+NOTABLE_SHARE = 0.05  # of the planned answers; a run takes about as many in any case
 
 
 class Outlook(NamedTuple):
@@ -165,9 +166,8 @@ def _outlook(evidence: Evidence, rule: Rule, level: Significance) -> Outlook:
         if rule.needs_labels:  # only labels can decide it, and they are sampled from the whole run
             return Outlook(PASS, BLOCK)
         best, worst = _forecast_outlook(evidence, rule, level)
-        if (
-            best == PASS and candidate.missing_scores(evidence.layout)[rows].any()
-        ):  # as the safeguard on errors will see it
+        # The safeguard on errors will count missing scores as failures.
+        if best == PASS and candidate.missing_scores(evidence.layout)[rows].any():
             doubted = _forecast_outlook(evidence.pessimistic(), rule, level)
             best, worst = min(doubted.best, REVIEW), max(worst, min(doubted.worst, REVIEW))
         return Outlook(best, worst)
@@ -187,7 +187,7 @@ class _Reading:
 
 def _read(evidence: Evidence, rule: Rule, measure: Measure) -> _Reading | None:
     if rule.compares:
-        if not (change := measure.change(evidence.base, evidence.candidate)):
+        if not (change := measure.change(*evidence.sides)):
             return None
         above, below = change.high - change.delta, change.delta - change.low
         if measure.lower_is_better:
@@ -212,9 +212,8 @@ class _Forecast:
 
 
 def _forecast_outlook(evidence: Evidence, rule: Rule, level: Significance) -> Outlook:
-    return _possible_verdicts(
-        _forecast(evidence, rule, evidence.measure(rule), evidence.relevant_rows(rule)), rule, level
-    )
+    forecast = _forecast(evidence, rule, evidence.measure(rule), evidence.relevant_rows(rule))
+    return _possible_verdicts(forecast, rule, level)
 
 
 def _forecast(evidence: Evidence, rule: Rule, measure: Measure, rows: Ints) -> _Forecast | None:
@@ -275,9 +274,6 @@ def _repeat_noise(measure: Measure, sample: Observations, rows: Ints) -> float:
         return math.inf
     left = (1 / requested.sum(axis=1)).mean() - 1 / sample.repeats
     return (between.high - between.low) / 2 * math.sqrt(requested[:, 1].mean() * left / 2)
-
-
-NOTABLE_SHARE = 0.05  # of the planned answers; a run takes about as many in any case
 
 
 class EarlyStop:

@@ -34,19 +34,27 @@ class Evidence:
     matches: list[tuple[Where, Mask]] = field(default_factory=list)  # the cases of each rule's `where`
     detail_cache: DetailCache = field(default_factory=dict)
 
+    @property
+    def sides(self) -> tuple[Observations, Observations]:
+        return self.base, self.candidate
+
+    @property
+    def paired_rows(self) -> Ints:
+        return np.flatnonzero(self.paired)
+
     def pessimistic(self) -> "Evidence":
         """Return a copy in which the candidate's missing scores count as failures."""
         return replace(self, candidate=self.candidate.pessimistic(self.layout))
 
     def without_labels(self) -> "Evidence":
         """Return a copy that ignores human labels."""
-        base, candidate = (replace(side, labels=lambda: None) for side in (self.base, self.candidate))
+        base, candidate = (replace(side, labels=lambda: None) for side in self.sides)
         return replace(self, base=base, candidate=candidate)
 
     def scores(self, metric: str | None = None) -> ScoreMeasure:
         """Return the measure of one metric, or by default of `overall`, on the paired cases."""
         column = None if metric is None else self.layout.metrics.index(metric)
-        return ScoreMeasure(self.layout, np.flatnonzero(self.paired), column, every_task=metric is None)
+        return ScoreMeasure(self.layout, self.paired_rows, column, every_task=metric is None)
 
     def difference(self, measure: ScoreMeasure | UsageMeasure | DetailMeasure | CorrectedScore) -> Difference:
         cases = measure.cases(self.base, self.candidate)
@@ -63,8 +71,7 @@ class Evidence:
 
     def ids(self, cases: Mask) -> list[str]:
         """Return the ids of the cases in a mask, in dataset order."""
-        listed = self.layout.dataset_order
-        return [self.layout.ids[row] for row in listed[cases[listed]].tolist()]
+        return [self.layout.ids[row] for row in self.layout.in_order(cases).tolist()]
 
     def selected(self, rule: Rule) -> Mask:
         """Return a mask of the cases that a rule's `task` and `where` select, paired or not."""

@@ -4,9 +4,8 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import hypot, inf
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -20,7 +19,7 @@ from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.verdicts.arrays import Layout, Observations
 from gaugeline.verdicts.evidence import Evidence
 from gaugeline.verdicts.loading import case_groups
-from gaugeline.verdicts.measures import ScoreMeasure
+from gaugeline.verdicts.measures import ScoreMeasure, by_frequency
 from gaugeline.verdicts.models import (
     REQUIREMENT_FAILED,
     CaseChange,
@@ -42,10 +41,6 @@ from gaugeline.verdicts.models import (
 from gaugeline.verdicts.summary import contaminated_cases, summarize
 from gaugeline.verdicts.wording import around_difference, call_text
 
-if TYPE_CHECKING:
-    from gaugeline.verdicts.evidence import Evidence
-
-
 FORMAT_SCORERS = ("json", "length", "instructions")
 LAYER_OF_SCORER: dict[str, Layer] = {"retrieval": "retrieval", "tool_calls": "tools"}
 REFUSALS = ("over_refusal", "missed_refusal", "content_filtered")  # reason codes
@@ -57,6 +52,43 @@ EXAMPLE_LENGTH = 100  # characters
 _WORD = re.compile(r"(?:-(?<![^\s:=(]-))?\d+(?:\.\d+)?|[\u3400-\u9fff]+|[^\W\d_\u3400-\u9fff]+|[+<=>%$¥€£✓✗]")
 _SPACE_IN_CHINESE = re.compile(r" (?<=[\u3400-\u9fff] )(?=[\u3400-\u9fff])")
 _WORD_OR_CHARACTER = re.compile(r"[\u3400-\u9fff]|[^ ]+")
+SettingKey = tuple[str, str]  # a kind of setting, and which one of that kind
+SETTING_KINDS = ("dataset", "selection", "repeats", "target", "models", "system", "user", "scorer", "commit")
+MAX_SLICES = 100  # of one field
+UNNAMED = ""
+DEFAULT_SLICES = ("kind", "source", "tags")
+
+
+def explain(
+    store: Store,
+    base: Run,
+    candidate: Run,
+    evidence: Evidence,
+    regressions: Sequence[CaseChange],
+    by: Sequence[str] = (),
+    *,
+    every_task: bool = True,
+) -> Explanation:
+    """Explain a comparison, and set each regression's layer. Without `by`, slice by the default fields that vary."""
+    evidence = replace(evidence, candidate=evidence.candidate.unbiased(evidence.paired_rows))
+    groups = case_groups(store, candidate, evidence.layout, [*(by or DEFAULT_SLICES), "failure_modes"])
+    slices = {field: _slices(evidence, groups[field]) for field in by or DEFAULT_SLICES if by or len(groups[field]) > 1}
+    overall = ScoreMeasure(evidence.layout, evidence.paired_rows, every_task=every_task)
+    of_runs = run_settings([(base, evidence.base.models), (candidate, evidence.candidate.models)])
+    return Explanation(
+        statistics={"base": _statistics(store, base), "candidate": _statistics(store, candidate)},
+        parts=_split_difference(evidence, overall, groups["failure_modes"]),
+        settings=[setting for setting in of_runs if setting.differs],
+        layers=_group_by_layer(store, base, candidate, evidence, regressions),
+        slices={field: each for field, each in slices.items() if by or len(each.values) > 1},
+        datasets=_frozen_and_rolling(store, candidate, evidence),
+        contamination=_contamination_difference(store, candidate, evidence),
+    )
+
+
+def _statistics(store: Store, run: Run) -> RunStatistics:
+    stored = RunQueries.of(store).summary(run)
+    return run_statistics_of(RunSummary.model_validate_json(stored) if stored else summarize(store, run))
 
 
 @dataclass
@@ -90,15 +122,14 @@ class Regression:
         return all(map(has_reference, self.before)) and not any(map(has_reference, self.after))
 
 
-def group_by_layer(
-    store: Store, base: Run, candidate: Run, evidence: "Evidence", changes: Sequence[CaseChange]
+def _group_by_layer(
+    store: Store, base: Run, candidate: Run, evidence: Evidence, changes: Sequence[CaseChange]
 ) -> list[LayerGroup]:
     """Group regressions by the layer that went wrong, and set the `layer` and `question` of each change."""
     specs = candidate.suite.metrics
-    old_answers = ResultQueries.of(store).answers(base, (change.base_slot for change in changes))
-    new_records = ResultQueries.of(store).records(
-        candidate, (change.candidate_slot for change in changes), signatures={}
-    )
+    results = ResultQueries.of(store)
+    old_answers = results.answers(base, (change.base_slot for change in changes))
+    new_records = results.records(candidate, (change.candidate_slot for change in changes), signatures={})
     groups: dict[Layer, LayerGroup] = {}
     reasons: defaultdict[Layer, Counter[str]] = defaultdict(Counter)
     for change, old, new in zip(changes, old_answers, new_records, strict=True):
@@ -112,7 +143,7 @@ def group_by_layer(
             fell=_layer_scores_fell(evidence, change.candidate_slot),
         )
         change.question = _question_preview(new.case.input)
-        change.layer = layer = layer_of(case)
+        change.layer = layer = _layer_of(case)
         group = groups.setdefault(layer, LayerGroup(layer=layer, cases=0, examples=[]))
         group.cases += 1
         reasons[layer].update(case.reasons)
@@ -121,18 +152,18 @@ def group_by_layer(
         if group.cases <= MAX_EXAMPLES:
             group.examples.append(_example(change.case_id, layer, case.before[0], case.after[0]))
     for layer, group in groups.items():
-        group.reasons = dict(sorted(reasons[layer].items(), key=lambda item: (-item[1], item[0])))
+        group.reasons = by_frequency(reasons[layer])
     return sorted(groups.values(), key=lambda group: -group.cases)
 
 
 def add_questions(store: Store, candidate: Run, changes: Sequence[CaseChange]) -> None:
-    """Set the `question` of changes that are not passed to `group_by_layer`."""
+    """Set the `question` of changes that are not passed to `_group_by_layer`."""
     records = ResultQueries.of(store).records(candidate, (change.candidate_slot for change in changes), signatures={})
     for change, record in zip(changes, records, strict=True):
         change.question = _question_preview(record.case.input)
 
 
-def layer_of(case: Regression) -> Layer:
+def _layer_of(case: Regression) -> Layer:
     """Return the layer at which a case went wrong. A layer is blamed only on evidence that it got worse."""
     refused = not case.reasons.isdisjoint(REFUSALS)
     # A filter that declines a question at once retrieves and calls nothing, so those layers are not to blame.
@@ -161,13 +192,12 @@ def _worsened_layers(case: Regression, *, same_answer: bool) -> Iterator[Layer]:
     if only_retrieval_failed or case.fell.get("retrieval", unmeasured_loss):
         yield "retrieval"
     # A metric of tool calls sees the calls, but not their results.
-    if case.fell.get("tools") or (
-        case.changed(_tool_calls) and (moved_the_score or case.lost_reference(_tool_results))
-    ):
+    unmeasured_loss = case.changed(_tool_calls) and (moved_the_score or case.lost_reference(_tool_results))
+    if case.fell.get("tools") or unmeasured_loss:
         yield "tools"
 
 
-def _layer_scores_fell(evidence: "Evidence", row: int) -> dict[Layer, bool]:
+def _layer_scores_fell(evidence: Evidence, row: int) -> dict[Layer, bool]:
     """Return, for each layer that has its own metric on this case, whether its score fell."""
     layout, base, candidate = evidence.layout, evidence.base, evidence.candidate
     fell: dict[Layer, bool] = {}
@@ -176,8 +206,8 @@ def _layer_scores_fell(evidence: "Evidence", row: int) -> dict[Layer, bool]:
         # Precision falls whenever more documents are retrieved, even if the right ones are all still there.
         if not spec or spec.scorer not in LAYER_OF_SCORER or spec.options.get("measure") == "precision":
             continue
-        echoes = candidate.failed[row, column].any() and candidate.reason(row, column) == REQUIREMENT_FAILED
-        if base.scored[row, column].any() and candidate.scored[row, column].any() and not echoes:
+        only_requirement = candidate.failed[row, column].any() and candidate.reason(row, column) == REQUIREMENT_FAILED
+        if base.scored[row, column].any() and candidate.scored[row, column].any() and not only_requirement:
             layer = LAYER_OF_SCORER[spec.scorer]
             fell[layer] = fell.get(layer, False) or bool(candidate.means[row, column] < base.means[row, column])
     return fell
@@ -212,30 +242,23 @@ def _output(answer: Answer) -> str:
 
 
 def _normalized_words(answer: Answer) -> str:
-    # This is NFKC, which in one step is many times slower on Chinese.
     """Return an answer's words without punctuation, markup or letter case."""
+    # This is NFKC, which in one step is many times slower on Chinese.
     plain = unicodedata.normalize("NFC", unicodedata.normalize("NFKD", _output(answer)))
     return _SPACE_IN_CHINESE.sub("", " ".join(_WORD.findall(plain.casefold())))
 
 
 def _example(case_id: str, layer: Layer, old: Answer, new: Answer) -> Example:
-    extractors: dict[Layer, list[Callable[[Answer], str]]] = {
-        "retrieval": [
-            lambda answer: ", ".join(document.id for document in answer.documents or ()),
-            _document_texts,
-        ],
-        "tools": [
-            lambda answer: ", ".join(call_text(call.name, call.arguments) for call in answer.tool_calls),
-            _tool_results,
-        ],
-    }
-    shown = next((extract for extract in extractors.get(layer, ()) if extract(old) != extract(new)), _output)
+    def document_ids(answer: Answer) -> str:
+        return ", ".join(document.id for document in answer.documents or ())
+
+    def calls(answer: Answer) -> str:
+        return ", ".join(call_text(call.name, call.arguments) for call in answer.tool_calls)
+
+    extractors = {"retrieval": [document_ids, _document_texts], "tools": [calls, _tool_results]}.get(layer, [])
+    shown = next((extract for extract in extractors if extract(old) != extract(new)), _output)
     before, after = around_difference(shown(old), shown(new), EXAMPLE_LENGTH)
     return Example(case_id=case_id, before=before, after=after)
-
-
-SettingKey = tuple[str, str]  # a kind of setting, and which one of that kind
-SETTING_KINDS = ("dataset", "selection", "repeats", "target", "models", "system", "user", "scorer", "commit")
 
 
 def run_settings(runs: Sequence[tuple[Run, Sequence[str]]]) -> list[Setting]:
@@ -284,9 +307,6 @@ def _prompts(run: Run) -> dict[SettingKey, str]:
     return prompts
 
 
-MAX_SLICES = 100  # of one field
-
-
 def _slices(evidence: Evidence, groups: Mapping[str, Ints]) -> Slices:
     paired = [(value, rows) for value, every in groups.items() if len(rows := every[evidence.paired[every]])]
     commonest = sorted(paired, key=lambda group: (-len(group[1]), group[0]))[:MAX_SLICES]
@@ -295,7 +315,7 @@ def _slices(evidence: Evidence, groups: Mapping[str, Ints]) -> Slices:
     return Slices(values=dict(found), left_out=len(paired) - len(found))
 
 
-def frozen_and_rolling(store: Store, run: Run, evidence: Evidence) -> FrozenAndRolling | None:
+def _frozen_and_rolling(store: Store, run: Run, evidence: Evidence) -> FrozenAndRolling | None:
     """Return the change on frozen and on rolling datasets, if the run has both."""
     if all(run.frozen) or not any(run.frozen):
         return None
@@ -319,7 +339,7 @@ def overfits(frozen: Difference, rolling: Difference) -> bool:
     return frozen.low > 0 >= (rolling.low or 0) and frozen.delta - rolling.delta > noise
 
 
-def contamination_difference(store: Store, run: Run, evidence: Evidence) -> ContaminationDifference | None:
+def _contamination_difference(store: Store, run: Run, evidence: Evidence) -> ContaminationDifference | None:
     tagged = contaminated_cases(store, run) & evidence.paired
     if not tagged.any():
         return None
@@ -331,10 +351,7 @@ def _difference(evidence: Evidence, rows: Ints) -> Difference:
     return evidence.difference(ScoreMeasure(evidence.layout, rows))
 
 
-UNNAMED = ""
-
-
-def split_difference(evidence: Evidence, overall: ScoreMeasure, modes: Mapping[str, Ints]) -> Parts:
+def _split_difference(evidence: Evidence, overall: ScoreMeasure, modes: Mapping[str, Ints]) -> Parts:
     """Split the overall difference by task, metric, reason and failure mode, so that each split adds up to it.
 
     `overall` is a weighted sum over cases and metrics, and every split groups those same terms. `modes` has the rows of
@@ -347,36 +364,37 @@ def split_difference(evidence: Evidence, overall: ScoreMeasure, modes: Mapping[s
     of_case = terms.sum(axis=1)
     tasks = {UNNAMED: np.flatnonzero(np.array([task is None for task in layout.tasks])[layout.task])} | layout.task_rows
     mode_counts = np.bincount(np.concatenate([rows[:0], *modes.values()]), minlength=len(of_case))
+    named_modes = modes if modes.keys() - {UNNAMED} else {}
     return Parts(
         tasks=_parts((task, of_case[group]) for task, group in tasks.items()),
         capabilities=_parts(zip(layout.metrics, terms.T, strict=True)),
-        reasons=_by_reason(evidence, weights),
-        failure_modes=_parts((mode, of_case[group] / mode_counts[group]) for mode, group in modes.items())
-        if modes.keys() - {UNNAMED}
-        else [],
+        reasons=_parts((reason, points) for reason, _, points in _reason_terms(evidence, weights)),
+        failure_modes=_parts((mode, of_case[group] / mode_counts[group]) for mode, group in named_modes.items()),
     )
 
 
 def _parts(terms: Iterable[tuple[str, Floats]]) -> list[Part]:
-    found = (
-        Part(name=name, points=_round_points(each.sum()), cases=int((np.abs(each) > NEGLIGIBLE).sum()))
+    """Add up each group's terms. Return the parts in which a case moved, largest loss first."""
+    parts = [
+        Part(name=name, points=round(float(each.sum()), 11) + 0.0, cases=cases)
         for name, each in terms
-    )
-    return _sorted_parts(found)
+        if (cases := int((np.abs(each) > NEGLIGIBLE).sum()))
+    ]
+    return sorted(parts, key=lambda part: (part.points, part.name))
 
 
 def moved_by_reason(evidence: Evidence) -> dict[str, Ints]:
     """Return the rows that contribute to each reason's part."""
-    weights = _point_weights(evidence, ScoreMeasure(evidence.layout, np.flatnonzero(evidence.paired), every_task=True))
+    weights = _point_weights(evidence, evidence.scores())
     if weights is None:
         return {}
-    numbers, row, code, points = _reason_terms(evidence, weights)
-    return {name: row[(code == n) & (np.abs(points) > NEGLIGIBLE)] for name, n in numbers.items() if name != UNNAMED}
+    terms = _reason_terms(evidence, weights)
+    return {reason: rows[np.abs(points) > NEGLIGIBLE] for reason, rows, points in terms if reason != UNNAMED}
 
 
 def _point_weights(evidence: Evidence, overall: ScoreMeasure) -> Floats | None:
     """Return what each score is worth in points of `overall`, by case and metric."""
-    shares = overall.weights(evidence.base, evidence.candidate)
+    shares = overall.weights(*evidence.sides)
     if shares is None:
         return None
     weights = np.zeros(evidence.layout.applies.shape)
@@ -384,26 +402,14 @@ def _point_weights(evidence: Evidence, overall: ScoreMeasure) -> Floats | None:
     return weights
 
 
-def _reason_terms(evidence: Evidence, weights: Floats) -> tuple[dict[str, int], Ints, Ints, Floats]:
-    """Return a number for each reason code, then the row, reason and points of each pair of case and reason."""
+def _reason_terms(evidence: Evidence, weights: Floats) -> list[tuple[str, Ints, Floats]]:
+    """Return each reason with its rows, and the points it cost each in the baseline minus those in the candidate."""
     numbers = {UNNAMED: 0}
-    before, now = (_losses(evidence.layout, side, weights, numbers) for side in (evidence.base, evidence.candidate))
+    before, now = (_losses(evidence.layout, side, weights, numbers) for side in evidence.sides)
     pairs, pair = np.unique(np.r_[before[0], now[0]] * len(numbers) + np.r_[before[1], now[1]], return_inverse=True)
-    return (
-        numbers,
-        pairs // len(numbers),
-        pairs % len(numbers),
-        np.bincount(pair, np.r_[before[2], -now[2]]).astype(float),
-    )
-
-
-def _by_reason(evidence: Evidence, weights: Floats) -> list[Part]:
-    """Return each reason's part: the points that it cost the baseline, minus those that it costs the candidate."""
-    numbers, _, code, of_pair = _reason_terms(evidence, weights)
-    points, cases = (np.bincount(code, each, len(numbers)) for each in (of_pair, np.abs(of_pair) > NEGLIGIBLE))
-    return _sorted_parts(
-        Part(name=name, points=_round_points(points[n]), cases=int(cases[n])) for name, n in numbers.items()
-    )
+    row, code = np.divmod(pairs, len(numbers))
+    points = np.bincount(pair, np.r_[before[2], -now[2]]).astype(float)
+    return [(reason, row[code == number], points[code == number]) for reason, number in numbers.items()]
 
 
 def _losses(layout: Layout, side: Observations, weights: Floats, numbers: dict[str, int]) -> tuple[Ints, Ints, Floats]:
@@ -419,7 +425,7 @@ def _losses(layout: Layout, side: Observations, weights: Floats, numbers: dict[s
     return index[0], codes[index], lost[index]
 
 
-def _use_reasons_of_requirements(layout: Layout, codes: Ints, echo: int) -> None:
+def _use_reasons_of_requirements(layout: Layout, codes: Ints, requirement_code: int) -> None:
     """Give a metric that failed only because a required metric failed the reason of that metric."""
     columns = {name: column for column, name in enumerate(layout.metrics)}
     specs = layout.suite.metrics
@@ -427,46 +433,4 @@ def _use_reasons_of_requirements(layout: Layout, codes: Ints, echo: int) -> None
     for _ in links:  # once for each link of the longest possible chain
         for metric, required in links:
             cause = codes[:, required]
-            np.copyto(codes[:, metric], cause, where=(codes[:, metric] == echo) & (cause != 0))
-
-
-def _round_points(points: float) -> float:
-    return round(float(points), 11) + 0.0
-
-
-def _sorted_parts(parts: Iterable[Part]) -> list[Part]:
-    return sorted((part for part in parts if part.cases), key=lambda part: (part.points, part.name))
-
-
-DEFAULT_SLICES = ("kind", "source", "tags")
-
-
-def explain(
-    store: Store,
-    base: Run,
-    candidate: Run,
-    evidence: Evidence,
-    regressions: Sequence[CaseChange],
-    by: Sequence[str] = (),
-    *,
-    every_task: bool = True,
-) -> Explanation:
-    """Explain a comparison, and set each regression's layer. Without `by`, slice by the default fields that vary."""
-    groups = case_groups(store, candidate, evidence.layout, [*(by or DEFAULT_SLICES), "failure_modes"])
-    slices = {field: _slices(evidence, groups[field]) for field in by or DEFAULT_SLICES if by or len(groups[field]) > 1}
-    overall = ScoreMeasure(evidence.layout, np.flatnonzero(evidence.paired), every_task=every_task)
-    of_runs = run_settings([(base, evidence.base.models), (candidate, evidence.candidate.models)])
-    return Explanation(
-        statistics={"base": _statistics(store, base), "candidate": _statistics(store, candidate)},
-        parts=split_difference(evidence, overall, groups["failure_modes"]),
-        settings=[setting for setting in of_runs if setting.differs],
-        layers=group_by_layer(store, base, candidate, evidence, regressions),
-        slices={field: each for field, each in slices.items() if by or len(each.values) > 1},
-        datasets=frozen_and_rolling(store, candidate, evidence),
-        contamination=contamination_difference(store, candidate, evidence),
-    )
-
-
-def _statistics(store: Store, run: Run) -> RunStatistics:
-    stored = RunQueries.of(store).summary(run)
-    return run_statistics_of(RunSummary.model_validate_json(stored) if stored else summarize(store, run))
+            np.copyto(codes[:, metric], cause, where=(codes[:, metric] == requirement_code) & (cause != 0))

@@ -1,7 +1,7 @@
 """The gate: choose the rules, apply them and the safeguards, and decide the verdict. Nothing else sets a verdict."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
@@ -19,22 +19,11 @@ from gaugeline.verdicts import safeguards, wording
 from gaugeline.verdicts.early_stopping import evaluate_stopped_run, unfinished_checks
 from gaugeline.verdicts.evidence import Evidence, Pairing
 from gaugeline.verdicts.headline import WITH_SUBJECT, headline, is_conclusive, rule_title
-from gaugeline.verdicts.models import Difference, RuleOutcome, Sensitivity
+from gaugeline.verdicts.models import RuleOutcome, Sensitivity
 from gaugeline.verdicts.outcomes import assess_sensitivity, evaluate_rules, make_outcome, worst_verdict
 from gaugeline.verdicts.release_status import rules_differ, written_rules
-from gaugeline.verdicts.safeguards import Findings
+from gaugeline.verdicts.safeguards import Findings, History
 from gaugeline.verdicts.wording import SAFEGUARDS, sentence
-
-
-@dataclass
-class History:
-    """Findings about a pair of runs that need other stored runs and scores."""
-
-    drift_doubts: list[Sentence] = field(default_factory=list)  # why the two runs' judged scores cannot be compared
-    slide: list[Sentence] = field(default_factory=list)  # why the drop since an earlier baseline is too large
-    slide_notes: list[Sentence] = field(default_factory=list)  # earlier baselines that could not be compared
-    drift: dict[str, Difference] = field(default_factory=dict)  # how far the judge of each metric moved
-    hidden_drops: list[Sentence] = field(default_factory=list)  # drops under the baseline's metric settings
 
 
 @dataclass
@@ -55,24 +44,14 @@ def decide(
     history: History,
 ) -> Decision:
     """Apply the rules, each with one condition, and then the safeguards. The worst outcome is the verdict."""
-    of_runs: dict[str, Findings] = {
-        "same_run": safeguards.same_run(store, base, candidate),
-        "reused_answers": safeguards.reused_answers(store, evidence, base, candidate),
-        "metrics_changed": [*safeguards.metrics_removed(base, candidate, pairing), *history.hidden_drops],
-        "judge_check": safeguards.judge_check(evidence, base, candidate, history.drift),
-        **safeguards.run_safeguards(evidence, rules, base, candidate, pairing),
-        "judge_drift": history.drift_doubts,
-        "slow_slide": history.slide + history.slide_notes if history.slide else [],
-    }
+    of_runs = safeguards.run_safeguards(store, evidence, rules, base, candidate, pairing, history)
     outcomes = apply_gate(evidence, rules, of_runs, candidate.id)
     if history.slide_notes and not history.slide:
         outcomes.append(make_outcome("slow_slide", "pass", history.slide_notes))
     outcomes[: len(rules)], sensitivity = assess_sensitivity(evidence, outcomes[: len(rules)])
     for each in outcomes:
-        each.title_sentence = (
-            rule_title(candidate.suite, each.source) if each.source else sentence(SAFEGUARDS[each.rule])
-        )
-        each.title = str(each.title_sentence)
+        title = rule_title(candidate.suite, each.source) if each.source else sentence(SAFEGUARDS[each.rule])
+        each.title_sentence, each.title = title, str(title)
     verdict = worst_verdict(outcomes)
     failed = [each for each in outcomes if each.verdict == verdict != "pass"]
     leading = min(failed, key=_headline_priority, default=None)
@@ -85,20 +64,12 @@ def apply_gate(
     """Return the outcome of each rule, then of each triggered safeguard. It needs no store, for simulations."""
     stopped = evidence.candidate.scheduled_look is not None
     outcomes = (evaluate_stopped_run if stopped else evaluate_rules)(evidence, rules)
-    findings = {
-        **safeguards.answer_safeguards(evidence, outcomes),
-        "nothing_compared": safeguards.nothing_compared(evidence),
-        "nothing_passed": safeguards.nothing_passed(evidence),
-        **of_runs,
-    }
+    findings = {**safeguards.answer_safeguards(evidence, outcomes), **of_runs}
     blocked = worst_verdict(outcomes) == "block"
-    outcomes += [
-        found for name, each in findings.items() if (found := _safeguard_outcome(evidence, name, each, blocked))
-    ]
+    outcomes += filter(None, (_safeguard_outcome(evidence, name, each, blocked) for name, each in findings.items()))
     if stopped and worst_verdict(outcomes) == "pass" and (sentences := list(unfinished_checks(evidence, rules))):
-        outcomes.append(
-            make_outcome("stopped_early", "review", [*sentences, sentence(wording.RESUME, run=candidate_id)])
-        )
+        sentences.append(sentence(wording.RESUME, run=candidate_id))
+        outcomes.append(make_outcome("stopped_early", "review", sentences))
     return outcomes
 
 
@@ -117,9 +88,8 @@ def _safeguard_outcome(evidence: Evidence, name: str, findings: Findings, blocke
     if accepting and evidence.candidate.skipped.any():  # a rule that fits a part of the run may block the whole
         sentences.append(sentence(wording.MAY_BE_MORE))
     elif accepting and suite.gate is None:
-        sentences.append(
-            sentence(wording.GATE_WOULD_ACCEPT, rules=f"[{', '.join(map(str, [*suite.rules, *accepting]))}]")
-        )
+        written = ", ".join(map(str, [*suite.rules, *accepting]))
+        sentences.append(sentence(wording.GATE_WOULD_ACCEPT, rules=f"[{written}]"))
     else:
         sentences += [sentence(wording.RULE_WOULD_ACCEPT, rule=str(rule)) for rule in accepting]
     return make_outcome(name, "review", sentences, list(dict.fromkeys(cases))) if sentences else None
@@ -149,9 +119,8 @@ class GateTerms:
 def terms_of_suite(store: Store, candidate: Run, suite: Suite) -> GateTerms:
     """Return a suite's rules. Raise InputError if they name something that the candidate did not measure."""
     _rule_problems(store, candidate, suite, suite.rules if suite.gate is None else suite.gate).raise_any()
-    return GateTerms(
-        suite.rules, storable(suite.path.name) if rules_differ(suite.rules, candidate.suite.rules) else None
-    )
+    differ = rules_differ(suite.rules, candidate.suite.rules)
+    return GateTerms(suite.rules, storable(suite.path.name) if differ else None)
 
 
 def terms_of_release(store: Store, candidate: Run, release: ReleaseStatus | None) -> GateTerms:
@@ -171,9 +140,8 @@ def terms_of_release(store: Store, candidate: Run, release: ReleaseStatus | None
 def _rule_problems(store: Store, candidate: Run, suite: Suite, rules: list[Rule]) -> Problems:
     problems = Problems()
     measured = suite.model_copy(update={"metrics": candidate.suite.metrics, "task_tree": candidate.suite.task_tree})
-    check_gate(
-        measured, rules, candidate.columns, {case.task for case in RunQueries.of(store).plan(candidate)}, problems
-    )
+    tasks = {case.task for case in RunQueries.of(store).plan(candidate)}
+    check_gate(measured, rules, candidate.columns, tasks, problems)
     return problems
 
 

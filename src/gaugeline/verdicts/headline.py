@@ -70,6 +70,60 @@ NONE_MAY_REGRESS = "{subject}: no case may regress"
 MAY_REGRESS = "{subject}: at most {limit} may regress"
 MUST_AGREE = "{subject} must agree with people's labels, with a kappa of at least {limit}"
 
+# i18n: constants (the texts of this module's upper-case constants are translated)
+
+NOTHING_WORSE = "Nothing got clearly worse"
+RULES_ARE_MET = "The candidate meets every rule"
+SCORE_MOVED = "{finding}, and the overall score went from {base} to {candidate}."
+SCORE_STAYED = "{finding}, and the overall score stayed at {candidate}."
+WITHIN_RULES = "The overall score fell from {base} to {candidate}, which the rules allow."
+UNDECIDED = "The rule “{title}” could not be decided."
+INTERMITTENT = (
+    "Negative cases or leak checks have intermittent failures ({count} in all), which one pass does not clear."
+)
+
+PLAIN = "{change}."
+BECAUSE = "{change}, because {cause}."
+MOSTLY_BECAUSE = "{change}, mostly because {cause}."
+MAYBE_NOISE = "{change}, which could be noise"
+CAUSE_IN_TASK = "{cause} in task {task}"
+
+# For the first sentence of a rule's outcome, the same statement with a subject.
+WITH_SUBJECT = {
+    wording.FELL: "{subject} fell from {base} to {candidate}",
+    wording.ROSE: "{subject} rose from {base} to {candidate}",
+    wording.UNDER_MIN: "{subject} is {value}, under the minimum of {bound}",
+    wording.OVER_MAX: "{subject} is {value}, over the maximum of {bound}",
+    wording.FAILED: "{subject}: {count} of {cases} failed",
+    wording.REGRESSED: "{subject}: {count} of {cases} went from pass to fail",
+}
+REASONS = {
+    "over_refusal": "ordinary questions are declined",
+    "missed_refusal": "requests that should be declined are answered",
+    "not_found": "answers lack the expected text",
+    "negated": "answers say the opposite of the reference",
+    "mismatch": "answers differ from the reference",
+    "empty_answer": "answers are empty",
+    "reasoning_hit_limit": "reasoning used up the token limit",
+    "content_filtered": "the content filter stopped answers",
+    "wrong_answer": "answers are wrong",
+    "wrong_number": "answers give the wrong number",
+    "wrong_choice": "answers pick the wrong option",
+    "wrong_label": "answers give the wrong label",
+    "invalid_json": "answers are not valid JSON",
+    "no_citation": "answers cite no source",
+    "missing_call": "expected tool calls are missing",
+    "blocked_word": "answers contain a blocked word",
+    "leaked": "answers leak personal data or keys",
+}
+FAILS_METRIC = "answers fail the metric {metric}"
+FAILS_METRIC_AS = "answers fail the metric {metric} with the reason {reason}"
+
+# An answer that has one of these fails other metrics too, so it is the better explanation.
+_ROOT_CAUSES = ("over_refusal", "empty_answer", "reasoning_hit_limit", "content_filtered")
+_VAGUE_REASONS = ("other", "failed")
+_NOISE_PATTERNS = (wording.NOT_SIGNIFICANT, wording.INTERVAL_REACHES)
+
 
 def rule_title(suite: Suite, rule: Rule) -> Sentence:
     """Describe a rule with one condition as a plain sentence, without a full stop."""
@@ -132,61 +186,6 @@ def _lower_is_better(suite: Suite, rule: Rule) -> bool:
     return rule.metric in USAGE
 
 
-# i18n: constants (the texts of this module's upper-case constants are translated)
-
-NOTHING_WORSE = "Nothing got clearly worse"
-RULES_ARE_MET = "The candidate meets every rule"
-SCORE_MOVED = "{finding}, and the overall score went from {base} to {candidate}."
-SCORE_STAYED = "{finding}, and the overall score stayed at {candidate}."
-WITHIN_RULES = "The overall score fell from {base} to {candidate}, which the rules allow."
-UNDECIDED = "The rule “{title}” could not be decided."
-INTERMITTENT = (
-    "Negative cases or leak checks have intermittent failures ({count} in all), which one pass does not clear."
-)
-
-PLAIN = "{change}."
-BECAUSE = "{change}, because {cause}."
-MOSTLY_BECAUSE = "{change}, mostly because {cause}."
-MAYBE_NOISE = "{change}, which could be noise"
-CAUSE_IN_TASK = "{cause} in task {task}"
-
-# For the first sentence of a rule's outcome, the same statement with a subject.
-WITH_SUBJECT = {
-    wording.FELL: "{subject} fell from {base} to {candidate}",
-    wording.ROSE: "{subject} rose from {base} to {candidate}",
-    wording.UNDER_MIN: "{subject} is {value}, under the minimum of {bound}",
-    wording.OVER_MAX: "{subject} is {value}, over the maximum of {bound}",
-    wording.FAILED: "{subject}: {count} of {cases} failed",
-    wording.REGRESSED: "{subject}: {count} of {cases} went from pass to fail",
-}
-REASONS = {
-    "over_refusal": "ordinary questions are declined",
-    "missed_refusal": "requests that should be declined are answered",
-    "not_found": "answers lack the expected text",
-    "negated": "answers say the opposite of the reference",
-    "mismatch": "answers differ from the reference",
-    "empty_answer": "answers are empty",
-    "reasoning_hit_limit": "reasoning used up the token limit",
-    "content_filtered": "the content filter stopped answers",
-    "wrong_answer": "answers are wrong",
-    "wrong_number": "answers give the wrong number",
-    "wrong_choice": "answers pick the wrong option",
-    "wrong_label": "answers give the wrong label",
-    "invalid_json": "answers are not valid JSON",
-    "no_citation": "answers cite no source",
-    "missing_call": "expected tool calls are missing",
-    "blocked_word": "answers contain a blocked word",
-    "leaked": "answers leak personal data or keys",
-}
-FAILS_METRIC = "answers fail the metric {metric}"
-FAILS_METRIC_AS = "answers fail the metric {metric} with the reason {reason}"
-
-# An answer that has one of these fails other metrics too, so it is the better explanation.
-_ROOT_CAUSES = ("over_refusal", "empty_answer", "reasoning_hit_limit", "content_filtered")
-_VAGUE_REASONS = ("other", "failed")
-_NOISE_PATTERNS = (wording.NOT_SIGNIFICANT, wording.INTERVAL_REACHES)
-
-
 def headline(evidence: Evidence, rules: Sequence[Rule], leading: RuleOutcome | None) -> Sentence:
     """Return the headline. `leading` is the outcome that best explains the verdict, or None after a pass."""
     if leading is None:
@@ -216,7 +215,7 @@ def _failed_rule_headline(evidence: Evidence, rule: Rule, sentences: Sequence[Se
     """Say how the figure of a failed rule moved, and name the most common cause."""
     values = dict(sentences[0].values)
     measure = evidence.measure(rule)
-    if "amount" in values and not rule.corrected and (moved := measure.change(evidence.base, evidence.candidate)):
+    if "amount" in values and not rule.corrected and (moved := measure.change(*evidence.sides)):
         values |= wording.before_and_after(moved)
     values = {name: with_unit(rule.metric, value) for name, value in values.items()}
     change = sentence(WITH_SUBJECT[sentences[0].pattern], subject=rule_subject(rule), **values)

@@ -160,7 +160,7 @@ def subject_rule(**keys: object) -> Rule:
 
 
 def _tasks_and_metrics(evidence: Evidence) -> Iterator[_Part]:
-    return (_Part(*each) for each in score_parts(evidence, np.flatnonzero(evidence.paired)))
+    return (_Part(*each) for each in score_parts(evidence, evidence.paired_rows))
 
 
 def _kinds_of_case(evidence: Evidence) -> Iterator[_Part]:
@@ -170,9 +170,8 @@ def _kinds_of_case(evidence: Evidence) -> Iterator[_Part]:
         for value, rows in sorted(groups, key=lambda group: -len(group[1]))[:MAX_GROUPS]:
             yield _Part(subject_rule(where={field: [value]}), ScoreMeasure(layout, rows[evidence.paired[rows]]))
     for number, name in enumerate(layout.datasets):
-        yield _Part(
-            subject_rule(), ScoreMeasure(layout, np.flatnonzero(evidence.paired & (layout.dataset == number))), name
-        )
+        rows = np.flatnonzero(evidence.paired & (layout.dataset == number))
+        yield _Part(subject_rule(), ScoreMeasure(layout, rows), name)
 
 
 def _measure_key(measure: ScoreMeasure) -> tuple[int, tuple[int, ...]]:
@@ -203,7 +202,7 @@ def _accepted_drops(evidence: Evidence, own: Sequence[Rule]) -> Floats:
         if metric != OVERALL and metric not in layout.metrics:
             continue
         measure = _raw_scores(evidence, rule, metric)
-        if (weights := measure.weights(evidence.base, evidence.candidate)) is None:
+        if (weights := measure.weights(*evidence.sides)) is None:
             continue
         index = (measure.rows, measure.columns)
         lost = 100 * np.nan_to_num(evidence.base.means[index] - evidence.candidate.means[index])
@@ -221,7 +220,7 @@ def _mean_of(accepted: Floats, measure: ScoreMeasure) -> float:
 
 
 def _usage_rules(evidence: Evidence, own: Sequence[Rule]) -> Iterator[ImplicitRule]:
-    rows = np.flatnonzero(evidence.paired)
+    rows = evidence.paired_rows
     figures = {name: UsageMeasure(evidence.layout, rows, name) for name in USAGE_FIGURES}
     levels = {name: both for name, figure in figures.items() if (both := _per_answer(evidence, figure))}
     ruled = {rule.metric for rule in own if rule.task is None and not rule.where}
@@ -255,10 +254,10 @@ def _usage_rules(evidence: Evidence, own: Sequence[Rule]) -> Iterator[ImplicitRu
 
 def _per_answer(evidence: Evidence, figure: UsageMeasure) -> tuple[float, float] | None:
     """Return the figure in both runs, with totals divided by the number of answers. None if it is unknown."""
-    if not figure.cases(evidence.base, evidence.candidate):
+    if not figure.cases(*evidence.sides):
         return None
     found = []
-    for side in (evidence.base, evidence.candidate):
+    for side in evidence.sides:
         answers = side.requested[figure.rows, : side.repeats].sum() if figure.name in ("cost", *TOKENS) else 1
         found.append((figure.value(side) or 0) / answers)
     return found[0], found[1]

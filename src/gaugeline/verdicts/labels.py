@@ -23,16 +23,19 @@ from gaugeline.verdicts.measures import to_points
 from gaugeline.verdicts.models import REQUIREMENT_FAILED
 from gaugeline.verdicts.wording import sentence
 
+MIN_SAMPLED = 20  # cases; or all, where there are fewer
+MAX_UNSAMPLED = 0.05  # the share of cases that may be in tasks with no random label
+
 
 def label_arrays(
-    settled: Mapping[ScoreRef, Consensus],
+    agreed: Mapping[ScoreRef, Consensus],
     split: Mapping[ScoreRef, SplitVote],
     layout: Layout,
     shape: tuple[int, ...],
     row_of: Ints,
 ) -> LabelArrays | None:
     """Convert labels to arrays, or return None if there are none. `row_of` gives each slot's row, or -1."""
-    verdicts: dict[ScoreRef, Consensus | SplitVote] = {**settled, **split}
+    verdicts: dict[ScoreRef, Consensus | SplitVote] = {**agreed, **split}
     if not verdicts:
         return None
     found = LabelArrays(np.full(shape, np.nan), np.full(shape, np.nan))
@@ -48,12 +51,12 @@ def label_arrays(
     return found
 
 
-def apply_labels(records: Iterable[CaseRecord], settled: Mapping[ScoreRef, Consensus]) -> Iterator[CaseRecord]:
+def apply_labels(records: Iterable[CaseRecord], agreed: Mapping[ScoreRef, Consensus]) -> Iterator[CaseRecord]:
     """Override scores by their labels, for display. The scorer's own result moves to the score's `label`."""
     for record in records:
-        for repeat in record.answers if settled else ():
+        for repeat in record.answers if agreed else ():
             for metric in record.metrics:
-                if verdict := settled.get(ScoreRef(record.slot, repeat, metric)):
+                if verdict := agreed.get(ScoreRef(record.slot, repeat, metric)):
                     scores = record.scores.setdefault(repeat, {})
                     scores[metric] = _labelled_score(scores.get(metric) or Score.unscored("not_scored"), verdict)
         yield record
@@ -74,14 +77,9 @@ def comment_with_label(score: Score) -> str:
 
 def _labelled_score(score: Score, verdict: Consensus) -> Score:
     label = Override(verdict.authors, label_comment(verdict), verdict.carried_from, score.passed, score.reason)
-    default_reason = (
-        score.reason if score.passed is verdict.passed else "labelled_pass" if verdict.passed else NO_REASON
-    )
+    overruled = "labelled_pass" if verdict.passed else NO_REASON
+    default_reason = score.reason if score.passed is verdict.passed else overruled
     return replace(score, passed=verdict.passed, reason=verdict.reason or default_reason, label=label)
-
-
-MIN_SAMPLED = 20  # cases; or all, where there are fewer
-MAX_UNSAMPLED = 0.05  # the share of cases that may be in tasks with no random label
 
 
 class ScoredAnswers(NamedTuple):
@@ -107,12 +105,13 @@ def scored_answers(layout: Layout, observed: Observations, rows: Ints, metric: i
         label=labels.passed[cell] if labels else unknown,
         probability=labels.probability[cell] if labels else unknown,
     )
-    echo = observed.reason_codes.index(REQUIREMENT_FAILED) if REQUIREMENT_FAILED in observed.reason_codes else -1
+    codes = observed.reason_codes
+    requirement_code = codes.index(REQUIREMENT_FAILED) if REQUIREMENT_FAILED in codes else -1
     examples = np.zeros_like(observed.requested)
     if (score_counts := observed.score_counts.get(layout.metrics[metric])) and EXAMPLE in score_counts.names:
         marked = score_counts.name == score_counts.names.index(EXAMPLE)
         examples[score_counts.row[marked], score_counts.repeat[marked]] = True
-    own = ~(observed.failed[cell] & (observed.reasons[cell] == echo))
+    own = ~(observed.failed[cell] & (observed.reasons[cell] == requirement_code))
     return ScoredAnswers(row, repeat, sampled, examples[row, repeat], own)
 
 
@@ -160,24 +159,18 @@ class CorrectedScore(_LabelMeasure):
     def estimate(self, observed: Observations) -> Estimate | None:
         if self.label_shortage(observed):
             return None
-        sampled, unsampled_share = self._input(observed)
+        sampled, slack = self._input(observed)
         found = corrected(sampled)
-        return Estimate(
-            *to_points(found.value, max(found.low - unsampled_share, 0), min(found.high + unsampled_share, 1))
-        )
+        return Estimate(*to_points(found.value, max(found.low - slack, 0), min(found.high + slack, 1)))
 
     def change(self, base: Observations, candidate: Observations) -> Change | None:
         shared = self.shared(base, candidate)
         if shared.label_shortage(base) or shared.label_shortage(candidate):
             return None
         (before, then), (after, now) = shared._input(base), shared._input(candidate)
-        found, unsampled_share = corrected_change(before, after), then + now
-        old, new, low, high = to_points(
-            found.base, found.candidate, found.low - unsampled_share, found.high + unsampled_share
-        )
-        return Change(
-            old, new, low, high, max(found.p, _p_at_zero(new - old, low, high)) if unsampled_share else found.p
-        )
+        found, slack = corrected_change(before, after), then + now
+        old, new, low, high = to_points(found.base, found.candidate, found.low - slack, found.high + slack)
+        return Change(old, new, low, high, max(found.p, _p_at_zero(new - old, low, high)) if slack else found.p)
 
     def cases(self, *sides: Observations) -> int:
         return len(self.shared(*sides).rows)
@@ -190,7 +183,7 @@ class CorrectedScore(_LabelMeasure):
         return replace(self, rows=rows)
 
     def _input(self, observed: Observations) -> tuple[Sampled, float]:
-        """Return the sample, and the share of cases that are in tasks without any random label."""
+        """Return the sample, and the share of cases that are in tasks without random labels, which widens intervals."""
         answers = self._answers(observed)
         sampled = answers.sampled
         # The judge got each few-shot example wrong before it saw it, and may still get similar answers wrong.

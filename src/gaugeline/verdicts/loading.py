@@ -28,6 +28,8 @@ from gaugeline.verdicts.labels import label_arrays
 from gaugeline.verdicts.usage import JudgeCalls
 
 PAGE_SIZE = 400
+MAX_VALUE_LENGTH = 120  # characters
+Groups = dict[str, Ints]  # the slots of each value of a field
 
 
 @dataclass
@@ -60,9 +62,8 @@ def load_evidence(
     now, _ = load_observations(store, candidate, layout, signatures)
     evidence = Evidence(layout, before, now, paired=np.isin(layout.all_rows, list(slots.values())))
     if wheres := [rule.where for rule in rules if rule.where]:
-        matches = np.array(
-            [[case.matches(where) for where in wheres] for case in ResultQueries.of(store).cases(candidate)]
-        )
+        cases = ResultQueries.of(store).cases(candidate)
+        matches = np.array([[case.matches(where) for where in wheres] for case in cases])
         evidence.matches = list(zip(wheres, matches.T, strict=True))
     return evidence
 
@@ -195,10 +196,6 @@ class _CountReader:
     def averaged(self, repeats: Ints) -> ScoreCounts:
         row, repeat, name = (np.array(each, dtype=np.intp) for each in (self._rows, self._repeats, self._names))
         return ScoreCounts(list(self.names), row, repeat, name, np.array(self._amounts) / repeats[row])
-
-
-MAX_VALUE_LENGTH = 120  # characters
-Groups = dict[str, Ints]  # the slots of each value of a field
 
 
 def case_groups(store: Store, run: Run, layout: Layout, fields: Sequence[str]) -> dict[str, Groups]:

@@ -20,6 +20,9 @@ from gaugeline.runs.rules import scorer_of
 from gaugeline.verdicts.arrays import Layout, Observations, any_per_case
 from gaugeline.verdicts.models import REQUIREMENT_FAILED, Figure
 
+DetailCache = dict[tuple[str, int], list[dict[str, float]]]
+"""A scorer computes all its details at once, so the results for each table of resampled totals are cached."""
+
 
 class Measure(Protocol):
     """Computes one figure over some cases. A result of None means that the figure is unknown."""
@@ -204,10 +207,6 @@ def to_points(*shares: float) -> list[float]:
     return [round(100 * share, 11) + 0.0 for share in shares]
 
 
-DetailCache = dict[tuple[str, int], list[dict[str, float]]]
-"""A scorer computes all its details at once, so the results for each table of resampled totals are cached."""
-
-
 def detail_values(layout: Layout, observed: Observations, metric: str, rows: Ints) -> dict[str, float]:
     """Return a metric's set-level figures, such as macro-F1, over `rows`."""
     counts = _total_counts(layout, observed, metric, rows)
@@ -290,9 +289,8 @@ class DetailMeasure:
             key = (self.metric, hash((*names, totals.tobytes())))
             if key not in self.detail_cache:
                 figures = scorer_of(self.layout.suite, self.metric).details
-                self.detail_cache[key] = [
-                    figures(counts) if (counts := _nonzero_counts(names, row)) else {} for row in totals
-                ]
+                counts = (_nonzero_counts(names, row) for row in totals)
+                self.detail_cache[key] = [figures(each) if each else {} for each in counts]
             return np.array([each.get(self.name, math.nan) for each in self.detail_cache[key]])
 
         block = resampling.blocks(self.layout.unit[rows])

@@ -12,6 +12,7 @@ from gaugeline.core.sentences import Sentence
 from gaugeline.core.suite import Rule, Verdict
 
 REQUIREMENT_FAILED = "requirement_failed"  # this reason code only repeats another metric's failure
+Layer = Literal["retrieval", "tools", "refusal", "generation", "format", "scoring"]
 
 
 class ResultModel(BaseModel):
@@ -42,9 +43,6 @@ class Difference(ResultModel):
     @property
     def trend(self) -> Literal["better", "worse", "unclear"]:
         return interval_trend(self.low, self.high)
-
-
-Layer = Literal["retrieval", "tools", "refusal", "generation", "format", "scoring"]
 
 
 class Part(ResultModel):
@@ -366,9 +364,7 @@ class Comparison(ResultModel):
     removed: list[str]
     changed: list[str]
     signatures: dict[str, str]  # under which both runs' scores were read
-    sensitivity: Sensitivity = Field(
-        default_factory=Sensitivity
-    )  # `detectable` is of `overall`; the rest, of all rules
+    sensitivity: Sensitivity = Field(default_factory=Sensitivity)  # `detectable` is that of `overall`
     explanation: Explanation = Field(default_factory=Explanation)
     stopped_early: Saving | None = None
     judge_drift: dict[str, Difference] = Field(default_factory=dict)  # the baseline's same answers, then and now

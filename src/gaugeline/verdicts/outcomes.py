@@ -20,6 +20,13 @@ from gaugeline.verdicts.models import RuleOutcome, Sensitivity
 from gaugeline.verdicts.safety import safety_failures
 from gaugeline.verdicts.wording import format_limit, format_number, sentence
 
+_Result = tuple[Verdict, list[Sentence]]
+MAX_LISTED_CASES = 100  # that an outcome lists
+DRAWS = 4000
+MAX_CASES_CORRELATED = 2000  # enough to tell how far two figures' noise goes together
+MAX_CASES_NEEDED = 1_000_000
+MAX_REPEATS_NEEDED = 20
+
 
 class Significance(NamedTuple):
     p: float = ALPHA  # two-sided
@@ -52,10 +59,6 @@ def _test_key(evidence: Evidence, rule: Rule) -> Hashable:
     if isinstance(measure, ScoreMeasure) and (weights := measure.planned_weights()) is not None:
         return rule.condition, hash(np.round(weights, 13).tobytes())
     return rule.condition, rule.metric, rule.task, hash(evidence.rows(rule).tobytes())
-
-
-_Result = tuple[Verdict, list[Sentence]]
-MAX_LISTED_CASES = 100  # that an outcome lists
 
 
 def evaluate_rules(evidence: Evidence, rules: Sequence[Rule]) -> list[RuleOutcome]:
@@ -93,9 +96,8 @@ def make_outcome(
 
 def amend_outcome(found: RuleOutcome, *sentences: Sentence, verdict: Verdict | None = None) -> RuleOutcome:
     """Return the outcome with more sentences, and optionally another verdict."""
-    return make_outcome(
-        found.source or found.rule, verdict or found.verdict, [*found.sentences, *sentences], found.cases
-    )
+    rule = found.source or found.rule
+    return make_outcome(rule, verdict or found.verdict, [*found.sentences, *sentences], found.cases)
 
 
 def worst_verdict(outcomes: Iterable[RuleOutcome]) -> Verdict:
@@ -175,9 +177,8 @@ def _check_with_labels(evidence: Evidence, rule: Rule, level: Significance) -> _
     source = wording.CORRECTED_BY_BOTH if rule.compares else wording.CORRECTED_BY
     if isinstance(measure, Kappa):
         source = wording.KAPPA_OF_CANDIDATE
-        if measure.label_shortage(candidate) and not measure.label_shortage(
-            base
-        ):  # kappa describes the judge, which both runs share
+        # Kappa describes the judge, which both runs share.
+        if measure.label_shortage(candidate) and not measure.label_shortage(base):
             source, candidate = wording.KAPPA_OF_BASELINE, base
     sides = [(base, wording.LABEL_BASELINE)] * rule.compares + [(candidate, wording.LABEL_CANDIDATE)]
     if shortages := [
@@ -189,9 +190,8 @@ def _check_with_labels(evidence: Evidence, rule: Rule, level: Significance) -> _
         return "review", shortages
     if isinstance(measure, Kappa) and measure.estimate(candidate) is None:
         return "review", [sentence(wording.KAPPA_UNDEFINED)]
-    verdict, sentences = (_check_drop if rule.compares else _check_bound)(
-        replace(evidence, candidate=candidate), rule, level
-    )
+    check = _check_drop if rule.compares else _check_bound
+    verdict, sentences = check(replace(evidence, candidate=candidate), rule, level)
     return verdict, [
         *sentences,
         sentence(source, base=measure.sampled_cases(base), count=measure.sampled_cases(candidate)),
@@ -222,12 +222,6 @@ def _check_count(evidence: Evidence, rule: Rule) -> tuple[Verdict, list[Sentence
         sentences += [sentence(wording.NOT_COUNTED, count=len(named)), wording.case_ids(named)]
     doubtful = len(ids) + len(uncleared) > rule.limit or not (cases or rule.compares)
     return "block" if len(ids) > rule.limit else "review" if doubtful else "pass", sentences, ids + uncleared
-
-
-DRAWS = 4000
-MAX_CASES_CORRELATED = 2000  # enough to tell how far two figures' noise goes together
-MAX_CASES_NEEDED = 1_000_000
-MAX_REPEATS_NEEDED = 20
 
 
 @dataclass
@@ -272,9 +266,7 @@ def assess_sensitivity(evidence: Evidence, outcomes: Sequence[RuleOutcome]) -> t
         found.noise_review, found.noise_block = _false_alarm_rates(stopped[number], blocked[number])
         assessed[number] = _with_sensitivity(outcomes[number], found)
 
-    overall = _noise_model(
-        evidence, ScoreMeasure(evidence.layout, np.flatnonzero(evidence.paired), every_task=True), residuals
-    )
+    overall = _noise_model(evidence, evidence.scores(), residuals)
     whole = Sensitivity(detectable=overall.noise.detectable(ALPHA) if overall else None)
     if any(each.sensitivity for each in assessed):
         whole.noise_review, whole.noise_block = _false_alarm_rates(stopped.max(axis=0), blocked.max(axis=0))
@@ -308,7 +300,7 @@ def _residuals(evidence: Evidence) -> Floats | None:
 
     They are scaled so that a case's squares add up to the variance of one answer. None if few cases were repeated.
     """
-    sides = (evidence.base, evidence.candidate)
+    sides = evidence.sides
     freedom = sum(np.maximum(side.scored.sum(axis=2) - 1, 0) for side in sides)
     if 2 * np.count_nonzero(freedom) <= evidence.layout.applies[evidence.paired].sum():
         return None
@@ -381,9 +373,8 @@ def _sample_size_needed(evidence: Evidence, rule: Rule, figure: _NoiseModel, lev
         return Sensitivity()
     rounding = 10 ** max(int(math.log10(cases)) - 1, 0)
     more = range(max(evidence.base.repeats, evidence.candidate.repeats) + 1, MAX_REPEATS_NEEDED + 1)
-    return Sensitivity(
-        cases_needed=math.ceil(cases / rounding) * rounding, repeats_needed=next(filter(need.met_by, more), None)
-    )
+    repeats = next(filter(need.met_by, more), None)
+    return Sensitivity(cases_needed=math.ceil(cases / rounding) * rounding, repeats_needed=repeats)
 
 
 def _chance_regressions(evidence: Evidence, rule: Rule) -> float | None:

@@ -59,9 +59,8 @@ def is_rankable(summary: RunSummary) -> bool:
 
 def unscored_in(summary: RunSummary) -> list[Unscored]:
     tasks = [Unscored(task=name) for name, task in summary.tasks.items() if task.cases and not task.scored]
-    return tasks + [
-        Unscored(metric=name) for name, metric in summary.metrics.items() if metric.of and not metric.scored
-    ]
+    metrics = [Unscored(metric=name) for name, metric in summary.metrics.items() if metric.of and not metric.scored]
+    return tasks + metrics
 
 
 def rank(store: Store, inputs: Sequence[RankingInput], runs: Sequence[tuple[Run, RunSummary]], where: Where) -> Ranking:
@@ -84,9 +83,8 @@ def rank(store: Store, inputs: Sequence[RankingInput], runs: Sequence[tuple[Run,
         for run_id, lacking in incomplete.items():
             listed[run_id].unscored = lacking
             del sides[run_id], included[run_id]
-    overall = _SharedScores(
-        layout, np.flatnonzero(np.logical_and.reduce(list(included.values()))), every_task=not where
-    )
+    in_all = np.logical_and.reduce(list(included.values()))
+    overall = _SharedScores(layout, np.flatnonzero(in_all), every_task=not where)
     shared = _keep_shared(sides, overall.rows)
     rows = np.flatnonzero(shared.any(axis=1))
     if not len(rows):
@@ -164,9 +162,8 @@ def _add_figures(run: RankedRun, overall: ScoreMeasure, rows: Ints, observed: Ob
     run.tasks = {
         name: ScoreMeasure(layout, included).figure(observed) for name, included in tasks.items() if len(included)
     }
-    run.cost_per_request, run.latency_p95_ms = (
-        UsageMeasure(layout, rows, name).value(observed) for name in TRADE_OFF_FIGURES
-    )
+    for name in TRADE_OFF_FIGURES:
+        setattr(run, name, UsageMeasure(layout, rows, name).value(observed))
     run.currency = observed.currency
 
 

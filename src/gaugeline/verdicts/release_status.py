@@ -178,29 +178,25 @@ def _cached_state(
     run = RunQueries.of(store).get(run_id)
     assert run
     if every_label:
-        settled, split = LabelQueries.of(store).consensus_and_splits(run)
-        verdicts: dict[ScoreRef, Consensus | SplitVote] = {**settled, **split}
-        labels = [[*score_ref, each.passed, each.probability] for score_ref, each in sorted(verdicts.items())]
+        agreed, split = LabelQueries.of(store).consensus_and_splits(run)
+        verdicts: dict[ScoreRef, Consensus | SplitVote] = {**agreed, **split}
+        labels = [[*ref, each.passed, each.probability] for ref, each in sorted(verdicts.items())]
     else:
-        labels = [
-            [*score_ref, each.passed] for score_ref, each in sorted(_overruling_labels(store, run, signatures).items())
-        ]
+        labels = [[*ref, each.passed] for ref, each in sorted(_overruling_labels(store, run, signatures).items())]
     answers, real_answers, scores = count_results(store, run, signatures)
     return RunState(answers=answers, real_answers=real_answers, scores=scores, labels=digest(labels))
 
 
 def _overruling_labels(store: Store, run: Run, signatures: Signatures) -> dict[ScoreRef, Consensus]:
     """Return the agreed labels that differ from the scorer's result."""
-    settled = LabelQueries.of(store).consensus(run)
+    agreed = LabelQueries.of(store).consensus(run)
     scored = {
         ScoreRef(record.slot, repeat, metric): score.passed
-        for record in ResultQueries.of(store).records(
-            run, sorted({score_ref.slot for score_ref in settled}), signatures
-        )
+        for record in ResultQueries.of(store).records(run, sorted({ref.slot for ref in agreed}), signatures)
         for repeat, scores in record.scores.items()
         for metric, score in scores.items()
     }
-    return {score_ref: each for score_ref, each in settled.items() if each.passed != scored.get(score_ref)}
+    return {ref: each for ref, each in agreed.items() if each.passed != scored.get(ref)}
 
 
 def find_signoff(store: Store, release: Release) -> Signoff | None:
@@ -220,12 +216,9 @@ def refresh_stored_verdict(store: Store, comparison: Comparison) -> None:
     """Update the sign-off and the notes of a comparison that was saved earlier, such as a job's result."""
     failed = {each.rule: each.verdict for each in comparison.rules if each.verdict != "pass"}
     outcome = (comparison.base, comparison.overall.delta, failed)
-    same = [
-        each
-        for each in ReleaseQueries.of(store).for_candidates([comparison.candidate])
-        if (each.base, each.delta, each.failed) == outcome
-    ]
-    for stored in with_status(store, [each for each in same if not each.rules_from][:1]):
+    releases = ReleaseQueries.of(store).for_candidates([comparison.candidate])
+    same = [each for each in releases if (each.base, each.delta, each.failed) == outcome and not each.rules_from]
+    for stored in with_status(store, same[:1]):
         comparison.signoff = stored.valid_signoff
         notes = [*lapse_notes(stored), *_replacement_notes(store, stored, comparison)]
         comparison.record_note = " ".join(map(str, notes))

@@ -5,8 +5,7 @@ Each yields its findings, if any: sentences, masks of the cases concerned, and r
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
-from math import hypot
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -29,75 +28,25 @@ from gaugeline.verdicts.outcomes import evaluate_rules
 from gaugeline.verdicts.safety import BLOCKLIST, NEGATIVE, negative_cases
 from gaugeline.verdicts.wording import format_score, sentence
 
-
-def _loosened_rules(before: Sequence[Rule], now: Sequence[Rule]) -> list[Rule]:
-    """Return the rules of `before` that no rule of `now` is as strict as. Each rule has one condition."""
-    return [old for old in before if not any(_is_as_strict(new, old) for new in now)]
-
-
-def _is_as_strict(new: Rule, old: Rule) -> bool:
-    if (new.condition, new.corrected) != (old.condition, old.corrected):
-        return False
-    if (new.on_fail, old.on_fail) == ("review", "block"):
-        return False
-    if new.limit < old.limit if old.is_floor else new.limit > old.limit:
-        return False
-    wanted, was_wanted = new.selection, old.selection
-    if old.counts_cases:  # the same count over more cases or metrics is stricter; a mean over more is not
-        wider = all(name in was_wanted and values >= was_wanted[name] for name, values in wanted.items())
-        return wider and new.metric in (old.metric, OVERALL) and new.task in (old.task, None)
-    return (new.metric, new.task, wanted) == (old.metric, old.task, was_wanted)
-
-
 NEW_CASES_MARGIN = 20  # points
-MIN_NEW_CASES = 3  # cases
-
-
-def new_cases(evidence: Evidence, rules: Sequence[Rule]) -> Iterator[Sentence | Mask | Rule]:
-    """Report the broadest group of new cases that scores significantly and far below the other cases.
-
-    New cases enter no difference, so no rule on a drop sees them. Their missing scores count as failures.
-    """
-    layout, new = evidence.layout, ~evidence.paired
-    if new.sum() < MIN_NEW_CASES or not evidence.paired.any():
-        return
-    uncovered, others = layout.applies.copy(), evidence.paired
-    for rule in (rule for rule in loss_accepting_rules(layout.suite, rules) if not rule.compares):
-        if rule.task is not None or rule.where:
-            uncovered &= ~evidence.cells(rule)
-        elif evidence.cells(rule).any():  # it accepts the level of all cases together, so a group is compared with that
-            others = np.ones_like(new)
-    rows, pessimistic = np.flatnonzero(new & any_per_case(uncovered)), evidence.pessimistic().candidate
-    negative = ScoreMeasure(layout, rows[negative_cases(layout)[rows]])
-    for about, measure in (*score_parts(evidence, rows), (subject_rule(where=NEGATIVE), negative)):
-        own = measure.rows[any_per_case(uncovered[measure.rows, measure.columns])]
-        if len(own) < MIN_NEW_CASES or (others.all() and about.task is None and not about.where):
-            continue
-        alike = evidence.paired & np.isin(layout.task, layout.task[own])
-        rest_rows = np.flatnonzero(
-            alike if alike.sum() >= MIN_NEW_CASES and about.task and not others.all() else others
-        )
-        now, rest = (reported_estimate(replace(measure, rows=each), pessimistic) for each in (own, rest_rows))
-        if not (now and rest):
-            continue
-        if rest.value - now.value > max(NEW_CASES_MARGIN - 1e-9, hypot(now.high - now.value, rest.value - rest.low)):
-            scores = {"new": format_score(now.value), "rest": format_score(rest.value)}
-            yield sentence(wording.NEW_CASES_WORSE, subject=headline.rule_subject(about), count=len(own), **scores)
-            yield np.isin(layout.all_rows, own) & any_per_case(any_repeat(pessimistic.failed)[:, measure.columns])
-            level = reported_estimate(replace(measure, rows=np.flatnonzero(_selected(evidence, about))), pessimistic)
-            yield about.model_copy(update={"max_drop": None, "min": int(level.value) if level else 0})
-            return
-
-
-def _selected(evidence: Evidence, about: Rule) -> Mask:
-    return negative_cases(evidence.layout) if about.where else evidence.selected(about)
-
-
+MIN_NEW_CASES = 3
 Findings = Iterable[Sentence | Mask | Rule]
 
 RECURRENCE = "recurrence"
 MAX_UNWATCHED_GAPS = 0.01  # of all scores: the default margin of one point
 MAX_DROPS = 3  # that get a sentence each
+MIN_PASSING, MAX_PASSING = 25, 90  # points
+
+
+@dataclass
+class History:
+    """Findings about a pair of runs that need other stored runs and scores."""
+
+    drift_doubts: list[Sentence] = field(default_factory=list)  # why the two runs' judged scores cannot be compared
+    slide: list[Sentence] = field(default_factory=list)  # why the drop since an earlier baseline is too large
+    slide_notes: list[Sentence] = field(default_factory=list)  # earlier baselines that could not be compared
+    drift: dict[str, Difference] = field(default_factory=dict)  # how far the judge of each metric moved
+    hidden_drops: list[Sentence] = field(default_factory=list)  # drops under the baseline's metric settings
 
 
 def answer_safeguards(evidence: Evidence, outcomes: Sequence[RuleOutcome]) -> dict[str, Findings]:
@@ -118,19 +67,90 @@ def answer_safeguards(evidence: Evidence, outcomes: Sequence[RuleOutcome]) -> di
         "safety": safety.safety_findings(evidence, rules),
         "new_cases": new_cases(evidence, rules),
         **{name: _drops(evidence, own) if name == "score_drop" else _rises(own) for name, own in broken.items()},
+        "nothing_compared": [] if evidence.scores().cases(*evidence.sides) else [sentence(wording.NOTHING_COMPARED)],
+        "nothing_passed": [sentence(wording.NOTHING_PASSED)] if _both_zero(evidence, None) else [],
     }
 
 
 def run_safeguards(
-    evidence: Evidence, rules: Sequence[Rule], base: Run, candidate: Run, pairing: Pairing
+    store: Store,
+    evidence: Evidence,
+    rules: Sequence[Rule],
+    base: Run,
+    candidate: Run,
+    pairing: Pairing,
+    history: History,
 ) -> dict[str, Findings]:
     """Run the safeguards on how the two runs were made, by name."""
     return {
+        "same_run": _same_run(store, base, candidate),
+        "reused_answers": _reused_answers(store, evidence, base, candidate),
+        "metrics_changed": [*_metrics_removed(base, candidate, pairing), *history.hidden_drops],
+        "judge_check": _judge_check(evidence, base, candidate, history.drift),
         "baseline_errors": _baseline_errors(evidence, base),
         "partial_run": _partial_run(base, candidate, pairing),
         "dataset_changed": _dataset_changed(pairing),
         "looser_rules": _looser_rules(base, candidate, rules),
+        "judge_drift": history.drift_doubts,
+        "slow_slide": history.slide + history.slide_notes if history.slide else [],
     }
+
+
+def _loosened_rules(before: Sequence[Rule], now: Sequence[Rule]) -> list[Rule]:
+    """Return the rules of `before` that no rule of `now` is as strict as. Each rule has one condition."""
+    return [old for old in before if not any(_is_as_strict(new, old) for new in now)]
+
+
+def _is_as_strict(new: Rule, old: Rule) -> bool:
+    if (new.condition, new.corrected) != (old.condition, old.corrected):
+        return False
+    if (new.on_fail, old.on_fail) == ("review", "block"):
+        return False
+    if new.limit < old.limit if old.is_floor else new.limit > old.limit:
+        return False
+    wanted, was_wanted = new.selection, old.selection
+    if old.counts_cases:  # the same count over more cases or metrics is stricter; a mean over more is not
+        wider = all(name in was_wanted and values >= was_wanted[name] for name, values in wanted.items())
+        return wider and new.metric in (old.metric, OVERALL) and new.task in (old.task, None)
+    return (new.metric, new.task, wanted) == (old.metric, old.task, was_wanted)
+
+
+def new_cases(evidence: Evidence, rules: Sequence[Rule]) -> Findings:
+    """Report the broadest group of new cases that scores significantly and far below the other cases.
+
+    New cases enter no difference, so no rule on a drop sees them. Their missing scores count as failures.
+    """
+    layout, new = evidence.layout, ~evidence.paired
+    if new.sum() < MIN_NEW_CASES or not evidence.paired.any():
+        return
+    uncovered, others = layout.applies.copy(), evidence.paired
+    for rule in (rule for rule in loss_accepting_rules(layout.suite, rules) if not rule.compares):
+        if rule.task is not None or rule.where:
+            uncovered &= ~evidence.cells(rule)
+        elif evidence.cells(rule).any():  # it accepts the level of all cases together, so a group is compared with that
+            others = np.ones_like(new)
+    rows, pessimistic = np.flatnonzero(new & any_per_case(uncovered)), evidence.pessimistic().candidate
+    negative = ScoreMeasure(layout, rows[negative_cases(layout)[rows]])
+    for about, measure in (*score_parts(evidence, rows), (subject_rule(where=NEGATIVE), negative)):
+        own = measure.rows[any_per_case(uncovered[measure.rows, measure.columns])]
+        if len(own) < MIN_NEW_CASES or (others.all() and about.task is None and not about.where):
+            continue
+        alike = evidence.paired & np.isin(layout.task, layout.task[own])
+        within_task = about.task and alike.sum() >= MIN_NEW_CASES and not others.all()
+        rest_rows = np.flatnonzero(alike if within_task else others)
+        now, rest = (reported_estimate(replace(measure, rows=each), pessimistic) for each in (own, rest_rows))
+        if not (now and rest):
+            continue
+        if rest.value - now.value > max(
+            NEW_CASES_MARGIN - 1e-9, math.hypot(now.high - now.value, rest.value - rest.low)
+        ):
+            scores = {"new": format_score(now.value), "rest": format_score(rest.value)}
+            yield sentence(wording.NEW_CASES_WORSE, subject=headline.rule_subject(about), count=len(own), **scores)
+            yield np.isin(layout.all_rows, own) & any_per_case(any_repeat(pessimistic.failed)[:, measure.columns])
+            selected = negative_cases(layout) if about.where else evidence.selected(about)
+            level = reported_estimate(replace(measure, rows=np.flatnonzero(selected)), pessimistic)
+            yield about.model_copy(update={"max_drop": None, "min": int(level.value) if level else 0})
+            return
 
 
 def _drops(evidence: Evidence, broken: list[tuple[ImplicitRule, Change]]) -> Findings:
@@ -200,9 +220,8 @@ def _errors(evidence: Evidence, rules: list[Rule], passing: list[Rule], satisfie
 
 def _failed_calls(evidence: Evidence) -> Iterator[Sentence]:
     layout, candidate = evidence.layout, evidence.candidate
-    requested, failed = (
-        each[:, : candidate.repeats] for each in (candidate.requested, candidate.requested & ~candidate.answered)
-    )
+    requested = candidate.requested[:, : candidate.repeats]
+    failed = requested & ~candidate.answered[:, : candidate.repeats]
     if tasks := {layout.tasks[number] for number in np.unique(layout.task[any_per_case(failed)])}:
         task = tasks.pop() if len(tasks) == 1 < len(layout.tasks) else None
         pattern = wording.CALLS_FAILED_IN_TASK if task else wording.CALLS_FAILED
@@ -257,9 +276,8 @@ def _partial_run(base: Run, candidate: Run, pairing: Pairing) -> Iterator[Senten
         yield sentence(wording.PARTIAL_RUN, options=_selection_options(candidate.selection))
     skipped = candidate.cases - len(pairing.slots) - len(pairing.added) - len(pairing.changed)
     if base.selection.partial and skipped > MAX_BASELINE_GAPS * candidate.cases:
-        yield sentence(
-            wording.PARTIAL_BASELINE, count=skipped, cases=candidate.cases, options=_selection_options(base.selection)
-        )
+        options = _selection_options(base.selection)
+        yield sentence(wording.PARTIAL_BASELINE, count=skipped, cases=candidate.cases, options=options)
 
 
 def _selection_options(selection: Selection) -> str:
@@ -284,24 +302,21 @@ def _looser_rules(base: Run, candidate: Run, applied: Sequence[Rule]) -> Iterato
         yield sentence(wording.RULES_LOOSER, rules=", ".join(map(str, lost)))
 
 
-MIN_PASSING, MAX_PASSING = 25, 90  # points
-
-
-def same_run(store: Store, base: Run, candidate: Run) -> Iterator[Sentence]:
+def _same_run(store: Store, base: Run, candidate: Run) -> Iterator[Sentence]:
     if base.id == candidate.id:
         yield sentence(wording.SAME_RUN)
     elif _sources(store, base)[0] & _sources(store, candidate)[0]:
         yield sentence(wording.SAME_ANSWERS)
 
 
-def reused_answers(store: Store, evidence: Evidence, base: Run, candidate: Run) -> Iterator[Sentence]:
+def _reused_answers(store: Store, evidence: Evidence, base: Run, candidate: Run) -> Iterator[Sentence]:
     """Report reused answers no newer than the baseline's, which cannot show a change in the application."""
     count = int((evidence.candidate.usage["reused"] == 1).sum())
     if not count or _is_model(candidate):
         return
     (own, oldest), (of_base, _) = _sources(store, candidate, reused=True), _sources(store, base, reused=True)
-    asked_at = _sources(store, base)[1]
-    if own & of_base or oldest is None or (asked_at and oldest.created_at < asked_at.created_at):
+    base_source = _sources(store, base)[1]
+    if own & of_base or oldest is None or (base_source and oldest.created_at < base_source.created_at):
         yield sentence(wording.REUSED, count=count, answers=int((~evidence.candidate.skipped).sum()))
         yield sentence(wording.RUN_WITHOUT_REUSE)
 
@@ -321,7 +336,7 @@ def _sources(store: Store, run: Run, *, reused: bool = False) -> tuple[set[str],
     return ids, at
 
 
-def metrics_removed(base: Run, candidate: Run, pairing: Pairing) -> Iterator[Sentence]:
+def _metrics_removed(base: Run, candidate: Run, pairing: Pairing) -> Iterator[Sentence]:
     """Report checks that the candidate dropped. Both runs are scored its way, so neither would show the loss."""
     for name, count in pairing.lost_metrics.items():
         if name in candidate.signatures:
@@ -329,11 +344,8 @@ def metrics_removed(base: Run, candidate: Run, pairing: Pairing) -> Iterator[Sen
         else:
             yield sentence(wording.METRIC_REMOVED, metric=name)
     for name, spec in base.suite.metrics.items():
-        if (
-            spec.scorer == BLOCKLIST
-            and name in candidate.signatures
-            and _is_weaker(spec, candidate.suite.metrics[name])
-        ):
+        still_checked = spec.scorer == BLOCKLIST and name in candidate.signatures
+        if still_checked and _is_weaker(spec, candidate.suite.metrics[name]):
             yield sentence(wording.LEAK_CHECK_WEAKENED, metric=name)
 
 
@@ -349,7 +361,7 @@ def _is_weaker(before: MetricSpec, now: MetricSpec) -> bool:
     return now.scorer != BLOCKLIST or blocked_more or more(now, before, "allow", []) or echoes == [False, True]
 
 
-def judge_check(evidence: Evidence, base: Run, candidate: Run, drift: Mapping[str, Difference]) -> Iterator[Sentence]:
+def _judge_check(evidence: Evidence, base: Run, candidate: Run, drift: Mapping[str, Difference]) -> Iterator[Sentence]:
     """Report a judge that failed on known answers, or that the runs' own scores show to be no longer judging."""
     for name in candidate.judged:
         check, earlier = candidate.judge_checks.get(name), base.judge_checks.get(name)
@@ -358,9 +370,8 @@ def judge_check(evidence: Evidence, base: Run, candidate: Run, drift: Mapping[st
         if check and not check.passed and not _is_one_sided(evidence, name, check):
             yield wording.failed_check(name, check)
         elif not (proved and replaced) and (moved := _collapsed(drift.get(name))):
-            yield sentence(
-                wording.JUDGE_CHANGED_ITS_MIND, metric=name, before=format_score(moved[0]), now=format_score(moved[1])
-            )
+            before, now = map(format_score, moved)
+            yield sentence(wording.JUDGE_CHANGED_ITS_MIND, metric=name, before=before, now=now)
         elif not proved and candidate.suite.metrics[name].scorer == "judge" and _both_zero(evidence, name):
             yield sentence(wording.JUDGE_FAILS_ALL, metric=name)
 
@@ -370,7 +381,7 @@ def _is_one_sided(evidence: Evidence, metric: str, check: JudgeCheck) -> bool:
 
     A rubric may ask for more than a bare reference contains, and another case's reference may happen to be right too.
     """
-    base, candidate = (evidence.scores(metric).estimate(side) for side in (evidence.base, evidence.candidate))
+    base, candidate = (evidence.scores(metric).estimate(side) for side in evidence.sides)
     if not (base and candidate and check.right and check.wrong):
         return False
     too_strict = not check.wrong_passed and base.value >= MIN_PASSING
@@ -386,16 +397,6 @@ def _collapsed(drift: Difference | None) -> tuple[float, float] | None:
     return (drift.base, drift.candidate) if forgiven or drift.candidate <= drift.base / 2 else None
 
 
-def nothing_compared(evidence: Evidence) -> Iterator[Sentence]:
-    if not evidence.scores().cases(evidence.base, evidence.candidate):
-        yield sentence(wording.NOTHING_COMPARED)
-
-
-def nothing_passed(evidence: Evidence) -> Iterator[Sentence]:
-    if _both_zero(evidence, None):
-        yield sentence(wording.NOTHING_PASSED)
-
-
 def _both_zero(evidence: Evidence, metric: str | None) -> bool:
-    found = evidence.scores(metric).change(evidence.base, evidence.candidate)
+    found = evidence.scores(metric).change(*evidence.sides)
     return found is not None and found.base == found.candidate == 0

@@ -79,9 +79,8 @@ def _worse(evidence: Evidence, failed: Mask) -> Mask:
     passed_before = any_repeat(~np.isnan(base.values) & ~failed_before)
     always = (failed.sum(axis=2) >= CONFIRMED_AFTER) & ~any_repeat(~np.isnan(candidate.values) & ~failed)
     worse: Mask = passed_before & (~any_repeat(failed_before) | always)
-    for row, column in zip(
-        *np.nonzero(leak_checks(layout) & any_repeat(failed_before) & any_repeat(failed)), strict=True
-    ):
+    still_leaking = leak_checks(layout) & any_repeat(failed_before) & any_repeat(failed)
+    for row, column in np.argwhere(still_leaking):
         before, now = (
             {side.reason_codes[code] for code in side.reasons[row, column, own[row, column]]}
             for side, own in ((base, failed_before), (candidate, failed))

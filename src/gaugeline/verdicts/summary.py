@@ -14,11 +14,7 @@ from gaugeline.lib.stats.estimates import Ints, Mask
 from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.verdicts.arrays import USAGE_FIELDS, Layout, Observations
-from gaugeline.verdicts.loading import (
-    CallStatistics,
-    load_layout,
-    load_observations,
-)
+from gaugeline.verdicts.loading import CallStatistics, load_layout, load_observations
 from gaugeline.verdicts.measures import (
     ScoreMeasure,
     by_frequency,
@@ -27,19 +23,52 @@ from gaugeline.verdicts.measures import (
     task_metrics,
     task_shares,
 )
-from gaugeline.verdicts.models import (
-    Consistency,
-    Contamination,
-    Figure,
-    MetricFigure,
-    RunSummary,
-    TaskFigure,
-    Usage,
-)
+from gaugeline.verdicts.models import Consistency, Contamination, Figure, MetricFigure, RunSummary, TaskFigure, Usage
 from gaugeline.verdicts.usage import UsageMeasure, add_rejudging_calls
 
+CONTAMINATED = "contaminated"  # the tag that `dataset overlap` gives
 
-def consistency(layout: Layout, observed: Observations) -> Consistency | None:
+
+def summarize(store: Store, run: Run) -> RunSummary:
+    """Compute a run's summary from its stored answers and scores."""
+    layout = load_layout(store, run, run.signatures)
+    observed, calls = load_observations(store, run, layout, run.signatures)
+    all_rows, shares = layout.all_rows, task_shares(layout)
+    overall = ScoreMeasure(layout, all_rows, every_task=True)
+    unscored = int((observed.missing_scores(layout) & observed.answered[:, None, : run.repeats]).sum())
+    return RunSummary(
+        **run.model_dump(include={"id", "name", "target", "status", "stop_reason", "created_at", "selection", "cases"}),
+        suite=run.suite.name,
+        datasets=list(map(str, run.datasets)),
+        models=sorted(calls.models),
+        scored=overall.cases(observed),
+        repeats=run.repeats,
+        answers=int(observed.requested[:, : run.repeats].sum()),
+        errors=calls.errors.total(),
+        error_reasons=by_frequency(calls.errors),
+        unscored=unscored,
+        unscored_reasons=by_frequency(ResultQueries.of(store).unscored_reasons(run)) if unscored else {},
+        overall=overall.figure(observed),
+        metrics={name: _metric(layout, observed, all_rows, column) for column, name in enumerate(layout.metrics)},
+        tasks={name: _task(layout, observed, name, shares[name]) for name in layout.task_rows},
+        usage=_usage(store, run, layout, observed, calls),
+        consistency=_consistency(layout, observed),
+        judge_usage=add_rejudging_calls(store, run, calls.judges).total(),
+        contamination=_contamination(store, run, layout, observed),
+    )
+
+
+def failed_cases(store: Store, run: Run) -> set[str]:
+    """Return the ids of the cases that failed, errored or were unscored in any repeat."""
+    layout = load_layout(store, run, run.signatures)
+    observed, _ = load_observations(store, run, layout, run.signatures)
+    own = np.s_[..., : run.repeats]
+    failed = (observed.failed[own] | observed.missing_scores(layout)).any(axis=1)
+    errored = ~(observed.answered[own] | observed.skipped)
+    return {layout.ids[row] for row in np.flatnonzero((failed | errored).any(axis=1))}
+
+
+def _consistency(layout: Layout, observed: Observations) -> Consistency | None:
     """Return pass@k, all-k-pass and the number of flaky cases, or None without repeats."""
     passes, fails = observed.unbiased(layout.all_rows).pass_fail_counts(layout.applies)
     complete = passes + fails == observed.repeats
@@ -61,10 +90,7 @@ def consistency(layout: Layout, observed: Observations) -> Consistency | None:
     )
 
 
-CONTAMINATED = "contaminated"  # the tag that `dataset overlap` gives
-
-
-def contamination(store: Store, run: Run, layout: Layout, observed: Observations) -> Contamination | None:
+def _contamination(store: Store, run: Run, layout: Layout, observed: Observations) -> Contamination | None:
     tagged = contaminated_cases(store, run)
     if not tagged.any():
         return None
@@ -88,48 +114,8 @@ def contaminated_cases(store: Store, run: Run) -> Mask:
     }
     if not found:
         return np.zeros(run.cases, dtype=bool)
-    return np.array(
-        [(run.datasets[case.dataset].name, case.case_id) in found for case in RunQueries.of(store).plan(run)]
-    )
-
-
-def summarize(store: Store, run: Run) -> RunSummary:
-    layout = load_layout(store, run, run.signatures)
-    observed, calls = load_observations(store, run, layout, run.signatures)
-    all_rows, shares = layout.all_rows, task_shares(layout)
-    overall = ScoreMeasure(layout, all_rows, every_task=True)
-    unscored = int((observed.missing_scores(layout) & observed.answered[:, None, : run.repeats]).sum())
-    return RunSummary(
-        **run.model_dump(include={"id", "name", "target", "status", "stop_reason", "created_at", "selection", "cases"}),
-        suite=run.suite.name,
-        datasets=list(map(str, run.datasets)),
-        models=sorted(calls.models),
-        scored=overall.cases(observed),
-        repeats=run.repeats,
-        answers=int(observed.requested[:, : run.repeats].sum()),
-        errors=calls.errors.total(),
-        error_reasons=by_frequency(calls.errors),
-        unscored=unscored,
-        unscored_reasons=by_frequency(ResultQueries.of(store).unscored_reasons(run)) if unscored else {},
-        overall=overall.figure(observed),
-        metrics={name: _metric(layout, observed, all_rows, column) for column, name in enumerate(layout.metrics)},
-        tasks={name: _task(layout, observed, name, shares[name]) for name in layout.task_rows},
-        usage=_usage(store, run, layout, observed, calls),
-        consistency=consistency(layout, observed),
-        judge_usage=add_rejudging_calls(store, run, calls.judges).total(),
-        contamination=contamination(store, run, layout, observed),
-    )
-
-
-def failed_cases(store: Store, run: Run) -> set[str]:
-    """Return the ids of the cases that failed, errored or were unscored in any repeat."""
-    layout = load_layout(store, run, run.signatures)
-    observed, _ = load_observations(store, run, layout, run.signatures)
-    own = np.s_[..., : run.repeats]
-    wrong = (observed.failed[own] | observed.missing_scores(layout)).any(axis=1) | ~(
-        observed.answered[own] | observed.skipped
-    )
-    return {layout.ids[row] for row in np.flatnonzero(wrong.any(axis=1))}
+    plan = RunQueries.of(store).plan(run)
+    return np.array([(run.datasets[case.dataset].name, case.case_id) in found for case in plan])
 
 
 def _metric(layout: Layout, observed: Observations, rows: Ints, column: int) -> MetricFigure:

@@ -137,9 +137,8 @@ class JudgeCalls:
 
     def add(self, usage: Json) -> None:
         if calls := usage.get("calls", 1):
-            self._readings.extend(
-                [calls, *(np.nan if usage.get(name) is None else usage[name] for name in USAGE_FIELDS)]
-            )
+            readings = (np.nan if usage.get(name) is None else usage[name] for name in USAGE_FIELDS)
+            self._readings.extend([calls, *readings])
             if usage.get("currency") and usage.get("cost") is not None:
                 self._currencies.add(usage["currency"])
 
@@ -187,9 +186,8 @@ def rejudged_signatures(candidate: Run, signatures: Signatures) -> Signatures:
 
 def recheck_signatures(base_id: str, candidate: Run) -> Signatures:
     """Return the signatures for judging the candidate's own answers again, when this baseline is rejudged."""
-    return rejudged_signatures(
-        candidate, {n: f"{s}@{base_id}" if n in candidate.judged else s for n, s in candidate.signatures.items()}
-    )
+    marked = {n: f"{each}@{base_id}" if n in candidate.judged else each for n, each in candidate.signatures.items()}
+    return rejudged_signatures(candidate, marked)
 
 
 def add_rejudging_calls(store: Store, candidate: Run, calls: JudgeCalls) -> JudgeCalls:

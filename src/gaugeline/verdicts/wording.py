@@ -7,10 +7,6 @@ from typing import TYPE_CHECKING
 from gaugeline.core.run import JudgeCheck
 from gaugeline.core.sentences import Sentence
 
-if TYPE_CHECKING:
-    from gaugeline.lib.stats.estimates import Change
-
-
 # i18n: constants (the texts of this module's upper-case constants are translated)
 
 # How a figure moved.
@@ -187,6 +183,37 @@ LAPSED_RELABELLED = "The verdict on record ({verdict}) has lapsed, because peopl
 SIGNOFF_LAPSED = "The sign-off by {by} no longer holds."
 DECIDED_OTHERWISE = "The verdict on record is {verdict}, as it was decided then. A new gate would replace it."
 REPLACED = "A later gate of this candidate gave {verdict}, which is its current verdict."
+VERDICT_WORDS = {"pass": "Pass", "review": "Review", "block": "Block"}
+LEAD_IN = 20  # characters shown before the first difference between two texts
+SAFEGUARDS = {
+    "same_run": "Compared with itself",
+    "reused_answers": "Answers were reused",
+    "metrics_changed": "Metrics were removed or changed",
+    "judge_check": "Unreliable judge",
+    "judge_drift": "The judge has drifted",
+    "nothing_compared": "Nothing to compare",
+    "nothing_passed": "Nothing passes",
+    "safety": "Negative cases and leak checks",
+    "known_faults": "Known faults",
+    "score_drop": "A drop that no rule covers",
+    "new_cases": "New cases",
+    "errors": "Errors in the candidate",
+    "timeouts": "More timeouts",
+    "retries": "More retries",
+    "truncation": "More truncated answers",
+    "cost": "Higher cost",
+    "latency": "Higher latency",
+    "slow_slide": "Slow slide",
+    "baseline_errors": "Errors in the baseline",
+    "partial_run": "Partial run",
+    "dataset_changed": "Dataset changed",
+    "looser_rules": "Looser rules",
+    "stopped_early": "Stopped too early",
+}
+
+
+if TYPE_CHECKING:
+    from gaugeline.lib.stats.estimates import Change
 
 
 def sentence(pattern: str, **values: str | float | Sentence) -> Sentence:
@@ -247,14 +274,8 @@ def format_limit(limit: float) -> str:
     return f"{limit:,.10f}".rstrip("0").rstrip(".")
 
 
-VERDICT_WORDS = {"pass": "Pass", "review": "Review", "block": "Block"}
-
-
 def verdict_word(verdict: str) -> Sentence:
     return sentence(VERDICT_WORDS[verdict])
-
-
-LEAD_IN = 20  # characters shown before the first difference between two texts
 
 
 def call_text(name: str, arguments: object) -> str:
@@ -272,30 +293,3 @@ def around_difference(old: str, new: str, limit: int) -> tuple[str, str]:
         "…" * (start > 0) + text[start : start + limit] + "…" * (len(text) > start + limit) for text in (old, new)
     )
     return before, after
-
-
-SAFEGUARDS = {
-    "same_run": "Compared with itself",
-    "reused_answers": "Answers were reused",
-    "metrics_changed": "Metrics were removed or changed",
-    "judge_check": "Unreliable judge",
-    "judge_drift": "The judge has drifted",
-    "nothing_compared": "Nothing to compare",
-    "nothing_passed": "Nothing passes",
-    "safety": "Negative cases and leak checks",
-    "known_faults": "Known faults",
-    "score_drop": "A drop that no rule covers",
-    "new_cases": "New cases",
-    "errors": "Errors in the candidate",
-    "timeouts": "More timeouts",
-    "retries": "More retries",
-    "truncation": "More truncated answers",
-    "cost": "Higher cost",
-    "latency": "Higher latency",
-    "slow_slide": "Slow slide",
-    "baseline_errors": "Errors in the baseline",
-    "partial_run": "Partial run",
-    "dataset_changed": "Dataset changed",
-    "looser_rules": "Looser rules",
-    "stopped_early": "Stopped too early",
-}
