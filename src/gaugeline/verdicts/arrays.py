@@ -60,7 +60,8 @@ class Layout:
 
     def rows_with_metric(self, rows: Ints, metric: int) -> Ints:
         """Return those of `rows` that the metric applies to."""
-        return rows[self.applies[rows, metric]]
+        selected: Ints = rows[self.applies[rows, metric]]
+        return selected
 
     @cached_property
     def task_rows(self) -> dict[str, Ints]:
