@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from cyclopts import Parameter
 
 from gaugeline.core.errors import InputError, counted
+from gaugeline.ui.commands import CommandGroup
 from gaugeline.ui.output import AsJson, echo, show_json, show_table
 
 if TYPE_CHECKING:
@@ -77,12 +78,9 @@ def signers(
 ) -> None:
     """Set who may sign off, replacing the earlier setting. By default, admins may.
 
-    Parameters
-    ----------
-    role
-        Everyone with this role. Repeat it for more.
-    person
-        This member. Repeat it for more.
+    Args:
+        role: Everyone with this role. Repeat it for more.
+        person: This member. Repeat it for more.
     """
     from gaugeline.auth import service
 
@@ -105,17 +103,12 @@ def create_token(
 ) -> None:
     """Make a token, and print it this once.
 
-    Parameters
-    ----------
-    name
-        What it is for.
-    person
-        The account for which it acts.
-    scope
-        read (the default), label, edit, trace (only sends traces and feedback), signoff or admin.
-        Repeat it for more.
-    days
-        Until it expires: 90 by default, 730 at most.
+    Args:
+        name: What it is for.
+        person: The account for which it acts.
+        scope: read (the default), label, edit, trace (only sends traces and feedback), signoff or admin. Repeat it for
+            more.
+        days: Until it expires: 90 by default, 730 at most.
     """
     from gaugeline.auth import service
 
@@ -123,7 +116,7 @@ def create_token(
         made = service.create_token(name, person=person, scopes=scope or ["read"], days=days, workspace=local)
     if json:
         return show_json(made)
-    echo(f"Token {made.id} works in {made.workspace} until {made.expires_at:%Y-%m-%d}. It is shown once:", aside=True)
+    echo(f"Token {made.id} works in {made.workspace} until {made.expires_at:%Y-%m-%d}. It is shown once:", err=True)
     return echo(made.token)
 
 
@@ -184,22 +177,14 @@ def audit(
 ) -> None:
     """Search who read, exported or changed what, newest first.
 
-    Parameters
-    ----------
-    words
-        Each must occur: a run's id or name, a dataset, a token's id, an address.
-    actor
-        Only this person.
-    action
-        Such as run.export, or either half of that.
-    outcome
-        Only events with this outcome.
-    since
-        A date or time, such as 2027-01-31 or 2027-01-31T09:00:00, in this machine's zone.
-    until
-        Before this date or time.
-    limit
-        How many to show.
+    Args:
+        words: Each must occur: a run's id or name, a dataset, a token's id, an address.
+        actor: Only this person.
+        action: Such as run.export, or either half of that.
+        outcome: Only events with this outcome.
+        since: A date or time, such as 2027-01-31 or 2027-01-31T09:00:00, in this machine's zone.
+        until: Before this date or time.
+        limit: How many to show.
     """
     from gaugeline.auth import service
     from gaugeline.auth.queries import EventFilter
@@ -218,17 +203,15 @@ def audit(
     )
     show_table(("at", "workspace", "actor", "via", "action", "outcome", "subject"), rows, empty="Nothing matches.")
     if result.total > len(result.events):
-        echo(f"These are the newest {len(result.events):,} of {result.total:,}. --limit shows more.", aside=True)
+        echo(f"These are the newest {len(result.events):,} of {result.total:,}. --limit shows more.", err=True)
     return None
 
 
 def move(*, to: str, json: AsJson = False) -> None:
     """Copy the whole store into an empty database, and check the copy. The original stays.
 
-    Parameters
-    ----------
-    to
-        Its URL, as for GAUGELINE_DB. Keep the password in PGPASSWORD or ~/.pgpass.
+    Args:
+        to: Its URL, as for GAUGELINE_DB. Keep the password in PGPASSWORD or ~/.pgpass.
     """
     from gaugeline.server.moving import move_store
 
@@ -270,14 +253,10 @@ def _show_published(result: "Publications", json: bool) -> None:
 def add_person(name: str, /, *, server_admin: bool = False, no_password: bool = False, json: AsJson = False) -> None:
     """Add an account. The password is asked for, or read from standard input.
 
-    Parameters
-    ----------
-    name
-        What they sign in with, and what their sign-offs and labels carry.
-    server_admin
-        Let them manage accounts and workspaces, and be an admin of each.
-    no_password
-        For CI: it cannot sign in, and only holds tokens.
+    Args:
+        name: What they sign in with, and what their sign-offs and labels carry.
+        server_admin: Let them manage accounts and workspaces, and be an admin of each.
+        no_password: For CI: it cannot sign in, and only holds tokens.
     """
     from gaugeline.auth import service
 
@@ -316,12 +295,9 @@ def set_person(
 ) -> None:
     """Change an account.
 
-    Parameters
-    ----------
-    server_admin
-        Whether they manage accounts and workspaces.
-    disabled
-        Disabling revokes their sessions and tokens.
+    Args:
+        server_admin: Whether they manage accounts and workspaces.
+        disabled: Disabling revokes their sessions and tokens.
     """
     from gaugeline.auth import service
 
@@ -351,3 +327,25 @@ def _describe_account(person: "Person") -> str:
 
 def _show_person(person: "Person", json: bool) -> None:
     return show_json(person) if json else echo(f"{person.name}: {_describe_account(person)}")
+
+
+ADMIN = CommandGroup(
+    "Manage accounts, workspaces and tokens; search the audit.",
+    person=CommandGroup("Accounts.", add=add_person, list=list_people, password=password, set=set_person),
+    workspace=CommandGroup("Private workspaces.", add=add_workspace, list=list_workspaces),
+    member=CommandGroup(
+        "Who has which role in a workspace, and who may sign off.",
+        set=set_member,
+        list=list_members,
+        remove=remove_member,
+        signers=signers,
+    ),
+    token=CommandGroup("API tokens.", create=create_token, list=list_tokens, revoke=revoke),
+    dataset=CommandGroup(
+        "Datasets that every workspace may read and run.", publish=publish, withdraw=withdraw, list=list_published
+    ),
+    target="gaugeline.jobs.commands:target",
+    judge="gaugeline.jobs.commands:judge",
+    audit=audit,
+    move=move,
+)

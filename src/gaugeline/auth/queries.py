@@ -26,8 +26,7 @@ class UserQueries(Queries):
     """Accounts, their roles, and recent sign-in attempts."""
 
     def any(self) -> bool:
-        with self._database.reading() as connection:
-            return connection.scalar(select(people.c.name).limit(1)) is not None
+        return self._database.read_value(select(people.c.name).limit(1)) is not None
 
     def all(self, name: str | None = None) -> list[Person]:
         query = select(people, members.c.workspace, members.c.role).outerjoin_from(people, members)
@@ -100,16 +99,14 @@ class UserQueries(Queries):
         return None
 
     def forget_attempt(self, attempt: str) -> None:
-        with self._database.writing() as connection:
-            connection.execute(delete(attempts).where(attempts.c.id == attempt))
+        self._database.write(delete(attempts).where(attempts.c.id == attempt))
 
     def _attempts_left(self, name: str, address: str) -> int:
         counts = (
             func.count().filter(each) for each in (attempts.c.account == digest(name), attempts.c.address == address)
         )
         query = select(*counts).where(attempts.c.at >= time.time() - THROTTLE_SECONDS)
-        with self._database.reading() as connection:
-            of_account, of_address = list(connection.execute(query).one())
+        of_account, of_address = list(self._database.read(query).one())
         return int(min(ATTEMPTS_PER_ACCOUNT - of_account, ATTEMPTS_PER_ADDRESS - of_address))
 
 
@@ -145,8 +142,7 @@ class CredentialQueries(Queries):
         return sorted(self._valid(credentials.c.workspace.is_not(None)), key=lambda each: each.created_at)
 
     def revoke(self, credential: Credential) -> None:
-        with self._database.writing() as connection:
-            connection.execute(delete(credentials).where(credentials.c.id == credential.id))
+        self._database.write(delete(credentials).where(credentials.c.id == credential.id))
 
     def _valid(self, wanted: ColumnElement[bool]) -> list[Credential]:
         query = select(credentials.c.body).where(wanted, credentials.c.expires > time.time())
@@ -200,34 +196,28 @@ class WorkspaceQueries(Queries):
 
     def all(self) -> dict[str, Signers]:
         """Return who may sign off in each workspace, with the default workspace first."""
-        with self._database.reading() as connection:
-            rows = sorted(connection.execute(select(workspaces)))
+        rows = sorted(self._database.read(select(workspaces)))
         return {DEFAULT_WORKSPACE: Signers()} | {name: Signers.model_validate_json(body) for name, body in rows}
 
     def add(self, name: str) -> None:
         statement = self._database.insert(workspaces).values(name=name, signers=Signers().model_dump_json())
-        with self._database.writing() as connection:
-            connection.execute(statement.on_conflict_do_nothing())
+        self._database.write(statement.on_conflict_do_nothing())
 
     def set_signers(self, name: str, signers: Signers) -> None:
         setting = {"signers": signers.model_dump_json()}
         statement = self._database.insert(workspaces).values(name=name, **setting)
-        with self._database.writing() as connection:
-            connection.execute(statement.on_conflict_do_update(index_elements=["name"], set_=setting))
+        self._database.write(statement.on_conflict_do_update(index_elements=["name"], set_=setting))
 
     def published(self) -> list[tuple[str, str]]:
         """Return the workspace and the name of each published dataset."""
-        with self._database.reading() as connection:
-            return sorted((workspace, name) for workspace, name in connection.execute(select(published)))
+        return sorted((workspace, name) for workspace, name in self._database.read(select(published)))
 
     def publish(self, workspace: str, name: str) -> None:
         statement = self._database.insert(published).values(workspace=workspace, name=name)
-        with self._database.writing() as connection:
-            connection.execute(statement.on_conflict_do_nothing())
+        self._database.write(statement.on_conflict_do_nothing())
 
     def withdraw(self, workspace: str, name: str) -> None:
-        with self._database.writing() as connection:
-            connection.execute(delete(published).where(published.c.workspace == workspace, published.c.name == name))
+        self._database.write(delete(published).where(published.c.workspace == workspace, published.c.name == name))
 
 
 EVENTS_PER_QUERY = 1000
@@ -268,20 +258,17 @@ class AuditLogQueries(Queries):
     """The audit log. It is append-only, and the database's triggers refuse anything else."""
 
     def add(self, event: Event) -> None:
-        with self._database.writing() as connection:
-            connection.execute(insert(audit), dict(event))
+        self._database.write(insert(audit), dict(event))
 
     def count(self, wanted: EventFilter) -> int:
-        with self._database.reading() as connection:
-            return connection.execute(select(func.count()).select_from(audit).where(*wanted.conditions())).scalar_one()
+        return int(self._database.read_value(select(func.count()).select_from(audit).where(*wanted.conditions())))
 
     def newest(self, wanted: EventFilter, offset: int = 0, limit: int | None = None) -> Iterator[Event]:
         """Yield events, newest first, a page at a time. Events that are added meanwhile do not shift the pages."""
         query = select(audit).where(*wanted.conditions()).order_by(audit.c.key.desc())
         following = query.offset(offset)
         while limit is None or limit > 0:
-            with self._database.reading() as connection:
-                rows = connection.execute(following.limit(min(EVENTS_PER_QUERY, limit or EVENTS_PER_QUERY))).all()
+            rows = self._database.read(following.limit(min(EVENTS_PER_QUERY, limit or EVENTS_PER_QUERY))).all()
             yield from (Event(**row._asdict()) for row in rows)
             if len(rows) < EVENTS_PER_QUERY:
                 return

@@ -224,16 +224,11 @@ def create_token(
 ) -> NewToken:
     """Create an API token, which acts for one person in this workspace and never beyond their role.
 
-    Parameters
-    ----------
-    name
-        What the token is for.
-    person
-        Whose token it is. Only the store's owner sets this; everyone else makes their own.
-    scopes
-        Any of read, label, edit, trace, signoff and admin.
-    days
-        How long it lasts, 730 at most.
+    Args:
+        name: What the token is for.
+        person: Whose token it is. Only the store's owner sets this; everyone else makes their own.
+        scopes: Any of read, label, edit, trace, signoff and admin.
+        days: How long it lasts, 730 at most.
     """
     with authorize(workspace, Permission.ACCOUNT, "token.create") as workspace:
         store = workspace.store

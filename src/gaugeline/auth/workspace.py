@@ -51,12 +51,9 @@ class Workspace:
     def local(cls, home: str | Path | None = None, name: str | None = None) -> "Workspace":
         """Open a store as its owner, with all permissions.
 
-        Parameters
-        ----------
-        home
-            The store's folder. By default GAUGELINE_DB is used if it is set, else GAUGELINE_HOME or `.gaugeline`.
-        name
-            The workspace. By default it is GAUGELINE_WORKSPACE, or `default`.
+        Args:
+            home: The store's folder. By default GAUGELINE_DB is used if it is set, else GAUGELINE_HOME or `.gaugeline`.
+            name: The workspace. By default it is GAUGELINE_WORKSPACE, or `default`.
         """
         if home is None and (url := os.environ.get("GAUGELINE_DB")):
             database = Database.at(url)

@@ -1,188 +1,13 @@
-"""Every command, in the order of `--help`. Only the module of the one that was typed is imported."""
+"""The top-level commands, in the order of `--help`. Only the module of the one that was typed is imported."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from pkgutil import resolve_name
 
 from cyclopts import App, Group, Parameter
 
+from gaugeline.ui.commands import Command, CommandGroup
 
-class Family(NamedTuple):
-    """A command that has commands of its own."""
-
-    help: str
-    commands: Mapping[str, "str | Family"]  # each a `module:function`
-
-
-RUNS = Family(
-    "List, show, export, import and delete runs.",
-    {
-        "list": "gaugeline.evaluation.commands.runs:list_runs",
-        "show": "gaugeline.evaluation.commands.runs:show_run",
-        "export": "gaugeline.evaluation.commands.runs:export_run",
-        "import": "gaugeline.evaluation.commands.runs:import_run",
-        "delete": "gaugeline.evaluation.commands.runs:delete_runs",
-    },
-)
-BASELINE = Family(
-    "Name the run that others are compared with.",
-    {
-        "set": "gaugeline.evaluation.commands.runs:set_baseline",
-        "remove": "gaugeline.evaluation.commands.runs:remove_baseline",
-        "list": "gaugeline.evaluation.commands.runs:list_baselines",
-        "history": "gaugeline.evaluation.commands.runs:baseline_history",
-    },
-)
-RELEASES = Family(
-    "List and show past verdicts and sign-offs.",
-    {
-        "list": "gaugeline.evaluation.commands.comparing:list_releases",
-        "show": "gaugeline.evaluation.commands.comparing:show_release",
-    },
-)
-DATASET = Family(
-    "Import, inspect, clean and grow versions of cases.",
-    {
-        "import": "gaugeline.datasets.commands:import_",
-        "export": "gaugeline.datasets.commands:export",
-        "list": "gaugeline.datasets.commands:list_",
-        "show": "gaugeline.datasets.commands:show",
-        "diff": "gaugeline.datasets.commands:diff",
-        "tag": "gaugeline.datasets.commands:tag",
-        "lineage": "gaugeline.datasets.commands:lineage",
-        "lint": "gaugeline.datasets.commands:lint",
-        "sample": "gaugeline.datasets.commands:sample",
-        "overlap": "gaugeline.datasets.commands:overlap",
-        "perturb": "gaugeline.generation.commands:perturb",
-        "generate": "gaugeline.generation.commands:generate",
-        "draft": "gaugeline.datasets.commands:draft",
-        "commit": "gaugeline.datasets.commands:commit",
-        "discard": "gaugeline.datasets.commands:discard",
-    },
-)
-PROMPT = Family(
-    "Save, list and compare versions of prompts.",
-    {
-        "save": "gaugeline.playground.commands:save",
-        "list": "gaugeline.playground.commands:list_prompts",
-        "show": "gaugeline.playground.commands:show",
-        "diff": "gaugeline.playground.commands:diff",
-    },
-)
-RUBRIC = Family(
-    "List the built-in rubrics, and copy one out to edit.",
-    {"list": "gaugeline.review.commands:list_rubrics", "copy": "gaugeline.review.commands:copy_rubric"},
-)
-REVIEW = Family(
-    "Have people label answers, and see how far they agree.",
-    {
-        "queue": "gaugeline.review.commands:queue",
-        "export": "gaugeline.review.commands:export",
-        "import": "gaugeline.review.commands:import_labels",
-        "agreement": "gaugeline.review.commands:agreement",
-    },
-)
-JUDGE = Family(
-    "Check a judge against people's labels, and improve it.",
-    {
-        "audit": "gaugeline.review.commands:audit",
-        "try": "gaugeline.review.commands:try_judge",
-        "examples": "gaugeline.review.commands:examples",
-    },
-)
-TRACES = Family(
-    "Search and score production, and make cases of it.",
-    {
-        "list": "gaugeline.traces.commands:list_",
-        "show": "gaugeline.traces.commands:show",
-        "import": "gaugeline.traces.commands:import_",
-        "feedback": "gaugeline.traces.commands:feedback",
-        "delete": "gaugeline.traces.commands:delete",
-        "expiry": "gaugeline.traces.commands:expiry",
-        "to-cases": "gaugeline.traces.commands:to_cases",
-        "coverage": "gaugeline.traces.commands:coverage",
-        "score": "gaugeline.traces.commands:score",
-        "trend": "gaugeline.traces.commands:trend",
-    },
-)
-CHANNEL = Family(
-    "Tell groups and webhooks of verdicts, failed jobs and alerts.",
-    {
-        "add": "gaugeline.integrations.commands:add",
-        "list": "gaugeline.integrations.commands:list_channels",
-        "test": "gaugeline.integrations.commands:test",
-        "remove": "gaugeline.integrations.commands:remove",
-    },
-)
-JOBS = Family(
-    "Watch, cancel and retry submitted runs.",
-    {
-        "list": "gaugeline.jobs.commands:list_jobs",
-        "show": "gaugeline.jobs.commands:show",
-        "cancel": "gaugeline.jobs.commands:cancel",
-        "retry": "gaugeline.jobs.commands:retry",
-    },
-)
-SCHEDULE = Family(
-    "Run a suite, score traces or make cases at set times.",
-    {
-        "add": "gaugeline.jobs.commands:add",
-        "score": "gaugeline.jobs.commands:score",
-        "to-cases": "gaugeline.jobs.commands:to_cases",
-        "list": "gaugeline.jobs.commands:list_schedules",
-        "remove": "gaugeline.jobs.commands:remove",
-    },
-)
-ADMIN = Family(
-    "Manage accounts, workspaces and tokens; search the audit.",
-    {
-        "person": Family(
-            "Accounts.",
-            {
-                "add": "gaugeline.auth.commands:add_person",
-                "list": "gaugeline.auth.commands:list_people",
-                "password": "gaugeline.auth.commands:password",
-                "set": "gaugeline.auth.commands:set_person",
-            },
-        ),
-        "workspace": Family(
-            "Private workspaces.",
-            {
-                "add": "gaugeline.auth.commands:add_workspace",
-                "list": "gaugeline.auth.commands:list_workspaces",
-            },
-        ),
-        "member": Family(
-            "Who has which role in a workspace, and who may sign off.",
-            {
-                "set": "gaugeline.auth.commands:set_member",
-                "list": "gaugeline.auth.commands:list_members",
-                "remove": "gaugeline.auth.commands:remove_member",
-                "signers": "gaugeline.auth.commands:signers",
-            },
-        ),
-        "token": Family(
-            "API tokens.",
-            {
-                "create": "gaugeline.auth.commands:create_token",
-                "list": "gaugeline.auth.commands:list_tokens",
-                "revoke": "gaugeline.auth.commands:revoke",
-            },
-        ),
-        "dataset": Family(
-            "Datasets that every workspace may read and run.",
-            {
-                "publish": "gaugeline.auth.commands:publish",
-                "withdraw": "gaugeline.auth.commands:withdraw",
-                "list": "gaugeline.auth.commands:list_published",
-            },
-        ),
-        "target": "gaugeline.jobs.commands:target",
-        "judge": "gaugeline.jobs.commands:judge",
-        "audit": "gaugeline.auth.commands:audit",
-        "move": "gaugeline.auth.commands:move",
-    },
-)
-SECTIONS: dict[str, dict[str, str | Family]] = {
+SECTIONS: dict[str, dict[str, str]] = {
     "Start here": {
         "demo": "gaugeline.evaluation.commands.running:demo",
         "init": "gaugeline.evaluation.commands.running:init",
@@ -194,22 +19,26 @@ SECTIONS: dict[str, dict[str, str | Family]] = {
     "Decide on a release": {
         "compare": "gaugeline.evaluation.commands.comparing:compare",
         "gate": "gaugeline.evaluation.commands.comparing:gate",
-        "baseline": BASELINE,
+        "baseline": "gaugeline.evaluation.commands.runs:BASELINE",
         "signoff": "gaugeline.evaluation.commands.comparing:signoff",
-        "releases": RELEASES,
+        "releases": "gaugeline.evaluation.commands.comparing:RELEASES",
     },
     "Runs, cases and prompts": {
-        "runs": RUNS,
+        "runs": "gaugeline.evaluation.commands.runs:RUNS",
         "resume": "gaugeline.evaluation.commands.running:resume",
         "rescore": "gaugeline.evaluation.commands.running:rescore",
-        "dataset": DATASET,
-        "prompt": PROMPT,
+        "dataset": "gaugeline.datasets.commands:DATASET",
+        "prompt": "gaugeline.playground.commands:PROMPT",
         "schema": "gaugeline.evaluation.commands.running:schema",
     },
-    "Judges and people": {"rubric": RUBRIC, "review": REVIEW, "judge": JUDGE},
+    "Judges and people": {
+        "rubric": "gaugeline.review.commands:RUBRIC",
+        "review": "gaugeline.review.commands:REVIEW",
+        "judge": "gaugeline.review.commands:JUDGE",
+    },
     "Production and other systems": {
-        "traces": TRACES,
-        "channel": CHANNEL,
+        "traces": "gaugeline.traces.commands:TRACES",
+        "channel": "gaugeline.integrations.commands:CHANNEL",
         "connectors": "gaugeline.integrations.commands:connectors",
         "write-back": "gaugeline.integrations.commands:write_back",
     },
@@ -217,16 +46,16 @@ SECTIONS: dict[str, dict[str, str | Family]] = {
         "push": "gaugeline.evaluation.commands.runs:push",
         "pull": "gaugeline.evaluation.commands.runs:pull",
         "submit": "gaugeline.jobs.commands:submit",
-        "jobs": JOBS,
-        "schedule": SCHEDULE,
+        "jobs": "gaugeline.jobs.commands:JOBS",
+        "schedule": "gaugeline.jobs.commands:SCHEDULE",
         "worker": "gaugeline.jobs.commands:worker",
-        "admin": ADMIN,
+        "admin": "gaugeline.auth.commands:ADMIN",
     },
 }
 
 
 def application(arguments: Sequence[str] = ()) -> App:
-    """With only the command that `arguments` name. Help, and the advice after a mistyped name, need all."""
+    """Return the application with only the command that `arguments` name, or with all if they name none."""
     app = App(
         name="gaugeline",
         help="Tells you whether a new version of your LLM application may ship. Start with `gaugeline demo`.",
@@ -243,17 +72,17 @@ def application(arguments: Sequence[str] = ()) -> App:
     return app
 
 
-def _add(app: App, commands: Mapping[str, tuple[Group | None, str | Family]], arguments: Sequence[str]) -> None:
+def _add(app: App, commands: Mapping[str, tuple[Group | None, Command]], arguments: Sequence[str]) -> None:
     typed = arguments[0] if arguments and arguments[0] in commands else None
     for order, (name, (group, command)) in enumerate(commands.items()):
         if typed not in (None, name):
             continue
-        if isinstance(command, str):
-            app.command(command, name=name, group=group, sort_key=order)
-            app[name]  # imports it
+        loaded = resolve_name(command) if isinstance(command, str) else command
+        if isinstance(loaded, CommandGroup):
+            parent = app.command(App(name=name, help=loaded.help, group=group, sort_key=order))
+            _add(parent, {each: (None, own) for each, own in loaded.commands.items()}, arguments[1:] if typed else ())
         else:
-            family = app.command(App(name=name, help=command.help, group=group, sort_key=order))
-            _add(family, {each: (None, own) for each, own in command.commands.items()}, arguments[1:] if typed else ())
+            app.command(loaded, name=name, group=group, sort_key=order)
 
 
 def _version() -> str:

@@ -31,18 +31,12 @@ class Location:
 class GaugelineError(Exception):
     """An error that is shown to the user without a traceback.
 
-    Parameters
-    ----------
-    message
-        What is wrong, in English. With a `code` it is a pattern, such as "there is no run {name!r}".
-    code
-        A stable name for this kind of error. Without one, the message and the hint are plain text.
-    where
-        The file and line that the error is about.
-    hint
-        What to do about it. With a `code` it is a pattern too, with the same parameters.
-    **params
-        The values of the placeholders.
+    Args:
+        message: What is wrong, in English. With a `code` it is a pattern, such as "there is no run {name!r}".
+        code: A stable name for this kind of error. Without one, the message and the hint are plain text.
+        where: The file and line that the error is about.
+        hint: What to do about it. With a `code` it is a pattern too, with the same parameters.
+        **params: The values of the placeholders.
     """
 
     exit_code = 1

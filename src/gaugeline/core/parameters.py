@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 Result = TypeVar("Result")
 Body = TypeVar("Body", bound="BaseModel")
 
-_PARAMETERS_HEADING = "Parameters\n----------\n"
+_ARGS_HEADING = "Args:\n"
 
 
 def option(default: Any = MISSING, description: str = "") -> Any:
@@ -101,13 +101,13 @@ def _expanded_signature(signature: inspect.Signature, model_parameter: str) -> i
 
 
 def _expanded_docstring(docstring: str, model: Any, describe: Callable[[str], str]) -> str:
-    """Add the fields to the docstring's last section, `Parameters`, unless it already describes them."""
-    summary, _, described = docstring.partition(_PARAMETERS_HEADING)
+    """Add the fields to the docstring's last section, `Args`, unless it already describes them."""
+    summary, _, described = docstring.partition(_ARGS_HEADING)
     lines = described.splitlines()
     for each in fields(model):
-        if each.name not in lines:
-            lines += [each.name, f"    {describe(each.metadata['description'])}"]
-    return f"{summary.rstrip()}\n\n{_PARAMETERS_HEADING}" + "\n".join(lines)
+        if not any(line.startswith(f"    {each.name}:") for line in lines):
+            lines.append(f"    {each.name}: {describe(each.metadata['description'])}")
+    return f"{summary.rstrip()}\n\n{_ARGS_HEADING}" + "\n".join(lines)
 
 
 def _flags_as_keywords(description: str) -> str:

@@ -96,7 +96,7 @@ class Run(BaseModel, defer_build=True):
     rescored_from: str | None = None
 
     def model_post_init(self, context: Any) -> None:
-        self.suite = self.suite.model_copy().located(Path(self.suite_path))
+        self.suite = self.suite.model_copy().with_source(Path(self.suite_path))
 
     @field_serializer("suite")
     def _as_written(self, suite: Suite) -> Json:

@@ -303,11 +303,11 @@ class Suite(Options):
     gate: list[Rule] | None = None
 
     _path: Path = PrivateAttr(default=Path("suite.yaml"))
-    _places: dict[KeyPath, Location] = PrivateAttr(default_factory=dict)
+    _locations: dict[KeyPath, Location] = PrivateAttr(default_factory=dict)
 
-    def located(self, path: Path, places: dict[KeyPath, Location] | None = None) -> Self:
+    def with_source(self, path: Path, locations: dict[KeyPath, Location] | None = None) -> Self:
         """Record the suite's file and the line of each key, for error messages."""
-        self._path, self._places = path, places or {}
+        self._path, self._locations = path, locations or {}
         return self
 
     @property
@@ -318,11 +318,11 @@ class Suite(Options):
     def folder(self) -> Path:
         return self._path.parent
 
-    def at(self, *keys: str | int) -> Location:
+    def locate(self, *keys: str | int) -> Location:
         """Return the location of a key, or of its nearest parent that has one."""
-        while keys and keys not in self._places:
+        while keys and keys not in self._locations:
             keys = keys[:-1]
-        return self._places.get(keys) or Location(self._path)
+        return self._locations.get(keys) or Location(self._path)
 
     def configure(self, plugin: type[Model], section: str, name: str) -> Model:
         """Build the provider or scorer of an entry in `targets`, `judges` or `metrics` from the entry's options."""
@@ -331,7 +331,7 @@ class Suite(Options):
             plugin,
             spec.options,
             subject=describe_entry(section, name),
-            locate=lambda keys: self.at(section, name, *keys),
+            locate=lambda keys: self.locate(section, name, *keys),
             folder=self.folder.absolute(),
             sibling_keys=type(spec).model_fields,
         )

@@ -45,20 +45,20 @@ def load_suite_leniently(path: Path, problems: Problems) -> Suite:
             locations |= {path: location for path, location in tree_locations.items() if path[:1] == ("task_tree",)}
     _keep_numbers_as_written(data.get("metrics"))
     try:
-        return Suite.model_validate(data).located(path, locations)
+        return Suite.model_validate(data).with_source(path, locations)
     except ValidationError as error:
         details = error.errors()
-    lines = Suite.model_construct().located(path, locations)  # type: ignore[call-arg]
+    lines = Suite.model_construct().with_source(path, locations)  # type: ignore[call-arg]
     misspelt = {
         (*detail["loc"][:-1], _intended_key(detail)) for detail in details if detail["type"] == "extra_forbidden"
     }
     for detail in details:
         if not (detail["type"] == "missing" and detail["loc"] in misspelt):
-            problems.add(validation_error(detail, Suite, msg("the suite")), lines.at(*detail["loc"]))
+            problems.add(validation_error(detail, Suite, msg("the suite")), lines.locate(*detail["loc"]))
     for detail in reversed(details):
         _drop_invalid_key(data, detail)
     with suppress(ValidationError):
-        return Suite.model_validate(data).located(path, locations)
+        return Suite.model_validate(data).with_source(path, locations)
     problems.raise_any()
     raise AssertionError("a failed validation has at least one error")
 
@@ -70,7 +70,7 @@ def load_target(path: Path, section: str, name: str) -> Suite:
     problems.raise_any()
     spec = validate(TargetSpec, data, subject=repr(name), locate=lambda _: Location(path), folder=path.parent)
     suite = Suite.model_validate({"name": name, "targets": {name: spec}, section: {name: spec}})
-    return suite.located(path, {(section, name, *keys): location for keys, location in locations.items()})
+    return suite.with_source(path, {(section, name, *keys): location for keys, location in locations.items()})
 
 
 def _read(path: Path, problems: Problems, within: KeyPath = ()) -> tuple[Json, dict[KeyPath, Location]]:

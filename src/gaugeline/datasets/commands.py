@@ -12,6 +12,7 @@ from gaugeline.core.errors import InputError, counted
 from gaugeline.core.parameters import command_options
 from gaugeline.datasets.options import FileOptions, ImportOptions, LintOptions, OverlapOptions, SampleOptions
 from gaugeline.evaluation.terminal import VERDICT_EXIT_CODES
+from gaugeline.ui.commands import CommandGroup
 from gaugeline.ui.output import AsJson, Map, With, echo, parse_map, parse_where, parse_with, show_json, warn
 
 Tags = Annotated[list[str] | None, Parameter(name="--tag")]
@@ -34,12 +35,9 @@ def import_(
 ) -> None:
     """Store a file of cases as a version. Importing the same cases again makes no new version.
 
-    Parameters
-    ----------
-    file
-        The file of cases; or, with --from, the address to read them from.
-    name
-        The dataset's name.
+    Args:
+        file: The file of cases; or, with --from, the address to read them from.
+        name: The dataset's name.
     """
     from gaugeline.datasets.service.versions import import_dataset
     from gaugeline.datasets.terminal import show_imported
@@ -56,14 +54,10 @@ def import_(
 def export(dataset: str, /, *, out: Path, to: str | None = None, json: AsJson = False) -> None:
     """Write a version's cases to a file.
 
-    Parameters
-    ----------
-    dataset
-        NAME, NAME@NUMBER or NAME@TAG.
-    out
-        The file to write. Its extension decides the format.
-    to
-        Write it as another system reads it: coze-loop or a plug-in.
+    Args:
+        dataset: NAME, NAME@NUMBER or NAME@TAG.
+        out: The file to write. Its extension decides the format.
+        to: Write it as another system reads it: coze-loop or a plug-in.
     """
     from gaugeline.datasets.service import versions
 
@@ -86,10 +80,8 @@ def list_(*, json: AsJson = False) -> None:
 def show(dataset: str, /, *, json: AsJson = False) -> None:
     """Show a version's mix of cases, and the other versions.
 
-    Parameters
-    ----------
-    dataset
-        NAME, NAME@NUMBER or NAME@TAG.
+    Args:
+        dataset: NAME, NAME@NUMBER or NAME@TAG.
     """
     from gaugeline.datasets.service import versions
     from gaugeline.datasets.terminal import show_details
@@ -103,14 +95,10 @@ def diff(
 ) -> None:
     """Show the cases and fields that differ.
 
-    Parameters
-    ----------
-    before
-        NAME, NAME@NUMBER, NAME@TAG or a file.
-    after
-        The version or file to compare it with.
-    limit
-        How many added, changed and removed cases to list, each. By default 20.
+    Args:
+        before: NAME, NAME@NUMBER, NAME@TAG or a file.
+        after: The version or file to compare it with.
+        limit: How many added, changed and removed cases to list, each. By default 20.
     """
     from gaugeline.datasets.service import versions
     from gaugeline.datasets.terminal import show_diff
@@ -122,12 +110,9 @@ def diff(
 def tag(dataset: str, tag: str, /, *, json: AsJson = False) -> None:
     """Give a version a tag. A tag never moves to another version.
 
-    Parameters
-    ----------
-    dataset
-        NAME or NAME@NUMBER.
-    tag
-        Such as baseline_2027_01.
+    Args:
+        dataset: NAME or NAME@NUMBER.
+        tag: Such as baseline_2027_01.
     """
     from gaugeline.datasets.service import versions
 
@@ -141,10 +126,8 @@ def tag(dataset: str, tag: str, /, *, json: AsJson = False) -> None:
 def lineage(subject: str, /, *, json: AsJson = False) -> None:
     """Show what a run or dataset is built on, or what is stale since a file or corpus changed.
 
-    Parameters
-    ----------
-    subject
-        A dataset or version, a file or folder, or a run.
+    Args:
+        subject: A dataset or version, a file or folder, or a run.
     """
     from gaugeline.datasets.terminal import show_lineage
     from gaugeline.evaluation.service import runs as versions
@@ -155,14 +138,10 @@ def lineage(subject: str, /, *, json: AsJson = False) -> None:
 def draft(name: str, /, *, where: list[str] | None = None, full: bool = False, json: AsJson = False) -> None:
     """Show the changes that wait in a dataset's draft.
 
-    Parameters
-    ----------
-    name
-        The dataset.
-    where
-        Only cases with FIELD=VALUE, such as generation_method=paraphrase. May be repeated.
-    full
-        Show each case's input, documents and expectation whole.
+    Args:
+        name: The dataset.
+        where: Only cases with FIELD=VALUE, such as generation_method=paraphrase. May be repeated.
+        full: Show each case's input, documents and expectation whole.
     """
     from gaugeline.datasets.service.drafts import show_draft
     from gaugeline.datasets.terminal import show_changes
@@ -179,16 +158,11 @@ def commit(
 ) -> None:
     """Make a draft, or a part of it, the dataset's next version.
 
-    Parameters
-    ----------
-    name
-        The dataset.
-    case
-        Only this case. May be repeated.
-    where
-        Only cases with FIELD=VALUE. May be repeated.
-    note
-        What changed, and why.
+    Args:
+        name: The dataset.
+        case: Only this case. May be repeated.
+        where: Only cases with FIELD=VALUE. May be repeated.
+        note: What changed, and why.
     """
     from gaugeline.datasets.service.drafts import commit_draft, draft_sizes
 
@@ -208,14 +182,10 @@ def discard(
 ) -> None:
     """Drop a draft, or a part of it.
 
-    Parameters
-    ----------
-    name
-        The dataset.
-    case
-        Only this case. May be repeated.
-    where
-        Only cases with FIELD=VALUE. May be repeated.
+    Args:
+        name: The dataset.
+        case: Only this case. May be repeated.
+        where: Only cases with FIELD=VALUE. May be repeated.
     """
     from gaugeline.datasets.service.drafts import discard_draft
 
@@ -230,10 +200,8 @@ def discard(
 def lint(dataset: str, /, *, options: LintOptions, map: Map = None, json: AsJson = False) -> int:
     """Check the mix of cases, their coverage and their duplicates. Exits with 4 if the policy does not hold.
 
-    Parameters
-    ----------
-    dataset
-        A stored dataset, a file of cases, or a suite.
+    Args:
+        dataset: A stored dataset, a file of cases, or a suite.
     """
     from gaugeline.datasets.service.quality import lint_dataset
     from gaugeline.datasets.terminal import show_lint
@@ -262,20 +230,14 @@ def sample(
 ) -> None:
     """Draw a stratified sample, and store it under a name. An amount is a number of cases, or a share such as 20%.
 
-    Parameters
-    ----------
-    dataset
-        A stored dataset, or a file of cases.
-    name
-        The sample's name.
-    tasks
-        TASK=AMOUNT: exactly so many of this task.
-    tags
-        TAG=AMOUNT: at least so many with this tag.
-    mix
-        SOURCE=SHARE, by default production=60,backflow=20,manual=10,adversarial=10. `none` keeps the dataset's own.
-    valuable
-        INTENT=AMOUNT: at least so many of this intent.
+    Args:
+        dataset: A stored dataset, or a file of cases.
+        name: The sample's name.
+        tasks: TASK=AMOUNT: exactly so many of this task.
+        tags: TAG=AMOUNT: at least so many with this tag.
+        mix: SOURCE=SHARE, by default production=60,backflow=20,manual=10,adversarial=10. `none` keeps the dataset's
+            own.
+        valuable: INTENT=AMOUNT: at least so many of this intent.
     """
     from gaugeline.datasets.service.quality import sample_dataset
     from gaugeline.datasets.terminal import show_sample
@@ -292,12 +254,9 @@ def sample(
 def overlap(dataset: str, corpus: str, /, *, options: OverlapOptions, map: Map = None, json: AsJson = False) -> None:
     """Find the cases that also appear in a training corpus, and tag them in a new version.
 
-    Parameters
-    ----------
-    dataset
-        A stored dataset, or a file of cases.
-    corpus
-        A file or a folder of text or JSONL, which may be gzipped.
+    Args:
+        dataset: A stored dataset, or a file of cases.
+        corpus: A file or a folder of text or JSONL, which may be gzipped.
     """
     from gaugeline.datasets.service.quality import check_overlap
     from gaugeline.datasets.terminal import abbreviate, show_overlap
@@ -324,3 +283,23 @@ def _amounts(given: Sequence[str] | None, flag: str) -> dict[str, str]:
                 raise InputError("{flag} names {value!r} twice", code="repeated_quota", flag=flag, value=value)
             amounts[value] = amount
     return amounts
+
+
+DATASET = CommandGroup(
+    "Import, inspect, clean and grow versions of cases.",
+    import_=import_,
+    export=export,
+    list=list_,
+    show=show,
+    diff=diff,
+    tag=tag,
+    lineage=lineage,
+    lint=lint,
+    sample=sample,
+    overlap=overlap,
+    perturb="gaugeline.generation.commands:perturb",
+    generate="gaugeline.generation.commands:generate",
+    draft=draft,
+    commit=commit,
+    discard=discard,
+)

@@ -14,6 +14,7 @@ from gaugeline.core.messages import msg
 from gaugeline.lib.tables.table import Row
 
 BLOB = "blob:"
+RASTER_URL = re.compile(rb"data:(image/(?:png|jpe?g|gif|webp|bmp));base64,", re.IGNORECASE)
 MAX_IMAGE_BYTES = 20_000_000  # in one case, so that its export fits into a line
 
 _FILE_SIGNATURE = re.compile(
@@ -21,7 +22,6 @@ _FILE_SIGNATURE = re.compile(
     re.DOTALL,
 )
 _DATA_URL = re.compile(r"data:(image/)?[\w.+/;=-]{0,100};base64,", re.IGNORECASE)
-_RASTER = re.compile(rb"data:(image/(?:png|jpe?g|gif|webp|bmp));base64,", re.IGNORECASE)
 
 
 def extract_images(

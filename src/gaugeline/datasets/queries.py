@@ -139,8 +139,7 @@ class DatasetQueries(Queries):
             return False
         offered = select(published.c.name).where(published.c.workspace + ":" + published.c.name == name)
         copies = select(datasets.c.name).join_from(dataset_origins, datasets).where(self._named(name))
-        with self._database.reading() as connection:
-            return connection.scalar(offered.union(copies.where(dataset_origins.c.method == PUBLISHED))) is not None
+        return self._database.read_value(offered.union(copies.where(dataset_origins.c.method == PUBLISHED))) is not None
 
     def refuse_copy(self, name: str) -> None:
         if self.is_copy(name):
@@ -183,8 +182,7 @@ class DatasetQueries(Queries):
 
     def fingerprints(self, version: DatasetVersion) -> bytes:
         query = select(dataset_questions.c.fingerprints).where(dataset_questions.c.dataset_key == self.key(version))
-        with self._database.reading() as connection:
-            return bytes(connection.execute(query).scalar_one())
+        return bytes(self._database.read(query).scalar_one())
 
     def names(self) -> list[str]:
         with self._database.reading() as connection:
@@ -216,8 +214,7 @@ class DatasetQueries(Queries):
 
     def case(self, version: DatasetVersion, position: int) -> Case:
         query = select(cases.c.body).where(cases.c.dataset_key == self.key(version), cases.c.position == position)
-        with self._database.reading() as connection:
-            return Case(loads(connection.execute(query).scalar_one()))
+        return Case(loads(self._database.read(query).scalar_one()))
 
     def cases_at(self, version: DatasetVersion, positions: Sequence[int]) -> Iterator[Case]:
         """Yield the cases at these positions, which must be ascending."""
@@ -249,8 +246,7 @@ class DatasetQueries(Queries):
 
     def key(self, version: DatasetVersion) -> int:
         query = select(datasets.c.key).where(self._named(version.name), datasets.c.digest == version.digest)
-        with self._database.reading() as connection:
-            return int(connection.execute(query).scalar_one())
+        return int(self._database.read(query).scalar_one())
 
     def _by_key(self, connection: Connection, name: str) -> dict[int, DatasetVersion]:
         rows = connection.execute(select(datasets.c.key, datasets.c.body).where(self._named(name)))
@@ -346,8 +342,7 @@ class DraftQueries(Queries):
     def add(self, dataset: str, new: Iterable[Edit]) -> None:
         """Store edits in one transaction. An existing edit with the same id is left as it is."""
         if rows := [self._row(dataset, edit) for edit in new]:
-            with self._database.writing() as connection:
-                connection.execute(self._database.insert(edits).on_conflict_do_nothing(), rows)
+            self._database.write(self._database.insert(edits).on_conflict_do_nothing(), rows)
 
     def get(self, dataset: str, edit_id: str) -> Edit | None:
         return next(iter(self._find(self._of(dataset) & (edits.c.id == storable(edit_id)))), None)
@@ -360,8 +355,7 @@ class DraftQueries(Queries):
         """Return the number of edits in each draft, by dataset."""
         query = select(edits.c.dataset, func.count()).where(edits.c.workspace == self._workspace)
         query = query.where(~edits.c.dataset.endswith(REPLIES))
-        with self._database.reading() as connection:
-            return dict(connection.execute(query.group_by(edits.c.dataset)).all())
+        return dict(self._database.read(query.group_by(edits.c.dataset)).all())
 
     def drop(self, dataset: str, done: Iterable[Edit]) -> None:
         """Delete these edits, except any that has changed since it was read."""
@@ -402,12 +396,10 @@ class UploadQueries(Queries):
         """Store a file and return its id. Each part is its own transaction, so that other writers never wait long."""
         upload_id, now = secrets.token_hex(8), datetime.now(UTC)
         row = {"workspace": self._workspace, "id": upload_id, "name": storable(file.name), "at": now}
-        with self._database.writing() as connection:
-            connection.execute(delete(uploads).where(uploads.c.at < now - UPLOAD_LIFETIME))
+        self._database.write(delete(uploads).where(uploads.c.at < now - UPLOAD_LIFETIME))
         with file.open("rb") as source:
             for part in range(file.stat().st_size // PART_BYTES + 1):
-                with self._database.writing() as connection:
-                    connection.execute(insert(uploads).values(**row, part=part, data=source.read(PART_BYTES)))
+                self._database.write(insert(uploads).values(**row, part=part, data=source.read(PART_BYTES)))
         return upload_id
 
     def copy(self, upload_id: str, folder: Path) -> Path:
@@ -426,8 +418,7 @@ class UploadQueries(Queries):
         return path
 
     def drop(self, upload_id: str) -> None:
-        with self._database.writing() as connection:
-            connection.execute(delete(uploads).where(self._is(upload_id)))
+        self._database.write(delete(uploads).where(self._is(upload_id)))
 
     def _is(self, upload_id: str) -> ColumnElement[bool]:
         return (uploads.c.workspace == self._workspace) & (uploads.c.id == storable(upload_id))

@@ -17,5 +17,4 @@ class BlobQueries(Queries):
 
     def get(self, digest: str) -> bytes:
         query = select(blobs.c.data).where(blobs.c.workspace == self._workspace, blobs.c.digest == digest)
-        with self._database.reading() as connection:
-            return bytes(connection.execute(query).scalar_one())
+        return bytes(self._database.read(query).scalar_one())

@@ -3,7 +3,7 @@
 import os
 import sqlite3
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from functools import lru_cache
 from importlib import import_module
@@ -16,7 +16,9 @@ from typing import TYPE_CHECKING, Any, cast
 from sqlalchemy import (
     URL,
     Connection,
+    Executable,
     NullPool,
+    Result,
     Table,
     create_engine,
     event,
@@ -152,6 +154,21 @@ class Database:
             self._begin(connection, exclusive, small)
             yield connection
             connection.commit()
+
+    def read(self, query: Executable, parameters: Mapping[str, Any] | None = None) -> Result[*tuple[Any, ...]]:
+        """Run one query, and return all of its rows."""
+        with self.reading() as connection:
+            return connection.execute(query, parameters).freeze()()
+
+    def read_value(self, query: Executable, parameters: Mapping[str, Any] | None = None) -> Any:
+        """Run one query, and return the first column of its first row, or None."""
+        with self.reading() as connection:
+            return connection.scalar(query, parameters)
+
+    def write(self, statement: Executable, parameters: Any = None) -> int:
+        """Run one statement in a transaction of its own, and return how many rows it changed."""
+        with self.writing() as connection:
+            return connection.execute(statement, parameters).rowcount
 
     def insert(self, table: Table) -> "Insert":
         """Return an INSERT that supports ON CONFLICT, which has the same syntax in both databases."""

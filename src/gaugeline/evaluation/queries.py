@@ -37,8 +37,7 @@ class CaseQueries:
         """Return the case's slot in each of the run's datasets that has it, by the dataset's index."""
         wanted = (plans.c.case_id == storable(case_id), plans.c.run_key == RunQueries.of(self._store).key(run))
         query = select(plans.c.dataset, plans.c.slot).where(*wanted).order_by(plans.c.dataset, plans.c.slot)
-        with self._store.database.reading() as connection:
-            return {row.dataset: row.slot for row in connection.execute(query)}
+        return {row.dataset: row.slot for row in self._store.database.read(query)}
 
     def cases_with(self, run: Run, text: str) -> Iterator[int]:
         same_case = and_(cases.c.dataset_key == plans.c.dataset_key, cases.c.position == plans.c.position)

@@ -27,16 +27,11 @@ def generate(
 ) -> None:
     """Make hard variants of cases, or first cases from documents. They wait in a draft for approval.
 
-    Parameters
-    ----------
-    dataset
-        Start from a stored dataset, or a file of cases.
-    traces
-        Start from the traces that the filters select, or else those that went wrong. Personal data is masked.
-    trace
-        Start from this trace. May be repeated.
-    where
-        Only cases with FIELD=VALUE. May be repeated.
+    Args:
+        dataset: Start from a stored dataset, or a file of cases.
+        traces: Start from the traces that the filters select, or else those that went wrong. Personal data is masked.
+        trace: Start from this trace. May be repeated.
+        where: Only cases with FIELD=VALUE. May be repeated.
     """
     from gaugeline.generation.models import PartlyGenerated
     from gaugeline.generation.service import generate_cases
@@ -79,10 +74,8 @@ def _show(result: "Generated", json: bool) -> None:
 def perturb(dataset: str, /, *, options: PerturbOptions, json: AsJson = False) -> None:
     """Add variants with typos, colloquial wording, noise and mixed language, for the scorer `robustness`.
 
-    Parameters
-    ----------
-    dataset
-        A stored dataset, or a file of cases.
+    Args:
+        dataset: A stored dataset, or a file of cases.
     """
     from gaugeline.generation.service import perturb_dataset
 

@@ -57,12 +57,9 @@ def generate_cases(
 
     Give exactly one of `dataset`, `failed_in`, `traces` and `documents`. Raises PartlyGenerated if the work stops.
 
-    Parameters
-    ----------
-    dataset
-        Start from a stored dataset, or a file of cases.
-    traces
-        Start from these traces: a filter, or their ids.
+    Args:
+        dataset: Start from a stored dataset, or a file of cases.
+        traces: Start from these traces: a filter, or their ids.
     """
     name, task, writer, suite = options.name, options.task, options.writer, options.suite
     documents, only_failing = options.documents, options.only_failing

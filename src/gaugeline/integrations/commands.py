@@ -3,6 +3,7 @@
 from typing import Literal
 
 from gaugeline.core.errors import Stopped, counted
+from gaugeline.ui.commands import CommandGroup
 from gaugeline.ui.output import AsJson, With, echo, parse_with, show_json, show_table
 
 
@@ -23,14 +24,10 @@ def write_back(address: str, /, *runs: str, to: str = "sql", options: With = Non
 
     Writing a run again replaces its rows.
 
-    Parameters
-    ----------
-    address
-        The destination, such as 'mysql://me:${DB_PASSWORD}@host/reports'.
-    runs
-        The runs to write. By default, all.
-    to
-        The connector. By default sql.
+    Args:
+        address: The destination, such as 'mysql://me:${DB_PASSWORD}@host/reports'.
+        runs: The runs to write. By default, all.
+        to: The connector. By default sql.
     """
     from gaugeline.integrations import service
 
@@ -55,16 +52,12 @@ def add(
 ) -> None:
     """Add a notification channel to the workspace, or replace the one with that name.
 
-    Parameters
-    ----------
-    url_env
-        The name of the environment variable that holds the channel's URL.
-    secret_env
-        The name of the environment variable that holds its signing secret.
-    on
-        Any of pass, review, block, verdict (those three), job_failed and alert, separated by commas. By default all.
-    language
-        The language of its notices. By default English.
+    Args:
+        url_env: The name of the environment variable that holds the channel's URL.
+        secret_env: The name of the environment variable that holds its signing secret.
+        on: Any of pass, review, block, verdict (those three), job_failed and alert, separated by commas. By default
+            all.
+        language: The language of its notices. By default English.
     """
     from gaugeline.integrations import service
 
@@ -107,3 +100,12 @@ def remove(name: str, /, *, json: AsJson = False) -> None:
 
     removed = service.remove_channel(name)
     return show_json(removed) if json else echo(f"Removed {name}.")
+
+
+CHANNEL = CommandGroup(
+    "Tell groups and webhooks of verdicts, failed jobs and alerts.",
+    add=add,
+    list=list_channels,
+    test=test,
+    remove=remove,
+)

@@ -21,12 +21,10 @@ class NotificationQueries(Queries):
     def put(self, channel: Channel) -> None:
         body = {"body": channel.model_dump_json()}
         statement = self._database.insert(channels).values(workspace=self._workspace, name=channel.name, **body)
-        with self._database.writing() as connection:
-            connection.execute(statement.on_conflict_do_update(index_elements=["workspace", "name"], set_=body))
+        self._database.write(statement.on_conflict_do_update(index_elements=["workspace", "name"], set_=body))
 
     def remove(self, name: str) -> None:
-        with self._database.writing() as connection:
-            connection.execute(delete(channels).where(channels.c.workspace == self._workspace, channels.c.name == name))
+        self._database.write(delete(channels).where(channels.c.workspace == self._workspace, channels.c.name == name))
 
     def claim(self, channel: str, notice_id: str) -> bool:
         """Reserve a notice for the caller to send. Return False if it was already sent, or is being sent."""
@@ -40,5 +38,4 @@ class NotificationQueries(Queries):
         """Remember a delivered notice, or release the claim on a failed one so that it can be sent again."""
         this_notice = (sent.c.workspace == self._workspace, sent.c.channel == channel, sent.c.id == notice_id)
         until = time.time() + REMEMBERED_SECONDS if delivered else 0
-        with self._database.writing() as connection:
-            connection.execute(update(sent).where(*this_notice).values(until=until))
+        self._database.write(update(sent).where(*this_notice).values(until=until))

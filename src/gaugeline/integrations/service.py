@@ -49,14 +49,10 @@ def write_back(
 ) -> Written:
     """Write the metrics, scores and verdicts of runs to another system. Writing a run again replaces its rows.
 
-    Parameters
-    ----------
-    address
-        The destination, such as "mysql://me:${DB_PASSWORD}@host/reports".
-    runs
-        The runs to write. By default, all.
-    connector, options
-        The name of the connector, and its options.
+    Args:
+        address: The destination, such as "mysql://me:${DB_PASSWORD}@host/reports".
+        runs: The runs to write. By default, all.
+        connector, options: The name of the connector, and its options.
     """
     with authorize(workspace, Permission.READ, "results.export", connector) as workspace:
         store = workspace.store
@@ -97,16 +93,11 @@ def add_channel(
 
     It reads the server's environment variables, so only a server admin may do this.
 
-    Parameters
-    ----------
-    name, kind
-        A name for the channel, and the service behind it.
-    url_env, secret_env
-        The names of the environment variables that hold its URL and its signing secret.
-    on
-        Any of pass, review, block, verdict (those three), job_failed and alert. By default, all.
-    language
-        The language of its notices.
+    Args:
+        name, kind: A name for the channel, and the service behind it.
+        url_env, secret_env: The names of the environment variables that hold its URL and its signing secret.
+        on: Any of pass, review, block, verdict (those three), job_failed and alert. By default, all.
+        language: The language of its notices.
     """
     with authorize(workspace, Permission.SERVER, "channel.add", name if _NAME.fullmatch(name) else None) as workspace:
         if not _NAME.fullmatch(name):

@@ -6,10 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, cast
 
-from cyclopts import App, Parameter
+from cyclopts import Parameter
 
 from gaugeline.jobs.options import MAX_COST_HELP, TIMEZONE_HELP, WINDOW_HELP, Order, Priority
 from gaugeline.traces.options import DATASET_HELP, Backflow, Sampling
+from gaugeline.ui.commands import CommandGroup
 from gaugeline.ui.output import AllowHttp, AsJson, ServerUrl, echo, show_json, show_table
 
 if TYPE_CHECKING:
@@ -43,12 +44,9 @@ def submit(
 ) -> int:
     """Upload a suite with its cases, for workers to run.
 
-    Parameters
-    ----------
-    suite
-        The suite's YAML file. Its targets and judges must be registered.
-    name
-        A name for the run. With several targets, the runs are NAME/TARGET.
+    Args:
+        suite: The suite's YAML file. Its targets and judges must be registered.
+        name: A name for the run. With several targets, the runs are NAME/TARGET.
     """
     from gaugeline.jobs import terminal
 
@@ -62,10 +60,8 @@ def list_jobs(
 ) -> None:
     """List the newest jobs.
 
-    Parameters
-    ----------
-    limit
-        Show at most this many. By default 20.
+    Args:
+        limit: Show at most this many. By default 20.
     """
     from gaugeline.jobs import terminal
 
@@ -105,12 +101,10 @@ def worker(*, concurrency: int | None = None, dead_after: float = 20) -> None:
 
     Start as many as you like on the store at GAUGELINE_DB.
 
-    Parameters
-    ----------
-    concurrency
-        The most calls that this worker has in flight to one service.
-    dead_after
-        Take over a worker's work after this many seconds without a heartbeat: 20 by default. Use one value for all.
+    Args:
+        concurrency: The most calls that this worker has in flight to one service.
+        dead_after: Take over a worker's work after this many seconds without a heartbeat: 20 by default. Use one value
+            for all.
     """
     from gaugeline.jobs.service import work
     from gaugeline.ui.logs import json_logs
@@ -150,10 +144,8 @@ def add(
 ) -> None:
     """Upload a suite with its cases, to be submitted whenever it is due.
 
-    Parameters
-    ----------
-    suite
-        The suite's YAML file. Its targets and judges must be registered.
+    Args:
+        suite: The suite's YAML file. Its targets and judges must be registered.
     """
     from gaugeline.jobs import terminal
 
@@ -191,10 +183,8 @@ def score(
 ) -> None:
     """Run `traces score` on a schedule.
 
-    Parameters
-    ----------
-    suite
-        The suite's YAML file. Its judges must be registered.
+    Args:
+        suite: The suite's YAML file. Its judges must be registered.
     """
     from gaugeline.jobs import terminal
 
@@ -220,26 +210,19 @@ def to_cases(
     terminal.show_new_schedule(job_service(server, allow_http).add_schedule(None, order, name=name, cron=cron), json)
 
 
-def _registry_commands(kind: Literal["target", "judge"]) -> App:
-    app = App(name=kind, help=f"The {kind}s that submitted suites may name.")
-
-    @app.command(sort_key=0)
+def _registry_commands(kind: Literal["target", "judge"]) -> CommandGroup:
     def add(name: str, file: Path, /, *, json: AsJson = False) -> None:
         """Register one, or replace it. Run this on the server's store.
 
-        Parameters
-        ----------
-        name
-            The name by which suites refer to it.
-        file
-            A YAML file of its settings, as in a suite.
+        Args:
+            name: The name by which suites refer to it.
+            file: A YAML file of its settings, as in a suite.
         """
         from gaugeline.jobs.service import register
 
         entry = register(kind, name, file)
         show_json(entry) if json else echo(f"Registered {kind} {entry.name}")
 
-    @app.command(name="list", sort_key=1)
     def list_entries(*, server: ServerUrl = None, allow_http: AllowHttp = False, json: AsJson = False) -> None:
         """List them, with their limits."""
         from gaugeline.jobs import service
@@ -251,7 +234,6 @@ def _registry_commands(kind: Literal["target", "judge"]) -> App:
         )
         show_json(found) if json else show_table((kind, "provider", "model", "limits"), rows, empty="None yet.")
 
-    @app.command(sort_key=2)
     def remove(name: str, /, *, json: AsJson = False) -> None:
         """Remove one. Queued jobs that name it fail."""
         from gaugeline.jobs.service import unregister
@@ -259,7 +241,16 @@ def _registry_commands(kind: Literal["target", "judge"]) -> App:
         entry = unregister(kind, name)
         show_json(entry) if json else echo(f"Removed {kind} {entry.name}")
 
-    return app
+    return CommandGroup(f"The {kind}s that submitted suites may name.", add=add, list=list_entries, remove=remove)
 
 
 target, judge = _registry_commands("target"), _registry_commands("judge")
+JOBS = CommandGroup("Watch, cancel and retry submitted runs.", list=list_jobs, show=show, cancel=cancel, retry=retry)
+SCHEDULE = CommandGroup(
+    "Run a suite, score traces or make cases at set times.",
+    add=add,
+    score=score,
+    to_cases=to_cases,
+    list=list_schedules,
+    remove=remove,
+)

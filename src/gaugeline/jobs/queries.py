@@ -20,8 +20,7 @@ class JobQueries(Queries):
     def add(self, job: Job, submitted: StoredSuite) -> None:
         row = {"workspace": self._workspace, "id": job.id, "created_at": job.created_at}
         row["suite"] = _ON_TRACES if job.order.on_traces else job.suite
-        with self._database.writing() as connection:
-            connection.execute(insert(jobs).values(**row, **_columns(job), submitted=submitted.model_dump_json()))
+        self._database.write(insert(jobs).values(**row, **_columns(job), submitted=submitted.model_dump_json()))
 
     @contextmanager
     def editing(self, job_id: str) -> Iterator[Job]:
@@ -32,8 +31,7 @@ class JobQueries(Queries):
             connection.execute(update(jobs).where(self._with_id(job_id)).values(**_columns(job)))
 
     def save_result(self, job_id: str, result: str | None) -> None:
-        with self._database.writing() as connection:
-            connection.execute(update(jobs).where(self._with_id(job_id)).values(result=result))
+        self._database.write(update(jobs).where(self._with_id(job_id)).values(result=result))
 
     def result(self, job_id: str) -> str | None:
         with self._database.reading() as connection:
@@ -67,8 +65,7 @@ class JobQueries(Queries):
             return list(connection.scalars(query))
 
     def count(self) -> int:
-        with self._database.reading() as connection:
-            return connection.execute(select(func.count()).where(self._in_workspace)).scalar_one()
+        return int(self._database.read_value(select(func.count()).where(self._in_workspace)))
 
     def _with_id(self, job_id: str) -> ColumnElement[bool]:
         return self._in_workspace & (jobs.c.id == job_id)
@@ -91,19 +88,15 @@ class ScheduleQueries(Queries):
     def put(self, schedule: Schedule, submitted: StoredSuite) -> None:
         values = {"body": schedule.model_dump_json(), "submitted": submitted.model_dump_json()}
         statement = self._database.insert(schedules).values(workspace=self._workspace, name=schedule.name, **values)
-        with self._database.writing() as connection:
-            connection.execute(statement.on_conflict_do_update(index_elements=["workspace", "name"], set_=values))
+        self._database.write(statement.on_conflict_do_update(index_elements=["workspace", "name"], set_=values))
 
     def remove(self, name: str) -> None:
-        with self._database.writing() as connection:
-            connection.execute(delete(schedules).where(self._in_workspace, schedules.c.name == name))
+        self._database.write(delete(schedules).where(self._in_workspace, schedules.c.name == name))
 
     def all(self) -> dict[str, Schedule]:
         query = select(schedules.c.name, schedules.c.body).where(self._in_workspace).order_by(schedules.c.name)
-        with self._database.reading() as connection:
-            return {name: Schedule.model_validate_json(body) for name, body in connection.execute(query)}
+        return {name: Schedule.model_validate_json(body) for name, body in self._database.read(query)}
 
     def submitted(self, name: str) -> StoredSuite:
         query = select(schedules.c.submitted).where(self._in_workspace, schedules.c.name == name)
-        with self._database.reading() as connection:
-            return StoredSuite.model_validate_json(connection.execute(query).scalar_one())
+        return StoredSuite.model_validate_json(self._database.read(query).scalar_one())

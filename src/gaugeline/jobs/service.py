@@ -99,12 +99,9 @@ SuiteSource = str | Path | Upload | FromJob | None  # None for an order with `to
 def submit(suite: SuiteSource, order: Order | None = None, *, workspace: Workspace | None = None) -> JobDetails:
     """Validate a suite, store its runs, and queue them for the workers.
 
-    Parameters
-    ----------
-    suite
-        The suite's YAML file, or None if the order has `to_cases`. Its targets and judges must be registered.
-    order
-        How to run it.
+    Args:
+        suite: The suite's YAML file, or None if the order has `to_cases`. Its targets and judges must be registered.
+        order: How to run it.
     """
     order = order or Order()
     with (
@@ -168,14 +165,10 @@ def add_schedule(
 ) -> ScheduleInfo:
     """Submit a suite whenever a cron expression is due.
 
-    Parameters
-    ----------
-    suite, order
-        As for `submit`.
-    name
-        The schedule's name. It replaces any schedule of that name, and names the runs unless the order does.
-    cron
-        Minute, hour, day, month and weekday: "0 2 * * *" is 02:00 each day.
+    Args:
+        suite, order: As for `submit`.
+        name: The schedule's name. It replaces any schedule of that name, and names the runs unless the order does.
+        cron: Minute, hour, day, month and weekday: "0 2 * * *" is 02:00 each day.
     """
     order = order or Order()
     order = replace(order, name=order.name or name)
@@ -220,14 +213,10 @@ def work(
 ) -> None:
     """Run the jobs of all workspaces until Ctrl-C. A process can hold only one worker.
 
-    Parameters
-    ----------
-    concurrency
-        The most calls that this worker has in flight to one service.
-    dead_after
-        Take over another worker's work after this many seconds without a heartbeat.
-    ready
-        Called with the worker's id once it takes work.
+    Args:
+        concurrency: The most calls that this worker has in flight to one service.
+        dead_after: Take over another worker's work after this many seconds without a heartbeat.
+        ready: Called with the worker's id once it takes work.
     """
     if concurrency is not None and not 1 <= concurrency <= MAX_CONCURRENCY:
         message = "{option.concurrency} must be from 1 to {limit}"
@@ -364,12 +353,9 @@ class RegistryEntries(BaseModel, defer_build=True):
 def register(kind: Kind, name: str, file: str | Path, *, workspace: Workspace | None = None) -> RegistryEntry:
     """Register a target or judge that submitted suites may name, replacing any of that name.
 
-    Parameters
-    ----------
-    kind, name
-        `target` or `judge`, and the name by which suites refer to it.
-    file
-        A YAML file of its settings, written as in a suite.
+    Args:
+        kind, name: `target` or `judge`, and the name by which suites refer to it.
+        file: A YAML file of its settings, written as in a suite.
     """
     with authorize(workspace, Permission.SERVER, "server.register", f"{kind} {name}") as workspace:
         if not _NAME.fullmatch(name):
@@ -382,7 +368,7 @@ def register(kind: Kind, name: str, file: str | Path, *, workspace: Workspace | 
             message = (
                 "a registered target or judge cannot have a `prompt` or an `anchor`: set them in the suites that use it"
             )
-            raise InputError(message, code="registered_with_prompt", where=suite.at())
+            raise InputError(message, code="registered_with_prompt", where=suite.locate())
         suite.configure(provider.get(spec.provider), SECTIONS[kind], name)
         settings = spec.model_dump(mode="json", exclude_unset=True)
         source, _, function = str(settings.get("function")).rpartition(":")

@@ -81,15 +81,15 @@ def check_suite(suite: Suite, files: Collection[str], store: Store) -> Suite:
     problems = Problems()
     for task, source in suite.dataset_sources:
         if source.file is not None and source.file not in files:
-            problems.add(_not_uploaded(source.file), suite.at(*(("task_tree", task) if task else ()), "dataset"))
+            problems.add(_not_uploaded(source.file), suite.locate(*(("task_tree", task) if task else ()), "dataset"))
     for name, metric in suite.metrics.items():
-        with problems.caught(suite.at("metrics", name)):
+        with problems.caught(suite.locate("metrics", name)):
             _check_metric(name, metric, files)
     filled: dict[str, dict[str, TargetSpec]] = {}
     for kind, section in SECTIONS.items():
         entries, filled[section] = RegistryQueries.of(store).all(kind), {}
         for name, spec in getattr(suite, section).items():
-            with problems.caught(suite.at(section, name)):
+            with problems.caught(suite.locate(section, name)):
                 filled[section][name] = resolve_registered(kind, name, spec, entries)
     problems.raise_any()
     return suite.model_copy(update=filled).model_copy(deep=True)

@@ -74,7 +74,7 @@ class SuitePackage:
             raise InputError("the suite holds a NUL character", code="nul_in_suite")
         locations = {tuple(keys): Location(file, line) for keys, file, line in self.manifest.lines}
         try:
-            return Suite.model_validate(self.manifest.suite).located(self.folder / "suite.yaml", locations)
+            return Suite.model_validate(self.manifest.suite).with_source(self.folder / "suite.yaml", locations)
         except ValidationError as error:
             raise validation_error(error.errors()[0], Suite, "the suite") from None
 
@@ -120,12 +120,12 @@ def open_stored(store: Store, submitted: StoredSuite) -> Iterator[SuitePackage]:
 def pack_suite(path: Path, store: Store, *, on_traces: bool = False) -> Iterator[SuitePackage]:
     """Pack a suite on the user's machine, storing nothing. Cases become JSON lines with their images inline."""
     suite = _to_score_traces(load_suite(path)) if on_traces else load_suite(path)
-    lines = [(list(keys), str(location.path), location.line) for keys, location in suite._places.items()]
+    lines = [(list(keys), str(location.path), location.line) for keys, location in suite._locations.items()]
     with empty_package(Manifest(suite={}, lines=lines, commit=git_commit(suite.folder))) as package:
         problems = Problems()
         use = suite_use(suite)
         for task, source in suite.dataset_sources:
-            with problems.caught(suite.at(*(("task_tree", task) if task else ()), "dataset")):
+            with problems.caught(suite.locate(*(("task_tree", task) if task else ()), "dataset")):
                 if source.file:
                     with open_source_file(source, suite.folder, store, use) as dataset:
                         copy, images = _unused_path(package, f"{dataset.name}.jsonl"), dataset.spool.blobs

@@ -55,12 +55,12 @@ def follow_job(service: "RemoteJobs", job: JobDetails, *, wait: bool, as_json: b
     warn(job.warnings)
     if job.state == "queued" and not job.workers:
         hint = "`gaugeline serve` starts one by itself, and `gaugeline worker` adds another."
-        echo(f"Waiting for a worker. {hint}", aside=True)
+        echo(f"Waiting for a worker. {hint}", err=True)
     server = service.options if hasattr(service, "options") else ""
     if not wait:
         show_job_details(job, as_json, server)
         return 0
-    echo(f"Waiting for job {job.id}", aside=True)
+    echo(f"Waiting for job {job.id}", err=True)
     try:
         job = service.wait_for_job(job.id)
     except KeyboardInterrupt:

@@ -2,20 +2,17 @@
 
 from pathlib import Path
 
+from gaugeline.ui.commands import CommandGroup
 from gaugeline.ui.output import AsJson, echo, show_json, show_table
 
 
 def save(file: Path, /, *, name: str, note: str = "", json: AsJson = False) -> None:
     """Store a prompt as the next version of a name.
 
-    Parameters
-    ----------
-    file
-        YAML or JSON with `system` and `user`. Any other file is the system template.
-    name
-        The name that suites refer to it by, as in `prompt: NAME@3`.
-    note
-        What changed, and why.
+    Args:
+        file: YAML or JSON with `system` and `user`. Any other file is the system template.
+        name: The name that suites refer to it by, as in `prompt: NAME@3`.
+        note: What changed, and why.
     """
     from gaugeline.playground import service
 
@@ -32,10 +29,8 @@ def save(file: Path, /, *, name: str, note: str = "", json: AsJson = False) -> N
 def list_prompts(name: str | None = None, /, *, json: AsJson = False) -> None:
     """List the saved versions.
 
-    Parameters
-    ----------
-    name
-        List only the versions of this prompt.
+    Args:
+        name: List only the versions of this prompt.
     """
     from gaugeline.playground import service
 
@@ -54,10 +49,8 @@ def list_prompts(name: str | None = None, /, *, json: AsJson = False) -> None:
 def show(version: str, /, *, json: AsJson = False) -> None:
     """Show the templates of a version.
 
-    Parameters
-    ----------
-    version
-        NAME@NUMBER, or NAME for the newest.
+    Args:
+        version: NAME@NUMBER, or NAME for the newest.
     """
     from gaugeline.playground import service
 
@@ -74,12 +67,9 @@ def show(version: str, /, *, json: AsJson = False) -> None:
 def diff(before: str, after: str, /, *, json: AsJson = False) -> None:
     """Show what differs between two versions.
 
-    Parameters
-    ----------
-    before
-        NAME@NUMBER, or NAME for the newest.
-    after
-        Another version, of this prompt or another.
+    Args:
+        before: NAME@NUMBER, or NAME for the newest.
+        after: Another version, of this prompt or another.
     """
     from gaugeline.playground import service
 
@@ -88,3 +78,6 @@ def diff(before: str, after: str, /, *, json: AsJson = False) -> None:
         show_json(result)
     else:
         echo("\n".join(result.changed.values()) or f"{result.before} and {result.after} have the same templates.")
+
+
+PROMPT = CommandGroup("Save, list and compare versions of prompts.", save=save, list=list_prompts, show=show, diff=diff)

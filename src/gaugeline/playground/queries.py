@@ -21,10 +21,7 @@ class TrialQueries(Queries):
         self._bodies = select(tries.c.body).where(tries.c.workspace == store.workspace)
 
     def add(self, trial_id: str, run: Run, at: datetime, body: str) -> None:
-        with self._database.writing() as connection:
-            connection.execute(
-                insert(tries).values(workspace=self._workspace, id=trial_id, run=run.id, at=at, body=body)
-            )
+        self._database.write(insert(tries).values(workspace=self._workspace, id=trial_id, run=run.id, at=at, body=body))
 
     def get(self, trial_id: str) -> str | None:
         with self._database.reading() as connection:
@@ -50,8 +47,7 @@ class TrialQueries(Queries):
         """Map case ids to slots. If two of the run's datasets share an id, the first case wins."""
         wanted = (plans.c.run_key == self._runs.key(run)) & plans.c.case_id.in_(list(map(storable, case_ids)))
         query = select(plans.c.case_id, func.min(plans.c.slot)).where(wanted).group_by(plans.c.case_id)
-        with self._database.reading() as connection:
-            return dict(connection.execute(query).all())
+        return dict(self._database.read(query).all())
 
     def first_slots(self, run: Run, limit: int, *, passed: bool) -> list[int]:
         """Return the slots of the first scored cases that passed every metric, or that failed one."""

@@ -39,14 +39,10 @@ def save_prompt(
 ) -> SavedPrompt:
     """Save a prompt as the next version of `name`, unless that name already has the same templates.
 
-    Parameters
-    ----------
-    file
-        YAML or JSON with `system` and `user`. Any other file is the system template.
-    system, user
-        The templates, instead of a file.
-    note
-        What changed, and why.
+    Args:
+        file: YAML or JSON with `system` and `user`. Any other file is the system template.
+        system, user: The templates, instead of a file.
+        note: What changed, and why.
     """
     if file is not None and (system is not None or user is not None):
         raise InputError("give a file or the templates, not both", code="prompt_file_and_templates")

@@ -8,6 +8,7 @@ from cyclopts import Parameter
 from gaugeline.core.errors import counted
 from gaugeline.core.parameters import command_options
 from gaugeline.review.options import JudgeTrialOptions, QueueOptions
+from gaugeline.ui.commands import CommandGroup
 from gaugeline.ui.output import AsJson, echo, show_json, show_table
 
 
@@ -22,12 +23,9 @@ def queue(
 ) -> None:
     """Choose the answers that people should label: a random sample, plus disputed ones.
 
-    Parameters
-    ----------
-    run
-        The run whose answers to label.
-    metric
-        A metric to label; may be repeated. By default the judged ones, or else all.
+    Args:
+        run: The run whose answers to label.
+        metric: A metric to label; may be repeated. By default the judged ones, or else all.
     """
     from gaugeline.review.service import queue_review
 
@@ -60,18 +58,12 @@ def export(
 ) -> None:
     """Export the unlabelled items of a run's queue as a workbook to fill in.
 
-    Parameters
-    ----------
-    run
-        A run that has a queue.
-    out
-        A new .xlsx file. By default review-ID.xlsx.
-    by
-        Who will fill it in. Items that they have already labelled are left out.
-    shared
-        Only the items that go to several reviewers: for a second person who works at the same time.
-    language
-        The language of its headings and lists. By default that of the cases.
+    Args:
+        run: A run that has a queue.
+        out: A new .xlsx file. By default review-ID.xlsx.
+        by: Who will fill it in. Items that they have already labelled are left out.
+        shared: Only the items that go to several reviewers: for a second person who works at the same time.
+        language: The language of its headings and lists. By default that of the cases.
     """
     from gaugeline.review.service import export_review
 
@@ -93,17 +85,12 @@ def import_labels(
 ) -> None:
     """Import labels from a workbook or another table. If any row is invalid, nothing is imported.
 
-    Parameters
-    ----------
-    run
-        The run whose answers were labelled.
-    file
-        A table with the columns case_id, metric, annotator and label, and optionally repeat, reason and comment.
-    by
-        The annotator of rows that name none.
-    random_sample
-        Declare that the answers are a random sample of the run, so their labels can correct the judge's score.
-        With the same file, --no-random-sample withdraws the declaration.
+    Args:
+        run: The run whose answers were labelled.
+        file: A table with the columns case_id, metric, annotator and label, and optionally repeat, reason and comment.
+        by: The annotator of rows that name none.
+        random_sample: Declare that the answers are a random sample of the run, so their labels can correct the judge's
+            score. With the same file, --no-random-sample withdraws the declaration.
     """
     from gaugeline.review import service
 
@@ -120,10 +107,8 @@ def import_labels(
 def agreement(run: str, /, *, json: AsJson = False) -> None:
     """Show how far reviewers agree, and whether their standard has drifted.
 
-    Parameters
-    ----------
-    run
-        A run that has labels.
+    Args:
+        run: A run that has labels.
     """
     from gaugeline.review.service import review_agreement
     from gaugeline.review.terminal import show_agreement
@@ -134,10 +119,8 @@ def agreement(run: str, /, *, json: AsJson = False) -> None:
 def audit(run: str, /, *, json: AsJson = False) -> None:
     """Show how far a run's judges agree with people, their biases, and the corrected scores.
 
-    Parameters
-    ----------
-    run
-        An id, a name, a baseline, `latest`, or an exported run.
+    Args:
+        run: An id, a name, a baseline, `latest`, or an exported run.
     """
     from gaugeline.review.service import audit_judge
     from gaugeline.review.terminal import show_validation
@@ -151,12 +134,9 @@ def try_judge(
 ) -> None:
     """Score all labelled answers with a new judge or rubric, and compare it with the one in use.
 
-    Parameters
-    ----------
-    suite
-        The suite with the new judge or rubric.
-    metric
-        Only this metric. May be given several times.
+    Args:
+        suite: The suite with the new judge or rubric.
+        metric: Only this metric. May be given several times.
     """
     from gaugeline.review import service
     from gaugeline.review.terminal import show_trial
@@ -172,18 +152,12 @@ def examples(
 ) -> None:
     """Add answers that the judge got wrong to its rubric, as examples.
 
-    Parameters
-    ----------
-    run
-        A run with human labels.
-    metric
-        The judged metric.
-    rubric
-        The rubric file to add them to. Its comments are kept.
-    case
-        Only this case. May be given several times.
-    limit
-        How many to add at most. By default 5.
+    Args:
+        run: A run with human labels.
+        metric: The judged metric.
+        rubric: The rubric file to add them to. Its comments are kept.
+        case: Only this case. May be given several times.
+        limit: How many to add at most. By default 5.
     """
     from gaugeline.review.service import add_judge_examples
     from gaugeline.review.terminal import show_examples_added
@@ -196,10 +170,8 @@ def examples(
 def list_rubrics(*, language: Literal["en", "zh"] = "en", json: AsJson = False) -> None:
     """List the built-in rubrics.
 
-    Parameters
-    ----------
-    language
-        The language of their text. By default en.
+    Args:
+        language: The language of their text. By default en.
     """
     from gaugeline.review import rubrics
 
@@ -214,14 +186,10 @@ def list_rubrics(*, language: Literal["en", "zh"] = "en", json: AsJson = False) 
 def copy_rubric(name: str, /, *, out: Path, language: Literal["en", "zh"] = "en", json: AsJson = False) -> None:
     """Write a built-in rubric to a file, to edit it.
 
-    Parameters
-    ----------
-    name
-        A name from `gaugeline rubric list`.
-    out
-        A new YAML file.
-    language
-        The language of its text. By default en.
+    Args:
+        name: A name from `gaugeline rubric list`.
+        out: A new YAML file.
+        language: The language of its text. By default en.
     """
     from gaugeline.review import rubrics
 
@@ -230,3 +198,16 @@ def copy_rubric(name: str, /, *, out: Path, language: Literal["en", "zh"] = "en"
         show_json(result)
     else:
         echo(f"Wrote {result.path}. Name it as a metric's `rubric`.")
+
+
+RUBRIC = CommandGroup("List the built-in rubrics, and copy one out to edit.", list=list_rubrics, copy=copy_rubric)
+REVIEW = CommandGroup(
+    "Have people label answers, and see how far they agree.",
+    queue=queue,
+    export=export,
+    import_=import_labels,
+    agreement=agreement,
+)
+JUDGE = CommandGroup(
+    "Check a judge against people's labels, and improve it.", audit=audit, try_=try_judge, examples=examples
+)

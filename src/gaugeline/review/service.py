@@ -60,12 +60,9 @@ def queue_review(
 ) -> Queue:
     """Fill a run's labelling queue with a random sample of its answers, and with disputed ones.
 
-    Parameters
-    ----------
-    run
-        The run whose answers to label.
-    metrics
-        The metrics to label. By default the judged ones, or else all.
+    Args:
+        run: The run whose answers to label.
+        metrics: The metrics to label. By default the judged ones, or else all.
     """
     with authorize(workspace, Permission.EDIT, "review.queue", run) as workspace:
         store, found = workspace.store, find_or_import_run(workspace.store, run)
@@ -88,12 +85,9 @@ def import_labels(
 ) -> LabelsImported:
     """Import a table of labels on the answers of `run`. If any row is invalid, nothing is imported.
 
-    Parameters
-    ----------
-    by
-        The annotator of rows that name none.
-    random_sample
-        True declares that the answers were sampled at random. False withdraws that declaration.
+    Args:
+        by: The annotator of rows that name none.
+        random_sample: True declares that the answers were sampled at random. False withdraws that declaration.
     """
     with authorize(workspace, Permission.EDIT, "review.import", run, Path(file).name) as workspace:
         found = find_or_import_run(workspace.store, run)
@@ -112,16 +106,11 @@ def export_review(
 ) -> ReviewExported:
     """Write a workbook of the items in the queue of `run` that still need a label.
 
-    Parameters
-    ----------
-    out
-        A new .xlsx file. By default review-ID.xlsx.
-    by
-        Who will fill it in. Items that they have labelled are left out.
-    shared
-        Include only the items that go to several reviewers.
-    language
-        The language of the headings and lists. By default that of the cases.
+    Args:
+        out: A new .xlsx file. By default review-ID.xlsx.
+        by: Who will fill it in. Items that they have labelled are left out.
+        shared: Include only the items that go to several reviewers.
+        language: The language of the headings and lists. By default that of the cases.
     """
     from gaugeline.review.workbook import write_workbook
 
@@ -251,10 +240,8 @@ def try_judge(
 ) -> JudgeTrialResult:
     """Score all labelled answers with the judges and rubrics of `suite`, and compare them with those in use.
 
-    Parameters
-    ----------
-    metrics
-        Only these metrics. By default every judged metric that has labels.
+    Args:
+        metrics: Only these metrics. By default every judged metric that has labels.
     """
     problems = Problems()
     with authorize(workspace, Permission.SERVER, "judge.try", suite) as workspace:
@@ -290,12 +277,9 @@ def add_judge_examples(
 ) -> ExamplesAdded:
     """Add answers of `run` that the judge of `metric` got wrong to the file `rubric`, as few-shot examples.
 
-    Parameters
-    ----------
-    cases
-        The ids of the cases to add. By default the most useful ones.
-    limit
-        How many to add at most, if `cases` is empty.
+    Args:
+        cases: The ids of the cases to add. By default the most useful ones.
+        limit: How many to add at most, if `cases` is empty.
     """
     if limit < 1:
         raise InputError("{option.limit} must be at least 1", code="invalid_limit")

@@ -125,16 +125,16 @@ class Preflight:
                 InputError(
                     "there is no tier {tier!r}", code="unknown_tier", tier=tier, hint=suggest(tier, suite.tier_sizes)
                 ),
-                suite.at("tiers"),
+                suite.locate("tiers"),
             )
         prompts = Prompts(suite, problems)
         for name in scope.targets:
-            with problems.caught(suite.at("targets", name)):
+            with problems.caught(suite.locate("targets", name)):
                 self.targets[name] = Target(suite, name, prompts)
                 if scope.needs_keys:
                     self.targets[name].provider.check_keys()
         for name, judge in self.scoring.providers.items() if scope.needs_keys else ():
-            with problems.caught(suite.at("judges", name)):
+            with problems.caught(suite.locate("judges", name)):
                 judge.check_keys()
         check_names(suite, problems)
         if self._open_datasets(store, files):
@@ -183,9 +183,11 @@ class Preflight:
         if not sources:
             hint = "Name a file, as in `dataset: cases.jsonl`."
             message = "the suite has no dataset"
-            self._problems.add(InputError(message, code="suite_without_dataset", hint=hint), self.suite.at("dataset"))
+            self._problems.add(
+                InputError(message, code="suite_without_dataset", hint=hint), self.suite.locate("dataset")
+            )
         for task, source in sources:
-            with self._problems.caught(self.suite.at(*(("task_tree", task) if task else ()), "dataset")):
+            with self._problems.caught(self.suite.locate(*(("task_tree", task) if task else ()), "dataset")):
                 use = suite_use(self.suite, self.recorded_columns())
                 dataset = files.enter_context(open_dataset(source, self.suite.folder, store, use))
                 self.datasets.append(dataset)
@@ -290,8 +292,8 @@ def complete_suite(suite: Suite, store: Store, problems: Problems) -> Suite:
     for name, metric in suite.metrics.items():
         against = metric.options.get("against", REFERENCE)
         if metric.scorer == "pairwise" and against != REFERENCE:
-            with problems.caught(suite.at("metrics", name, "against")):
+            with problems.caught(suite.locate("metrics", name, "against")):
                 pinned[name] = metric.model_copy(update={"against": find_or_import_run(store, str(against)).id})
     if not pinned:
         return suite
-    return suite.model_copy(update={"metrics": suite.metrics | pinned}).located(suite.path, suite._places)
+    return suite.model_copy(update={"metrics": suite.metrics | pinned}).with_source(suite.path, suite._locations)

@@ -155,7 +155,7 @@ def with_scorer_files(store: Store, run: Run, suite: Suite) -> Iterator[Suite]:
     with TemporaryDirectory() as folder:
         for name, digest in RunQueries.of(store).files(run).items():
             Path(folder, Path(name).name).write_bytes(BlobQueries.of(store).get(digest))
-        yield suite.model_copy().located(Path(folder, "suite.yaml"))
+        yield suite.model_copy().with_source(Path(folder, "suite.yaml"))
 
 
 def judge_providers(scoring: Scoring) -> dict[str, Provider]:

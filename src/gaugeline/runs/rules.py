@@ -43,7 +43,7 @@ def check_rules(suite: Suite, rules: Sequence[Rule], problems: Problems, tasks: 
                 InputError(
                     "gate rule {index} {problem}", code="invalid_gate_rule", index=index + 1, problem=problem, hint=hint
                 ),
-                suite.at("gate", index, key),
+                suite.locate("gate", index, key),
             )
 
 

@@ -138,7 +138,7 @@ def _offline_scoring(store: Store, run: Run) -> Iterator[Scoring]:
             if spec.scorer in ARCHIVE_SAFE_SCORERS and copies.keys() >= set(file_names(spec))
         }
         suite = run.suite.model_copy(update={"metrics": metrics, "judges": {}, "targets": {}})
-        yield Scoring(suite.located(Path(folder, "suite.yaml")), Problems())
+        yield Scoring(suite.with_source(Path(folder, "suite.yaml")), Problems())
 
 
 def _with_copied_files(spec: MetricSpec, copies: dict[str, str]) -> MetricSpec:

@@ -21,7 +21,7 @@ class Prompts:
         for keys, prompt in owners:
             for role in PROMPT_ROLES:
                 if (source := getattr(prompt, role, None)) is not None:
-                    self.places[source] = suite.at(*keys, "prompt", role)
+                    self.places[source] = suite.locate(*keys, "prompt", role)
                     with problems.caught(self.places[source]):
                         self.templates[source] = Template(source)
 
@@ -32,7 +32,7 @@ class Target:
         try:
             kind = provider.get(suite.targets[name].provider)
         except InputError as error:
-            error.where = suite.at("targets", name, "provider")
+            error.where = suite.locate("targets", name, "provider")
             raise
         self.provider = suite.configure(kind, "targets", name)
         self._templates: dict[str | None, tuple[Template | None, Template | None]] = {}

@@ -73,19 +73,19 @@ class TerminalWatcher(Watcher):
     def checked(self, forecast: "Forecast") -> None:
         warn(forecast.warnings)
         for name, target in forecast.targets.items():
-            echo(f"{name}: {describe_size(forecast)}, {describe_forecast(target)}", aside=True)
+            echo(f"{name}: {describe_size(forecast)}, {describe_forecast(target)}", err=True)
         for name, judge in forecast.judges.items():
-            echo(f"judge {name}: up to {describe_forecast(judge)}", aside=True)
+            echo(f"judge {name}: up to {describe_forecast(judge)}", err=True)
 
     def started(self, progress: Progress) -> None:
         self.tracked.append(_TrackedRun(progress, progress.done))
 
     def noted(self, message: str) -> None:
-        echo(message, aside=True)
+        echo(message, err=True)
 
     def warned(self, message: str) -> None:
         with suppress(OSError):  # the terminal or the pipe may be gone, and the answers must still be stored
-            echo(message, aside=True)
+            echo(message, err=True)
 
     def bars(self) -> "RenderableType":
         from rich.progress_bar import ProgressBar
@@ -101,7 +101,7 @@ class TerminalWatcher(Watcher):
     def log(self, *, ended_too: bool) -> None:
         for each in list(self.tracked):
             if ended_too or not each.progress.finished:
-                echo(f"{each.progress.run.target}: {each.status()}", aside=True)
+                echo(f"{each.progress.run.target}: {each.status()}", err=True)
 
 
 @contextmanager

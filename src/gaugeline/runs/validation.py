@@ -29,27 +29,27 @@ def check_names(suite: Suite, problems: Problems) -> None:
     if not suite.metrics:
         hint = "Add one, as in `metrics: {correct: {scorer: contains}}`."
         message = "the suite has no metrics"
-        problems.add(InputError(message, code="suite_without_metrics", hint=hint), suite.at("metrics"))
+        problems.add(InputError(message, code="suite_without_metrics", hint=hint), suite.locate("metrics"))
     # A metric may have the name of a rate, which 0.1.0 allowed. A rule then means the metric.
     for name in suite.metrics.keys() & {OVERALL, *USAGE_FIGURES}.difference(RATES):
         message = "a metric cannot be named {name!r}: rules use that name for another figure"
         error = InputError(message, code="reserved_metric_name", name=name)
-        problems.add(error, suite.at("metrics", name))
+        problems.add(error, suite.locate("metrics", name))
     for name, task in suite.task_tree.items():
         for capability in (each for each in task.capabilities if each not in suite.metrics):
             message = "task {name!r} has the capability {capability!r}, which is no metric"
             error = InputError(message, code="unknown_capability", name=name, capability=capability)
             error.hint = suggest(capability, [*suite.metrics, *built_in_metrics()])
-            problems.add(error, suite.at("task_tree", name, "capabilities", capability))
+            problems.add(error, suite.locate("task_tree", name, "capabilities", capability))
     for each in suite.task_tree or [None]:
         if suite.metrics and not any(suite.metric_weights(each).values()):
-            where = suite.at("task_tree", each, "capabilities") if each else suite.at("metrics")
+            where = suite.locate("task_tree", each, "capabilities") if each else suite.locate("metrics")
             problems.add(InputError("at least one metric needs a weight above 0", code="no_metric_weight"), where)
     if sum(target.anchor for target in suite.targets.values()) > 1:
-        problems.add(InputError("only one target can be the anchor", code="several_anchors"), suite.at("targets"))
+        problems.add(InputError("only one target can be the anchor", code="several_anchors"), suite.locate("targets"))
     if suite.task_tree and not any(task.weight for task in suite.task_tree.values()):
         message = "at least one task needs a weight above 0"
-        problems.add(InputError(message, code="no_task_weight"), suite.at("task_tree"))
+        problems.add(InputError(message, code="no_task_weight"), suite.locate("task_tree"))
 
 
 def check_gate(
@@ -57,7 +57,7 @@ def check_gate(
 ) -> None:
     """Check the gate rules against the suite, and against the columns and tasks that the cases have."""
     check_rules(suite, rules, problems, set(filter(None, tasks)))
-    uses = [(msg("the rule"), rule.where, suite.at("gate", index, "where")) for index, rule in enumerate(rules)]
+    uses = [(msg("the rule"), rule.where, suite.locate("gate", index, "where")) for index, rule in enumerate(rules)]
     check_columns(uses, columns, problems)
 
 
@@ -67,12 +67,12 @@ def columns_used(
     """Yield every use of columns by the targets, prompts, metrics and the case filter."""
     for target in targets:
         own = target.provider.answer_columns() | (target.provider.columns() or set())
-        yield describe_entry("targets", target.name), own, suite.at("targets", target.name)
+        yield describe_entry("targets", target.name), own, suite.locate("targets", target.name)
         for template in target.templates:
             yield msg("the prompt"), template.required_variables, prompts.places[template.source]
     for name, metric in scoring.metrics.items():
-        yield describe_entry("metrics", name), metric.required_columns, suite.at("metrics", name)
-        yield describe_entry("metrics", name), metric.spec.where, suite.at("metrics", name, "where")
+        yield describe_entry("metrics", name), metric.required_columns, suite.locate("metrics", name)
+        yield describe_entry("metrics", name), metric.spec.where, suite.locate("metrics", name, "where")
     yield option("where"), selection.where, None
 
 
@@ -162,7 +162,7 @@ class Coverage:
                 if count and "reference" in needs:
                     how = column_names.how_to_map("reference", "COLUMN")
                     error.hint = msg("If a column holds it, name that: {how}.", how=how)
-                problems.add(error, suite.at("metrics", name))
+                problems.add(error, suite.locate("metrics", name))
             elif self._unexpected[name]:
                 warnings.append(msg("metric {name!r} does not apply everywhere: {lack}", name=name, lack=lack))
         for task, spec in suite.task_tree.items():
@@ -174,7 +174,7 @@ class Coverage:
             for name in sorted(used.intersection(spec.capabilities) - self.metrics_of_task[task]):
                 message = "metric {name!r} applies to no case of the task {task!r}"
                 error = InputError(message, code="metric_unused_in_task", name=name, task=task)
-                problems.add(error, suite.at("task_tree", task, "capabilities", name))
+                problems.add(error, suite.locate("task_tree", task, "capabilities", name))
         if self._unmeasured:
             pattern = N_("no metric applies to {count:# case|# cases}, which will be run but not scored")
             warnings.append(msg(pattern, count=self._unmeasured))

@@ -41,16 +41,16 @@ def default_judge(suite: Suite) -> list[str]:
 
 def with_built_in_metrics(suite: Suite) -> Suite:
     """Return the suite with the built-in metrics that its task tree names."""
-    metrics, places = dict(suite.metrics), dict(suite._places)
+    metrics, locations = dict(suite.metrics), dict(suite._locations)
     built_in = built_in_metrics() | ({} if default_judge(suite) else _WITHOUT_A_JUDGE) if suite.task_tree else {}
     for task_name, task in suite.task_tree.items():
         for name in task.capabilities:
             if name not in metrics and (spec := built_in.get(name)):
                 metrics[name] = MetricSpec.model_validate(spec)
-                places["metrics", name] = suite.at("task_tree", task_name, "capabilities", name)
+                locations["metrics", name] = suite.locate("task_tree", task_name, "capabilities", name)
     if metrics == suite.metrics:
         return suite
-    return suite.model_copy(update={"metrics": metrics}).located(suite.path, places)
+    return suite.model_copy(update={"metrics": metrics}).with_source(suite.path, locations)
 
 
 def is_automatic(spec: MetricSpec) -> bool:
@@ -65,7 +65,7 @@ def with_automatic_metrics(suite: Suite, columns: Collection[str]) -> Suite:
     added = {name + "_" * (name in suite.metrics): MetricSpec(scorer=name, weight=0) for name in sorted(missing)}
     if not added:
         return suite
-    return suite.model_copy(update={"metrics": suite.metrics | added}).located(suite.path, suite._places)
+    return suite.model_copy(update={"metrics": suite.metrics | added}).with_source(suite.path, suite._locations)
 
 
 LeakKind = Literal["key", "email", "id_card", "bank_card", "phone", "address"]

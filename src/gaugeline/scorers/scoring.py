@@ -65,7 +65,7 @@ class Scoring:
         self.metrics: dict[str, Metric] = {}  # Each comes after those that it requires.
         for name in _in_dependency_order(suite, problems):
             spec = suite.metrics[name]
-            with problems.caught(suite.at("metrics", name, "scorer")):
+            with problems.caught(suite.locate("metrics", name, "scorer")):
                 configured = suite.configure(scorer.get(spec.scorer), "metrics", name)
                 configured.prepare(suite)
                 metric = Metric(spec, configured)
@@ -75,7 +75,7 @@ class Scoring:
         self.variant_metrics = {name for name, metric in self.metrics.items() if metric.needs_parent}
         for name, metric in self.metrics.items():
             if isinstance(metric.unwrapped, VariantScorer):
-                with problems.caught(suite.at("metrics", name)):
+                with problems.caught(suite.locate("metrics", name)):
                     metric.unwrapped.bind(self)
                     metric.signature = self._signature(metric)
         self.signatures = {name: self.metrics[name].signature for name in suite.metrics if name in self.metrics}
@@ -163,7 +163,7 @@ def infer_options(suite: Suite, scoring: Scoring, cases: Callable[[], Iterable[C
     changed = False
     for name, metric in scoring.metrics.items():
         if isinstance(metric.scorer, InferringScorer):
-            with problems.caught(suite.at("metrics", name)):
+            with problems.caught(suite.locate("metrics", name)):
                 if options := metric.scorer.infer_options(_cases_of_metric(name, scoring, cases)):
                     suite.metrics[name] = metric.spec.model_copy(update=options)
                     changed = True
@@ -180,7 +180,7 @@ def _in_dependency_order(suite: Suite, problems: Problems) -> list[str]:
             message = "metric {name!r} requires {unknown!r}, which is not a metric"
             error = InputError(message, code="unknown_required_metric", name=name, unknown=unknown)
             error.hint = suggest(unknown, suite.metrics)
-            problems.add(error, suite.at("metrics", name, "requires"))
+            problems.add(error, suite.locate("metrics", name, "requires"))
     try:
         order = TopologicalSorter({name: spec.requires for name, spec in suite.metrics.items()}).static_order()
         return [name for name in order if name in suite.metrics]
@@ -188,7 +188,7 @@ def _in_dependency_order(suite: Suite, problems: Problems) -> list[str]:
         circle = error.args[1]
         message = "metrics require each other in a circle: {circle}"
         problem = InputError(message, code="circular_requirements", circle=" → ".join(circle))
-        problems.add(problem, suite.at("metrics", circle[0], "requires"))
+        problems.add(problem, suite.locate("metrics", circle[0], "requires"))
         return [name for name in suite.metrics if name not in circle]
 
 

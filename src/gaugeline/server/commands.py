@@ -22,16 +22,11 @@ def serve(
 
     Both require a token: GAUGELINE_TOKEN, or else a random one.
 
-    Parameters
-    ----------
-    port
-        The port to listen on: 8484 by default, or 0 for any free one.
-    host
-        The address to listen on. By default only this machine can connect.
-    allow_host
-        A further name by which the server is reached, such as a proxy's. May be repeated.
-    no_worker
-        Leave submitted runs to `gaugeline worker` processes.
+    Args:
+        port: The port to listen on: 8484 by default, or 0 for any free one.
+        host: The address to listen on. By default only this machine can connect.
+        allow_host: A further name by which the server is reached, such as a proxy's. May be repeated.
+        no_worker: Leave submitted runs to `gaugeline worker` processes.
     """
     from gaugeline.server import service
 

@@ -18,16 +18,11 @@ def serve(
 ) -> None:
     """Serve the dashboard and the HTTP API until Ctrl-C.
 
-    Parameters
-    ----------
-    port, host
-        Where to listen. Port 0 takes any free one, and by default only this machine can connect.
-    allow_hosts
-        Further names by which the server is reached, such as a proxy's.
-    worker
-        Whether this process also runs submitted jobs.
-    ready
-        Called with the server once it listens.
+    Args:
+        port, host: Where to listen. Port 0 takes any free one, and by default only this machine can connect.
+        allow_hosts: Further names by which the server is reached, such as a proxy's.
+        worker: Whether this process also runs submitted jobs.
+        ready: Called with the server once it listens.
     """
     from gaugeline.server.server import listening
 

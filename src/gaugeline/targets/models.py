@@ -23,20 +23,13 @@ class OnError(Enum):
 class CallError(Exception):
     """One attempt to call a target failed.
 
-    Parameters
-    ----------
-    code
-        The kind of failure, by which reports group errors, such as "rate_limited" or "server_error".
-    message, hint
-        What went wrong, and what the user can do about it. Neither may contain a key.
-    action
-        Whether to retry the call, fail the case or stop the run.
-    wait
-        How many seconds the service asked us to wait before a retry.
-    status
-        The HTTP status of a server error.
-    over_quota
-        Whether the service blamed a quota of requests or tokens per minute or second.
+    Args:
+        code: The kind of failure, by which reports group errors, such as "rate_limited" or "server_error".
+        message, hint: What went wrong, and what the user can do about it. Neither may contain a key.
+        action: Whether to retry the call, fail the case or stop the run.
+        wait: How many seconds the service asked us to wait before a retry.
+        status: The HTTP status of a server error.
+        over_quota: Whether the service blamed a quota of requests or tokens per minute or second.
     """
 
     def __init__(

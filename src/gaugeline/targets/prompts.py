@@ -108,7 +108,7 @@ def pin_prompts(suite: Suite, store: Store, problems: Problems) -> Suite:
     ]
     for keys, owner in owners:
         if owner.prompt and owner.prompt.saved is not None:
-            with problems.caught(suite.at(*keys, "prompt")):
+            with problems.caught(suite.locate(*keys, "prompt")):
                 owner.prompt = _pinned_spec(owner.prompt, find_prompt(store, owner.prompt.saved))
     return suite
 

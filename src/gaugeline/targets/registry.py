@@ -44,12 +44,10 @@ class RegistryQueries(Queries):
     def put(self, entry: Registered) -> None:
         body = {"body": entry.model_dump_json()}
         statement = self._database.insert(registered).values(kind=entry.kind, name=entry.name, **body)
-        with self._database.writing() as connection:
-            connection.execute(statement.on_conflict_do_update(index_elements=["kind", "name"], set_=body))
+        self._database.write(statement.on_conflict_do_update(index_elements=["kind", "name"], set_=body))
 
     def remove(self, kind: Kind, name: str) -> None:
-        with self._database.writing() as connection:
-            connection.execute(delete(registered).where(registered.c.kind == kind, registered.c.name == name))
+        self._database.write(delete(registered).where(registered.c.kind == kind, registered.c.name == name))
 
     def all(self, kind: Kind) -> dict[str, Registered]:
         query = select(registered.c.name, registered.c.body).where(registered.c.kind == kind)

@@ -52,8 +52,7 @@ class WorkerQueries(Queries):
             return connection.scalar(statement.on_conflict_do_nothing().returning(workers.c.id)) is not None
 
     def leave(self, worker: str) -> None:
-        with self._database.writing() as connection:
-            connection.execute(update(workers).where(workers.c.id == worker).values(beat=0))
+        self._database.write(update(workers).where(workers.c.id == worker).values(beat=0))
 
     def silence(self) -> dict[str, float | None]:
         """Return the seconds since each worker's last heartbeat, or None for one that has left."""

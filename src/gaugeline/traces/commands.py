@@ -9,6 +9,7 @@ from gaugeline.core.errors import Stopped, counted
 from gaugeline.core.parameters import command_options
 from gaugeline.jobs.commands import MaxCost, remote_service
 from gaugeline.traces.options import DATASET_HELP, Backflow, ImportOptions, PeriodLength, Sampling, TraceFilter
+from gaugeline.ui.commands import CommandGroup
 from gaugeline.ui.output import AllowHttp, AsJson, Map, ServerUrl, echo, parse_map, show_json, warn
 
 
@@ -22,14 +23,11 @@ def list_(
 ) -> None:
     """List the newest traces, with personal data masked.
 
-    Parameters
-    ----------
-    limit
-        Show at most this many. By default 20.
-    before
-        Continue after an earlier list, which prints the value to give.
-    search_masked
-        Let --text and --session match masked values too, such as a phone number. The audit log records this.
+    Args:
+        limit: Show at most this many. By default 20.
+        before: Continue after an earlier list, which prints the value to give.
+        search_masked: Let --text and --session match masked values too, such as a phone number. The audit log records
+            this.
     """
     from gaugeline.traces import service, terminal
 
@@ -40,12 +38,9 @@ def list_(
 def show(trace: str, /, *, reveal: bool = False, json: AsJson = False) -> None:
     """Show a trace's question, answer, spans, feedback and scores, with personal data masked.
 
-    Parameters
-    ----------
-    trace
-        The trace's id.
-    reveal
-        Show the personal data too. The audit log records this.
+    Args:
+        trace: The trace's id.
+        reveal: Show the personal data too. The audit log records this.
     """
     from gaugeline.traces import service, terminal
 
@@ -56,10 +51,8 @@ def show(trace: str, /, *, reveal: bool = False, json: AsJson = False) -> None:
 def import_(file: Path, /, *, options: ImportOptions, map: Map = None, json: AsJson = False) -> None:
     """Import a log, a Langfuse export or a file of OTLP JSON as traces. Importing it again adds nothing.
 
-    Parameters
-    ----------
-    file
-        A JSONL, JSON, CSV or Excel file. A text file may be compressed as .gz.
+    Args:
+        file: A JSONL, JSON, CSV or Excel file. A text file may be compressed as .gz.
     """
     from gaugeline.traces import service, terminal
 
@@ -81,18 +74,12 @@ def feedback(
 ) -> None:
     """Rate a trace's answer.
 
-    Parameters
-    ----------
-    trace
-        The trace's id.
-    score
-        A score from 0 to 1.
-    comment
-        Without a thumb or a score, it counts as a complaint.
-    reference
-        The right answer.
-    by
-        Who gives the feedback. By default, you.
+    Args:
+        trace: The trace's id.
+        score: A score from 0 to 1.
+        comment: Without a thumb or a score, it counts as a complaint.
+        reference: The right answer.
+        by: Who gives the feedback. By default, you.
     """
     from gaugeline.traces import service
 
@@ -103,10 +90,8 @@ def feedback(
 def delete(trace: str, /, *, json: AsJson = False) -> None:
     """Delete a trace, with its feedback and scores. Cases made from it stay.
 
-    Parameters
-    ----------
-    trace
-        The trace's id.
+    Args:
+        trace: The trace's id.
     """
     from gaugeline.traces import service
 
@@ -117,10 +102,8 @@ def delete(trace: str, /, *, json: AsJson = False) -> None:
 def expiry(days: int | None = None, /, *, json: AsJson = False) -> None:
     """Show or set how long traces are kept after they arrive. Cases made from them never expire.
 
-    Parameters
-    ----------
-    days
-        The number of days. 0 keeps them for ever.
+    Args:
+        days: The number of days. 0 keeps them for ever.
     """
     from gaugeline.traces import service
 
@@ -140,12 +123,9 @@ def to_cases(
 ) -> None:
     """Add traces to a dataset as masked cases: by default those rated bad, failed by a metric, or with an error.
 
-    Parameters
-    ----------
-    traces
-        Take only the traces with these ids.
-    reference
-        The right answer, for a single trace.
+    Args:
+        traces: Take only the traces with these ids.
+        reference: The right answer, for a single trace.
     """
     from gaugeline.traces import service, terminal
 
@@ -164,16 +144,11 @@ def coverage(
 ) -> None:
     """Show the kinds of real questions that a dataset does not cover.
 
-    Parameters
-    ----------
-    dataset
-        A stored dataset, or a file of cases. Give several to look at them together.
-    since
-        Only traces from this time on, such as 24h, 7d or 2027-01-02. At most the newest 5,000 are read.
-    until
-        Only traces before this time.
-    service
-        Only traces of this application.
+    Args:
+        dataset: A stored dataset, or a file of cases. Give several to look at them together.
+        since: Only traces from this time on, such as 24h, 7d or 2027-01-02. At most the newest 5,000 are read.
+        until: Only traces before this time.
+        service: Only traces of this application.
     """
     from gaugeline.traces.service import trace_coverage
     from gaugeline.traces.terminal import show_coverage
@@ -194,10 +169,8 @@ def score(
 ) -> int:
     """Score a random sample of traces with the suite's metrics that need no reference.
 
-    Parameters
-    ----------
-    suite
-        The suite's YAML file. Its judges are called, and none of its targets.
+    Args:
+        suite: The suite's YAML file. Its judges are called, and none of its targets.
     """
     if remote := remote_service(server, allow_http):
         from gaugeline.jobs.options import Order
@@ -228,18 +201,28 @@ def trend(
 ) -> None:
     """Show production scores over time, and any alerts about drops.
 
-    Parameters
-    ----------
-    series
-        The suite's name, as `traces score` prints it. By default the one that scored last.
-    metric
-        Show only this metric.
-    by
-        The length of a period: a day by default.
-    last
-        How many periods to show: 30 by default.
+    Args:
+        series: The suite's name, as `traces score` prints it. By default the one that scored last.
+        metric: Show only this metric.
+        by: The length of a period: a day by default.
+        last: How many periods to show: 30 by default.
     """
     from gaugeline.traces import service, terminal
 
     found = (remote_service(server, allow_http) or service).trace_trend(series, metric=metric, by=by, last=last)
     show_json(found) if json else terminal.show_trend(found)
+
+
+TRACES = CommandGroup(
+    "Search and score production, and make cases of it.",
+    list=list_,
+    show=show,
+    import_=import_,
+    feedback=feedback,
+    delete=delete,
+    expiry=expiry,
+    to_cases=to_cases,
+    coverage=coverage,
+    score=score,
+    trend=trend,
+)

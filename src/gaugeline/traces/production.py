@@ -94,7 +94,9 @@ class ProductionMetrics:
                 "Add one that needs no reference, such as `citations`, `json` or a judge with the rubric `relevance`."
             )
             message = "no metric of the suite can score production{causes}"
-            raise InputError(message, code="no_production_metric", causes=causes, hint=hint, where=suite.at("metrics"))
+            raise InputError(
+                message, code="no_production_metric", causes=causes, hint=hint, where=suite.locate("metrics")
+            )
         self.callers = {name: each for metric in kept.values() for name, each in metric.providers.items()}
         # Which traces a metric scores, and what its judge is shown, decide its trend as much as its options do.
         self.signatures = {

@@ -138,8 +138,7 @@ class TraceQueries(Queries):
             connection.execute(marking.values(failed_metrics=failed.scalar_subquery()))
 
     def get_row(self, trace_id: str) -> Row[Any] | None:
-        with self._database.reading() as connection:
-            return connection.execute(self._select_by_id(trace_id)).first()
+        return self._database.read(self._select_by_id(trace_id)).first()
 
     def replace_summaries(self, updates: dict[str, TraceUpdate]) -> None:
         """Overwrite the start and service of traces whose spans were replaced. Each update covers all of its spans."""
@@ -153,8 +152,7 @@ class TraceQueries(Queries):
         query = select(traces).where(traces.c.workspace == self._workspace, traces.c.started.is_not(None))
         ids = list(trace_ids)
         pages = (ids[start : start + KEYS_PER_QUERY] for start in range(0, len(ids), KEYS_PER_QUERY))
-        with self._database.reading() as connection:
-            return {row.id: row for page in pages for row in connection.execute(query.where(traces.c.id.in_(page)))}
+        return {row.id: row for page in pages for row in self._database.read(query.where(traces.c.id.in_(page)))}
 
     def rows(self, conditions: TraceFilter, before: Cursor | None, limit: int) -> Sequence[Row[Any]]:
         """Apply a filter, except its `text`, newest first. A row's cursor is `(row.place, row.key)`."""
@@ -238,14 +236,12 @@ class TraceQueries(Queries):
             return gone.rowcount > 0
 
     def days_kept(self) -> int:
-        with self._database.reading() as connection:
-            days = connection.scalar(select(trace_expiry.c.days).filter_by(workspace=self._workspace))
+        days = self._database.read_value(select(trace_expiry.c.days).filter_by(workspace=self._workspace))
         return DEFAULT_DAYS if days is None else int(days)
 
     def set_days_kept(self, days: int) -> None:
         statement = self._database.insert(trace_expiry).values(workspace=self._workspace, days=days)
-        with self._database.writing() as connection:
-            connection.execute(statement.on_conflict_do_update(index_elements=["workspace"], set_={"days": days}))
+        self._database.write(statement.on_conflict_do_update(index_elements=["workspace"], set_={"days": days}))
 
     def expire_some(self) -> int:
         """Delete a small batch of expired traces, so that no writer waits long. Return how many were deleted."""
@@ -352,15 +348,13 @@ class ProductionQueries(Queries):
         own = {"workspace": self._workspace, "series": series, "used_at": time.time_ns() // 10**6}
         statement = self._database.insert(gauges)
         statement = statement.on_conflict_do_update(index_elements=gauges.primary_key, set_={"used_at": own["used_at"]})
-        with self._database.writing() as connection:
-            connection.execute(statement, [own | {"metric": name, "signature": to} for name, to in signatures.items()])
+        self._database.write(statement, [own | {"metric": name, "signature": to} for name, to in signatures.items()])
 
     def metric_keys(self) -> list[MetricKey]:
         """Return every metric that has scored production, the most recently used first."""
         query = select(gauges.c.series, gauges.c.metric, gauges.c.signature)
         query = query.where(gauges.c.workspace == self._workspace).order_by(gauges.c.used_at.desc(), gauges.c.metric)
-        with self._database.reading() as connection:
-            return [MetricKey(*row) for row in connection.execute(query)]
+        return [MetricKey(*row) for row in self._database.read(query)]
 
     def put(self, trace: str, at: int, scores: Iterable[tuple[MetricKey, Score]]) -> None:
         """Store a trace's scores. An existing row is replaced only if it has no value."""
@@ -376,8 +370,7 @@ class ProductionQueries(Queries):
             index_elements=readings.primary_key, set_=new, where=readings.c.value.is_(None)
         )
         if rows:
-            with self._database.writing() as connection:
-                connection.execute(statement, rows)
+            self._database.write(statement, rows)
 
     def of_trace(self, series: str, trace: str) -> dict[MetricKey, Score]:
         row = readings.c
@@ -405,13 +398,11 @@ class ProductionQueries(Queries):
         row = readings.c
         query = select((row.at - start) // step, row.value, row.passed, func.count())
         query = query.where(self._of(metric_key), row.at >= start).group_by(literal_column("1"), row.value, row.passed)
-        with self._database.reading() as connection:
-            return [(int(period), value, passed, count) for period, value, passed, count in connection.execute(query)]
+        return [(int(period), value, passed, count) for period, value, passed, count in self._database.read(query)]
 
     def add_alert(self, alert: Alert) -> None:
         row = {"workspace": self._workspace, "id": alert.id, "series": alert.series, "body": alert.model_dump_json()}
-        with self._database.writing() as connection:
-            connection.execute(self._database.insert(alerts).values(row).on_conflict_do_nothing())
+        self._database.write(self._database.insert(alerts).values(row).on_conflict_do_nothing())
 
     def alerts(self, series: str) -> list[Alert]:
         """Return the alerts of a series, newest first."""

@@ -63,16 +63,11 @@ def list_traces(
 ) -> TracePage:
     """List traces, newest first, with personal data masked.
 
-    Parameters
-    ----------
-    filter
-        The conditions that a trace must meet.
-    before
-        The `next` of the previous page.
-    limit
-        The most traces to return.
-    search_masked
-        Let the filter match masked values too. Only admins may, and the audit log records it.
+    Args:
+        filter: The conditions that a trace must meet.
+        before: The `next` of the previous page.
+        limit: The most traces to return.
+        search_masked: Let the filter match masked values too. Only admins may, and the audit log records it.
     """
     if search_masked:
         with authorize(workspace, Permission.ADMIN, "trace.search") as workspace:
@@ -102,12 +97,9 @@ def trace_choices(*, workspace: Workspace | None = None) -> TraceChoices:
 def show_trace(trace_id: str, *, reveal: bool = False, workspace: Workspace | None = None) -> Trace:
     """Return a trace with its spans, feedback and scores.
 
-    Parameters
-    ----------
-    trace_id
-        The trace's id.
-    reveal
-        Leave personal data unmasked. Only admins may, and the audit log records it.
+    Args:
+        trace_id: The trace's id.
+        reveal: Leave personal data unmasked. Only admins may, and the audit log records it.
     """
     if reveal:
         with authorize(workspace, Permission.ADMIN, "trace.reveal", trace_id) as workspace:
@@ -177,10 +169,8 @@ def _missing(trace_id: str) -> NotFound:
 def import_traces(file: str | Path, *, options: ImportOptions, workspace: Workspace | None = None) -> ImportedTraces:
     """Import a log, a Langfuse export or OTLP JSON as traces. Importing the same file again adds nothing.
 
-    Parameters
-    ----------
-    file
-        A JSONL, JSON, CSV or Excel file. A text file may be compressed as .gz.
+    Args:
+        file: A JSONL, JSON, CSV or Excel file. A text file may be compressed as .gz.
     """
     from gaugeline.traces.importing import import_file
 
@@ -201,16 +191,11 @@ def trace_feedback(
 ) -> TraceSummary:
     """Rate a stored trace, and return its summary.
 
-    Parameters
-    ----------
-    thumb, score
-        A thumb up or down, or a score from 0 to 1.
-    comment
-        Without a thumb or a score, it counts as a complaint.
-    reference
-        The right answer.
-    by
-        Who gives the feedback. By default, you.
+    Args:
+        thumb, score: A thumb up or down, or a score from 0 to 1.
+        comment: Without a thumb or a score, it counts as a complaint.
+        reference: The right answer.
+        by: Who gives the feedback. By default, you.
     """
     with authorize(workspace, Permission.EDIT, "trace.feedback", trace_id) as workspace:
         if thumb not in ("up", "down", None) or not 0 <= (score or 0) <= 1:
@@ -251,14 +236,10 @@ def trace_coverage(
 ) -> Coverage:
     """Find the kinds of question in the newest traces that a dataset does not cover.
 
-    Parameters
-    ----------
-    dataset
-        A stored dataset or a file of cases, or several to look at together.
-    since, until
-        Only traces in this range, given as in `7d` or `2027-01-02`.
-    service
-        Only traces of this application.
+    Args:
+        dataset: A stored dataset or a file of cases, or several to look at together.
+        since, until: Only traces in this range, given as in `7d` or `2027-01-02`.
+        service: Only traces of this application.
     """
     from gaugeline.datasets.sources import open_reference
     from gaugeline.traces.backflow import time_window
@@ -288,14 +269,10 @@ def score_traces(
 ) -> "ScoringResult":
     """Score a random sample of the traces that a suite has not yet scored.
 
-    Parameters
-    ----------
-    suite
-        The suite's YAML file. Its judges are called, and none of its targets.
-    sampling
-        Which traces to sample, and how many.
-    max_cost
-        Stop once the judges have cost this much.
+    Args:
+        suite: The suite's YAML file. Its judges are called, and none of its targets.
+        sampling: Which traces to sample, and how many.
+        max_cost: Stop once the judges have cost this much.
     """
     from gaugeline.core.suite_file import load_suite
     from gaugeline.runs.resources import run_with_resources
@@ -322,14 +299,10 @@ def trace_trend(
 ) -> "ProductionTrend":
     """Return production scores over time, and any alerts about drops.
 
-    Parameters
-    ----------
-    series
-        The suite's name, as `score_traces` returns it. By default the one that scored last.
-    metric
-        Only this metric. By default all.
-    by, last
-        The length of a period, in this computer's time zone, and how many periods to return.
+    Args:
+        series: The suite's name, as `score_traces` returns it. By default the one that scored last.
+        metric: Only this metric. By default all.
+        by, last: The length of a period, in this computer's time zone, and how many periods to return.
     """
     from gaugeline.traces.trends import production_trend
 

@@ -51,7 +51,7 @@ def show_list(page: TracePage, *, filtered: bool) -> None:
     headers = ("id", "started", "service", "model", "took", "state", "question")
     show_table(headers, rows, empty="No trace matches." if filtered else start)
     if page.next:
-        echo(f"There are more: add --before {page.next}", aside=True)
+        echo(f"There are more: add --before {page.next}", err=True)
 
 
 def show_trace(trace: Trace) -> None:

@@ -37,7 +37,7 @@ class _JsonLines(logging.Formatter):
 def log_notice(text: str) -> None:
     """Print a line for a person at a terminal, or else log it."""
     if sys.stderr.isatty():
-        echo(text, aside=True)
+        echo(text, err=True)
     else:
         logging.getLogger("gaugeline").info(text)
 

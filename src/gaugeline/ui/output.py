@@ -27,15 +27,15 @@ def new_console(*, errors: bool = False) -> "Console":
     return Console(stderr=errors, markup=False, highlight=False, emoji=False)
 
 
-def echo(text: str, *, aside: bool = False) -> None:
-    """Print text without wrapping, so that commands and paths can be copied. `aside` sends it to standard error."""
+def echo(text: str, *, err: bool = False) -> None:
+    """Print text without wrapping, so that commands and paths can be copied. `err` sends it to standard error."""
     text = Renderer(as_flag).render(text)
-    print(text.translate(_CONTROLS), file=sys.stderr if aside else sys.stdout, flush=True)
+    print(text.translate(_CONTROLS), file=sys.stderr if err else sys.stdout, flush=True)
 
 
 def warn(warnings: Iterable[str]) -> None:
     for warning in warnings:
-        echo(f"warning: {Renderer(as_flag).render(warning)}", aside=True)
+        echo(f"warning: {Renderer(as_flag).render(warning)}", err=True)
 
 
 def show_json(value: "BaseModel | dict[str, Any]") -> None:
@@ -48,9 +48,9 @@ def show_error(error: GaugelineError) -> None:
 
     hide = KeyHider()
     for each in error.errors if isinstance(error, InputErrors) else [error]:
-        echo(f"error: {Renderer(as_flag).render(hide(each.as_message()))}", aside=True)
+        echo(f"error: {Renderer(as_flag).render(hide(each.as_message()))}", err=True)
     if isinstance(error, InputErrors) and error.left_out:
-        echo(more_problems(error.left_out), aside=True)
+        echo(more_problems(error.left_out), err=True)
 
 
 def show_table(headers: Sequence[str], rows: Iterable[Sequence[str]], *, empty: str) -> None:

@@ -143,7 +143,7 @@ def _prompt_columns(suite: Suite) -> list[str]:
     try:
         return sorted({name for source in sources for name in Template(source).variables} - set(FIELDS))
     except InputError as error:
-        error.where = suite.at("prompt")
+        error.where = suite.locate("prompt")
         raise
 
 

@@ -65,12 +65,9 @@ def edit_case(
 ) -> Edit:
     """Add an edit to the draft. An invalid edit is saved too, and blocks the commit until it is fixed or dropped.
 
-    Parameters
-    ----------
-    fields
-        The new values. An empty value clears a field.
-    case, edit
-        The id of the case, or of the earlier edit, to change. With neither, a new case is added.
+    Args:
+        fields: The new values. An empty value clears a field.
+        case, edit: The id of the case, or of the earlier edit, to change. With neither, a new case is added.
     """
     with authorize(workspace, Permission.EDIT, "draft.edit", case) as workspace:
         problems = Problems()
@@ -126,14 +123,10 @@ def commit_draft(
 ) -> DatasetInfo:
     """Apply the draft to the current version, and store the result as a new version.
 
-    Parameters
-    ----------
-    note
-        What changed, and why.
-    revision
-        Commit only if the draft still has this revision, which `show_draft` returns.
-    cases, where
-        Commit only the cases with these ids and field values, along with their new parents.
+    Args:
+        note: What changed, and why.
+        revision: Commit only if the draft still has this revision, which `show_draft` returns.
+        cases, where: Commit only the cases with these ids and field values, along with their new parents.
     """
     with authorize(workspace, Permission.EDIT, "dataset.commit") as workspace:
         which = set(as_list(cases)), as_conditions(where)

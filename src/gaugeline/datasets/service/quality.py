@@ -64,7 +64,9 @@ def lint_dataset(dataset: DatasetRef, *, options: LintOptions, workspace: Worksp
                 part = open_dataset(source, loaded.folder, workspace.store, use)
                 parts.append((task, files.enter_context(part)))
             if not parts:
-                raise InputError("the suite has no dataset", code="suite_without_dataset", where=loaded.at("dataset"))
+                raise InputError(
+                    "the suite has no dataset", code="suite_without_dataset", where=loaded.locate("dataset")
+                )
         else:
             part = open_reference(str(dataset), workspace.store, options, use)
             parts.append((None, files.enter_context(part)))

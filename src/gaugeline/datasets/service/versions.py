@@ -61,14 +61,10 @@ def import_dataset(
 ) -> Imported:
     """Store a file's cases as the current version of a dataset, or append them to it.
 
-    Parameters
-    ----------
-    file
-        The file of cases; or, with `connector`, the address to read them from.
-    name
-        The dataset's name.
-    options
-        The connector's own options, such as `query`.
+    Args:
+        file: The file of cases; or, with `connector`, the address to read them from.
+        name: The dataset's name.
+        options: The connector's own options, such as `query`.
     """
     connector, mapping = settings.connector, dict(settings.map or {})
     if not connector and (options or "://" in str(file)):
@@ -112,14 +108,10 @@ def export_dataset(
 ) -> Exported:
     """Write a version's cases to a file.
 
-    Parameters
-    ----------
-    dataset
-        NAME, NAME@NUMBER or NAME@TAG.
-    out
-        The file to write. Its extension decides the format.
-    connector
-        Write the file in the format of this connector's system instead.
+    Args:
+        dataset: NAME, NAME@NUMBER or NAME@TAG.
+        out: The file to write. Its extension decides the format.
+        connector: Write the file in the format of this connector's system instead.
     """
     with authorize(workspace, Permission.READ, "dataset.export", dataset) as workspace:
         store, path = workspace.store, expand_user(out)

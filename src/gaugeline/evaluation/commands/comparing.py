@@ -7,6 +7,7 @@ from gaugeline.core.parameters import command_options
 from gaugeline.evaluation.options import CompareOptions, GateOptions, ReportOptions, SignoffOptions
 from gaugeline.evaluation.terminal import RunName, exit_code
 from gaugeline.runs.terminal import show_progress
+from gaugeline.ui.commands import CommandGroup
 from gaugeline.ui.output import AllowHttp, AsJson, NamedServer, echo, new_console, parse_where, show_json, show_table
 
 
@@ -14,13 +15,10 @@ from gaugeline.ui.output import AllowHttp, AsJson, NamedServer, echo, new_consol
 def compare(*runs: str, options: CompareOptions, where: list[str] | None = None, json: AsJson = False) -> None:
     """Show where and why a run got better or worse, or rank runs.
 
-    Parameters
-    ----------
-    runs
-        The baseline, then the new run: each an id or id prefix, a name, a baseline, `latest`, or an exported run.
-        More runs, or one name that matches several targets, are ranked.
-    where
-        Show only the cases with FIELD=VALUE. The verdict is still on all cases.
+    Args:
+        runs: The baseline, then the new run: each an id or id prefix, a name, a baseline, `latest`, or an exported run.
+            More runs, or one name that matches several targets, are ranked.
+        where: Show only the cases with FIELD=VALUE. The verdict is still on all cases.
     """
     from gaugeline.evaluation.service import comparing
     from gaugeline.reports.terminal import show_comparison, show_ranking
@@ -58,13 +56,10 @@ def gate(base: RunName, candidate: RunName, /, *, options: GateOptions, json: As
 def report(run: str, /, *, out: Path, options: ReportOptions, json: AsJson = False) -> None:
     """Write a report on a run, or on a comparison.
 
-    Parameters
-    ----------
-    run
-        A run's id or id prefix, its name, a baseline, `latest`, or an exported run.
-        A name that matches several targets ranks them.
-    out
-        The file. Its suffix gives the format: .html, .md, .xlsx, .csv, .json, .jsonl, or .xml for JUnit.
+    Args:
+        run: A run's id or id prefix, its name, a baseline, `latest`, or an exported run. A name that matches several
+            targets ranks them.
+        out: The file. Its suffix gives the format: .html, .md, .xlsx, .csv, .json, .jsonl, or .xml for JUnit.
     """
     from gaugeline.evaluation.service import comparing
 
@@ -111,10 +106,8 @@ def signoff(
 def list_releases(*, limit: int = 20, json: AsJson = False) -> None:
     """List the newest verdicts.
 
-    Parameters
-    ----------
-    limit
-        How many. By default 20.
+    Args:
+        limit: How many. By default 20.
     """
     from gaugeline.evaluation.service import overview
     from gaugeline.ui.numbers import points
@@ -139,10 +132,8 @@ def list_releases(*, limit: int = 20, json: AsJson = False) -> None:
 def show_release(release: str, /, *, json: AsJson = False) -> None:
     """Show one verdict, with its rules and sign-offs.
 
-    Parameters
-    ----------
-    release
-        The verdict's id or id prefix, or the candidate run.
+    Args:
+        release: The verdict's id or id prefix, or the candidate run.
     """
     from gaugeline.core.suite import VERDICTS
     from gaugeline.evaluation.service import overview
@@ -177,3 +168,6 @@ def show_release(release: str, /, *, json: AsJson = False) -> None:
     echo(f"Release {record.id} of {record.suite}, {record.at.astimezone():%Y-%m-%d %H:%M}")
     commit = f", at commit {record.commit}" if record.commit else ""
     echo(f"Candidate {record.candidate} against baseline {record.base}{commit}")
+
+
+RELEASES = CommandGroup("List and show past verdicts and sign-offs.", list=list_releases, show=show_release)

@@ -18,10 +18,8 @@ if TYPE_CHECKING:
 def check(suite: Path, /, *, options: CheckOptions, json: AsJson = False) -> None:
     """Find every problem in a suite, and estimate its cost.
 
-    Parameters
-    ----------
-    suite
-        The suite's YAML file.
+    Args:
+        suite: The suite's YAML file.
     """
     from gaugeline.evaluation.service import running
 
@@ -46,12 +44,9 @@ def run(suite: Path, /, *, options: RunOptions, where: list[str] | None = None, 
 
     With --against, the exit code is 0 for pass, 3 for review and 4 for block.
 
-    Parameters
-    ----------
-    suite
-        The suite's YAML file.
-    where
-        Run only the cases with FIELD=VALUE. May be repeated.
+    Args:
+        suite: The suite's YAML file.
+        where: Run only the cases with FIELD=VALUE. May be repeated.
     """
     from gaugeline.evaluation.service import running
 
@@ -63,10 +58,8 @@ def run(suite: Path, /, *, options: RunOptions, where: list[str] | None = None, 
 def resume(run: RunName, /, *, against: str | None = None, options: BudgetOptions, json: AsJson = False) -> int:
     """Finish a run that stopped, and retry its errors.
 
-    Parameters
-    ----------
-    against
-        The baseline run to compare with, for a verdict.
+    Args:
+        against: The baseline run to compare with, for a verdict.
     """
     from gaugeline.evaluation.service import running
 
@@ -84,10 +77,8 @@ def rescore(run: RunName, /, *, options: RescoreOptions, json: AsJson = False) -
 def demo(folder: Path = Path("gaugeline-demo"), /, *, json: AsJson = False) -> None:
     """See a bad release get blocked. Needs no key and no network.
 
-    Parameters
-    ----------
-    folder
-        Where to write the demo project. By default gaugeline-demo.
+    Args:
+        folder: Where to write the demo project. By default gaugeline-demo.
     """
     from gaugeline.evaluation.service import projects
     from gaugeline.reports.terminal import show_comparison
@@ -108,14 +99,10 @@ def demo(folder: Path = Path("gaugeline-demo"), /, *, json: AsJson = False) -> N
 def init(folder: Path = Path(), /, *, example: str = "starter", list: bool = False, json: AsJson = False) -> None:
     """Write a small project to start from.
 
-    Parameters
-    ----------
-    folder
-        Where to write it. By default the current folder.
-    example
-        Which project to write. By default starter.
-    list
-        Name the examples, and write nothing.
+    Args:
+        folder: Where to write it. By default the current folder.
+        example: Which project to write. By default starter.
+        list: Name the examples, and write nothing.
     """
     from gaugeline.evaluation.service import projects
 

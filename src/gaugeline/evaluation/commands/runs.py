@@ -7,6 +7,7 @@ from gaugeline.core.errors import counted
 from gaugeline.core.parameters import command_options
 from gaugeline.evaluation.options import DeleteOptions, TransferOptions
 from gaugeline.evaluation.terminal import RunName, show_result
+from gaugeline.ui.commands import CommandGroup
 from gaugeline.ui.output import AllowHttp, AsJson, NamedServer, echo, show_json, show_table
 
 if TYPE_CHECKING:
@@ -19,10 +20,8 @@ def list_runs(
 ) -> None:
     """List the newest runs.
 
-    Parameters
-    ----------
-    limit
-        How many runs to list. By default 20.
+    Args:
+        limit: How many runs to list. By default 20.
     """
     result = _service(server, allow_http).list_runs(limit=limit)
     if json:
@@ -49,10 +48,8 @@ def show_run(
 def export_run(run: RunName, /, *, out: Path, json: AsJson = False) -> None:
     """Write a run to one file, with all that gating it on another machine needs.
 
-    Parameters
-    ----------
-    out
-        The archive, such as `run.zip`.
+    Args:
+        out: The archive, such as `run.zip`.
     """
     from gaugeline.evaluation.service import archives
 
@@ -66,10 +63,8 @@ def export_run(run: RunName, /, *, out: Path, json: AsJson = False) -> None:
 def import_run(file: Path, /, *, json: AsJson = False) -> None:
     """Add an exported run to this store.
 
-    Parameters
-    ----------
-    file
-        The archive.
+    Args:
+        file: The archive.
     """
     from gaugeline.evaluation.service import archives
 
@@ -84,10 +79,8 @@ def import_run(file: Path, /, *, json: AsJson = False) -> None:
 def delete_runs(*run: str, options: DeleteOptions, json: AsJson = False) -> None:
     """Delete runs, with their answers and scores. Verdicts, sign-offs, datasets and the audit stay.
 
-    Parameters
-    ----------
-    run
-        A run's id or id prefix, its name, or `latest`.
+    Args:
+        run: A run's id or id prefix, its name, or `latest`.
     """
     from gaugeline.evaluation.service import deleting
 
@@ -132,16 +125,13 @@ def set_baseline(
 ) -> None:
     """Point a baseline at a run.
 
-    Parameters
-    ----------
-    name
-        The baseline's name, such as `prod`.
-    strict
-        Refuse a run that is partial or unfinished, or lacks scores: gates against it may only get `review`.
+    Args:
+        name: The baseline's name, such as `prod`.
+        strict: Refuse a run that is partial or unfinished, or lacks scores: gates against it may only get `review`.
     """
     result = _service(server, allow_http).set_baseline(name, run, strict=strict)
     if result.warning:
-        echo(f"warning: {result.warning}", aside=True)
+        echo(f"warning: {result.warning}", err=True)
     if json:
         show_json(result)
     else:
@@ -153,10 +143,8 @@ def remove_baseline(
 ) -> None:
     """Remove a baseline. Its run and its history stay.
 
-    Parameters
-    ----------
-    name
-        The baseline's name.
+    Args:
+        name: The baseline's name.
     """
     result = _service(server, allow_http).remove_baseline(name)
     if json:
@@ -182,10 +170,8 @@ def list_baselines(*, server: NamedServer = None, allow_http: AllowHttp = False,
 def baseline_history(name: str, /, *, json: AsJson = False) -> None:
     """List every run that a baseline has pointed at, oldest first.
 
-    Parameters
-    ----------
-    name
-        The baseline's name.
+    Args:
+        name: The baseline's name.
     """
     from gaugeline.evaluation.service import runs
 
@@ -209,10 +195,8 @@ def push(*name: str, options: TransferOptions, json: AsJson = False) -> None:
 
     Sending one again adds only what the server lacks.
 
-    Parameters
-    ----------
-    name
-        A run, or a dataset as NAME, NAME@NUMBER or NAME@TAG.
+    Args:
+        name: A run, or a dataset as NAME, NAME@NUMBER or NAME@TAG.
     """
     from gaugeline.evaluation.service import archives
 
@@ -223,10 +207,8 @@ def push(*name: str, options: TransferOptions, json: AsJson = False) -> None:
 def pull(*name: str, options: TransferOptions, json: AsJson = False) -> None:
     """Fetch baselines, runs and datasets from a server.
 
-    Parameters
-    ----------
-    name
-        A baseline, a run, or a dataset as NAME, NAME@NUMBER or NAME@TAG.
+    Args:
+        name: A baseline, a run, or a dataset as NAME, NAME@NUMBER or NAME@TAG.
     """
     from gaugeline.evaluation.service import archives
 
@@ -246,3 +228,20 @@ def _show_synced(result: "Synced", done: str, where: str, json: bool) -> None:
         if item.signoffs_left_out:
             line += f"; {counted(item.signoffs_left_out, 'sign-off')} not transferred: sign off on the server"
         echo(line)
+
+
+RUNS = CommandGroup(
+    "List, show, export, import and delete runs.",
+    list=list_runs,
+    show=show_run,
+    export=export_run,
+    import_=import_run,
+    delete=delete_runs,
+)
+BASELINE = CommandGroup(
+    "Name the run that others are compared with.",
+    set=set_baseline,
+    remove=remove_baseline,
+    list=list_baselines,
+    history=baseline_history,
+)

@@ -116,10 +116,8 @@ class Synced(BaseModel, defer_build=True):
 def push(*names: str, options: TransferOptions, workspace: Workspace | None = None) -> Synced:
     """Send runs and datasets to a server, which adds what it lacks.
 
-    Parameters
-    ----------
-    names
-        Runs, or datasets as NAME, NAME@NUMBER or NAME@TAG.
+    Args:
+        names: Runs, or datasets as NAME, NAME@NUMBER or NAME@TAG.
     """
     remote, arrived = Remote(options.server, allow_http=options.allow_http), []
     for item in resolve(*names, only=options.only, workspace=workspace).items:

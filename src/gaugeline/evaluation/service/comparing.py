@@ -61,12 +61,9 @@ def compare(
 
     The rules are those of the newest recorded verdict on the two runs, or else the second run's own.
 
-    Parameters
-    ----------
-    runs
-        The baseline and the candidate. More runs, or one name that matches several targets, are ranked.
-    score
-        If false, runs that were scored differently raise InputError instead of being scored again.
+    Args:
+        runs: The baseline and the candidate. More runs, or one name that matches several targets, are ranked.
+        score: If false, runs that were scored differently raise InputError instead of being scored again.
     """
     fields = [options.by] if isinstance(options.by, str) else list(options.by or ())
     wanted = as_conditions(options.where)
@@ -167,12 +164,9 @@ def report(
 ) -> Path:
     """Write a report on a run, and return its path. A name that matches several targets gives a ranking.
 
-    Parameters
-    ----------
-    out
-        The file. Its suffix gives the format: .html, .md, .xlsx, .csv, .json, .jsonl, or .xml for JUnit.
-    score
-        If false, runs that were scored differently raise InputError instead of being scored again.
+    Args:
+        out: The file. Its suffix gives the format: .html, .md, .xlsx, .csv, .json, .jsonl, or .xml for JUnit.
+        score: If false, runs that were scored differently raise InputError instead of being scored again.
     """
     if options.release and against is None:
         message = "a report on a release needs its baseline too"

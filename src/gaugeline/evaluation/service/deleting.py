@@ -45,10 +45,8 @@ class Deleted(BaseModel, defer_build=True):
 def delete_runs(*runs: RunRef, options: DeleteOptions, workspace: Workspace | None = None) -> Deleted:
     """Delete runs with their answers and scores. Verdicts, sign-offs, datasets and the audit log stay.
 
-    Parameters
-    ----------
-    runs
-        The runs to delete. If one of them must stay, none is deleted.
+    Args:
+        runs: The runs to delete. If one of them must stay, none is deleted.
     """
     older_than, suite, force, dry_run = options.older_than, options.suite, options.force, options.dry_run
     if bool(runs) == (older_than is not None):

@@ -65,7 +65,7 @@ def target_names(suite: Suite, wanted: str | Sequence[str] | None, problems: Pro
     for name in (name for name in names if name not in suite.targets):
         hint = suggest(name, suite.targets)
         error = InputError("there is no target {name!r}", code="unknown_target", name=name, hint=hint)
-        problems.add(error, suite.at("targets"))
+        problems.add(error, suite.locate("targets"))
     return [name for name in names if name in suite.targets]
 
 
@@ -103,12 +103,12 @@ def check(
 
         async def probe(resources: Resources, section: str, name: str, provider: Provider) -> None:
             try:
-                with problems.caught(loaded.at(section, name)):
+                with problems.caught(loaded.locate(section, name)):
                     provider.check_keys()
                     await provider.probe(resources.services)
             except Stopped as stop:
                 error = stop.within(describe_entry(section, name)).map_text(resources.hide)
-                problems.add(error, loaded.at(section, name))
+                problems.add(error, loaded.locate(section, name))
 
         async def probe_all(resources: Resources) -> None:
             targets = (probe(resources, "targets", name, each.provider) for name, each in checked.targets.items())
@@ -178,10 +178,8 @@ def resume(
 ) -> Runs:
     """Finish a run: call the target for missing and failed answers, and score the answers that lack scores.
 
-    Parameters
-    ----------
-    against
-        The baseline run to compare with. Without it there is no verdict.
+    Args:
+        against: The baseline run to compare with. Without it there is no verdict.
     """
     problems = Problems()
     forget_functions()

@@ -69,10 +69,8 @@ def show_run(run: RunRef, *, workspace: Workspace | None = None) -> Runs:
 def set_baseline(name: str, run: RunRef, *, strict: bool = False, workspace: Workspace | None = None) -> NewBaseline:
     """Point the baseline `name` at a run.
 
-    Parameters
-    ----------
-    strict
-        Refuse a run that is partial, unfinished or lacks scores: gates against it may only get `review`.
+    Args:
+        strict: Refuse a run that is partial, unfinished or lacks scores: gates against it may only get `review`.
     """
     with authorize(workspace, Permission.EDIT, "baseline.set", name, run) as workspace:
         found = find_or_import_run(workspace.store, run)
@@ -155,10 +153,8 @@ def _baseline_problem(run: RunSummary) -> InputError | None:
 def lineage(subject: RunRef | Path, *, workspace: Workspace | None = None) -> Lineage:
     """Return the files, dataset versions and runs that are linked to a subject.
 
-    Parameters
-    ----------
-    subject
-        A dataset, the path of a source file or folder, or a run. Text is tried in that order.
+    Args:
+        subject: A dataset, the path of a source file or folder, or a run. Text is tried in that order.
     """
     with authorize(workspace, Permission.READ) as workspace:
         store = workspace.store

@@ -100,8 +100,7 @@ class LabelQueries(Queries):
             select(func.count(), func.sum(func.length(table.c.body))).where(table.c.run_key.in_(keys))
             for table in (labels, review_items)
         )
-        with self._database.reading() as connection:
-            return " ".join(str(number) for query in sizes for number in connection.execute(query).one())
+        return " ".join(str(number) for query in sizes for number in self._database.read(query).one())
 
     def slots(self, run: Run, case_ids: Iterable[str]) -> list[int]:
         """Return the slots of the cases with these ids, without reading the whole plan."""

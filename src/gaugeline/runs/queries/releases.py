@@ -55,8 +55,7 @@ class ReleaseQueries(Queries):
         own = (decisions.c.workspace == self._workspace) & (decisions.c.kind == kind.__name__)
         query = select(decisions.c.body, decisions.c.at).where(own, *wanted)
         query = query.order_by(decisions.c.at.desc(), decisions.c.id).offset(offset).limit(limit)
-        with self._database.reading() as connection:
-            rows = connection.execute(query).all()
+        rows = self._database.read(query).all()
         found = [kind.model_validate_json(row.body) for row in rows]
         for each, row in zip(found, rows, strict=True):
             each.at = row.at.astimezone(UTC) if row.at.tzinfo else row.at.replace(tzinfo=UTC)

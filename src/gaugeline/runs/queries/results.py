@@ -151,8 +151,7 @@ class ResultQueries(Queries):
         query = select(cases.c.body, plans.c.task).select_from(_PLANNED_CASES).where(self._of(plans, run))
         query = query.where(plans.c.slot >= bindparam("start")).order_by(plans.c.slot).limit(PAGE)
         for start in range(0, run.cases, PAGE):
-            with self._database.reading() as connection:
-                rows = connection.execute(query, {"start": start}).all()
+            rows = self._database.read(query, {"start": start}).all()
             yield from starmap(_case, rows)
 
     def answers(self, run: Run, slots: Iterable[int], repeat: int | None = None) -> Iterator[dict[int, Answer]]:
@@ -161,8 +160,7 @@ class ResultQueries(Queries):
         while page := list(islice(remaining, PAGE)):
             found: dict[int, dict[int, Answer]] = {slot: {} for slot in page}
             query = select(answers.c.slot, answers.c.repeat, answers.c.body).where(self._of(answers, run, page, repeat))
-            with self._database.reading() as connection:
-                rows = connection.execute(query.order_by(answers.c.slot, answers.c.repeat)).all()
+            rows = self._database.read(query.order_by(answers.c.slot, answers.c.repeat)).all()
             for slot, number, body in rows:
                 found[slot][number] = Answer.from_json(loads(body))
             yield from map(found.__getitem__, page)
@@ -170,8 +168,7 @@ class ResultQueries(Queries):
     def request(self, run: Run, slot: int, repeat: int) -> Json:
         """Return the request that was sent for one answer."""
         query = select(answers.c.request, answers.c.request_digest).where(self._of(answers, run, [slot], repeat))
-        with self._database.reading() as connection:
-            inline, digest = connection.execute(query).one()
+        inline, digest = self._database.read(query).one()
         request: Json = loads(inline or self._blobs.get(digest).decode())
         return request
 
@@ -232,8 +229,7 @@ class ResultQueries(Queries):
     def _cases(self, run: Run, slots: list[int]) -> dict[int, CaseRecord]:
         query = select(plans.c.slot, plans.c.dataset, plans.c.task, plans.c.metrics, cases.c.body)
         query = query.select_from(_PLANNED_CASES).where(self._of(plans, run, slots))
-        with self._database.reading() as connection:
-            rows = connection.execute(query).all()
+        rows = self._database.read(query).all()
         return {
             slot: CaseRecord(slot, dataset, _case(body, task), metric_names(metrics))
             for slot, dataset, task, metrics, body in rows
@@ -253,10 +249,7 @@ class ResultQueries(Queries):
         slots = sorted(records)
         query = select(*scores.c["slot", "repeat", "metric", "value", "passed", "reason", "comment"])
         query = query.add_columns(*scores.c["counts", "evidence", "usage"])
-        with self._database.reading() as connection:
-            rows = connection.execute(
-                query.where(self._of(scores, run, slots, repeat), _has_signature(signatures))
-            ).all()
+        rows = self._database.read(query.where(self._of(scores, run, slots, repeat), _has_signature(signatures))).all()
         for slot, number, metric, value, passed, reason, comment, counts, evidence, usage in rows:
             parsed = counts and loads(counts), evidence and loads(evidence), usage and loads(usage)
             records[slot].scores.setdefault(number, {})[metric] = Score(value, passed, reason, comment, *parsed)

@@ -65,8 +65,7 @@ class RunQueries(Queries):
             self._database.insert_rows(connection, self._database.insert(plans), rows)
 
     def update(self, run: Run, summary: str | None = None) -> None:
-        with self._database.writing() as connection:
-            connection.execute(update(runs).where(self._is(run)).values(**run_columns(run), summary=summary))
+        self._database.write(update(runs).where(self._is(run)).values(**run_columns(run), summary=summary))
 
     def summary(self, run: Run) -> str | None:
         with self._database.reading() as connection:
@@ -74,14 +73,12 @@ class RunQueries(Queries):
         return summary
 
     def imported(self, run: Run) -> bool:
-        with self._database.reading() as connection:
-            return bool(connection.scalar(select(runs.c.imported).where(self._is(run))))
+        return bool(self._database.read_value(select(runs.c.imported).where(self._is(run))))
 
     def files(self, run: Run) -> dict[str, str]:
         """Return the blob digest of each file that the run's scorers read, by its name in the suite."""
         query = select(run_files.c.name, run_files.c.digest).where(run_files.c.run_key == self.key(run))
-        with self._database.reading() as connection:
-            return {row.name: row.digest for row in connection.execute(query)}
+        return {row.name: row.digest for row in self._database.read(query)}
 
     def get(self, run_id: str | None) -> Run | None:
         return next(iter(self._find(runs.c.id == run_id)), None)
@@ -108,8 +105,7 @@ class RunQueries(Queries):
     def key(self, run: Run) -> int:
         """Return the run's row key. Every query of its rows uses this, so none can reach another workspace."""
         if run.id not in self._keys:
-            with self._database.reading() as connection:
-                self._keys[run.id] = connection.execute(select(runs.c.key).where(self._is(run))).scalar_one()
+            self._keys[run.id] = self._database.read(select(runs.c.key).where(self._is(run))).scalar_one()
         return self._keys[run.id]
 
     def plan(self, run: Run) -> list[PlannedCase]:
@@ -148,8 +144,7 @@ class RunQueries(Queries):
 
     def _find(self, wanted: ColumnElement[bool], limit: int | None = None) -> list[Run]:
         query = select(runs.c.id, runs.c.key, runs.c.body).where(runs.c.workspace == self._workspace, wanted)
-        with self._database.reading() as connection:
-            rows = connection.execute(query.order_by(*_NEWEST_FIRST).limit(limit)).all()
+        rows = self._database.read(query.order_by(*_NEWEST_FIRST).limit(limit)).all()
         self._keys.update((row.id, row.key) for row in rows)  # one that was deleted and imported again has a new key
         return [Run.model_validate_json(row.body) for row in rows]
 
@@ -252,5 +247,4 @@ class RunListQueries(Queries):
         return conditions
 
     def _rows(self, query: Select[*tuple[Any, ...]]) -> list[Any]:
-        with self._database.reading() as connection:
-            return [tuple(row) for row in connection.execute(query)]
+        return [tuple(row) for row in self._database.read(query)]

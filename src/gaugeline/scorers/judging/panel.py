@@ -230,15 +230,15 @@ def configure_judge(suite: Suite, name: str) -> Provider:
     spec = suite.judges[name]
     if spec.prompt:
         message = "judge {name!r} takes no `prompt`: the rubric is its instruction"
-        raise InputError(message, code="judge_with_prompt", name=name, where=suite.at("judges", name, "prompt"))
+        raise InputError(message, code="judge_with_prompt", name=name, where=suite.locate("judges", name, "prompt"))
     try:
         kind = provider.get(spec.provider)
     except InputError as error:
-        error.where = suite.at("judges", name, "provider")
+        error.where = suite.locate("judges", name, "provider")
         raise
     judge = suite.configure(kind, "judges", name)
     if judge.answer_columns():
-        message, where = "judge {name!r} cannot be `{provider}`", suite.at("judges", name, "provider")
+        message, where = "judge {name!r} cannot be `{provider}`", suite.locate("judges", name, "provider")
         raise InputError(message, code="provider_cannot_judge", name=name, provider=spec.provider, where=where)
     return judge
 
