@@ -98,8 +98,7 @@ from gaugeline.review.service import (
 )
 from gaugeline.runs.progress import Watcher
 from gaugeline.scorers.base import AsyncScorer, Scorer, ScoringContext, SetLevelScorer, scorer
-from gaugeline.server.moving import move_store
-from gaugeline.server.service import serve
+from gaugeline.server.service import move_store, serve
 from gaugeline.targets.base import Provider, provider
 from gaugeline.targets.models import CallError, OnError
 from gaugeline.targets.retrying import RetryingProvider

@@ -20,7 +20,6 @@ from gaugeline.auth.queries import SESSION_PREFIX, TOKEN_PREFIX, OwnerSessions
 from gaugeline.auth.sessions import SESSION_LIFETIME, Principal, owner_principal, principal_for, sign_in_owner
 from gaugeline.auth.workspace import Workspace
 from gaugeline.db.store import Store
-from gaugeline.ui.rendering import workspace_cookie
 
 SESSION_SECONDS = int(SESSION_LIFETIME.total_seconds())
 KEY_LENGTH = 32  # hexadecimal digits, of the secret's 64
@@ -115,6 +114,11 @@ def set_session_cookie(secret: str, request: Request, response: Response) -> Non
 
 def delete_session_cookie(request: Request, response: Response) -> None:
     response.delete_cookie(_cookie_name(request))
+
+
+def workspace_cookie(request: Request) -> str:
+    """Name the cookie that selects a workspace. It grants nothing. A script sets it too, so each tab keeps its own."""
+    return f"gaugeline_workspace_{request.url.port or ''}"
 
 
 def choose_workspace(name: str, request: Request, response: Response) -> None:

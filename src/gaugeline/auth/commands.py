@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter
 
-from gaugeline.core.errors import InputError, counted
+from gaugeline.core.errors import InputError
 from gaugeline.ui.commands import CommandGroup
 from gaugeline.ui.output import AsJson, echo, show_json, show_table
 
@@ -207,23 +207,6 @@ def audit(
     return None
 
 
-def move(*, to: str, json: AsJson = False) -> None:
-    """Copy the whole store into an empty database, and check the copy. The original stays.
-
-    Args:
-        to: Its URL, as for GAUGELINE_DB. Keep the password in PGPASSWORD or ~/.pgpass.
-    """
-    from gaugeline.server.moving import move_store
-
-    result = move_store(to)
-    if json:
-        show_json(result)
-        return
-    rows, runs = counted(sum(result.rows.values()), "row"), counted(result.rows["runs"], "run")
-    echo(f"Copied and checked {rows}, with {runs}, from {result.source} to {result.destination}")
-    echo("Set GAUGELINE_DB to use the copy.")
-
-
 @contextmanager
 def _open_workspace(name: str | None) -> Iterator["Workspace"]:
     from gaugeline.auth.workspace import Workspace
@@ -347,5 +330,5 @@ ADMIN = CommandGroup(
     target="gaugeline.jobs.commands:target",
     judge="gaugeline.jobs.commands:judge",
     audit=audit,
-    move=move,
+    move="gaugeline.server.commands:move",
 )

@@ -1,11 +1,12 @@
-"""The command that starts the dashboard."""
+"""The commands `serve` and `admin move`."""
 
 from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
+from gaugeline.core.errors import counted
 from gaugeline.ui.logs import json_logs, log_notice
-from gaugeline.ui.output import echo
+from gaugeline.ui.output import AsJson, echo, show_json
 
 if TYPE_CHECKING:
     from gaugeline.server.server import Server
@@ -40,3 +41,20 @@ def _announce(server: "Server") -> None:
         log_notice("warning: other machines can connect, and nothing is encrypted. Put a TLS proxy in front.")
     how = "The link signs you in, so keep it to yourself."
     log_notice(f"{how if server.link_signs_in else 'Sign in with a password or the token.'} Ctrl-C stops the server.")
+
+
+def move(*, to: str, json: AsJson = False) -> None:
+    """Copy the whole store into an empty database, and check the copy. The original stays.
+
+    Args:
+        to: Its URL, as for GAUGELINE_DB. Keep the password in PGPASSWORD or ~/.pgpass.
+    """
+    from gaugeline.server.service import move_store
+
+    result = move_store(to)
+    if json:
+        show_json(result)
+        return
+    rows, runs = counted(sum(result.rows.values()), "row"), counted(result.rows["runs"], "run")
+    echo(f"Copied and checked {rows}, with {runs}, from {result.source} to {result.destination}")
+    echo("Set GAUGELINE_DB to use the copy.")

@@ -10,7 +10,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from gaugeline.auth.authentication import WORKSPACE_HEADER, Authenticator, session_key
+from gaugeline.auth.authentication import WORKSPACE_HEADER, Authenticator, session_key, workspace_cookie
 from gaugeline.auth.pages.session import KEY_PATH, key_challenge, require_sign_in, sign_in_with_token
 from gaugeline.auth.sessions import Principal
 from gaugeline.core.errors import Stopped
@@ -107,6 +107,7 @@ class Guard:
 
 def _set_principal(request: Request, principal: Principal | None) -> bool:
     request.state.principal, request.state.workspace = principal, principal and principal.workspace
+    request.state.workspace_cookie = workspace_cookie(request)  # for the page's script
     return principal is not None
 
 

@@ -48,7 +48,6 @@ def render(request: Request, template: str, /, *, status: int = 200, **values: o
         "asset": partial(asset_url, theme=theme),
         "navigation": navigation(request),
         "principal": principal,
-        "workspace_cookie": workspace_cookie(request),
     }
     shared = {"request": request, "frame": frame, "here": current_url(request), "changed": partial(url_with, request)}
     shared["can"] = _permissions(request).__contains__
@@ -119,11 +118,6 @@ def save_preference(response: Response, name: str, value: str) -> None:
 def _chosen(request: Request, name: str) -> str | None:
     value = request.cookies.get(f"gaugeline_{name}")
     return value if value in PREFERENCES[name] else None
-
-
-def workspace_cookie(request: Request) -> str:
-    """Name the cookie that selects a workspace. It grants nothing. A script sets it too, so each tab keeps its own."""
-    return f"gaugeline_workspace_{request.url.port or ''}"
 
 
 @cache
