@@ -95,3 +95,14 @@ def test_an_everyday_word_is_a_label_only_where_it_stands_as_one(project):
         "several_labels": [("是", "是或否")],
     }
     assert_reasons(project, {"scorer": "label", "labels": ["billing", "other", "no", "是", "否", "其他"]}, table)
+
+
+@pytest.mark.parametrize(("turn", "accuracy"), [(1, 50), ("all", 75)])
+def test_the_set_comes_from_the_references_of_the_selected_turns(project, turn, accuracy):
+    project.write("app.py", "def f(case): return 'closed' if case.history else 'billing'")
+    cases = [{"followups": ["and?"], "reference_1": first, "reference": "closed"} for first in ("billing", "spam")]
+    app = {"app": {"provider": "python", "function": "app.py:f"}}
+    figure, scores = scored(project, {"scorer": "label", "turn": turn}, cases, targets=app)
+    assert [score["reason"] for score in scores] == ["match", "wrong_label"]
+    assert figure["details"]["accuracy"] == accuracy
+    assert project.cli("rescore", "latest", "--json").run["metrics"]["m"]["reasons"] == {"wrong_label": 1}

@@ -129,6 +129,8 @@ class SetLevelScorer(Scorer):
 class InferringScorer(Scorer):
     """A scorer with options that default to something in the dataset, such as the set of labels."""
 
+    infers_from_turns: ClassVar[bool] = True  # Whether it also infers them for a metric that sets `turn`.
+
     def infer_options(self, cases: Iterable[Case]) -> Json:
         """Return the options to add to the metric. The run stores them, so that later scoring uses the same."""
         raise NotImplementedError

@@ -162,16 +162,20 @@ def infer_options(suite: Suite, scoring: Scoring, cases: Callable[[], Iterable[C
     """
     changed = False
     for name, metric in scoring.metrics.items():
-        if isinstance(metric.scorer, InferringScorer):
+        inferring = metric.unwrapped
+        if isinstance(inferring, InferringScorer) and (metric.spec.turn == "last" or inferring.infers_from_turns):
             with problems.caught(suite.locate("metrics", name)):
-                if options := metric.scorer.infer_options(_cases_of_metric(name, scoring, cases)):
+                if options := inferring.infer_options(_cases_of_metric(name, scoring, cases)):
                     suite.metrics[name] = metric.spec.model_copy(update=options)
                     changed = True
     return Scoring(suite, problems) if changed else scoring
 
 
 def _cases_of_metric(name: str, scoring: Scoring, cases: Callable[[], Iterable[Case]]) -> Iterable[Case]:
-    yield from (case for case in cases() if name in dict(scoring.metrics_for(case)))
+    """Yield the cases that the metric scores, or their selected turns if it sets `turn`."""
+    for case in cases():
+        if metric := dict(scoring.metrics_for(case)).get(name):
+            yield from metric.scorer.turn_cases(case) if isinstance(metric.scorer, PerTurnScorer) else [case]
 
 
 def _in_dependency_order(suite: Suite, problems: Problems) -> list[str]:

@@ -65,11 +65,15 @@ class PerTurnScorer(AsyncScorer):
             return msg("a turn {turn} with {needs}", turn=self.turn, needs=self.inner.needs)
         return msg("a turn {turn}", turn=self.turn)
 
+    def turn_cases(self, case: Case) -> list[Case]:
+        """Return the turns that will be scored, each as a case of its own, before any has been answered."""
+        return list(self._cases_by_turn(case, Answer()).values())
+
     def applies(self, case: Case) -> bool:
-        return bool(self._cases_by_turn(case, Answer()))
+        return bool(self.turn_cases(case))
 
     def check(self, case: Case) -> None:
-        for turn_case in self._cases_by_turn(case, Answer()).values():
+        for turn_case in self.turn_cases(case):
             self.inner.check(turn_case)
 
     def handles(self, answer: Answer) -> bool:
@@ -81,7 +85,7 @@ class PerTurnScorer(AsyncScorer):
     def estimate(self, case: Case) -> dict[str, Estimate]:
         if not isinstance(self.inner, AsyncScorer):
             return {}
-        turns = [self.inner.estimate(turn_case) for turn_case in self._cases_by_turn(case, Answer()).values()]
+        turns = [self.inner.estimate(turn_case) for turn_case in self.turn_cases(case)]
         return {
             name: sum_estimates([each[name] for each in turns])
             for name in self.providers()

@@ -152,6 +152,7 @@ class Bleu(ThresholdScorer, SetLevelScorer, InferringScorer):
     """sacrebleu's sentence BLEU against all references, with its corpus BLEU as the figure `corpus`."""
 
     detail_names: ClassVar[tuple[str, ...]] = ("corpus",)
+    infers_from_turns: ClassVar[bool] = False  # Each turn's own references choose its tokenizer.
 
     threshold: Threshold = 0.3
     tokenize: Literal["13a", "zh", "intl", "char"] | None = None
