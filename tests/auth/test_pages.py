@@ -6,8 +6,8 @@ import re
 
 import pytest
 from playwright.sync_api import expect
-from team.test_every_route import NEUTRAL, READ, ROUTES, ask, fill
 
+from server.test_every_route import NEUTRAL, READ, ROUTES, ask, fill
 from support.browser import browser  # noqa: F401
 from support.server import check_accessible, old_and_new, prefer, server, serving  # noqa: F401
 from support.team import PASSWORD, admin, enrol, session_for

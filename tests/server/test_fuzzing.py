@@ -21,10 +21,10 @@ from schemathesis.specs.openapi.checks import (
     response_schema_conformance,
     status_code_conformance,
 )
-from team.test_every_route import NEUTRAL, ROUTES, fill
 
 import gaugeline
 from gaugeline.ui.rendering import feature_modules
+from server.test_every_route import NEUTRAL, ROUTES, fill
 from support.production import mixed, traffic
 from support.server import TOKEN, serving
 from support.team import enrol
