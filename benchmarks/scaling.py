@@ -31,7 +31,7 @@ import gaugeline
 from gaugeline import cli
 from gaugeline.cli.commands import application
 from gaugeline.datasets.service.drafts import edit_case
-from gaugeline.datasets.service.uploads import store_upload
+from gaugeline.datasets.service.importing import store_upload
 from gaugeline.playground.service import try_prompt
 from gaugeline.traces.service import list_traces
 

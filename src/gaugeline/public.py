@@ -31,11 +31,11 @@ from gaugeline.datasets.service.drafts import (
     remove_case,
     show_draft,
 )
+from gaugeline.datasets.service.importing import import_dataset
 from gaugeline.datasets.service.quality import check_overlap, lint_dataset, sample_dataset
 from gaugeline.datasets.service.versions import (
     diff_datasets,
     export_dataset,
-    import_dataset,
     list_datasets,
     list_published,
     publish_dataset,

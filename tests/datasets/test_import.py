@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import gaugeline
 from gaugeline.datasets.queries import DatasetQueries
-from gaugeline.datasets.service import versions
+from gaugeline.datasets.service import importing, versions
 from gaugeline.db.blobs import BlobQueries
 from gaugeline.db.store import Store
 from gaugeline.evaluation.service.runs import lineage
@@ -136,11 +136,11 @@ def test_an_append_that_is_overtaken_builds_on_the_newer_version(project, databa
         add = DatasetQueries.of(place.store).add
 
         def after_another(*arguments, **options):
-            versions.import_dataset(project.cases(numbered(2), "other.jsonl"), name="faq", append=True)
+            importing.import_dataset(project.cases(numbered(2), "other.jsonl"), name="faq", append=True)
             return add(*arguments, **options)
 
         monkeypatch.setattr(DatasetQueries.of(place.store), "add", after_another)
-        versions.import_dataset(project.cases(numbered(3)), name="faq", append=True, workspace=place)
+        importing.import_dataset(project.cases(numbered(3)), name="faq", append=True, workspace=place)
     assert exported(project, "faq") == ["c1", "c2", "c3"]
 
 
@@ -185,8 +185,8 @@ def test_a_workspace_sees_only_its_own_datasets(project, database):
         theirs = gaugeline.Workspace(Store(ours.store.database, "theirs"), "them")
         assert versions.list_datasets(workspace=theirs).datasets == []
         assert lineage("cases.jsonl", workspace=theirs).datasets == []
-        assert versions.import_dataset("cases.jsonl", name="dev", workspace=theirs).shared == []
-        result = versions.import_dataset(project.cases(numbered(2)), name="faq", tags="frozen", workspace=theirs)
+        assert importing.import_dataset("cases.jsonl", name="dev", workspace=theirs).shared == []
+        result = importing.import_dataset(project.cases(numbered(2)), name="faq", tags="frozen", workspace=theirs)
         assert (result.dataset, result.author) == ("faq@1", "them")
 
 

@@ -10,7 +10,7 @@ from fastapi.routing import iter_route_contexts
 import gaugeline
 from gaugeline.auth.authentication import Authenticator
 from gaugeline.datasets.service.drafts import edit_case
-from gaugeline.datasets.service.uploads import store_upload
+from gaugeline.datasets.service.importing import store_upload
 from gaugeline.playground.service import try_prompt
 from gaugeline.server.app import create_app
 from gaugeline.traces.models import Span

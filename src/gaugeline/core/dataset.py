@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from gaugeline.core.jsonio import Json
+from gaugeline.core.jsonio import Json, storable
 
 IMPORT = "import"
 APPEND = "append"
@@ -49,6 +49,15 @@ class Origin(BaseModel, frozen=True, defer_build=True):
     note: str = ""
     side_branch: bool = False  # made from an older version of the dataset, whose name does not move to it
     at: datetime = Field(default_factory=lambda: datetime.now(UTC))
+
+    @property
+    def description(self) -> str:
+        """How the version was made, in words, such as "sample of support@3"."""
+        return f"{self.method} of {', '.join(self.parents)}" if self.parents else self.method
+
+    def signed(self, author: str, note: str) -> "Origin":
+        """Return a copy that says who made the version, and why."""
+        return self.model_copy(update={"author": storable(author), "note": storable(note)})
 
     def repeats(self, other: "Origin") -> bool:
         """Return whether two origins differ only in their time."""

@@ -1,16 +1,21 @@
-"""Describes stored datasets, and filters and searches a version's cases through an in-memory index."""
+"""Describes, searches and compares dataset versions. Their cases are looked up through an in-memory index."""
 
 from array import array
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any
+from tempfile import TemporaryFile
+from typing import Any, Literal
 
+from gaugeline.core.case import Case
 from gaugeline.core.dataset import DatasetVersion
-from gaugeline.core.jsonio import dumps, loads
-from gaugeline.datasets.models import DatasetInfo, VersionInfo
+from gaugeline.core.errors import NotFound
+from gaugeline.core.jsonio import Json, digest, dumps, loads
+from gaugeline.datasets.models import CaseChange, DatasetDiff, DatasetInfo, FieldChange, VersionInfo
+from gaugeline.datasets.options import CaseFilter
 from gaugeline.datasets.queries import DatasetQueries
+from gaugeline.datasets.sources import OpenDataset
 from gaugeline.db.store import Store
 
 UNSET = "(none)"
@@ -34,10 +39,18 @@ def case_index(store: Store, version: DatasetVersion) -> CaseIndex:
     return _build_index(_IndexKey(store.workspace, version.digest, store, version))
 
 
-def filter_positions(store: Store, version: DatasetVersion, where: Mapping[str, str], search: str) -> Sequence[int]:
-    """Return the positions of the cases that have these facet values and contain every word of `search`."""
-    selections = [case_index(store, version).facets[facet].get(value, ()) for facet, value in where.items() if value]
-    if words := search.casefold().split():
+def find_case(store: Store, version: DatasetVersion, case_id: str) -> Case:
+    if (position := case_index(store, version).positions.get(case_id)) is None:
+        message = "there is no case {case_id!r} in {version}"
+        raise NotFound(message, code="unknown_dataset_case", case_id=case_id[:200], version=version)
+    return DatasetQueries.of(store).case(version, position)
+
+
+def filter_positions(store: Store, version: DatasetVersion, wanted: CaseFilter) -> Sequence[int]:
+    """Return the positions of the cases that match the filter."""
+    where = {facet: value for facet, value in vars(wanted).items() if facet in FACETS and value}
+    selections = [case_index(store, version).facets[facet].get(value, ()) for facet, value in where.items()]
+    if words := wanted.q.casefold().split():
         selections.append(_search_positions(store, version, words))
     if len(selections) < 2:
         return selections[0] if selections else range(version.cases)
@@ -99,3 +112,64 @@ def dataset_info(store: Store, version: DatasetVersion) -> DatasetInfo:
         for each in DatasetQueries.of(store).versions(version.name)
     ]
     return DatasetInfo(**dict(next(each for each in versions if each.number == version.number)), versions=versions)
+
+
+def compare_datasets(before: OpenDataset, after: OpenDataset, limit: int) -> DatasetDiff:
+    """Count the added, removed and changed cases, by id, and list up to `limit` of each. Memory holds no texts."""
+    known = {case.id: (position, _quick_hash(case.fields)) for position, case in enumerate(before.cases())}
+    shown: list[CaseChange] = []
+    counts: Json = {"added": 0, "removed": 0, "changed": 0}
+    fields: Counter[str] = Counter()
+
+    def note(change: Literal["added", "removed", "changed"], old: Json, new: Json) -> None:
+        values = field_changes(old, new) if change == "changed" else {}
+        if change == "changed" and not values:
+            return
+        fields.update(values.keys())
+        counts[change] += 1
+        if counts[change] <= limit:
+            case = new or old
+            shown.append(CaseChange(id=case["id"], change=change, input=case.get("input", ""), fields=values))
+
+    with TemporaryFile() as changed:
+        offsets: dict[str, int] = {}
+        reordered, last = False, -1
+        for case in after.cases():
+            if not (match := known.pop(case.id, None)):
+                note("added", {}, case.fields)
+                continue
+            reordered, last = reordered or match[0] < last, match[0]
+            if match[1] != _quick_hash(case.fields):
+                offsets[case.id] = changed.tell()
+                changed.write(dumps(case.fields).encode() + b"\n")
+        for case in before.cases() if known or offsets else ():
+            if case.id in known:
+                note("removed", case.fields, {})
+            elif case.id in offsets:
+                changed.seek(offsets[case.id])
+                note("changed", case.fields, loads(changed.readline().decode()))
+    return DatasetDiff(
+        before=str(before),
+        after=str(after),
+        **counts,
+        unchanged=before.count - counts["removed"] - counts["changed"],
+        reordered=reordered,
+        fields=dict(fields.most_common()),
+        cases=sorted(shown, key=lambda each: each.change),
+    )
+
+
+def _quick_hash(fields: Json) -> int:
+    """Hash a case faster than `digest`. Key order can change the hash, so `field_changes` confirms a difference."""
+    return hash(repr(fields))
+
+
+def field_changes(old: Json, new: Json) -> dict[str, FieldChange]:
+    """Return the fields whose values differ."""
+    names = (name for name in old | new if not _values_equal(old.get(name), new.get(name)))
+    return {name: FieldChange(before=old.get(name), after=new.get(name)) for name in names}
+
+
+def _values_equal(old: Any, new: Any) -> bool:
+    """Compare as JSON text does. In Python, 1, 1.0 and True are equal, and NaN differs from itself."""
+    return old == new if isinstance(old, str) or old is None else digest(old) == digest(new)

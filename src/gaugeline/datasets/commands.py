@@ -39,7 +39,7 @@ def import_(
         file: The file of cases; or, with --from, the address to read them from.
         name: The dataset's name.
     """
-    from gaugeline.datasets.service.versions import import_dataset
+    from gaugeline.datasets.service.importing import import_dataset
     from gaugeline.datasets.terminal import show_imported
 
     settings = replace(settings, map=parse_map(map), tags=tags or (), corpus=corpus or (), connector=connector)

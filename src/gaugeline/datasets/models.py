@@ -10,6 +10,7 @@ from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json
 from gaugeline.core.messages import Translatable
 
+EDIT, GENERATE = "edit", "generate"  # the methods in the lineage of a committed draft
 MAX_EDITS = 5_000  # in one draft
 SourceState = Literal["unchanged", "changed", "missing", "unreadable"]
 SubjectKind = Literal["run", "dataset", "path"]

@@ -33,6 +33,17 @@ class ImportOptions(FileOptions):
     connector: str | None = option(None, "Read from another system: sql, alldata, coze-loop or a plug-in.")
 
 
+@dataclass(frozen=True)
+class CaseFilter:
+    """Which cases of a version to list. An empty value matches every case."""
+
+    q: str = ""  # words that the case must all contain
+    task: str = ""
+    kind: str = ""
+    source: str = ""
+    tag: str = ""
+
+
 @dataclass(frozen=True, kw_only=True)
 class LintOptions(FileOptions):
     suite: str | Path | None = option(None, "Also check that the cases cover this suite's task tree and metrics.")

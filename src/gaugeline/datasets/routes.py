@@ -3,7 +3,7 @@
 from typing import Annotated, Literal
 
 import pydantic
-from fastapi import APIRouter, Body, Form, Query, UploadFile
+from fastapi import APIRouter, Body, Depends, Form, Query, UploadFile
 from fastapi.responses import FileResponse
 from pydantic import Field
 
@@ -22,13 +22,14 @@ from gaugeline.datasets.models import (
     Lint,
     Overlap,
 )
-from gaugeline.datasets.options import ImportOptions
-from gaugeline.datasets.service import drafts, quality, versions
+from gaugeline.datasets.options import CaseFilter, ImportOptions
+from gaugeline.datasets.service import drafts, importing, quality, versions
 from gaugeline.evaluation.service.runs import lineage as find_lineage
 from gaugeline.ui.parameters import JsonBody, WindowDep
 from gaugeline.ui.transfers import download, saved_upload, takes_upload
 
 router = APIRouter(prefix="/datasets", tags=["datasets"])
+CaseFilterDep = Annotated[CaseFilter, Depends()]
 
 
 class DatasetPage(DatasetList):
@@ -60,7 +61,7 @@ def import_dataset(
     """Store the file's cases as the current version of `name`. The file's extension gives its format."""
     settings = ImportOptions(map=mapping, sheet=sheet, header_row=header_row, tags=tag, note=note, append=append)
     with saved_upload(file) as path:
-        return versions.import_dataset(path, name=name, settings=settings, source=path.name, workspace=workspace)
+        return importing.import_dataset(path, name=name, settings=settings, source=path.name, workspace=workspace)
 
 
 @router.get("/{dataset}")
@@ -105,20 +106,8 @@ class Commit(JsonBody):
 
 
 @router.get("/{dataset}/cases")
-def list_cases(
-    workspace: WorkspaceDep,
-    window: WindowDep,
-    dataset: str,
-    q: str = "",
-    task: str = "",
-    kind: str = "",
-    source: str = "",
-    tag: str = "",
-) -> CasePage:
-    where = {"task": task, "kind": kind, "source": source, "tag": tag}
-    return versions.list_cases(
-        dataset, where=where, search=q, offset=window.offset, limit=window.limit, workspace=workspace
-    )
+def list_cases(workspace: WorkspaceDep, window: WindowDep, dataset: str, wanted: CaseFilterDep) -> CasePage:
+    return versions.list_cases(dataset, wanted, window.offset, window.limit, workspace=workspace)
 
 
 @router.get("/{dataset}/lint")

@@ -7,18 +7,18 @@ so runs never depend on another workspace's rows, and every query still sees one
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Container, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
-from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from gaugeline.auth.queries import WorkspaceQueries
 from gaugeline.core.case import Case
-from gaugeline.core.dataset import FILE, DatasetVersion, Origin, SourceFile
+from gaugeline.core.dataset import FILE, DatasetVersion, Origin
 from gaugeline.core.errors import InputError, Location, NotFound, Problems, suggest
 from gaugeline.core.files import expand_user
 from gaugeline.core.jsonio import Json, digest, loads, storable
 from gaugeline.core.messages import msg
 from gaugeline.core.suite import FILE_NAME_PATTERN, DatasetSource
+from gaugeline.datasets.images import image_digests
 from gaugeline.datasets.lineage import exists, source_file
 from gaugeline.datasets.options import AUTOMATIC, FileOptions
 from gaugeline.datasets.parsing.raw_rows import NO_SUITE, SuiteUsage
@@ -31,47 +31,6 @@ from gaugeline.lib.tables.reading import plain_stem
 
 WORKSPACE_SEPARATOR = ":"
 MAX_NAME_LENGTH = 200
-
-
-def find_publisher(name: str, store: Store) -> tuple[Store, str] | None:
-    """Return the store of the workspace that publishes a dataset, and the dataset's name there."""
-    home, separator, own_name = name.partition(WORKSPACE_SEPARATOR)
-    if separator and (home, own_name) in WorkspaceQueries.of(store).published():
-        return Store(store.database, home, served=True), own_name
-    return None
-
-
-def copy_published(version: DatasetVersion, source: Store, store: Store) -> DatasetVersion:
-    """Copy a published version into the workspace, along with the current one, so that lists show that too."""
-    current, tags = DatasetQueries.of(source).current(version.name), DatasetQueries.of(source).tags(version.name)
-
-    def copy(each: DatasetVersion) -> DatasetVersion:
-        name = f"{source.workspace}{WORKSPACE_SEPARATOR}{each.name}"
-        renamed = each.model_copy(update={"name": name, "source": f"published by {source.workspace}"})
-        return DatasetQueries.of(store).copy(
-            renamed, _PublishedContent(each, source), tags.get(str(each), []), current=each == current
-        )
-
-    if current and current != version:
-        copy(current)
-    return copy(version)
-
-
-class _PublishedContent:
-    def __init__(self, version: DatasetVersion, source: Store) -> None:
-        self._version, self._source = version, source
-
-    def bodies(self) -> Iterator[str]:
-        return DatasetQueries.of(self._source).bodies(self._version)
-
-    def blobs(self) -> Iterator[tuple[str, bytes]]:
-        from gaugeline.datasets.images import image_digests
-
-        digests = {digest for body in self.bodies() if '"blob:' in body for digest in image_digests(loads(body))}
-        return ((digest, BlobQueries.of(self._source).get(digest)) for digest in digests)
-
-    def fingerprints(self) -> bytes:
-        return DatasetQueries.of(self._source).fingerprints(self._version)
 
 
 class OpenDataset(ABC):
@@ -95,14 +54,11 @@ class OpenDataset(ABC):
     def save(self) -> DatasetVersion:
         """Store the cases and return their version. The same content makes no new version."""
 
-    def close(self) -> None:
-        return None
-
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: object) -> None:
-        self.close()
+        return None
 
 
 class NewDataset(OpenDataset):
@@ -112,11 +68,9 @@ class NewDataset(OpenDataset):
         self.name, self.columns, self.origin = name, read.columns, origin
         self.spool, self.use = read.spool, read.use
         self.count, self.duplicates = len(self.spool.lines), self.spool.duplicates
-        repeated: list[str] = (
-            [msg("left out {count:# repeated row|# repeated rows}", count=self.duplicates)] if self.duplicates else []
-        )
-        self.warnings = repeated + read.warnings
-        self.blobs = read.blobs
+        self.warnings, self.blobs = list(read.warnings), read.blobs
+        if self.duplicates:
+            self.warnings.insert(0, msg("left out {count:# repeated row|# repeated rows}", count=self.duplicates))
         self._store = store
         self._fingerprints: bytes | None = None
 
@@ -138,11 +92,11 @@ class NewDataset(OpenDataset):
         return Location(self.spool.origin, self.spool.lines[position])
 
     def save(self) -> DatasetVersion:
-        return DatasetQueries.of(self._store).add(self.version(), self, self.origin)[0]
+        return self.add()[0]
 
-    def version(self, source: str | None = None) -> DatasetVersion:
-        """Return the version as it would be stored, except for its number."""
-        return DatasetVersion(
+    def add(self, source: str | None = None, **options: Any) -> tuple[DatasetVersion, bool]:
+        """Store the cases, with the options and the result of `DatasetQueries.add`."""
+        version = DatasetVersion(
             name=self.name,
             number=0,
             digest=self.spool.digest(),
@@ -154,41 +108,35 @@ class NewDataset(OpenDataset):
             author=self.origin.author,
             note=self.origin.note,
         )
+        return DatasetQueries.of(self._store).add(version, self, self.origin, **options)
 
-    def close(self) -> None:
+    def __exit__(self, *error: object) -> None:
         self.spool.close()
-
-
-class StoredIds:
-    """The case ids of a dataset's current version, loaded on first use."""
-
-    def __init__(self, store: Store, name: str) -> None:
-        self._store, self._name = store, name
-
-    def __contains__(self, case_id: object) -> bool:
-        return case_id in self._ids
-
-    @cached_property
-    def _ids(self) -> set[str]:
-        version = DatasetQueries.of(self._store).current(self._name)
-        return {case.id for case in DatasetQueries.of(self._store).cases(version)} if version else set()
 
 
 class StoredDataset(OpenDataset):
     def __init__(self, version: DatasetVersion, store: Store) -> None:
-        self.name, self.count, self.columns = version.name, version.cases, version.columns
-        self.warnings = []
-        self._version = version
-        self._store = store
+        self.name, self.count, self.columns, self.warnings = version.name, version.cases, version.columns, []
+        self._version, self._store, self._queries = version, store, DatasetQueries.of(store)
 
     def __str__(self) -> str:
         return str(self._version)
 
     def cases(self) -> Iterator[Case]:
-        return DatasetQueries.of(self._store).cases(self._version)
+        return self._queries.cases(self._version)
+
+    def bodies(self) -> Iterator[str]:
+        return self._queries.bodies(self._version)
+
+    def blobs(self) -> Iterator[tuple[str, bytes]]:
+        digests = {digest for body in self.bodies() if '"blob:' in body for digest in image_digests(loads(body))}
+        return ((digest, BlobQueries.of(self._store).get(digest)) for digest in digests)
+
+    def fingerprints(self) -> bytes:
+        return self._queries.fingerprints(self._version)
 
     def place(self, position: int) -> Location:
-        return Location(str(self._version), f"case {DatasetQueries.of(self._store).case(self._version, position).id}")
+        return Location(str(self), f"case {self._queries.case(self._version, position).id}")
 
     def save(self) -> DatasetVersion:
         return self._version
@@ -214,15 +162,10 @@ def open_reference(
     text: str, store: Store, options: FileOptions = AUTOMATIC, suite: SuiteUsage = NO_SUITE
 ) -> OpenDataset:
     """Open NAME, NAME@NUMBER, NAME@TAG or the path of a file. The options apply only to a file."""
-    if is_file_reference(text, store):
+    stored = store.served or (DatasetQueries.of(store).current(storable(text.partition("@")[0])) and not exists(text))
+    if not stored and FILE_NAME_PATTERN.search(text):
         return open_file(expand_user(text), store, options, suite=suite)
     return StoredDataset(find_version(text, store), store)
-
-
-def is_file_reference(text: str, store: Store) -> bool:
-    if store.served or (DatasetQueries.of(store).current(storable(text.partition("@")[0])) and not exists(text)):
-        return False
-    return bool(FILE_NAME_PATTERN.search(text))
 
 
 def open_file(
@@ -252,14 +195,24 @@ def open_file(
 
 def find_version(wanted: str, store: Store) -> DatasetVersion:
     """Look up NAME, which is the current version, or NAME@NUMBER or NAME@TAG, which never change."""
-    if found := find_publisher(storable(wanted).partition("@")[0], store):
-        version = copy_published(
-            _find_local_version(wanted.partition(WORKSPACE_SEPARATOR)[2], found[0]), found[0], store
-        )
+    home, separator, there = storable(wanted).partition(WORKSPACE_SEPARATOR)
+    if separator and (home, there.partition("@")[0]) in WorkspaceQueries.of(store).published():
+        version = _copy_published(there, Store(store.database, home, served=True), store)
     else:
         version = _find_local_version(wanted, store)
     store.note_access(str(version))
     return version
+
+
+def _copy_published(wanted: str, publisher: Store, store: Store) -> DatasetVersion:
+    """Copy a published version into the workspace, along with the current one, so that lists show that too."""
+    version, theirs = _find_local_version(wanted, publisher), DatasetQueries.of(publisher)
+    current, tags = theirs.current(version.name), theirs.tags(version.name)
+    name, source = f"{publisher.workspace}{WORKSPACE_SEPARATOR}{version.name}", f"published by {publisher.workspace}"
+    for each in [current, version] if current and current != version else [version]:
+        renamed, content = each.model_copy(update={"name": name, "source": source}), StoredDataset(each, publisher)
+        copy = DatasetQueries.of(store).copy(renamed, content, tags.get(str(each), []), current=each == current)
+    return copy
 
 
 def _find_local_version(wanted: str, store: Store) -> DatasetVersion:
@@ -307,35 +260,17 @@ def _check_word(word: str, noun: str) -> None:
 
 
 def derive_version(
-    store: Store,
-    name: str,
-    cases: Iterable[Case],
-    *,
-    parents: list[DatasetVersion],
-    method: str,
-    settings: Json,
-    sources: Sequence[SourceFile] = (),
-    author: str,
-    note: str = "",
+    store: Store, name: str, cases: Iterable[Case], parents: list[DatasetVersion], **details: Any
 ) -> DatasetVersion:
-    """Store cases that were made from other versions, and record in the lineage how they were made.
+    """Store cases that were made from other versions. `details` are the other fields of their `Origin`.
 
     The new version becomes the current one, unless its parent is an outdated version of the same dataset.
     """
     check_dataset_name(name)
-    origin = Origin(
-        method=method,
-        parents=[str(parent) for parent in parents],
-        sources=list(sources),
-        settings=settings,
-        author=storable(author),
-        note=storable(note),
-    )
-    with build_dataset(
-        store, name, cases, [column for parent in parents for column in parent.columns], origin
-    ) as dataset:
-        source = f"{method} of {', '.join(origin.parents)}" if parents else method
-        return DatasetQueries.of(store).add(dataset.version(source), dataset, origin)[0]
+    origin = Origin(parents=[str(parent) for parent in parents], **details)
+    columns = [column for parent in parents for column in parent.columns]
+    with build_dataset(store, name, cases, columns, origin.signed(origin.author, origin.note)) as dataset:
+        return dataset.add(origin.description)[0]
 
 
 def build_dataset(store: Store, name: str, cases: Iterable[Case], columns: Sequence[str], origin: Origin) -> NewDataset:

@@ -10,7 +10,6 @@ from gaugeline.core.case import GENERATION_METHOD, GENERATION_MODEL
 from gaugeline.core.dataset import Origin
 from gaugeline.core.errors import counted
 from gaugeline.core.jsonio import dumps
-from gaugeline.datasets.drafts import format_cell
 from gaugeline.datasets.models import (
     ColumnUsage,
     DatasetDetails,
@@ -23,6 +22,7 @@ from gaugeline.datasets.models import (
     Overlap,
     Sample,
 )
+from gaugeline.datasets.parsing.values import format_cell
 from gaugeline.ui.output import echo, show_table
 from gaugeline.ui.terminal import MAX_ROWS, plain
 

@@ -19,9 +19,9 @@ from gaugeline.core.options import as_conditions, as_list
 from gaugeline.core.parameters import keyword_options
 from gaugeline.core.permissions import Permission
 from gaugeline.core.suite import Suite
-from gaugeline.datasets.drafts import GENERATE
 from gaugeline.datasets.export import SUFFIXES, check_replaceable, export_cases
 from gaugeline.datasets.lineage import source_file
+from gaugeline.datasets.models import GENERATE
 from gaugeline.datasets.queries import DatasetQueries, DraftQueries
 from gaugeline.datasets.sources import check_dataset_name, derive_version, open_reference
 from gaugeline.db.blobs import BlobQueries

@@ -275,5 +275,4 @@ def _append(
     columns = [*(base.columns if base else ("id", "input", "reference")), TRACE_ID, TRACE_MODEL, *TRACE_OUTCOME_COLUMNS]
     cases = chain(DatasetQueries.of(store).cases(base) if base else (), new_cases)
     with build_dataset(store, options.dataset, cases, columns, origin) as whole:
-        follows = base.number if base else 0
-        return DatasetQueries.of(store).add(whole.version("traces"), whole, origin, follows=follows)[0]
+        return whole.add("traces", follows=base.number if base else 0)[0]

@@ -11,15 +11,21 @@ from fastapi import APIRouter, Depends, Form, Query, Request, Response, UploadFi
 
 from gaugeline.auth.authentication import WorkspaceDep
 from gaugeline.core.errors import InputError
-from gaugeline.datasets.catalog import FACETS
-from gaugeline.datasets.drafts import format_cell
-from gaugeline.datasets.models import CaseChange, DatasetInfo, Lineage, PendingChange, VersionInfo, VersionLink
-from gaugeline.datasets.options import OverlapOptions
+from gaugeline.datasets.models import (
+    CaseChange,
+    DatasetInfo,
+    FieldChange,
+    Lineage,
+    PendingChange,
+    VersionInfo,
+    VersionLink,
+)
+from gaugeline.datasets.options import CaseFilter, OverlapOptions
+from gaugeline.datasets.parsing.values import format_cell
+from gaugeline.datasets.service import quality
 from gaugeline.datasets.service import versions as datasets
 from gaugeline.datasets.service.drafts import draft_sizes
-from gaugeline.datasets.service.quality import FINDINGS_PER_PAGE, cached_lint, lint_page
-from gaugeline.datasets.service.uploads import cached_overlap, overlap_with_upload, store_upload
-from gaugeline.datasets.service.versions import cached_diff, describe_dataset, list_published
+from gaugeline.datasets.service.importing import store_upload
 from gaugeline.evaluation.service.runs import lineage
 from gaugeline.ui.errors import Problem, problems_of
 from gaugeline.ui.parameters import MAX_OFFSET, ExportFormat, Paging, PagingDep
@@ -110,7 +116,7 @@ def _arrow(above: Box, below: Box) -> str:
 
 
 def _version(workspace: WorkspaceDep, dataset: str) -> DatasetInfo:
-    return describe_dataset(dataset, workspace=workspace)
+    return datasets.describe_dataset(dataset, workspace=workspace)
 
 
 Version = Annotated[DatasetInfo, Depends(_version)]
@@ -140,7 +146,7 @@ def list_datasets(
         datasets=found[paging.offset :][: paging.per_page],
         total=len(found),
         any_stored=bool(every),
-        published=list_published(workspace=workspace).published,
+        published=datasets.list_published(workspace=workspace).published,
         paging=paging,
         drafts=drafts,
         unborn=sorted(drafts.keys() - {each.name for each in every}),
@@ -153,23 +159,19 @@ def cases(
     workspace: WorkspaceDep,
     version: Version,
     paging: PagingDep,
-    q: str = "",
+    wanted: Annotated[CaseFilter, Depends()],
     export: Literal["csv", "xlsx", "jsonl"] | None = None,
 ) -> Response:
-    name = version.dataset
-    where = {facet: request.query_params.get(facet, "") for facet in FACETS}
     if export:
-        write = partial(datasets.export_matching, name, where=where, search=q, workspace=workspace)
-        return download(f"{name}.{export}", lambda path: write(out=path))
-    found = datasets.list_cases(
-        name, where=where, search=q, offset=paging.offset, limit=paging.per_page, workspace=workspace
-    )
+        write = partial(datasets.export_matching, version.dataset, wanted, workspace=workspace)
+        return download(f"{version.dataset}.{export}", write)
+    found = datasets.list_cases(version.dataset, wanted, paging.offset, paging.per_page, workspace=workspace)
     return render_tab(request, "cases", version, found=found, paging=paging)
 
 
 @router.get("/{dataset}/mix")
 def mix(request: Request, workspace: WorkspaceDep, version: Version, export: ExportFormat = None) -> Response:
-    facets = datasets.list_cases(version.dataset, limit=0, workspace=workspace).facets
+    facets = datasets.list_cases(version.dataset, CaseFilter(), offset=0, limit=0, workspace=workspace).facets
     if export:
         _ = gettext_for(request)
         rows = ((facet, value, count) for facet, counts in facets.items() for value, count in counts.items())
@@ -182,9 +184,8 @@ def versions(request: Request, version: Version, paging: PagingDep, export: Expo
     newest_first = version.versions[::-1]
     if export:
         return _versions_file(request, f"{version.name}-versions", export, newest_first)
-    return render_tab(
-        request, "versions", version, shown=newest_first[paging.offset :][: paging.per_page], paging=paging
-    )
+    shown = newest_first[paging.offset :][: paging.per_page]
+    return render_tab(request, "versions", version, shown=shown, paging=paging)
 
 
 @router.get("/{dataset}/diff")
@@ -195,7 +196,7 @@ def diff(
     if export:
         found = datasets.diff_datasets(against, version.dataset, limit=MAX_OFFSET, workspace=workspace)
         return changes_file(request, f"{version.dataset}-changes", export, [(each.id, each) for each in found.cases])
-    found = cached_diff(against, version.dataset, limit=CHANGES_SHOWN, workspace=workspace)
+    found = datasets.cached_diff(against, version.dataset, limit=CHANGES_SHOWN, workspace=workspace)
     return render_tab(request, "diff", version, found=found, most=CHANGES_SHOWN)
 
 
@@ -225,10 +226,9 @@ def changes_file(
     _ = gettext_for(request)
     rows = []
     for case_id, each in changes:
-        fields = [
-            (field, format_cell(field, it.before), format_cell(field, it.after)) for field, it in each.fields.items()
-        ]
-        rows += [(case_id, each.change, each.input, *field) for field in fields or [("", "", "")]]
+        for field, change in each.fields.items() or [("", FieldChange(before=None, after=None))]:
+            cells = format_cell(field, change.before), format_cell(field, change.after)
+            rows.append((case_id, each.change, each.input, field, *cells))
     return table_file(name, kind, (_("Case"), _("Change"), _("Question"), _("Field"), _("Before"), _("After")), rows)
 
 
@@ -247,13 +247,12 @@ def lint(
     request: Request, workspace: WorkspaceDep, version: Version, paging: PagingDep, export: ExportFormat = None
 ) -> Response:
     if export:
-        _, found = gettext_for(request), cached_lint(version.dataset, workspace=workspace)
+        _, found = gettext_for(request), quality.cached_lint(version.dataset, workspace=workspace)
         rows = ((each.level, each.check, each.message, ", ".join(each.cases)) for each in found.findings)
         return table_file(f"{version.dataset}-lint", export, (_("Level"), _("Check"), _("Finding"), _("Cases")), rows)
-    total, findings = lint_page(version.dataset, paging.page, workspace=workspace)
-    return render_tab(
-        request, "lint", version, total=total, findings=findings, paging=Paging(paging.page, FINDINGS_PER_PAGE)
-    )
+    total, findings = quality.lint_page(version.dataset, paging.page, workspace=workspace)
+    paging = Paging(paging.page, quality.FINDINGS_PER_PAGE)
+    return render_tab(request, "lint", version, total=total, findings=findings, paging=paging)
 
 
 @router.get("/{dataset}/overlap")
@@ -269,7 +268,8 @@ def overlap(
     found, problems = None, []
     try:
         if corpus:
-            found = cached_overlap(version.dataset, corpus, similarity=similarity, workspace=workspace)
+            options = OverlapOptions(similarity=similarity, dry_run=True)
+            found = quality.overlap_with_upload(version.dataset, corpus, options, workspace=workspace)
     except InputError as error:
         problems = problems_of(error)
     if export and found:
@@ -296,5 +296,6 @@ def upload_corpus(
 def tag_overlap(
     workspace: WorkspaceDep, version: Version, corpus: Annotated[str, Form()], similarity: Annotated[float, Form()]
 ) -> Response:
-    tagged = overlap_with_upload(version.dataset, corpus, OverlapOptions(similarity=similarity), workspace=workspace)
+    options = OverlapOptions(similarity=similarity)
+    tagged = quality.overlap_with_upload(version.dataset, corpus, options, workspace=workspace)
     return redirect(url("/datasets", tagged.dataset, "diff", against=version.dataset))

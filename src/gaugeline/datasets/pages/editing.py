@@ -13,10 +13,10 @@ from gaugeline.core.case import FIELDS, KINDS, SOURCES, TRACE_ID, Case, expectat
 from gaugeline.core.errors import InputError
 from gaugeline.core.files import MAX_CELL_CHARACTERS
 from gaugeline.core.jsonio import Json, digest
-from gaugeline.datasets.drafts import format_cell
 from gaugeline.datasets.images import MAX_IMAGE_BYTES
 from gaugeline.datasets.models import Draft, Edit
 from gaugeline.datasets.pages.browsing import Version, changes_file, render_tab
+from gaugeline.datasets.parsing.values import format_cell
 from gaugeline.datasets.service import drafts
 from gaugeline.datasets.service.versions import describe_dataset, stored_image
 from gaugeline.lib.tables.table import MAX_COLUMNS

@@ -12,10 +12,10 @@ from gaugeline.auth.authentication import WorkspaceDep
 from gaugeline.core.case import FIELDS
 from gaugeline.core.errors import InputError
 from gaugeline.core.messages import Message, msg
-from gaugeline.datasets.drafts import format_cell
 from gaugeline.datasets.options import ImportOptions
 from gaugeline.datasets.parsing.names import MAP_ADVICE
-from gaugeline.datasets.service.uploads import import_upload, preview_upload, store_upload
+from gaugeline.datasets.parsing.values import format_cell
+from gaugeline.datasets.service.importing import import_upload, preview_upload, store_upload
 from gaugeline.datasets.service.versions import list_datasets
 from gaugeline.lib.tables.reading import plain_stem
 from gaugeline.ui.errors import problems_of

@@ -9,7 +9,7 @@ from string import ascii_uppercase
 from typing import Any
 
 from gaugeline.core.errors import InputError, suggest
-from gaugeline.core.jsonio import Json, as_text, dumps, parse_json
+from gaugeline.core.jsonio import Json, as_text, dumps, parse_json, write_json
 from gaugeline.core.messages import msg
 from gaugeline.datasets.parsing.names import (
     KIND_NAMES,
@@ -256,6 +256,19 @@ READERS: dict[str, Callable[[Any], Any]] = {
 }
 # Where every cell is text. In a format with lists of its own, a reference that is text stays text.
 CELL_READERS = READERS | {"id": _id_in_cell, "reference": _reference_in_cell}
+
+
+def format_cell(name: str, value: Any) -> str:
+    """Return the plainest text that an import reads back as the same value."""
+    if value is None or isinstance(value, str):
+        return value or ""
+    if name in ("tags", "failure_modes", "metrics", "context", "followups") and all(
+        isinstance(item, str) for item in value
+    ):
+        with suppress(InputError):
+            if READERS[name](plain := ", ".join(value)) == value:
+                return plain
+    return write_json(value)
 
 
 def parse_choices(cell: Any) -> Choices:

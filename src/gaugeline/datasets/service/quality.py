@@ -14,6 +14,7 @@ from gaugeline.core.case import Case
 from gaugeline.core.dataset import DatasetVersion
 from gaugeline.core.errors import InputError, Problems, suggest
 from gaugeline.core.files import MAX_TEXT_BYTES, expand_user, read_text
+from gaugeline.core.jsonio import Json, digest
 from gaugeline.core.messages import msg, option
 from gaugeline.core.parameters import keyword_options
 from gaugeline.core.permissions import Permission
@@ -26,6 +27,7 @@ from gaugeline.datasets.parsing.raw_rows import NO_SUITE
 from gaugeline.datasets.quality.lint import SUITE_CHECKS, Policy, lint_cases, load_policy
 from gaugeline.datasets.quality.overlap import OverlapSearch, contaminated_ids, search_texts, tag_cases
 from gaugeline.datasets.quality.sampling import select_sample, value_key
+from gaugeline.datasets.service.importing import uploaded_file
 from gaugeline.datasets.sources import (
     DatasetPart,
     check_dataset_name,
@@ -61,15 +63,12 @@ def lint_dataset(dataset: DatasetRef, *, options: LintOptions, workspace: Worksp
         use = suite_use(loaded) if loaded else NO_SUITE
         if loaded and whole_suite:
             for task, source in loaded.dataset_sources:
-                part = open_dataset(source, loaded.folder, workspace.store, use)
-                parts.append((task, files.enter_context(part)))
+                parts.append((task, files.enter_context(open_dataset(source, loaded.folder, workspace.store, use))))
             if not parts:
-                raise InputError(
-                    "the suite has no dataset", code="suite_without_dataset", where=loaded.locate("dataset")
-                )
+                where = loaded.locate("dataset")
+                raise InputError("the suite has no dataset", code="suite_without_dataset", where=where)
         else:
-            part = open_reference(str(dataset), workspace.store, options, use)
-            parts.append((None, files.enter_context(part)))
+            parts.append((None, files.enter_context(open_reference(str(dataset), workspace.store, options, use))))
         columns = [column for _, part in parts for column in part.columns]
         rules.asked_with = [_find_column(name, columns, msg("the policy's `asked_with`")) for name in rules.asked_with]
         count, findings = lint_cases(_combine_with_unique_ids(parts, loaded), rules, loaded)
@@ -111,10 +110,8 @@ def sample_dataset(
         parent = pool.save()
         cases = (case for case in pool.cases() if case.id in drawn.ids)
         # An empty `mix` is recorded, because it differs from the default mix.
-        given = {
-            key: value for key, value in asdict(options).items() if value is not None and (value != {} or key == "mix")
-        }
-        settings = {key: value for key, value in given.items() if key not in asdict(AUTOMATIC)}
+        own = {key: value for key, value in asdict(options).items() if key not in asdict(AUTOMATIC)}
+        settings = {key: value for key, value in own.items() if value is not None and (value != {} or key == "mix")}
         version = derive_version(
             workspace.store, name, cases, parents=[parent], method="sample", settings=settings, author=workspace.actor
         )
@@ -141,25 +138,19 @@ def check_overlap(
         authorize(workspace, Permission.EDIT, "dataset.overlap", dataset) as workspace,
         open_reference(str(dataset), workspace.store, options) as pool,
     ):
+        name = options.name or pool.name
         if not options.dry_run:
-            check_dataset_name(options.name or pool.name)
+            check_dataset_name(name)
         column = _find_column(options.column, pool.columns, option("column"))
         search = OverlapSearch(search_texts(pool.cases(), column), options.similarity)
         matches = search.matches(folder)
         contaminated = contaminated_ids(pool.cases(), {match.case_id for match in matches})
         version = None
         if not options.dry_run:
-            source = source_file(folder, "corpus")
-            version = derive_version(
-                workspace.store,
-                options.name or pool.name,
-                tag_cases(pool.cases(), set(contaminated)),
-                parents=[pool.save()],
-                method="overlap",
-                settings={"column": column, "similarity": options.similarity},
-                sources=[source],
-                author=workspace.actor,
-            )
+            settings = {"column": column, "similarity": options.similarity}
+            origin: Json = {"method": "overlap", "settings": settings, "sources": [source_file(folder, "corpus")]}
+            tagged = tag_cases(pool.cases(), set(contaminated))
+            version = derive_version(workspace.store, name, tagged, [pool.save()], author=workspace.actor, **origin)
         return Overlap(
             dataset=str(version or dataset),
             version=version,
@@ -171,6 +162,22 @@ def check_overlap(
             skipped_files=search.skipped_files,
             warnings=pool.warnings,
         )
+
+
+def overlap_with_upload(dataset: str, upload: str, options: OverlapOptions, *, workspace: Workspace) -> Overlap:
+    """Run `check_overlap` with an upload as the corpus. A dry run is cached."""
+
+    def check() -> Overlap:
+        with uploaded_file(workspace, upload) as path:
+            found = check_overlap(pinned, path, options=options, workspace=workspace)
+        for match in found.matches:
+            match.file = path.name
+        return found
+
+    with authorize(workspace, Permission.EDIT) as workspace:
+        pinned = str(find_version(dataset, workspace.store))
+        key = f"overlap/{pinned}/{digest([upload, str(options.similarity)])}"
+        return Cache.of(workspace.store).value(key, Overlap, check) if options.dry_run else check()
 
 
 def _find_column(name: str, columns: Sequence[str], subject: str) -> str:
@@ -228,12 +235,10 @@ def lint_page(dataset: str, page: int, *, workspace: Workspace | None = None) ->
 
 
 def _lint_pages(dataset: str, workspace: Workspace) -> tuple[RootModel[int], Parts]:
-    found = list(map(_listed, cached_lint(dataset, workspace=workspace).findings))
+    found = []
+    for finding in cached_lint(dataset, workspace=workspace).findings:
+        named = finding.cases[:CASES_NAMED]
+        found.append(ListedFinding(**dict(finding) | {"cases": named}, more=len(finding.cases) - len(named)))
     pages = (found[start : start + FINDINGS_PER_PAGE] for start in range(0, len(found), FINDINGS_PER_PAGE))
     parts = ((PartKey(str(number)), _FINDINGS.dump_json(each, round_trip=True)) for number, each in enumerate(pages, 1))
     return RootModel[int](len(found)), parts
-
-
-def _listed(finding: Finding) -> ListedFinding:
-    named = finding.cases[:CASES_NAMED]
-    return ListedFinding(**dict(finding) | {"cases": named}, more=len(finding.cases) - len(named))
