@@ -26,7 +26,7 @@ def copy_cases(dataset: str, *, options: CopyOptions, workspace: str = "default"
 def test_a_function_takes_and_shows_the_fields_as_keywords():
     assert copy_cases("a", per_case=2, workspace="w") == ("a", CopyOptions(per_case=2), "w")
     assert list(inspect.signature(copy_cases).parameters) == ["dataset", "per_case", "where", "folder", "workspace"]
-    assert "where\n    Which cases get `per_case` copies." in copy_cases.__doc__
+    assert "\n    where: Which cases get `per_case` copies." in copy_cases.__doc__
     with pytest.raises(TypeError, match=r"unexpected keyword argument 'percase'\. Did you mean 'per_case'"):
         copy_cases("a", percase=2)
 

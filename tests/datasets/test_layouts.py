@@ -280,7 +280,7 @@ def test_a_zipped_file_that_is_damaged_or_too_large(project, read, monkeypatch):
         with pytest.raises(InputError, match=r"a\.csv\.gz: cannot unzip"):
             read(file=project.write("a.csv.gz", content).name)
     monkeypatch.setattr(reading, "MAX_UNPACKED_BYTES", 2000)
-    with pytest.raises(InputError, match="unzipped, the file is larger"):
+    with pytest.raises(InputError, match="the file unpacks to more than"):
         read(file=project.write("a.csv.gz", whole).name)
 
 

@@ -297,7 +297,7 @@ def test_logs_that_were_rotated_or_zipped(project, name):
 def test_a_zipped_log_that_is_cut_short_or_too_large_stores_nothing(project, monkeypatch):
     whole = gzip.compress(b'{"question": "hi"}\n' * 100)
     monkeypatch.setattr("gaugeline.traces.importing.MAX_FILE_BYTES", 1899)
-    faults = {"a.log.gz": (whole[:20], "cannot unzip"), "b.log.gz": (whole, "larger"), "c.xlsx.gz": (whole, "kind")}
+    faults = {"a.log.gz": (whole[:20], "cannot unzip"), "b.log.gz": (whole, "unpacks"), "c.xlsx.gz": (whole, "kind")}
     for name, (data, cause) in faults.items():
         Path(name).write_bytes(data)
         outcome = project.cli("traces", "import", name)

@@ -165,6 +165,6 @@ def total_usage(usages: Iterable[Json | None]) -> Json | None:
         amounts = [part.get(name) for part in parts]
         total[name] = None if None in amounts else sum(filter(None, amounts))
     currencies = {part.get("currency") for part in parts} - {None}
-    return total | (
-        {"cost": None, "currency": None} if len(currencies) > 1 else {"currency": next(iter(currencies), None)}
-    )
+    if len(currencies) > 1:
+        return total | {"cost": None, "currency": None}
+    return total | {"currency": next(iter(currencies), None)}

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Generic, Literal, TypeVar
 
 from gaugeline.core.jsonio import Json, dumps
 
@@ -30,6 +30,7 @@ UNCHECKED_TAG = "unchecked"  # the case has no expectation that an answer could 
 
 TraceFailure = Literal["refusal", "empty", "error", "answer"]
 Where = Mapping[str, Sequence[str]]
+Item = TypeVar("Item")
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,13 +53,33 @@ class Document:
         return documents
 
 
+class _ListField(Generic[Item]):
+    """An attribute of `Case` that gives a copy of the list with its name, or an empty list."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, case: "Case | None", owner: type) -> list[Item]:
+        return [] if case is None else list(case.fields.get(self._name, ()))
+
+
 class Case(Mapping[str, Any]):
     """A case as its dataset holds it. Fields and other columns read as `case.city` or `case["city"]`.
 
-    `fields` is plain JSON in which empty fields are absent; the properties supply their defaults.
+    `fields` is plain JSON in which empty fields are absent; the attributes supply their defaults.
     """
 
     __slots__ = ("fields",)
+
+    history = _ListField[Json]()  # earlier turns as chat messages: `{role, content}`, `tool_calls`, `tool_call_id`
+    followups = _ListField[str]()
+    images = _ListField[str]()  # web addresses, or `blob:DIGEST` for a picture whose data URL is in the store
+    tools = _ListField[Json]()  # each `{name, description, parameters}`, with an optional scripted `result`
+    expected_calls = _ListField[Json]()  # each `{name, arguments}`
+    checks = _ListField[Any]()
+    metrics = _ListField[str]()
+    failure_modes = _ListField[str]()
+    tags = _ListField[str]()
 
     def __init__(self, fields: Json) -> None:
         self.fields = fields
@@ -90,7 +111,7 @@ class Case(Mapping[str, Any]):
 
     @property
     def context(self) -> list[Document]:
-        return Document.many(self._list("context"))
+        return Document.many(self.fields.get("context", ()))
 
     @property
     def reference(self) -> str | list[str] | None:
@@ -103,40 +124,8 @@ class Case(Mapping[str, Any]):
         return [reference] if isinstance(reference, str) else list(reference)
 
     @property
-    def history(self) -> list[Json]:
-        """Earlier turns as chat messages: `{role, content}`, and `tool_calls` or `tool_call_id` where they apply."""
-        return self._list("history")
-
-    @property
-    def followups(self) -> list[str]:
-        return self._list("followups")
-
-    @property
-    def images(self) -> list[str]:
-        """Web addresses, or `blob:DIGEST` for a picture whose data URL is in the store."""
-        return self._list("images")
-
-    @property
-    def tools(self) -> list[Json]:
-        """The tools on offer, each `{name, description, parameters}` with an optional scripted `result`."""
-        return self._list("tools")
-
-    @property
-    def expected_calls(self) -> list[Json]:
-        """The tool calls that are expected, each `{name, arguments}`."""
-        return self._list("expected_calls")
-
-    @property
-    def checks(self) -> list[Any]:
-        return self._list("checks")
-
-    @property
     def task(self) -> str | None:
         return self.fields.get("task")
-
-    @property
-    def metrics(self) -> list[str]:
-        return self._list("metrics")
 
     @property
     def kind(self) -> str:
@@ -145,14 +134,6 @@ class Case(Mapping[str, Any]):
     @property
     def source(self) -> str | None:
         return self.fields.get("source")
-
-    @property
-    def failure_modes(self) -> list[str]:
-        return self._list("failure_modes")
-
-    @property
-    def tags(self) -> list[str]:
-        return self._list("tags")
 
     @property
     def parent(self) -> str | None:
@@ -173,9 +154,6 @@ class Case(Mapping[str, Any]):
                 return False
         return True
 
-    def _list(self, name: str) -> list[Any]:
-        return list(self.fields.get(name, ()))
-
 
 def _comparable(value: Any) -> str:
     return (value if isinstance(value, str) else dumps(value)).strip().casefold()
@@ -184,4 +162,5 @@ def _comparable(value: Any) -> str:
 def expectations_of(case: Case) -> list[str]:
     """List the case's own expectations that an answer can fail, such as its reference or its checks."""
     own = [name for name in ("reference", "checks", "expected_calls") if case.get(name)]
-    return [*own, *filter(None, ["negative" if case.kind == "negative" else str(case.get(TRACE_FAILURE) or "")])]
+    failure = "negative" if case.kind == "negative" else case.get(TRACE_FAILURE)
+    return [*own, str(failure)] if failure else own

@@ -34,7 +34,7 @@ class GaugelineError(Exception):
     Args:
         message: What is wrong, in English. With a `code` it is a pattern, such as "there is no run {name!r}".
         code: A stable name for this kind of error. Without one, the message and the hint are plain text.
-        where: The file and line that the error is about.
+        where: The file, or the position in a file, that the error is about.
         hint: What to do about it. With a `code` it is a pattern too, with the same parameters.
         **params: The values of the placeholders.
     """
@@ -47,7 +47,7 @@ class GaugelineError(Exception):
         message: str,
         *,
         code: str | None = None,
-        where: Location | None = None,
+        where: Location | Path | None = None,
         hint: str | None = None,
         **params: Any,
     ) -> None:
@@ -56,7 +56,7 @@ class GaugelineError(Exception):
 
         self.code = code or self.code
         self.message: str = as_message(message) if code else message
-        self.where = where
+        self.where = Location(where) if isinstance(where, str | Path) else where
         self.hint: str | None = as_message(hint) if hint else None
         self.params: dict[str, Any] = {}
         for text in (self.hint, self.message):

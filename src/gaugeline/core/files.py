@@ -44,7 +44,7 @@ def hide_folder(path: Path) -> Iterator[None]:
         raise error.map_text(without_folder(path)) from None
 
 
-def detect_encoding(data: bytes, path: Path) -> str:
+def _detect_encoding(data: bytes, path: Path) -> str:
     """Return the encoding of a text file's bytes, or raise InputError if none of ENCODINGS fits."""
     from charset_normalizer import from_bytes  # It is slow to import, and `--help` loads this module.
 
@@ -53,7 +53,7 @@ def detect_encoding(data: bytes, path: Path) -> str:
     matches = from_bytes(data, cp_isolation=ENCODINGS, threshold=float("inf"), preemptive_behaviour=False)
     if not matches:
         message = "the file is not text in UTF-8, UTF-16 or GB18030"
-        raise InputError(message, code="unknown_encoding", where=Location(path), hint=_RESAVE_HINT)
+        raise InputError(message, code="unknown_encoding", where=path, hint=_RESAVE_HINT)
     return min(matches, key=lambda match: match.encoding != "utf_8").encoding
 
 
@@ -62,16 +62,16 @@ def read_text(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> str:
     with _read_errors(path):
         if path.stat().st_size > max_bytes:
             message = "the file is over the limit of {limit} MB"
-            raise InputError(message, code="text_file_too_large", limit=max_bytes // 1000000, where=Location(path))
+            raise InputError(message, code="text_file_too_large", limit=max_bytes // 1000000, where=path)
         data = path.read_bytes()
-    return data.decode(detect_encoding(data, path)).removeprefix("\ufeff")
+    return data.decode(_detect_encoding(data, path)).removeprefix("\ufeff")
 
 
 def open_bytes(path: Path) -> BinaryIO:
     with _read_errors(path):
         if path.stat().st_size > MAX_FILE_BYTES:
             message = "the file is larger than {limit} GB"
-            raise InputError(message, code="file_too_large", limit=MAX_FILE_BYTES >> 30, where=Location(path))
+            raise InputError(message, code="file_too_large", limit=MAX_FILE_BYTES >> 30, where=path)
         return path.open("rb")
 
 
@@ -81,19 +81,23 @@ def _read_errors(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         message = "cannot read the file: {cause}"
-        raise InputError(message, code="unreadable_file", cause=error.strerror, where=Location(path)) from None
+        raise InputError(message, code="unreadable_file", cause=error.strerror, where=path) from None
+
+
+def check_unpacked_size(size: int, limit: int, path: Path, hint: str | None = None) -> None:
+    """Refuse a compressed file whose content has more than `limit` bytes."""
+    if size > limit:
+        message = "the file unpacks to more than {limit} GB"
+        raise InputError(message, code="unpacked_file_too_large", limit=limit >> 30, where=path, hint=hint)
 
 
 def open_gzip(file: BinaryIO, path: Path, limit: int) -> BinaryIO:
     """Return the content of a .gz file. It is read through once first, to find damage or excess size early."""
     plain = gzip.GzipFile(fileobj=file)
     try:
-        if plain.seek(limit + 1) > limit:
-            message = "unzipped, the file is larger than {limit} GB"
-            raise InputError(message, code="gzip_too_large", limit=limit >> 30, where=Location(path))
+        check_unpacked_size(plain.seek(limit + 1), limit, path)
     except (OSError, EOFError, zlib.error) as error:
-        message = "cannot unzip the file: {cause}"
-        raise InputError(message, code="invalid_gzip", cause=error, where=Location(path)) from None
+        raise InputError("cannot unzip the file: {cause}", code="invalid_gzip", cause=error, where=path) from None
     plain.seek(0)
     return cast("BinaryIO", plain)
 
@@ -101,20 +105,15 @@ def open_gzip(file: BinaryIO, path: Path, limit: int) -> BinaryIO:
 @contextmanager
 def open_text(file: BinaryIO, path: Path, newline: str | None = "") -> Iterator[TextIO]:
     """Decode a binary file as a stream, in the encoding that its start suggests."""
-    encoding = detect_encoding(_sample(file), path)
+    encoding = _detect_encoding(_sample(file), path)
     file.seek(0)
     try:
         with TextIOWrapper(file, encoding, newline=newline) as text:
             yield text
     except UnicodeDecodeError:
         message = "the file starts as {encoding}, and goes on in another encoding"
-        raise InputError(
-            message,
-            code="mixed_encodings",
-            encoding=encoding.replace("_", "-").upper(),
-            where=Location(path),
-            hint=_RESAVE_HINT,
-        ) from None
+        name = encoding.replace("_", "-").upper()
+        raise InputError(message, code="mixed_encodings", encoding=name, where=path, hint=_RESAVE_HINT) from None
 
 
 def _sample(file: BinaryIO) -> bytes:

@@ -110,9 +110,8 @@ def json_error(error: Exception) -> InputError:
     """Turn an error of the JSON decoder into an InputError."""
     if isinstance(error, json.JSONDecodeError):
         message = "not valid JSON: {cause} at character {position}"
-        return InputError(
-            message, code="invalid_json_text", cause=error.msg.removesuffix(" at"), position=error.pos + 1
-        )
+        cause = error.msg.removesuffix(" at")
+        return InputError(message, code="invalid_json_text", cause=cause, position=error.pos + 1)
     if isinstance(error, RecursionError):
         return _too_deep()
     return InputError("a number has too many digits", code="number_too_long", hint="Put it in quotes.")

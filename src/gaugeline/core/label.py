@@ -5,7 +5,6 @@ The `review` package creates labels. These types are below it because verdicts a
 
 import secrets
 import time
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -77,11 +76,8 @@ class Label(ItemRef):
 
     def same_verdict(self, other: "Label | None") -> bool:
         """Return whether the other label has the same verdict, reason and comment."""
-        return other is not None and (self.passed, self.reason, self.comment) == (
-            other.passed,
-            other.reason,
-            other.comment,
-        )
+        verdict = attrgetter("passed", "reason", "comment")
+        return other is not None and verdict(self) == verdict(other)
 
 
 class QueueItem(ItemRef):
@@ -117,7 +113,8 @@ class Consensus:
     @property
     def reason(self) -> str:
         """The reason code that the deciding labels give most often, if any."""
-        return next(iter(Counter(label.reason for label in self.labels if label.reason).most_common(1)), ("",))[0]
+        reasons = [label.reason for label in self.labels if label.reason]
+        return max(reasons, key=reasons.count, default="")
 
     @property
     def authors(self) -> list[str]:
@@ -138,9 +135,9 @@ def reviewer_key(name: str) -> str:
 
 def current_labels(labels: Iterable[Label]) -> dict[str, list[Label]]:
     """Group each author's newest label and adjudication by item key, oldest first. Withdrawn ones are left out."""
-    newest = {
-        (each.key, reviewer_key(each.author), each.adjudication): each for each in sorted(labels, key=attrgetter("id"))
-    }
+    newest: dict[tuple[str, str, bool], Label] = {}
+    for label in sorted(labels, key=attrgetter("id")):
+        newest[label.key, reviewer_key(label.author), label.adjudication] = label
     found: dict[str, list[Label]] = {}
     for (key, *_), label in sorted(newest.items(), key=lambda pair: pair[1].id):
         if label.passed is not None:

@@ -139,11 +139,10 @@ def validation_error(
     Free text is never quoted, since it might be an API key that was pasted in the wrong place.
     """
     keys, kind = error["loc"], error["type"]
+    owner = _setting(subject, keys[:-1])
     if kind == "missing":
-        owner = _setting(subject, keys[:-1])
         return InputError("{owner} needs the key {key!r}", code="missing_key", owner=owner, key=keys[-1])
     if kind == "extra_forbidden":
-        owner = _setting(subject, keys[:-1])
         hint = suggest(str(keys[-1]), [*keys_at(model, keys[:-1]), *(() if keys[:-1] else sibling_keys)])
         return InputError("{owner} has no key {key!r}", code="unknown_key", owner=owner, key=keys[-1], hint=hint)
     cause = cause_of(error)

@@ -52,14 +52,12 @@ def load_function(reference: str, folder: Path) -> UserFunction:
     try:
         function = reduce(getattr, name.split("."), module)
     except AttributeError:
-        functions = [key for key, value in vars(module).items() if callable(value)]
+        nearest = suggest(name, [key for key, value in vars(module).items() if callable(value)])
         message = "{module} has no function {name!r}"
-        raise InputError(
-            message, code="unknown_function", module=location, name=name, hint=suggest(name, functions)
-        ) from None
+        raise InputError(message, code="unknown_function", module=location, name=name, hint=nearest) from None
     if not callable(function):
         raise InputError("{reference} is not a function", code="not_a_function", reference=reference)
-    return UserFunction(function, digest(sorted(digest_bytes(_source(file)) for file in _source_files(module))))
+    return UserFunction(function, digest(sorted(map(_source_digest, _source_files(module)))))
 
 
 def check_arguments(reference: str, call: Callable[..., Any], *positional: str, keywords: Collection[str] = ()) -> None:
@@ -145,8 +143,8 @@ def _source_files(module: ModuleType) -> set[Path]:
     return files
 
 
-def _source(file: Path) -> bytes:
-    return file.read_bytes().replace(b"\r\n", b"\n")  # a checkout on Windows is the same code
+def _source_digest(file: Path) -> str:
+    return digest_bytes(file.read_bytes().replace(b"\r\n", b"\n"))  # a checkout on Windows is the same code
 
 
 Plugin = TypeVar("Plugin")
@@ -189,10 +187,9 @@ class Registry(Generic[Plugin]):
             self._refuse_clash(name)
         known = self._plugins | self._built_in
         if name not in known:
+            hint = suggest(name, sorted(known))
             message = "there is no {kind} {name!r}"
-            raise InputError(
-                message, code="unknown_plugin", kind=self._noun, name=name, hint=suggest(name, sorted(known))
-            )
+            raise InputError(message, code="unknown_plugin", kind=self._noun, name=name, hint=hint)
         return known[name]
 
     def all(self) -> dict[str, type[Plugin]]:

@@ -347,15 +347,9 @@ class Suite(Options):
         """The gate's rules, or the default ones, each with one condition."""
         if self.gate is not None:
             return [single for rule in self.gate for single in rule.split()]
-        return [
-            Rule(max_drop=1),
-            *(Rule(metric=name, max_drop=1) for name, metric in self.metrics.items() if metric.core),
-            *(
-                Rule(task=name, no_significant_drop=True)
-                for name, task in self.task_tree.items()
-                if task.risk == "high"
-            ),
-        ]
+        core = [Rule(metric=name, max_drop=1) for name, metric in self.metrics.items() if metric.core]
+        high_risk = [name for name, task in self.task_tree.items() if task.risk == "high"]
+        return [Rule(max_drop=1), *core, *(Rule(task=name, no_significant_drop=True) for name in high_risk)]
 
     @property
     def anchor(self) -> str | None:

@@ -40,7 +40,7 @@ def load_suite_leniently(path: Path, problems: Problems) -> Suite:
         with problems.caught():
             tree, tree_locations = _read(tree_path, problems)
             if "task_tree" not in tree:
-                raise InputError("the file has no key 'task_tree'", code="missing_task_tree", where=Location(tree_path))
+                raise InputError("the file has no key 'task_tree'", code="missing_task_tree", where=tree_path)
             data["task_tree"] = tree["task_tree"]
             locations |= {path: location for path, location in tree_locations.items() if path[:1] == ("task_tree",)}
     _keep_numbers_as_written(data.get("metrics"))
@@ -82,8 +82,7 @@ def _read(path: Path, problems: Problems, within: KeyPath = ()) -> tuple[Json, d
     file = YamlFile(path, expand)
     if not isinstance(file.data, dict):
         hint = "`gaugeline init` writes one to start from."
-        message = "this is not a suite: it has no `key: value` lines"
-        raise InputError(message, code="not_a_suite", where=Location(path), hint=hint)
+        raise InputError("this is not a suite: it has no `key: value` lines", code="not_a_suite", where=path, hint=hint)
     return file.data, file.places
 
 

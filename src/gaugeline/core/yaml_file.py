@@ -3,11 +3,12 @@
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
-from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.error import YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from gaugeline.core.errors import InputError, Location
@@ -39,29 +40,22 @@ class TypedFloat(float):
 
 
 @contextmanager
-def yaml_errors(path: Path) -> Iterator[None]:
-    """Turn the YAML parser's errors within the block into InputError."""
+def yaml_errors(path: Path, parser_error: type[Exception] = YAMLError) -> Iterator[None]:
+    """Turn the errors of a YAML parser, ruamel.yaml or PyYAML, into InputError."""
     try:
         yield
-    except MarkedYAMLError as error:
-        raise InputError(
-            "not valid YAML: {cause}",
-            code="invalid_yaml",
-            cause=error.problem,
-            where=Location(path, error.problem_mark.line + 1),
-            hint=_hint(error),
-        ) from None
     except (OverflowError, ValueError, KeyError, AssertionError):  # the parser raises these for some bad input
         message = "not valid YAML: it has a wrong \\U escape or %YAML line"
-        raise InputError(message, code="invalid_yaml_escape", where=Location(path)) from None
-    except (YAMLError, RecursionError) as error:
-        message = "not valid YAML: {cause}"
-        raise InputError(message, code="invalid_yaml", cause=str(error).splitlines()[0], where=Location(path)) from None
+        raise InputError(message, code="invalid_yaml_escape", where=path) from None
+    except (parser_error, RecursionError) as error:
+        mark = getattr(error, "problem_mark", None)
+        cause = getattr(error, "problem", None) or str(error).splitlines()[0]
+        where, hint = (Location(path, mark.line + 1), _hint(mark)) if mark else (Location(path), None)
+        raise InputError("not valid YAML: {cause}", code="invalid_yaml", cause=cause, where=where, hint=hint) from None
 
 
-def _hint(error: MarkedYAMLError) -> str:
+def _hint(mark: Any) -> str:
     """Return a hint that names a look-alike character, if there is one. The parser may fail a line after it."""
-    mark = error.problem_mark
     near = (getattr(mark, "buffer", None) or "").split("\n")[max(mark.line - 1, 0) : mark.line + 1]
     for pattern, hint in _LOOKALIKES.items():
         if any(re.match(pattern, line) for line in near):
@@ -69,37 +63,34 @@ def _hint(error: MarkedYAMLError) -> str:
     return msg("Indent with spaces, and put quotes around text that holds a colon or braces.")
 
 
+@dataclass
 class NodeConverter:
     """Turns YAML nodes into lists and dictionaries, within limits. `scalar` converts the other values."""
 
-    def __init__(self, path: Path, scalar: Callable[[Node, KeyPath], Any], max_values: int, max_depth: int) -> None:
-        self.path = path
-        self.places: dict[KeyPath, Location] = {(): Location(path, 1)}
-        self._scalar = scalar
+    path: Path
+    scalar: Callable[[Node, KeyPath], Any]
+    max_values: int = MAX_VALUES
+    max_depth: int = MAX_DEPTH
+
+    def __post_init__(self) -> None:
+        self.places: dict[KeyPath, Location] = {(): Location(self.path, 1)}
         self._values = 0
-        self._max_values = max_values
-        self._max_depth = max_depth
 
     def location(self, node: Node) -> Location:
         return Location(self.path, node.start_mark.line + 1)
 
     def convert(self, node: Node, keys: KeyPath = ()) -> Any:
         self._values += 1 + (len(node.value) // 100 if isinstance(node, ScalarNode) else 0)  # aliases repeat long texts
-        if self._values > self._max_values or len(keys) > self._max_depth:
-            message = "over the limit of {max_values:,} values or {max_depth} levels of nesting"
-            raise InputError(
-                message,
-                code="yaml_too_large",
-                max_values=self._max_values,
-                max_depth=self._max_depth,
-                where=self.location(node),
-            )
+        if self._values > self.max_values or len(keys) > self.max_depth:
+            message = "over the limit of {values:,} values or {depth} levels of nesting"
+            where = self.location(node)
+            raise InputError(message, code="yaml_too_large", values=self.max_values, depth=self.max_depth, where=where)
         if isinstance(node, MappingNode):
             return self._mapping(node, keys)
         if isinstance(node, SequenceNode):
             self.places.update({(*keys, index): self.location(item) for index, item in enumerate(node.value)})
             return [self.convert(item, (*keys, index)) for index, item in enumerate(node.value)]
-        return self._scalar(node, keys)
+        return self.scalar(node, keys)
 
     def _mapping(self, node: MappingNode, keys: KeyPath) -> dict[str, Any]:
         own: dict[str, Any] = {}
@@ -128,10 +119,9 @@ class YamlFile:
     """A parsed YAML file. `rewrite` may change each text value before its type is resolved."""
 
     def __init__(self, path: Path, rewrite: Rewrite | None = None) -> None:
-        self.path = path
         self._rewrite = rewrite
         self._yaml = YAML(typ="safe", pure=True)
-        self._nodes = NodeConverter(path, self._scalar, MAX_VALUES, MAX_DEPTH)
+        self._nodes = NodeConverter(path, self._scalar)
         self.places = self._nodes.places
         with yaml_errors(path):
             root = self._yaml.compose(read_text(path))

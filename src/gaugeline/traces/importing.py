@@ -12,7 +12,7 @@ from gaugeline.core.jsonio import Json
 from gaugeline.core.messages import N_, msg
 from gaugeline.db.store import Store
 from gaugeline.lib.tables.reading import SUFFIXES, TEXT_SUFFIXES, open_table, read_text_table
-from gaugeline.lib.tables.table import ColumnScorer, Row, Table
+from gaugeline.lib.tables.table import ColumnScorer, Row, Source, Table
 from gaugeline.lib.times import parse_zone
 from gaugeline.traces.batches import add_traces, normalize_trace_id, summarize_spans
 from gaugeline.traces.formats import otlp
@@ -156,4 +156,4 @@ def _open_log(path: Path, expects: ColumnScorer, problems: Problems) -> Iterator
         raise InputError("cannot read this kind of file", code="unreadable_format", where=Location(path), hint=hint)
     zipped = path.suffix.lower() == ".gz"
     with open_bytes(path) as file, open_text(open_gzip(file, path, MAX_FILE_BYTES) if zipped else file, path) as text:
-        yield read_text_table(text, readers[kinds[-1]], path, expects, problems)
+        yield read_text_table(text, readers[kinds[-1]], Source(path, expects, problems))

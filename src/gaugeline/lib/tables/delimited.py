@@ -10,20 +10,21 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import TextIO
 
-from gaugeline.core.errors import InputError, Location, Problems
+from gaugeline.core.errors import InputError, Location
 from gaugeline.core.files import MAX_CELL_CHARACTERS, read_lines
 from gaugeline.core.messages import msg
 from gaugeline.lib.tables.cells import split_cell
-from gaugeline.lib.tables.json_files import read_json_lines
+from gaugeline.lib.tables.json_files import json_line_rows
 from gaugeline.lib.tables.table import (
     HEADER_SEARCH_ROWS,
     NO_HEADER,
     Cells,
     ColumnScorer,
     Header,
+    Source,
     Table,
     build_table,
-    empty_header_error,
+    empty_table,
     find_header,
     is_empty,
 )
@@ -38,14 +39,13 @@ _MARKDOWN_RULE = re.compile(r"(?=.*\|)(?=.*-)[-|: ]+\s*")
 FORMULA_GUARD = "'\u2060"
 
 
-def read_delimited(
-    text: TextIO, path: Path, known: ColumnScorer, problems: Problems, header_row: int | None = None
-) -> Table:
+def read_delimited(text: TextIO, source: Source) -> Table:
+    path, known, header_row = source.path, source.known, source.header_row
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
     lines = read_lines(text, path)
     top = _top(lines, header_row or 0)
     if path.name.lower().endswith((".txt", ".txt.gz")) and header_row is None and top and _OBJECT.fullmatch(top[0]):
-        return read_json_lines(chain(top, lines), path, problems)
+        return Table(json_line_rows(chain(top, lines), source), typed=True)
     separators = "\t" + SEPARATORS if path.name.lower().endswith((".tsv", ".tsv.gz")) else SEPARATORS
     if top and (declared := _DECLARED.fullmatch(top[0])) and declared[1] not in '"\r\n':
         separators, top[0] = declared[1], ""
@@ -54,9 +54,7 @@ def read_delimited(
     tops = {separator: _first_rows(top, skipped, separator) for separator in separators}
     headers = {each: header for each, rows in tops.items() if (header := find_header(rows, known, header_row))}
     if not headers:
-        if header_row:
-            raise empty_header_error(header_row, path)
-        return Table(iter(()))
+        return empty_table(source)
     if header_row == NO_HEADER:
         separator = max(headers, key=lambda each: _regularity(tops[each]))
     else:
@@ -69,7 +67,7 @@ def read_delimited(
     rows = _unfenced(rows, notes, opened=bool(fence), width=len(header.cells))
     if separator == "|" and header.line < len(top) and _MARKDOWN_RULE.fullmatch(top[header.line]):
         rows = ((line, [cell.strip() for cell in cells]) for line, cells in rows if line != header.line + 1)
-    return replace(build_table(header, rows, path, problems), notes=notes)
+    return replace(build_table(header, rows, source), notes=notes)
 
 
 def _top(lines: Iterator[str], skipped: int) -> list[str]:
@@ -82,12 +80,10 @@ def _top(lines: Iterator[str], skipped: int) -> list[str]:
 
 
 def _first_rows(top: list[str], skipped: int, separator: str) -> list[Cells]:
-    rows = []
+    rows: list[Cells] = []
+    parsed = _cells(top[skipped:], separator, Path(), first_line=skipped + 1, strict=False)
     with suppress(InputError):  # it is reported when the whole file is read
-        for row in islice(
-            _cells(top[skipped:], separator, Path(), first_line=skipped + 1, strict=False), HEADER_SEARCH_ROWS
-        ):
-            rows.append(row)
+        rows.extend(islice(parsed, HEADER_SEARCH_ROWS))
     return rows
 
 
@@ -127,7 +123,7 @@ def _unfenced(rows: Iterator[Cells], notes: list[str], *, opened: bool, width: i
 
 
 def _cells(
-    lines: Iterable[str], separator: str, path: Path, *, first_line: int = 1, spaced: bool = False, strict: bool = True
+    lines: Iterable[str], separator: str, path: Path, *, first_line: int, spaced: bool = False, strict: bool = True
 ) -> Iterator[Cells]:
     """Yield the rows that are not empty. Parsing is strict, because a stray quote would swallow the rows after it."""
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=spaced, strict=strict)

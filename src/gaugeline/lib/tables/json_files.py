@@ -4,63 +4,54 @@ import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from itertools import chain, islice
 from json import JSONDecodeError
 from pathlib import Path
 from typing import Any, BinaryIO, TextIO
 from zipfile import BadZipFile, ZipFile
 
-from gaugeline.core.errors import InputError, Location, Problems
-from gaugeline.core.files import MAX_CELL_CHARACTERS, MAX_UNPACKED_BYTES
+from gaugeline.core.errors import InputError, Location
+from gaugeline.core.files import MAX_CELL_CHARACTERS, MAX_UNPACKED_BYTES, check_unpacked_size
 from gaugeline.core.jsonio import DECODER, Json, json_error, parse_json, sanitize_parsed
 from gaugeline.core.messages import msg
-from gaugeline.lib.tables.table import ColumnScorer, Line, Row, Table
+from gaugeline.lib.tables.table import Line, Row, Source, Table
 
 LIST_NAMES = ("tests", "cases", "data", "items", "examples", "samples", "rows", "records")
 
 
-def table_of_list(items: Iterable[tuple[Line, Any]], path: Path, problems: Problems) -> Table:
-    def rows() -> Iterator[Row]:
-        for line, item in items:
-            if isinstance(item, dict):
-                yield line, item
-            elif isinstance(item, list):  # as a row with no header
-                yield line, {f"column_{number}": cell for number, cell in enumerate(item, 1)}
-            elif item is not None:
-                hint = 'Each item names its values, as in {"input": "…"}.'
-                message = "the item is not an object"
-                problems.add(InputError(message, code="item_not_an_object", hint=hint), Location(path, line))
-
-    return Table(rows(), typed=True)
+def list_rows(items: Iterable[tuple[Line, Any]], source: Source) -> Iterator[Row]:
+    """Yield a row for each item of a JSON or YAML list."""
+    for line, item in items:
+        if isinstance(item, dict):
+            yield line, item
+        elif isinstance(item, list):  # as a row with no header
+            yield line, {f"column_{number}": cell for number, cell in enumerate(item, 1)}
+        elif item is not None:
+            hint = 'Each item names its values, as in {"input": "…"}.'
+            source.report(InputError("the item is not an object", code="item_not_an_object", hint=hint), line)
 
 
-def table_of_object(
-    whole: Json, line_of: Callable[[str, int], Line], path: Path, known: ColumnScorer, problems: Problems
-) -> Table:
+def table_of_object(whole: Json, line_of: Callable[[str, int], Line], source: Source) -> Table:
     """Build a table from an object that wraps a list of rows, or that is itself the only row."""
     lists = [key for key, value in whole.items() if isinstance(value, list) and value and isinstance(value[0], dict)]
     named = [key for key in lists if key.lower() in LIST_NAMES]
-    if not named and (not lists or any(known(key) >= 1 for key in whole)):
-        return replace(table_of_list([(1, whole)], path, problems), whole=whole)
+    if not named and (not lists or any(source.known(key) >= 1 for key in whole)):
+        return Table(iter([(1, whole)]), typed=True, whole=whole)
     key, *others = named or lists
 
     def items() -> Iterator[tuple[Line, Any]]:
         if others:  # not raised sooner, as the caller may find its own way through `whole`
             message = "the file has several lists: {keys!r:list}"
             hint = "Keep one list in a file."
-            raise InputError(message, code="several_lists", keys=[key, *others], where=Location(path), hint=hint)
+            raise InputError(message, code="several_lists", keys=[key, *others], where=source.path, hint=hint)
         yield from ((line_of(key, index), item) for index, item in enumerate(whole[key]))
 
     around = {other: value for other, value in whole.items() if other != key}
-    return Table(table_of_list(items(), path, problems).rows, typed=True, around=around, whole=whole)
+    return Table(list_rows(items(), source), typed=True, around=around, whole=whole)
 
 
-def read_json_lines(lines: Iterable[str], path: Path, problems: Problems) -> Table:
-    """Read a file that has a JSON object on each line."""
-    return Table(_line_rows(lines, path, problems), typed=True)
-
-
-def _line_rows(lines: Iterable[str], path: Path, problems: Problems) -> Iterator[Row]:
+def json_line_rows(lines: Iterable[str], source: Source) -> Iterator[Row]:
+    """Yield the rows of a file that has a JSON object on each line."""
     hint = "A JSONL file has one whole {…} object on each line. Other JSON goes in a .json file."
     for number, line in enumerate(lines, 1):
         if not line or line.isspace():
@@ -69,36 +60,30 @@ def _line_rows(lines: Iterable[str], path: Path, problems: Problems) -> Iterator
             row = parse_json(line)
         except InputError as error:
             if line.strip() in ("[", "{"):
-                message = "the JSON spans lines"
-                raise InputError(message, code="json_spans_lines", where=Location(path, number), hint=hint) from None
-            problems.add(error, Location(path, number))
+                where = Location(source.path, number)
+                raise InputError("the JSON spans lines", code="json_spans_lines", where=where, hint=hint) from None
+            source.report(error, number)
             continue
         if isinstance(row, dict):
             yield number, row
         else:
-            message = "the line is not an object"
-            problems.add(InputError(message, code="line_not_an_object", hint=hint), Location(path, number))
+            source.report(InputError("the line is not an object", code="line_not_an_object", hint=hint), number)
 
 
 BLOCK = 2**18
 _SPACE = re.compile(r"[\s\ufeff]*")
 
 
-def read_json(text: TextIO, path: Path, known: ColumnScorer, problems: Problems) -> Table:
+def read_json(text: TextIO, source: Source) -> Table:
     """Read a .json file. A list is read item by item, so that it can be larger than memory."""
-    source = _JsonStream(text, path)
-    if source.peek() == "[":
-        return table_of_list(source.items(), path, problems)
-    first = [source.value()] if source.peek() else []
-    if first and isinstance(first[0][1], dict) and not source.peek():
-        return table_of_object(first[0][1], _item_number, path, known, problems)
-
-    def one_after_another() -> Iterator[tuple[int, Any]]:
-        yield from first
-        while source.peek():
-            yield source.value()
-
-    return table_of_list(one_after_another(), path, problems)
+    stream = _JsonStream(text, source.path)
+    if stream.peek() == "[":
+        return Table(list_rows(stream.items(), source), typed=True)
+    values = stream.values()
+    first = list(islice(values, 1))
+    if first and isinstance(first[0][1], dict) and not stream.peek():
+        return table_of_object(first[0][1], _item_number, source)
+    return Table(list_rows(chain(first, values), source), typed=True)
 
 
 def _item_number(key: str, index: int) -> Line:
@@ -118,6 +103,11 @@ class _JsonStream:
             if self._offset < len(self._buffer) or not self._read_more():
                 return self._buffer[self._offset : self._offset + 1]
 
+    def values(self) -> Iterator[tuple[int, Any]]:
+        """Yield the line and value of each JSON text, where several follow one another."""
+        while self.peek():
+            yield self.value()
+
     def items(self) -> Iterator[tuple[int, Any]]:
         self._offset += 1
         while self.peek() != "]":
@@ -125,12 +115,10 @@ class _JsonStream:
             if self.peek() == ",":
                 self._offset += 1
             elif self.peek() != "]":
-                message = "not valid JSON: a comma or ] is missing"
-                raise InputError(message, code="json_list_unclosed", where=Location(self._path, self._line))
+                raise InputError("not valid JSON: a comma or ] is missing", code="json_list_unclosed", where=self._here)
         self._offset += 1
         if self.peek():
-            message = "not valid JSON: text follows the list"
-            raise InputError(message, code="json_trailing_text", where=Location(self._path, self._line))
+            raise InputError("not valid JSON: text follows the list", code="json_trailing_text", where=self._here)
 
     def value(self) -> tuple[int, Any]:
         line = self._line
@@ -143,19 +131,19 @@ class _JsonStream:
                 if cut_short and self._read_more():
                     continue
                 self._advance(error.pos)
+                cause = error.msg.removesuffix(" at").removesuffix(" starting")
                 message = "not valid JSON: {cause}"
-                raise InputError(
-                    message,
-                    code="invalid_json_file",
-                    cause=error.msg.removesuffix(" at").removesuffix(" starting"),
-                    where=Location(self._path, self._line),
-                ) from None
+                raise InputError(message, code="invalid_json_file", cause=cause, where=self._here) from None
             except (InputError, ValueError, RecursionError) as error:
                 problem = error if isinstance(error, InputError) else json_error(error)
-                problem.where = Location(self._path, line)
+                problem.where = self._here
                 raise problem from None
             self._advance(end)
             return line, value
+
+    @property
+    def _here(self) -> Location:
+        return Location(self._path, self._line)
 
     def _advance(self, to: int) -> None:
         self._line += self._buffer.count("\n", self._offset, to)
@@ -165,13 +153,8 @@ class _JsonStream:
         size = len(self._buffer) - self._offset
         if size >= MAX_CELL_CHARACTERS:
             message = "an object is longer than {limit:,} characters"
-            raise InputError(
-                message,
-                code="json_object_too_long",
-                limit=MAX_CELL_CHARACTERS,
-                where=Location(self._path, self._line),
-                hint="Save the cases as a bare list.",
-            )
+            hint = "Save the cases as a bare list."
+            raise InputError(message, code="json_too_long", limit=MAX_CELL_CHARACTERS, where=self._here, hint=hint)
         if block := self._text.read(min(max(BLOCK, size), MAX_CELL_CHARACTERS - size)):
             self._buffer, self._offset = self._buffer[self._offset :] + block.replace("\0", "\ufffd"), 0
         return bool(block)
@@ -187,9 +170,7 @@ def read_inspect_log(file: BinaryIO, path: Path) -> Table:
         archive = ZipFile(file)
     # A sample that was written again is in the archive twice, and the later one counts.
     parts = {part.filename: part for part in archive.infolist() if _SAMPLE.fullmatch(part.filename)}
-    if sum(part.file_size for part in parts.values()) > MAX_UNPACKED_BYTES:
-        message = "the log unpacks to more than {limit} GB"
-        raise InputError(message, code="inspect_log_too_large", limit=MAX_UNPACKED_BYTES >> 30, where=Location(path))
+    check_unpacked_size(sum(part.file_size for part in parts.values()), MAX_UNPACKED_BYTES, path)
 
     def rows() -> Iterator[Row]:
         for name, part in parts.items():

@@ -83,13 +83,9 @@ class XlsxFormats:
         self._archive, self._path = archive, path
         if sum(part.file_size for part in archive.infolist() if part.filename in _READ_WHOLE) > MAX_STYLE_BYTES:
             message = "the workbook has more than {limit} MB of styles and names"
-            raise InputError(
-                message,
-                code="workbook_styles_too_large",
-                limit=MAX_STYLE_BYTES // 10**6,
-                where=Location(path),
-                hint="Copy the values into a new workbook.",
-            )
+            hint = "Copy the values into a new workbook."
+            limit = MAX_STYLE_BYTES // 10**6
+            raise InputError(message, code="workbook_styles_too_large", limit=limit, where=path, hint=hint)
         self.from_1904 = any(e.get("date1904") in ("1", "true") for e in self._elements("workbook.xml", "workbookPr"))
 
     def _elements(self, part: str, path: str) -> list[Element]:
@@ -252,9 +248,10 @@ def _format_number(value: float, code: str) -> str:
     else:  # text may stand between digits, as in 000-0000
         filled = ""
         for token in reversed(whole):
-            digits, filled = (
-                (digits[:-1], digits[-1:] + filled) if token in _DIGIT_TOKENS else (digits, _literal(token) + filled)
-            )
+            if token in _DIGIT_TOKENS:
+                digits, filled = digits[:-1], digits[-1:] + filled
+            else:
+                filled = _literal(token) + filled
         digits += filled
     before, after = ("".join(map(_literal, part)) for part in (tokens[:first], tokens[places[-1] + 1 :]))
     sign = "-" if value < 0 and not chosen and rounded else ""
@@ -265,10 +262,10 @@ def _format_date(value: date | time, code: str) -> str:
     tokens = _sections(code)[0]
     if not tokens or _is_regional(code):
         return str(value)
-    if not isinstance(value, datetime):
-        value = (
-            datetime.combine(date(1900, 1, 1), value) if isinstance(value, time) else datetime.combine(value, time())
-        )
+    if isinstance(value, time):
+        value = datetime.combine(date(1900, 1, 1), value)
+    elif not isinstance(value, datetime):
+        value = datetime.combine(value, time())
     lowered = [token.lower() for token in tokens]
     hour = (value.hour % 12 or 12) if _HALVES_OF_A_DAY.intersection(lowered) else value.hour
     numbers = {"m": value.month, "d": value.day, "h": hour, "s": value.second}

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from gaugeline.core.errors import InputError, Location
-from gaugeline.core.files import MAX_FILE_BYTES
+from gaugeline.core.files import MAX_FILE_BYTES, check_unpacked_size
 from gaugeline.core.jsonio import sanitize
 from gaugeline.lib.tables.cells import to_json_value
 from gaugeline.lib.tables.table import Cell, Row, Table, check_names
@@ -32,15 +32,13 @@ def read_parquet(file: BinaryIO, path: Path) -> Table:
             yield
         except (arrow.ArrowException, OSError, ValueError, OverflowError) as error:
             message = "cannot read it as Parquet: {cause}"
-            raise InputError(message, code="invalid_parquet", cause=error, where=Location(path)) from None
+            raise InputError(message, code="invalid_parquet", cause=error, where=path) from None
 
     with read_errors():
         source = arrow.parquet.ParquetFile(file, pre_buffer=False, buffer_size=2**20)
         about, schema = source.metadata, source.schema_arrow
         size = sum(about.row_group(group).total_byte_size for group in range(about.num_row_groups))
-    if size > MAX_FILE_BYTES:
-        message = "the file unpacks to more than {limit} GB"
-        raise InputError(message, code="parquet_too_large", limit=MAX_FILE_BYTES >> 30, where=Location(path))
+    check_unpacked_size(size, MAX_FILE_BYTES, path)
     check_names(schema.names, Location(path))
     names = [name for name in schema.names if not name.startswith("__index_level_")]  # pandas' row numbers
 

@@ -7,13 +7,13 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import BinaryIO, TextIO
 
-from gaugeline.core.errors import InputError, Location, Problems
+from gaugeline.core.errors import InputError, Problems
 from gaugeline.core.files import MAX_UNPACKED_BYTES, open_bytes, open_gzip, open_text, read_lines
 from gaugeline.core.messages import msg
 from gaugeline.lib.tables.delimited import read_delimited
-from gaugeline.lib.tables.json_files import read_inspect_log, read_json, read_json_lines
+from gaugeline.lib.tables.json_files import json_line_rows, read_inspect_log, read_json
 from gaugeline.lib.tables.parquet import read_parquet
-from gaugeline.lib.tables.table import MAX_HEADER_ROW, ColumnScorer, Table
+from gaugeline.lib.tables.table import MAX_HEADER_ROW, ColumnScorer, Source, Table
 
 DELIMITED = (".csv", ".tsv", ".txt")
 TEXT_SUFFIXES = (".jsonl", ".ndjson", *DELIMITED, ".json", ".yaml", ".yml")
@@ -59,44 +59,43 @@ def open_table(
     """
     kind = format_suffix(path)
     if kind not in SUFFIXES:
-        hint = msg("Save it as one of: {suffixes:list}. Any of them may be zipped as .gz.", suffixes=SUFFIXES)
-        raise InputError("cannot read this kind of file", code="unreadable_format", where=Location(path), hint=hint)
+        hint: str = msg("Save it as one of: {suffixes:list}. Any of them may be zipped as .gz.", suffixes=SUFFIXES)
+        raise InputError("cannot read this kind of file", code="unreadable_format", where=path, hint=hint)
     if sheet is not None and kind not in WORKBOOKS:
-        message = "only a workbook has sheets"
-        raise InputError(message, code="sheet_without_workbook", where=Location(path), hint="Remove `sheet`.")
+        hint = "Remove `sheet`."
+        raise InputError("only a workbook has sheets", code="sheet_without_workbook", where=path, hint=hint)
     if header_row is not None and kind not in GRID_SUFFIXES:
         message = "only a CSV file or a workbook has a header row"
-        raise InputError(message, code="header_row_without_grid", where=Location(path), hint="Remove `header_row`.")
+        raise InputError(message, code="header_row_without_grid", where=path, hint="Remove `header_row`.")
     if header_row is not None and not 0 <= header_row <= MAX_HEADER_ROW:
         message = "the header row must be from 1 to {limit:,}, or 0 for a table with no header"
         raise InputError(message, code="header_row_out_of_range", limit=MAX_HEADER_ROW)
+    source = Source(path, known, problems, header_row)
     with open_content(path) as file:
         if kind in WORKBOOKS:
             from gaugeline.lib.tables.workbooks import read_workbook  # Calamine is loaded only for workbooks.
 
-            yield read_workbook(file, path, known, problems, sheet, header_row)
+            yield read_workbook(file, source, sheet)
         elif kind == ".parquet":
             yield read_parquet(file, path)
         elif kind == ".eval":
             yield read_inspect_log(file, path)
         else:
             with open_text(file, path) as text:
-                yield read_text_table(text, kind, path, known, problems, header_row)
+                yield read_text_table(text, kind, source)
 
 
-def read_text_table(
-    text: TextIO, kind: str, path: Path, known: ColumnScorer, problems: Problems, header_row: int | None = None
-) -> Table:
+def read_text_table(text: TextIO, kind: str, source: Source) -> Table:
     """Read an open text file in the format that `kind`, one of TEXT_SUFFIXES, stands for."""
     if kind in DELIMITED:
-        return read_delimited(text, path, known, problems, header_row)
+        return read_delimited(text, source)
     if kind in (".yaml", ".yml"):
         from gaugeline.lib.tables.yaml_files import read_yaml  # PyYAML is loaded only for YAML.
 
-        return read_yaml(text, path, known, problems)
+        return read_yaml(text, source)
     if kind == ".json":
-        return read_json(text, path, known, problems)
-    return read_json_lines(read_lines(text, path), path, problems)
+        return read_json(text, source)
+    return Table(json_line_rows(read_lines(text, source.path), source), typed=True)
 
 
 def sheet_names(path: Path) -> list[str]:

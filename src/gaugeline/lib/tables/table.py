@@ -33,6 +33,20 @@ class Table:
     notes: list[str] = field(default_factory=list)  # what the reader left out; complete once the rows have been read
 
 
+@dataclass(frozen=True, slots=True)
+class Source:
+    """The file that a reader reads, with what its caller expects of it. See `open_table`."""
+
+    path: Path
+    known: ColumnScorer
+    problems: Problems
+    header_row: int | None = None
+
+    def report(self, error: InputError, line: Line) -> None:
+        """Collect the error of one row, so that reading can go on."""
+        self.problems.add(error, Location(self.path, line))
+
+
 def check_extent(cells: int, where: Location) -> None:
     if cells > MAX_SHEET_CELLS:
         hint = "Clear stray values far below or to the right of the table, or save it as CSV."
@@ -110,16 +124,11 @@ def _is_a_quiz(rows: Sequence[Header], known: ColumnScorer) -> bool:
 
 def _is_bare_pairs(rows: Sequence[Header]) -> bool:
     """Return whether every row, even the first, is a sentence too long for a heading, and one more cell."""
-    return (
-        len(rows) > 2
-        and not rows[0].known
-        and all(
-            len(row.cells) == 2
-            and len(row.cells[0].encode(errors="replace")) >= MIN_SENTENCE_BYTES
-            and row.cells[0].rstrip().endswith(tuple("?？.。"))
-            for row in rows[:3]
-        )
-    )
+    if len(rows) < 3 or rows[0].known or any(len(row.cells) != 2 for row in rows[:3]):
+        return False
+    texts = [row.cells[0] for row in rows[:3]]
+    are_long = all(len(text.encode(errors="replace")) >= MIN_SENTENCE_BYTES for text in texts)
+    return are_long and all(text.rstrip().endswith(tuple("?？.。")) for text in texts)
 
 
 def _trimmed(cells: list[str]) -> list[str]:
@@ -128,12 +137,6 @@ def _trimmed(cells: list[str]) -> list[str]:
 
 def _filled(cells: Iterable[str]) -> int:
     return sum(1 for cell in cells if cell.strip())
-
-
-def empty_header_error(header_row: int, path: Path) -> InputError:
-    hint = "Give the number of the row that names the columns, counted from 1."
-    message = "row {header_row} is empty, and a header needs names"
-    return InputError(message, code="empty_header_row", header_row=header_row, where=Location(path), hint=hint)
 
 
 def check_names(names: Sequence[str], where: Location) -> None:
@@ -147,11 +150,20 @@ def check_names(names: Sequence[str], where: Location) -> None:
             raise InputError(message, code="duplicate_column", count=count, name=name, where=where, hint=hint)
 
 
-def build_table(header: Header, rows: Iterator[Cells], path: Path, problems: Problems) -> Table:
+def empty_table(source: Source) -> Table:
+    """Return the table of a grid in which no header was found. It is an error if the caller named its row."""
+    if source.header_row:
+        hint = "Give the number of the row that names the columns, counted from 1."
+        message = "row {header_row} is empty, and a header needs names"
+        raise InputError(message, code="empty_header_row", header_row=source.header_row, where=source.path, hint=hint)
+    return Table(iter(()))
+
+
+def build_table(header: Header, rows: Iterator[Cells], source: Source) -> Table:
     """Build a table from `rows`, which start at the header's line. A column with no name is named by its number."""
     heading = header.cells if header.numbered else next(rows, (0, []))[1][: len(header.cells)]
     names = [cell.strip() or f"column_{number}" for number, cell in enumerate(heading, 1)]
-    check_names(names, Location(path, header.line))
+    check_names(names, Location(source.path, header.line))
 
     def named() -> Iterator[Row]:
         width = len(names)
@@ -159,16 +171,10 @@ def build_table(header: Header, rows: Iterator[Cells], path: Path, problems: Pro
             if len(cells) > width and not is_empty(cells[width:]):
                 message = "the row has {count} cells, and the header names {width}"
                 hint = "Name every column, and put double quotes around a cell that holds the separator."
-                problems.add(
-                    InputError(message, code="too_many_cells", count=len(cells), width=width, hint=hint),
-                    Location(path, line),
-                )
+                error = InputError(message, code="too_many_cells", count=len(cells), width=width, hint=hint)
+                source.report(error, line)
             elif width == 1 or cells[:width] != heading:  # joined files repeat their header
                 yield line, dict(zip(names, cells, strict=False))
 
-    return Table(
-        named(),
-        [cell.strip() for cell in heading if cell.strip()],
-        None if header.numbered else header.line,
-        is_grid=True,
-    )
+    given = [cell.strip() for cell in heading if cell.strip()]
+    return Table(named(), given, None if header.numbered else header.line, is_grid=True)

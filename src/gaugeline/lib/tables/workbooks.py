@@ -14,8 +14,8 @@ from zipfile import BadZipFile, ZipFile
 
 from python_calamine import CalamineError, CalamineWorkbook, PasswordError, SheetTypeEnum, SheetVisibleEnum
 
-from gaugeline.core.errors import InputError, Location, Problems, suggest
-from gaugeline.core.files import MAX_UNPACKED_BYTES
+from gaugeline.core.errors import InputError, Location, suggest
+from gaugeline.core.files import MAX_UNPACKED_BYTES, check_unpacked_size
 from gaugeline.core.jsonio import parse_json, storable
 from gaugeline.core.messages import msg
 from gaugeline.lib.tables.number_formats import UNCALCULATED, XlsFormats, XlsxFormats, check_exact, format_cell
@@ -23,12 +23,12 @@ from gaugeline.lib.tables.table import (
     HEADER_SEARCH_ROWS,
     MAX_COLUMNS,
     Cells,
-    ColumnScorer,
     Header,
+    Source,
     Table,
     build_table,
     check_extent,
-    empty_header_error,
+    empty_table,
     find_header,
     is_empty,
 )
@@ -191,17 +191,7 @@ def _ods_text(element: Element) -> str:
     return own + "".join(_ods_text(child) + (child.tail or "") for child in element)
 
 
-_CORRUPTION_ERRORS = (
-    CalamineError,
-    BadZipFile,
-    zlib.error,
-    ParseError,
-    ExpatError,
-    LookupError,
-    ValueError,
-    RuntimeError,
-    OSError,
-)
+_PARSER_ERRORS = (CalamineError, BadZipFile, zlib.error, ParseError, ExpatError)
 
 
 class _SheetTable(NamedTuple):
@@ -210,18 +200,12 @@ class _SheetTable(NamedTuple):
     rows: Iterator[SheetRow]  # from the header on
 
 
-def read_workbook(
-    file: BinaryIO, path: Path, known: ColumnScorer, problems: Problems, sheet: str | None, header_row: int | None
-) -> Table:
-    with _workbook_errors(path):
-        book = _open(file, path)
-        name = _sheet_named(book, sheet, path) if sheet else _choose_sheet(book, path, known, header_row)
-        found = None if name is None else _find_table(book, name, known, header_row)
-    if found is None:
-        if header_row:
-            raise empty_header_error(header_row, path)
-        return Table(iter(()))
-    return build_table(found.header, _table_rows(found, book, path, problems), path, problems)
+def read_workbook(file: BinaryIO, source: Source, sheet: str | None) -> Table:
+    with _workbook_errors(source.path):
+        book = _open(file, source.path)
+        name = _sheet_named(book, sheet, source.path) if sheet else _choose_sheet(book, source)
+        found = None if name is None else _find_table(book, name, source)
+    return build_table(found.header, _table_rows(found, book, source), source) if found else empty_table(source)
 
 
 def read_sheet_names(file: BinaryIO, path: Path) -> list[str]:
@@ -238,67 +222,60 @@ def _workbook_errors(path: Path) -> Iterator[None]:
     try:
         yield
     except PasswordError:
-        message = "the workbook has a password"
         hint = "Save it without one."
-        raise InputError(message, code="workbook_has_password", where=Location(path), hint=hint) from None
-    except _CORRUPTION_ERRORS:
+        raise InputError("the workbook has a password", code="workbook_has_password", where=path, hint=hint) from None
+    except (*_PARSER_ERRORS, LookupError, ValueError, RuntimeError, OSError):
         hint = "Open it in a spreadsheet program, and save it as .xlsx."
         message = "the file is damaged, or is not a workbook"
-        raise InputError(message, code="invalid_workbook", where=Location(path), hint=hint) from None
+        raise InputError(message, code="invalid_workbook", where=path, hint=hint) from None
 
 
 def _open(file: BinaryIO, path: Path) -> Book:
     if file.read(2) != b"PK":
         return Excel(file, None, path)
     archive = ZipFile(file)
-    if sum(part.file_size for part in archive.infolist()) > MAX_UNPACKED_BYTES:
-        message = "the workbook unpacks to more than {limit} GB"
-        hint = "Save the sheet as CSV."
-        raise InputError(
-            message, code="workbook_too_large", limit=MAX_UNPACKED_BYTES >> 30, where=Location(path), hint=hint
-        )
+    size = sum(part.file_size for part in archive.infolist())
+    check_unpacked_size(size, MAX_UNPACKED_BYTES, path, hint=msg("Save the sheet as CSV."))
     return OpenDocument(archive, path) if "content.xml" in archive.namelist() else Excel(file, archive, path)
 
 
 def _sheet_named(book: Book, wanted: str, path: Path) -> str:
     alike = [name for name in book.sheets if name.strip().casefold() == wanted.strip().casefold()]
     if not alike:
-        message = "there is no sheet {name!r}"
-        raise InputError(
-            message, code="unknown_sheet", name=wanted, where=Location(path), hint=suggest(wanted, book.sheets)
-        )
+        hint = suggest(wanted, book.sheets)
+        raise InputError("there is no sheet {name!r}", code="unknown_sheet", name=wanted, where=path, hint=hint)
     return wanted if wanted in alike else alike[0]
 
 
-def _choose_sheet(book: Book, path: Path, known: ColumnScorer, header_row: int | None) -> str | None:
+def _choose_sheet(book: Book, source: Source) -> str | None:
     """Return the one sheet that has the table, ignoring hidden ones and preferring those with a known column."""
     names = _visible(book)
     if len(names) == 1:
         return names[0]
     # Only the headers are kept, so that one sheet at a time is in memory.
-    headers = {name: found.header for name in names if (found := _find_table(book, name, known, header_row))}
+    headers = {name: found.header for name in names if (found := _find_table(book, name, source))}
     candidates = [name for name, header in headers.items() if header.known >= 1]
     candidates = candidates or [name for name, header in headers.items() if header.known] or list(headers)
     if len(candidates) > 1:
         message = "several sheets could hold the table: {sheets!r:list}"
         hint = msg("Choose one with {option.sheet}, or in a suite with `sheet: {name}`.", name=candidates[0])
-        raise InputError(message, code="ambiguous_sheet", sheets=candidates, where=Location(path), hint=hint)
+        raise InputError(message, code="ambiguous_sheet", sheets=candidates, where=source.path, hint=hint)
     return candidates[0] if candidates else None
 
 
-def _find_table(book: Book, sheet: str, known: ColumnScorer, header_row: int | None) -> _SheetTable | None:
+def _find_table(book: Book, sheet: str, source: Source) -> _SheetTable | None:
     """Return a sheet's header and rows, or None if no row follows a header."""
-    rows = (row for row in book.rows(sheet) if row[0] >= (header_row or 0))
+    rows = (row for row in book.rows(sheet) if row[0] >= (source.header_row or 0))
     top = list(islice(rows, HEADER_SEARCH_ROWS + 1))
     texts = [(line, [storable(cell) if isinstance(cell, str) else "#" for cell in cells]) for line, cells in top]
-    header = find_header(texts[:HEADER_SEARCH_ROWS], known, header_row)
-    if header is None or (header.line == top[-1][0] and not (header.numbered or header_row)):
+    header = find_header(texts[:HEADER_SEARCH_ROWS], source.known, source.header_row)
+    if header is None or (header.line == top[-1][0] and not (header.numbered or source.header_row)):
         return None
     return _SheetTable(sheet, header, chain((row for row in top if row[0] >= header.line), rows))
 
 
-def _table_rows(found: _SheetTable, book: Book, path: Path, problems: Problems) -> Iterator[Cells]:
-    with _workbook_errors(path):
+def _table_rows(found: _SheetTable, book: Book, source: Source) -> Iterator[Cells]:
+    with _workbook_errors(source.path):
         rests = _continuations(book.rows(CONTINUED_SHEET) if CONTINUED_SHEET in book.sheets else ())
         for line, cells in found.rows:
             texts = []
@@ -310,7 +287,7 @@ def _table_rows(found: _SheetTable, book: Book, path: Path, problems: Problems) 
                 if isinstance(cell, str):
                     texts.append(storable(cell) if "\0" in cell else cell)
                 else:
-                    problems.add(cell, Location(path, f"{found.sheet}!{_letters(column)}{line}"))
+                    source.report(cell, f"{found.sheet}!{_letters(column)}{line}")
             if len(texts) == len(cells) and not is_empty(texts):
                 yield line, texts
 

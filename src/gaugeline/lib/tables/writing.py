@@ -9,7 +9,7 @@ from itertools import chain, count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from gaugeline.core.errors import InputError, Location
+from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import dumps
 from gaugeline.core.messages import msg
 from gaugeline.lib.tables.delimited import FORMULA_GUARD
@@ -39,7 +39,7 @@ def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[Cell]
 def check_suffix(path: Path, suffixes: Sequence[str]) -> None:
     if path.suffix.lower() not in suffixes:
         hint = msg("End the name with one of: {suffixes:list}.", suffixes=suffixes)
-        raise InputError("cannot write this kind of file", code="unwritable_format", where=Location(path), hint=hint)
+        raise InputError("cannot write this kind of file", code="unwritable_format", where=path, hint=hint)
 
 
 def _escape_formula(cell: Cell) -> Cell:
@@ -58,9 +58,7 @@ def atomic_write(path: Path) -> Iterator[Path]:
     except OSError as error:
         hint = "If it is open in Excel, close it there." if isinstance(error, PermissionError) else None
         message = "cannot write the file: {cause}"
-        raise InputError(
-            message, code="unwritable_file", cause=error.strerror, where=Location(path), hint=hint
-        ) from None
+        raise InputError(message, code="unwritable_file", cause=error.strerror, where=path, hint=hint) from None
 
 
 MAX_ROWS = 1_048_576

@@ -2,21 +2,18 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
 from io import SEEK_END
 from itertools import chain, islice
-from pathlib import Path
 from typing import Any, TextIO
 
 import yaml
-from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
-from gaugeline.core.errors import InputError, Location, Problems
+from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import MAX_NESTING, Json, parse_json, sanitize, write_json
 from gaugeline.core.yaml_file import MAX_VALUES, KeyPath, NodeConverter, yaml_errors
-from gaugeline.lib.tables.json_files import table_of_list, table_of_object
-from gaugeline.lib.tables.table import ColumnScorer, Table
+from gaugeline.lib.tables.json_files import list_rows, table_of_object
+from gaugeline.lib.tables.table import Source, Table
 
 MAX_WHOLE_BYTES = 10_000_000  # of a file that is not a list, and so is held in memory
 
@@ -24,15 +21,15 @@ _AS_IN_JSON = re.compile(r"true|false|(0|-?[1-9][0-9]{0,999}|-0(?=[.eE]))(\.[0-9
 _NOT_PRINTABLE = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 
 
-def read_yaml(text: TextIO, path: Path, known: ColumnScorer, problems: Problems) -> Table:
+def read_yaml(text: TextIO, source: Source) -> Table:
     size = text.seek(0, SEEK_END)  # not the size on disk, which may be that of a .gz file
     text.seek(0)
-    nodes = NodeConverter(path, _scalar, MAX_VALUES + size, MAX_NESTING)
+    nodes = NodeConverter(source.path, _scalar, MAX_VALUES + size, MAX_NESTING)
     items = _items(text, nodes, size)
     top = list(islice(items, 2))
     if len(top) == 1 and top[0][2] and isinstance(top[0][1], dict):
-        return table_of_object(top[0][1], lambda *keys: nodes.places[keys].line or 1, path, known, problems)
-    return table_of_list(((line, item) for line, item, _ in chain(top, items)), path, problems)
+        return table_of_object(top[0][1], lambda *keys: nodes.places[keys].line or 1, source)
+    return Table(list_rows(((line, item) for line, item, _ in chain(top, items)), source), typed=True)
 
 
 def _items(text: TextIO, nodes: NodeConverter, size: int) -> Iterator[tuple[int, Any, bool]]:
@@ -45,7 +42,7 @@ def _items(text: TextIO, nodes: NodeConverter, size: int) -> Iterator[tuple[int,
         nodes.places.clear()
         return node.start_mark.line + 1, sanitize(nodes.convert(node)), whole
 
-    with yaml_errors(nodes.path), _as_ruamel_errors():
+    with yaml_errors(nodes.path, yaml.YAMLError):
         parser.get_event()  # the start of the stream
         while not parser.check_event(yaml.StreamEndEvent):
             parser.get_event()  # the start of a document
@@ -56,13 +53,9 @@ def _items(text: TextIO, nodes: NodeConverter, size: int) -> Iterator[tuple[int,
                 parser.get_event()
             elif size > MAX_WHOLE_BYTES:
                 message = "a YAML file over {limit} MB must be a bare list"
-                raise InputError(
-                    message,
-                    code="yaml_file_too_large",
-                    limit=MAX_WHOLE_BYTES // 10**6,
-                    where=Location(nodes.path),
-                    hint="JSONL is also quicker to read.",
-                )
+                hint = "JSONL is also quicker to read."
+                limit = MAX_WHOLE_BYTES // 10**6
+                raise InputError(message, code="yaml_file_too_large", limit=limit, where=nodes.path, hint=hint)
             else:
                 yield item(whole=True)
             parser.get_event()  # its end
@@ -73,7 +66,7 @@ def _composed(parser: Any, anchors: dict[str, Node]) -> Node:
     event = parser.get_event()
     if isinstance(event, yaml.AliasEvent):
         if event.anchor not in anchors:
-            raise MarkedYAMLError(problem=f"found undefined alias {event.anchor!r}", problem_mark=event.start_mark)
+            raise yaml.MarkedYAMLError(problem=f"found undefined alias {event.anchor!r}", problem_mark=event.start_mark)
         return anchors[event.anchor]
     node: Node
     if isinstance(event, yaml.ScalarEvent):
@@ -88,17 +81,6 @@ def _composed(parser: Any, anchors: dict[str, Node]) -> Node:
             node.value.append((first, _composed(parser, anchors)) if isinstance(node, MappingNode) else first)
         parser.get_event()
     return node
-
-
-@contextmanager
-def _as_ruamel_errors() -> Iterator[None]:
-    """Raise PyYAML's errors as those of ruamel.yaml, which `yaml_errors` knows."""
-    try:
-        yield
-    except yaml.MarkedYAMLError as error:
-        raise MarkedYAMLError(problem=error.problem, problem_mark=error.problem_mark) from None
-    except yaml.YAMLError as error:
-        raise YAMLError(str(error)) from None
 
 
 def _scalar(node: Node, keys: KeyPath) -> Any:
