@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError
 from gaugeline.datasets.export import export_cases
+from gaugeline.datasets.options import FileOptions
 from gaugeline.datasets.parsing.reader import read_file
 from gaugeline.lib.tables.writing import write_table
 
@@ -59,7 +60,7 @@ others = st.dictionaries((st.sampled_from(ODD_NAMES) | texts).filter(lambda name
 
 @contextmanager
 def imported(path, mapping=None):
-    file = read_file(path, mapping or {}, None)
+    file = read_file(path, FileOptions(map=mapping))
     with closing(file.spool):
         yield file
 

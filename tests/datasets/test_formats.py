@@ -9,6 +9,7 @@ import pytest
 
 from gaugeline.core.errors import InputError
 from gaugeline.core.suite import DatasetSource
+from gaugeline.datasets.options import FileOptions
 from gaugeline.datasets.parsing.raw_rows import SuiteUsage
 from gaugeline.datasets.parsing.reader import read_file
 from gaugeline.datasets.sources import open_dataset
@@ -16,7 +17,7 @@ from gaugeline.lib.tables import json_files
 
 
 def cases_and_warnings(path, **mapping):
-    file = read_file(path, mapping, None)
+    file = read_file(path, FileOptions(map=mapping))
     with closing(file.spool):
         cases = [json.loads(body) for body in file.spool.bodies()]
     return [{name: case[name] for name in case if name != "id"} for case in cases], "\n".join(file.warnings)

@@ -7,6 +7,7 @@ import pytest
 
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import digest_bytes
+from gaugeline.datasets.options import FileOptions
 from gaugeline.datasets.parsing.reader import read_file
 
 PNG = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"
@@ -16,7 +17,7 @@ URL = b"data:image/png;base64," + b64encode(PNG)
 def test_files_and_data_urls_become_blobs(project):
     project.write("data/pictures/a.jpg", PNG)
     images = ["pictures/a.jpg", "pictures\\a.jpg", URL.decode(), "https://example.com/a.png"]
-    file = read_file(project.cases([{"input": "a", "images": images}], "data/cases.jsonl"), {}, None)
+    file = read_file(project.cases([{"input": "a", "images": images}], "data/cases.jsonl"), FileOptions())
     with closing(file.spool):
         assert json.loads(next(file.spool.bodies()))["images"] == [f"blob:{digest_bytes(URL)}"] * 3 + images[3:]
         assert list(file.blobs()) == [(digest_bytes(URL), URL)]
@@ -50,7 +51,7 @@ def test_memory_does_not_grow_with_the_images(project):
     path = project.cases([{"input": "a", "images": f"{number}.png"} for number in range(30)])
     tracemalloc.start()
     try:
-        file = read_file(path, {}, None)
+        file = read_file(path, FileOptions())
         with closing(file.spool):
             assert sum(1 for _ in file.blobs()) == 30
         assert tracemalloc.get_traced_memory()[1] < 12_000_000

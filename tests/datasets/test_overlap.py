@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gaugeline.auth.workspace import authorize
-from gaugeline.datasets.quality import corpus
-from gaugeline.datasets.quality.corpus import letter_offsets, normalize_letters
+from gaugeline.datasets.quality import overlap as searching
+from gaugeline.datasets.quality.overlap import letter_offsets, normalize_letters
 from gaugeline.datasets.queries import DatasetQueries
 from gaugeline.datasets.sources import find_version
 
@@ -80,7 +80,7 @@ def test_the_closest_copy_is_shown(asked):
 
 @pytest.mark.parametrize("size", [61, 64, 67, 1000])
 def test_a_copy_may_straddle_pieces_and_so_may_an_escape(asked, monkeypatch, size):
-    monkeypatch.setattr(corpus, "CHUNK_CHARACTERS", size)
+    monkeypatch.setattr(searching, "CHUNK_CHARACTERS", size)
     content = as_jsonl(f"{FILLER}\n" * 70 + f"{CHINESE}\n{ENGLISH}")
     assert matched(overlap(asked, "a.jsonl", content)) == {"zh": ("exact", 71), "en": ("exact", 72)}
 
@@ -103,7 +103,7 @@ def test_pictures_in_a_corpus_are_passed_over(asked):
 def test_escapes_are_decoded_wherever_they_are_cut(text, size):
     written = json.dumps(text)
     pieces = [written[at : at + size] for at in range(0, len(written), size)]
-    assert "".join(corpus._unescaped(pieces)) == f'"{text}"'
+    assert "".join(searching._unescaped(pieces)) == f'"{text}"'
 
 
 @given(st.text())

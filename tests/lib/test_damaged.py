@@ -13,6 +13,7 @@ import pytest
 from gaugeline.core.case import FIELDS, Case
 from gaugeline.core.errors import InputError
 from gaugeline.datasets.export import export_cases
+from gaugeline.datasets.options import FileOptions
 from gaugeline.datasets.parsing.reader import read_file
 from support.mutating import (
     ODD_TEXTS,
@@ -123,7 +124,7 @@ def test_archives(project, monkeypatch):
 
 def read_or_refused(path, mapping=None):
     try:
-        read = read_file(path, mapping or {}, None)
+        read = read_file(path, FileOptions(map=mapping))
     except InputError as error:
         assert path.name in str(error) or "`map`" in str(error), error
         return

@@ -1,10 +1,11 @@
 """The `gaugeline dataset` commands."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
@@ -44,11 +45,7 @@ def import_(
 
     settings = replace(settings, map=parse_map(map), tags=tags or (), corpus=corpus or (), connector=connector)
     result = import_dataset(file, name=name, settings=settings, options=parse_with(options))
-    warn(result.warnings)
-    if json:
-        show_json(result)
-    else:
-        show_imported(result, settings.append)
+    _output(result, json, partial(show_imported, append=settings.append))
 
 
 def export(dataset: str, /, *, out: Path, to: str | None = None, json: AsJson = False) -> None:
@@ -62,11 +59,7 @@ def export(dataset: str, /, *, out: Path, to: str | None = None, json: AsJson = 
     from gaugeline.datasets.service import versions
 
     result = versions.export_dataset(dataset, out=out, connector=to)
-    warn(result.warnings)
-    if json:
-        show_json(result)
-    else:
-        echo(f"Wrote {counted(result.cases, 'case')} of {result.dataset} to {result.path}")
+    _output(result, json, f"Wrote {counted(result.cases, 'case')} of {result.dataset} to {result.path}")
 
 
 def list_(*, json: AsJson = False) -> None:
@@ -74,7 +67,7 @@ def list_(*, json: AsJson = False) -> None:
     from gaugeline.datasets.service import versions
     from gaugeline.datasets.terminal import show_list
 
-    (show_json if json else show_list)(versions.list_datasets())
+    _output(versions.list_datasets(), json, show_list)
 
 
 def show(dataset: str, /, *, json: AsJson = False) -> None:
@@ -86,7 +79,7 @@ def show(dataset: str, /, *, json: AsJson = False) -> None:
     from gaugeline.datasets.service import versions
     from gaugeline.datasets.terminal import show_details
 
-    (show_json if json else show_details)(versions.show_dataset(dataset))
+    _output(versions.show_dataset(dataset), json, show_details)
 
 
 @command_options
@@ -103,8 +96,7 @@ def diff(
     from gaugeline.datasets.service import versions
     from gaugeline.datasets.terminal import show_diff
 
-    result = versions.diff_datasets(before, after, options=options, map=parse_map(map), limit=limit)
-    (show_json if json else show_diff)(result)
+    _output(versions.diff_datasets(before, after, options=options, map=parse_map(map), limit=limit), json, show_diff)
 
 
 def tag(dataset: str, tag: str, /, *, json: AsJson = False) -> None:
@@ -117,10 +109,7 @@ def tag(dataset: str, tag: str, /, *, json: AsJson = False) -> None:
     from gaugeline.datasets.service import versions
 
     result = versions.tag_dataset(dataset, tag)
-    if json:
-        show_json(result)
-    else:
-        echo(f"{result.name}@{tag} is {result.dataset}")
+    _output(result, json, f"{result.name}@{tag} is {result.dataset}")
 
 
 def lineage(subject: str, /, *, json: AsJson = False) -> None:
@@ -130,9 +119,9 @@ def lineage(subject: str, /, *, json: AsJson = False) -> None:
         subject: A dataset or version, a file or folder, or a run.
     """
     from gaugeline.datasets.terminal import show_lineage
-    from gaugeline.evaluation.service import runs as versions
+    from gaugeline.evaluation.service import runs
 
-    (show_json if json else show_lineage)(versions.lineage(subject))
+    _output(runs.lineage(subject), json, show_lineage)
 
 
 def draft(name: str, /, *, where: list[str] | None = None, full: bool = False, json: AsJson = False) -> None:
@@ -146,11 +135,7 @@ def draft(name: str, /, *, where: list[str] | None = None, full: bool = False, j
     from gaugeline.datasets.service.drafts import show_draft
     from gaugeline.datasets.terminal import show_changes
 
-    found = show_draft(name, where=parse_where(where))
-    if json:
-        show_json(found)
-    else:
-        show_changes(found, full)
+    _output(show_draft(name, where=parse_where(where)), json, partial(show_changes, full=full))
 
 
 def commit(
@@ -167,14 +152,10 @@ def commit(
     from gaugeline.datasets.service.drafts import commit_draft, draft_sizes
 
     stored = commit_draft(name, note=note, cases=case or (), where=parse_where(where))
-    if json:
-        show_json(stored)
-        return
     left = draft_sizes().get(stored.name)
-    echo(
-        f"Stored {stored.dataset}: {counted(stored.cases, 'case')}" + (f"; {left:,} left in the draft" if left else "")
-    )
-    echo(f"To run them, a suite says `dataset: {stored.name}`. One that names a file goes on reading that file.")
+    rest = f"; {left:,} left in the draft" if left else ""
+    advice = f"To run them, a suite says `dataset: {stored.name}`. One that names a file goes on reading that file."
+    _output(stored, json, f"Stored {stored.dataset}: {counted(stored.cases, 'case')}{rest}\n{advice}")
 
 
 def discard(
@@ -190,10 +171,7 @@ def discard(
     from gaugeline.datasets.service.drafts import discard_draft
 
     left = discard_draft(name, cases=case or (), where=parse_where(where))
-    if json:
-        show_json(left)
-    else:
-        echo(f"{counted(len(left.changes), 'change')} left in the draft of {left.name}")
+    _output(left, json, f"{counted(len(left.changes), 'change')} left in the draft of {left.name}")
 
 
 @command_options
@@ -207,8 +185,7 @@ def lint(dataset: str, /, *, options: LintOptions, map: Map = None, json: AsJson
     from gaugeline.datasets.terminal import show_lint
 
     result = lint_dataset(dataset, options=options, map=parse_map(map))
-    warn(result.warnings)
-    (show_json if json else show_lint)(result)
+    _output(result, json, show_lint)
     return VERDICT_EXIT_CODES["pass" if result.passed else "block"]
 
 
@@ -245,9 +222,7 @@ def sample(
     shares = None if mix is None else {} if mix == ["none"] else _amounts(mix, "--mix")
     options = replace(options, tasks=_amounts(tasks, "--task"), tags=_amounts(tags, "--tag"), mix=shares)
     options = replace(options, cap=cap, floor=floor, valuable=_amounts(valuable, "--valuable"))
-    result = sample_dataset(dataset, name=name, options=options, map=parse_map(map))
-    warn(result.warnings)
-    (show_json if json else show_sample)(result)
+    _output(sample_dataset(dataset, name=name, options=options, map=parse_map(map)), json, show_sample)
 
 
 @command_options
@@ -262,10 +237,20 @@ def overlap(dataset: str, corpus: str, /, *, options: OverlapOptions, map: Map =
     from gaugeline.datasets.terminal import abbreviate, show_overlap
 
     result = check_overlap(dataset, corpus, options=options, map=parse_map(map))
-    warn(result.warnings)
     if result.skipped_files:
         warn([f"not searched, as they hold no text: {abbreviate(result.skipped_files)}"])
-    (show_json if json else show_overlap)(result)
+    _output(result, json, show_overlap)
+
+
+def _output(result: Any, json: bool, text: str | Callable[[Any], None]) -> None:
+    """Print a result's warnings, and then its JSON or its text. `text` may be a function that prints the result."""
+    warn(getattr(result, "warnings", ()))
+    if json:
+        show_json(result)
+    elif callable(text):
+        text(result)
+    else:
+        echo(text)
 
 
 def _amounts(given: Sequence[str] | None, flag: str) -> dict[str, str]:

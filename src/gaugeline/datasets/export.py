@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from gaugeline.core.case import FIELDS, Case
-from gaugeline.core.dataset import SourceFile
 from gaugeline.core.errors import InputError, Location
 from gaugeline.core.jsonio import Json, write_json
 from gaugeline.datasets.images import BLOB
@@ -19,7 +18,7 @@ from gaugeline.datasets.parsing.values import CELL_READERS, ROUNDED_ID
 from gaugeline.datasets.queries import DatasetQueries
 from gaugeline.datasets.sources import open_file
 from gaugeline.db.store import Store
-from gaugeline.lib.tables.reading import WORKBOOKS
+from gaugeline.lib.tables.reading import WORKBOOKS, sheet_names
 from gaugeline.lib.tables.writing import TABLE_SUFFIXES, atomic_write, check_suffix, write_table
 from gaugeline.lib.tables.yaml_files import yaml_item
 
@@ -63,22 +62,15 @@ def check_replaceable(path: Path, store: Store) -> None:
         return
     with suppress(InputError), open_file(path, store) as old:
         stored = old.spool.digest() in {version.digest for version in DatasetQueries.of(store).versions()}
-        if (
-            stored
-            and not old.warnings
-            and not (path.suffix.lower() in WORKBOOKS and _has_more_than_cases(path, sources))
-        ):
+        # A workbook that a person made may also hold other sheets, colours or comments.
+        has_extras = path.suffix.lower() in WORKBOOKS and (
+            len(sheet_names(path)) > 1 or content_digest(path) in {file.digest for file in sources}
+        )
+        if stored and not old.warnings and not has_extras:
             return
     hint = "Name another file, or delete this one."
     message = "the file exists, and may hold changes that were never imported"
     raise InputError(message, code="dataset_export_would_overwrite", where=Location(path), hint=hint)
-
-
-def _has_more_than_cases(workbook: Path, sources: list[SourceFile]) -> bool:
-    """Return whether a person made the workbook, so that it may hold other sheets, colours or comments."""
-    from gaugeline.lib.tables.reading import sheet_names
-
-    return len(sheet_names(workbook)) > 1 or content_digest(workbook) in {file.digest for file in sources}
 
 
 def _text_chunks(rows: Iterable[Json], suffix: str) -> Iterator[str]:

@@ -78,10 +78,8 @@ def _read_image_file(name: str, folder: Path | None) -> bytes:
             raise _too_large()
         return data_url(file.read_bytes(), repr(name))
     except (OSError, RuntimeError) as error:
-        message = "cannot read the image {name!r}: {cause}"
-        raise InputError(
-            message, code="unreadable_image", name=name[:200], cause=getattr(error, "strerror", error)
-        ) from None
+        message, cause = "cannot read the image {name!r}: {cause}", getattr(error, "strerror", error)
+        raise InputError(message, code="unreadable_image", name=name[:200], cause=cause) from None
 
 
 def data_url(data: bytes, what: str) -> bytes:
@@ -93,11 +91,11 @@ def data_url(data: bytes, what: str) -> bytes:
 
 
 def image_digests(fields: dict[str, Any]) -> list[str]:
-    return [image.removeprefix("blob:") for image in fields.get("images", ()) if image.startswith("blob:")]
+    return [image.removeprefix(BLOB) for image in fields.get("images", ()) if image.startswith(BLOB)]
 
 
 def picture(image: str, load_blob: Callable[[str], bytes]) -> tuple[str, bytes]:
-    """The media type and bytes of a stored image. Never of a kind that can hold a script."""
+    """Return the media type and bytes of a stored image, unless its format could hold a script."""
     url = load_blob(image.removeprefix(BLOB)) if image.startswith(BLOB) else b""
     if head := RASTER_URL.match(url):
         with suppress(ValueError):

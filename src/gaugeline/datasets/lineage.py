@@ -3,7 +3,8 @@
 import hashlib
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from os.path import realpath
 from pathlib import Path
 from typing import Literal
@@ -17,13 +18,8 @@ from gaugeline.datasets.models import Lineage, RunLink, SourceLink, SourceState,
 from gaugeline.datasets.queries import DatasetQueries
 from gaugeline.db.store import Store
 
-_IGNORED_PREFIXES = (
-    ".",
-    "~$",
-    "Thumbs.db",
-    "desktop.ini",
-    "__pycache__",
-)  # beginnings of names that tools leave behind
+Sources = Container[SourceFile]
+_IGNORED_PREFIXES = (".", "~$", "Thumbs.db", "desktop.ini", "__pycache__")  # of the files that tools leave behind
 
 
 def source_file(path: Path, role: Literal["file", "corpus"]) -> SourceFile:
@@ -53,20 +49,15 @@ def current_path(source: SourceFile) -> Path:
 
 def content_digest(path: Path) -> str:
     """Hash a file's bytes, or the names and bytes of a folder's files. Times and permissions do not count."""
-    try:
+    with _read_errors(path):
         if path.is_file():
             return _file_digest(path)
         if not path.is_dir():
-            raise InputError("there is no such file or folder", code="source_not_found", where=Location(path))
+            raise FileNotFoundError
         whole = hashlib.sha256(b"folder")
-        for file in walk_files(path):
+        for file in _walk_files(path, set()):
             whole.update(os.fsencode(f"{file.relative_to(path).as_posix()}\0{_file_digest(file)}"))
         return whole.hexdigest()[:32]
-    except OSError as error:
-        message = "cannot read it: {strerror}"
-        raise InputError(
-            message, code="unreadable_source", strerror=error.strerror, where=Location(error.filename or path)
-        ) from None
 
 
 def _file_digest(path: Path) -> str:
@@ -74,9 +65,8 @@ def _file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()[:32]
 
 
-def walk_files(folder: Path, seen: set[Path] | None = None) -> Iterator[Path]:
+def _walk_files(folder: Path, seen: set[Path]) -> Iterator[Path]:
     """Yield a folder's files in a fixed order, without hidden ones. Links are followed, to each folder once."""
-    seen = set() if seen is None else seen
     seen.add(folder.resolve())
     for path in sorted(folder.iterdir(), key=lambda path: path.name):
         if path.name.startswith(_IGNORED_PREFIXES):
@@ -84,20 +74,27 @@ def walk_files(folder: Path, seen: set[Path] | None = None) -> Iterator[Path]:
         if path.is_file():
             yield path
         elif path.is_dir() and path.resolve() not in seen:
-            yield from walk_files(path, seen)
+            yield from _walk_files(path, seen)
 
 
 def corpus_files(corpus: Path) -> list[Path]:
     """List the files of a corpus: the same ones that its digest covers."""
-    if not exists(corpus):
-        raise InputError("there is no such file or folder", code="source_not_found", where=Location(corpus))
+    with _read_errors(corpus):
+        if not exists(corpus):
+            raise FileNotFoundError
+        return list(_walk_files(corpus, set())) if corpus.is_dir() else [corpus]
+
+
+@contextmanager
+def _read_errors(path: Path) -> Iterator[None]:
     try:
-        return list(walk_files(corpus)) if corpus.is_dir() else [corpus]
+        yield
     except OSError as error:
-        message = "cannot read it: {strerror}"
-        raise InputError(
-            message, code="unreadable_source", strerror=error.strerror, where=Location(error.filename or corpus)
-        ) from None
+        where = Location(error.filename or path)
+        if isinstance(error, FileNotFoundError):
+            raise InputError("there is no such file or folder", code="source_not_found", where=where) from None
+        message = "cannot read it: {cause}"
+        raise InputError(message, code="unreadable_source", cause=error.strerror, where=where) from None
 
 
 class LineageGraph:
@@ -124,28 +121,28 @@ class LineageGraph:
     def of_runs(self, subject: str, runs: list[Run]) -> Lineage:
         """Return the versions and sources that the runs were built on."""
         used = [str(version) for run in runs for version in run.datasets]
-        return self._build(subject, "run", used, _reachable(used, self._parents), runs, lambda _: True)
+        return self._build(subject, "run", used, _reachable(used, self._parents), runs)
 
     def of_version(self, version: DatasetVersion) -> Lineage:
         """Return a version's ancestors and descendants, and the runs on it or its descendants."""
         start = [str(version)]
         below = _reachable(start, self._children)
         shown = _reachable(start, self._parents) + below
-        return self._build(str(version), "dataset", start, shown, self._runs_on(below), lambda _: True)
+        return self._build(str(version), "dataset", start, shown, self._runs_on(below))
 
     def of_path(self, path: Path) -> Lineage:
         """Return all that was built on a path, a source inside it, a corpus around it, or its former name."""
         resolved = Path(realpath(path))
         digest = content_digest(path) if exists(path) and path.is_file() else None
-        matching = set()
+        others = set()
         for source in {source for sources in self._sources.values() for source in sources}:
             recorded = Path(realpath(current_path(source)))
             renamed = source.digest == digest and not exists(recorded)
-            if renamed or recorded.is_relative_to(resolved) or resolved.is_relative_to(recorded):
-                matching.add(source)
-        first = [version for version, sources in self._sources.items() if not matching.isdisjoint(sources)]
+            if not (renamed or recorded.is_relative_to(resolved) or resolved.is_relative_to(recorded)):
+                others.add(source)
+        first = [version for version, sources in self._sources.items() if not others.issuperset(sources)]
         below = _reachable(first, self._children)
-        return self._build(str(path), "path", below, below, self._runs_on(below), matching.__contains__)
+        return self._build(str(path), "path", below, below, self._runs_on(below), others)
 
     def descendants(self, name: str) -> list[str]:
         """Return a dataset's versions, and all versions that were derived from them."""
@@ -153,33 +150,23 @@ class LineageGraph:
 
     def corpora(self, version: DatasetVersion) -> list[SourceFile]:
         """Return the corpora that a version was written from, but not those it was only checked against."""
-        origins = (
-            origin for each in _reachable([str(version)], self._parents) for origin in self._origins.get(each, ())
-        )
+        origins = (origin for each in _reachable([str(version)], self._parents) for origin in self._origins[each])
         written = (source for origin in origins if origin.method in (IMPORT, APPEND) for source in origin.sources)
         return [source for source in written if source.role == "corpus"]
 
     def _build(
-        self,
-        subject: str,
-        kind: SubjectKind,
-        own: list[str],
-        shown: list[str],
-        runs: list[Run],
-        counts: Callable[[SourceFile], bool],
+        self, subject: str, kind: SubjectKind, own: list[str], shown: list[str], runs: list[Run], skip: Sources = ()
     ) -> Lineage:
-        stale = {
-            version
-            for version in {*shown, *(str(version) for run in runs for version in run.datasets)}
-            if any(counts(source) and self._state(source) == "changed" for source in self._all_sources(version))
-        }
+        """Describe the versions in `shown`, and the runs. The subject is stale if a version in `own` is."""
+        involved = {*shown, *(str(version) for run in runs for version in run.datasets)}
+        stale = {version for version in involved if "changed" in map(self._state, self._all_sources(version, skip))}
         tags = DatasetQueries.of(self._store).tags()
         datasets = [
             VersionLink(
                 dataset=version,
                 cases=self._versions[version].cases,
                 tags=tags.get(version, []),
-                sources=[self._link(source) for source in self._sources[version] if counts(source)],
+                sources=[self._link(source) for source in self._sources[version] if source not in skip],
                 parents=self._parents[version],
                 origins=self._origins[version],
                 stale=version in stale,
@@ -196,7 +183,7 @@ class LineageGraph:
         ]
         return Lineage(subject=subject, kind=kind, stale=not stale.isdisjoint(own), datasets=datasets, runs=links)
 
-    def _all_sources(self, version: str) -> list[SourceFile]:
+    def _all_sources(self, version: str, skip: Sources) -> list[SourceFile]:
         """Return the sources of a version and its ancestors. A file appended repeatedly counts in its last state."""
         sources: list[SourceFile] = []
         refilled: set[str] = set()
@@ -204,12 +191,10 @@ class LineageGraph:
             sources += [source for source in self._sources.get(each, ()) if source.path not in refilled]
             if any(origin.method == APPEND for origin in self._origins.get(each, ())):
                 refilled.update(source.path for source in self._sources[each] if source.role == "file")
-        return sources
+        return [source for source in sources if source not in skip]
 
     def _runs_on(self, versions: list[str]) -> list[Run]:
-        return DatasetQueries.of(self._store).runs_on(
-            [self._versions[each] for each in versions if each in self._versions]
-        )
+        return DatasetQueries.of(self._store).runs_on([self._versions[each] for each in versions])
 
     def _link(self, source: SourceFile) -> SourceLink:
         path = source.path if self._store.served else str(current_path(source))

@@ -74,61 +74,43 @@ class DatasetQueries(Queries):
         """
         self.refuse_copy(version.name)
         with self._database.writing(exclusive=True) as connection:
-            key, current = self._current(connection, version.name) or (0, None)
+            current = self._current(connection, version.name)
             if follows is not None and follows != (current.number if current else 0):
                 raise VersionConflict
             own_parents = [parent for parent in origin.parents if parent.partition("@")[0] == version.name]
             if own_parents and str(current) not in own_parents:
                 origin = origin.model_copy(update={"side_branch": True})
-            known = self._by_key(connection, version.name)
-            same = [key for key, each in known.items() if each.digest == version.digest]
             if any_order:
-                alike = [key for key, each in known.items() if each.unordered_digest == version.unordered_digest]
-                same = [key] if key in alike else same or sorted(alike)
-            if same:
-                key, version = same[0], known[same[0]]
-            else:
-                version = version.model_copy(update={"number": _next_number(known.values())})
-                key = self._insert(connection, version, content)
+                known = self._by_key(connection, version.name).values()
+                alike = [each for each in known if each.unordered_digest == version.unordered_digest]
+                # Prefer the current version, then the one with the same order, then the oldest.
+                version = min(alike, key=lambda each: (each != current, each.digest != version.digest), default=version)
+            key, version, new = self._find_or_insert(connection, version, content)
             self._tag(connection, version, key, tags)
             self._record(connection, version.name, key, origin)
-        return version, not same
+        return version, new
 
     def adopt(
         self, connection: Connection, version: DatasetVersion, content: VersionContent
     ) -> tuple[int, DatasetVersion]:
         """Store a version from an archive, and return its key and local form. An existing current version stays."""
-        known = self._by_key(connection, version.name)
-        for key, each in known.items():
-            if each.digest == version.digest:
-                return key, each
-        origin = Origin(method=FILE, note=f"came with an imported run, as {version}", side_branch=bool(known))
-        version = version.model_copy(update={"number": _next_number(known.values())})
-        key = self._insert(connection, version, content)
-        self._record(connection, version.name, key, origin)
-        return key, version
+        side_branch = bool(self._by_key(connection, version.name))
+        origin = Origin(method=FILE, note=f"came with an imported run, as {version}", side_branch=side_branch)
+        key, ours, new = self._find_or_insert(connection, version, content)
+        if new:
+            self._record(connection, version.name, key, origin)
+        return key, ours
 
     def copy(
         self, version: DatasetVersion, content: VersionContent, tags: Sequence[str], *, current: bool
     ) -> DatasetVersion:
         """Store a copy of a published version. It keeps its number, unless an archive has taken that."""
-
-        def existing() -> tuple[DatasetVersion | None, list[DatasetVersion]]:
-            known = self.versions(version.name)
-            return next((each for each in known if each.digest == version.digest), None), known
-
-        ours, _ = existing()
+        ours = next((each for each in self.versions(version.name) if each.digest == version.digest), None)
         taken = {tag for each in self.tags(version.name).values() for tag in each}
         if ours and taken.issuperset(tags) and not (current and ours != self.current(version.name)):
             return ours
         with self._database.writing(exclusive=True) as connection:
-            ours, known = existing()
-            if ours:
-                key = self.key(ours)
-            else:
-                free = all(each.number != version.number for each in known)
-                ours = version if free else version.model_copy(update={"number": _next_number(known)})
-                key = self._insert(connection, ours, content)
+            key, ours, _ = self._find_or_insert(connection, version, content, keep_number=True)
             self._tag(connection, ours, key, [tag for tag in tags if tag not in taken])
             self._record(connection, ours.name, key, Origin(method=PUBLISHED, side_branch=not current))
         return ours
@@ -138,7 +120,7 @@ class DatasetQueries(Queries):
         if ":" not in name:
             return False
         offered = select(published.c.name).where(published.c.workspace + ":" + published.c.name == name)
-        copies = select(datasets.c.name).join_from(dataset_origins, datasets).where(self._named(name))
+        copies = select(datasets.c.name).join_from(dataset_origins, datasets).where(self._within(name))
         return self._database.read_value(offered.union(copies.where(dataset_origins.c.method == PUBLISHED))) is not None
 
     def refuse_copy(self, name: str) -> None:
@@ -156,9 +138,8 @@ class DatasetQueries(Queries):
         """Return the tags of each version, by NAME@NUMBER."""
         query = select(datasets.c.name, datasets.c.number, dataset_tags.c.tag).join_from(dataset_tags, datasets)
         found: dict[str, list[str]] = {}
-        with self._database.reading() as connection:
-            for dataset, number, tag in sorted(connection.execute(query.where(self._within(name)))):
-                found.setdefault(f"{dataset}@{number}", []).append(tag)
+        for dataset, number, tag in sorted(self._database.read(query.where(self._within(name)))):
+            found.setdefault(f"{dataset}@{number}", []).append(tag)
         return found
 
     def current(self, name: str) -> DatasetVersion | None:
@@ -168,16 +149,14 @@ class DatasetQueries(Queries):
         append would build on it, and lose cases.
         """
         with self._database.reading() as connection:
-            found = self._current(connection, name)
-        return found[1] if found else None
+            return self._current(connection, name)
 
     def origins(self) -> dict[str, list[Origin]]:
         """Return each version's lineage records, oldest first, by NAME@NUMBER."""
         query = select(datasets.c.name, datasets.c.number, dataset_origins.c.body).join_from(dataset_origins, datasets)
         found: dict[str, list[Origin]] = {}
-        with self._database.reading() as connection:
-            for name, number, body in connection.execute(query.where(self._within()).order_by(dataset_origins.c.key)):
-                found.setdefault(f"{name}@{number}", []).append(Origin.model_validate_json(body))
+        for name, number, body in self._database.read(query.where(self._within()).order_by(dataset_origins.c.key)):
+            found.setdefault(f"{name}@{number}", []).append(Origin.model_validate_json(body))
         return found
 
     def fingerprints(self, version: DatasetVersion) -> bytes:
@@ -185,14 +164,12 @@ class DatasetQueries(Queries):
         return bytes(self._database.read(query).scalar_one())
 
     def names(self) -> list[str]:
-        with self._database.reading() as connection:
-            return sorted(connection.scalars(select(datasets.c.name).where(self._within()).distinct()))
+        return sorted(self._database.read(select(datasets.c.name).where(self._within()).distinct()).scalars())
 
     def versions(self, name: str | None = None) -> list[DatasetVersion]:
         """Return the versions of one dataset or of all, by name and then oldest first."""
         query = select(datasets.c.body).where(self._within(name)).order_by(datasets.c.name, datasets.c.number)
-        with self._database.reading() as connection:
-            return [DatasetVersion.model_validate_json(body) for body in connection.scalars(query)]
+        return [DatasetVersion.model_validate_json(body) for body in self._database.read(query).scalars()]
 
     def cases(self, version: DatasetVersion) -> Iterator[Case]:
         """Yield the version's cases in order."""
@@ -213,24 +190,19 @@ class DatasetQueries(Queries):
                 raise Stopped("the store has lost cases of {version}", code="stored_cases_missing", version=version)
 
     def case(self, version: DatasetVersion, position: int) -> Case:
-        query = select(cases.c.body).where(cases.c.dataset_key == self.key(version), cases.c.position == position)
-        return Case(loads(self._database.read(query).scalar_one()))
+        return next(self.cases_at(version, [position]))
 
     def cases_at(self, version: DatasetVersion, positions: Sequence[int]) -> Iterator[Case]:
         """Yield the cases at these positions, which must be ascending."""
         query = select(cases.c.body).where(cases.c.dataset_key == self.key(version)).order_by(cases.c.position)
         for start in range(0, len(positions), SCATTERED_PAGE):
             wanted = cases.c.position.in_(list(positions[start : start + SCATTERED_PAGE]))
-            with self._database.reading() as connection:
-                page = connection.scalars(query.where(wanted)).all()
-            yield from (Case(loads(body)) for body in page)
+            yield from (Case(loads(body)) for body in self._database.read(query.where(wanted)).scalars())
 
     def cases_with(self, version: DatasetVersion, word: str) -> Iterator[Case]:
         """Yield the cases whose JSON contains an ASCII word, ignoring letter case."""
         query = select(cases.c.position).where(cases.c.dataset_key == self.key(version), cases.c.body.icontains(word))
-        with self._database.reading() as connection:
-            positions = sorted(connection.scalars(query))
-        return self.cases_at(version, positions)
+        return self.cases_at(version, sorted(self._database.read(query).scalars()))
 
     def runs_on(self, versions: Sequence[DatasetVersion]) -> list[Run]:
         """Return the runs on these versions, oldest first. Only runs that mention one of the digests are parsed."""
@@ -240,22 +212,31 @@ class DatasetQueries(Queries):
             query = query.where(or_(*map(runs.c.body.contains, digests)))
         with self._database.reading() as connection:
             likely = (body for body in connection.scalars(query) if any(digest in body for digest in digests))
-            return [
-                run for run in map(Run.model_validate_json, likely) if not wanted.isdisjoint(map(str, run.datasets))
-            ]
+            parsed = map(Run.model_validate_json, likely)
+            return [run for run in parsed if not wanted.isdisjoint(map(str, run.datasets))]
 
     def key(self, version: DatasetVersion) -> int:
-        query = select(datasets.c.key).where(self._named(version.name), datasets.c.digest == version.digest)
+        query = select(datasets.c.key).where(self._within(version.name), datasets.c.digest == version.digest)
         return int(self._database.read(query).scalar_one())
 
     def _by_key(self, connection: Connection, name: str) -> dict[int, DatasetVersion]:
-        rows = connection.execute(select(datasets.c.key, datasets.c.body).where(self._named(name)))
-        return {key: DatasetVersion.model_validate_json(body) for key, body in rows}
+        query = select(datasets.c.key, datasets.c.body).where(self._within(name)).order_by(datasets.c.key)
+        return {key: DatasetVersion.model_validate_json(body) for key, body in connection.execute(query)}
 
-    def _insert(self, connection: Connection, version: DatasetVersion, content: VersionContent) -> int:
+    def _find_or_insert(
+        self, connection: Connection, version: DatasetVersion, content: VersionContent, keep_number: bool = False
+    ) -> tuple[int, DatasetVersion, bool]:
+        """Return the key and the stored form of the version with these cases, and whether it had to be inserted."""
+        known = self._by_key(connection, version.name)
+        for key, each in known.items():
+            if each.digest == version.digest:
+                return key, each, False
+        numbers = {each.number for each in known.values()}  # copies of a published dataset leave gaps
+        if not keep_number or version.number in numbers:
+            version = version.model_copy(update={"number": max(numbers, default=0) + 1})
         row = version.model_dump(include={"name", "number", "digest"})
         statement = insert(datasets).values(**row, workspace=self._workspace, body=version.model_dump_json())
-        key: int = connection.execute(statement.returning(datasets.c.key)).scalar_one()
+        key = connection.execute(statement.returning(datasets.c.key)).scalar_one()
         for digest, data in content.blobs():
             self._blobs.add(connection, {digest: data})
         rest, start, add_cases = iter(content.bodies()), 0, self._database.insert(cases)
@@ -264,51 +245,42 @@ class DatasetQueries(Queries):
             self._database.insert_rows(connection, add_cases, rows)
             start += len(page)
         connection.execute(insert(dataset_questions).values(dataset_key=key, fingerprints=content.fingerprints()))
-        return key
+        return key, version, True
 
     def _tag(self, connection: Connection, version: DatasetVersion, key: int, tags: Sequence[str]) -> None:
+        name = version.name
         for tag in tags:
             query = select(datasets.c.number).join_from(dataset_tags, datasets).where(dataset_tags.c.tag == tag)
-            holder = connection.scalar(query.where(self._named(version.name)))
+            holder = connection.scalar(query.where(self._within(name)))
             if holder is None:
-                row = {"workspace": self._workspace, "name": version.name, "tag": tag, "dataset_key": key}
+                row = {"workspace": self._workspace, "name": name, "tag": tag, "dataset_key": key}
                 connection.execute(insert(dataset_tags).values(row))
             elif holder != version.number:
-                message = "the tag {tag!r} is on {version}@{holder}, and a tag never moves"
-                hint = "Choose another tag."
-                raise InputError(
-                    message, code="dataset_tag_taken", tag=tag, version=version.name, holder=holder, hint=hint
-                )
+                message, hint = "the tag {tag!r} is on {version}, and a tag never moves", "Choose another tag."
+                raise InputError(message, code="dataset_tag_taken", tag=tag, version=f"{name}@{holder}", hint=hint)
 
     def _record(self, connection: Connection, name: str, key: int, origin: Origin) -> None:
         """Add a lineage record, unless it repeats the last one: a thousand runs on one file leave one row."""
         query = select(datasets.c.key, dataset_origins.c.body).join_from(dataset_origins, datasets)
-        last = connection.execute(
-            query.where(self._named(name)).order_by(dataset_origins.c.key.desc()).limit(1)
-        ).first()
+        query = query.where(self._within(name)).order_by(dataset_origins.c.key.desc())
+        last = connection.execute(query.limit(1)).first()
         if not (last and last.key == key and origin.repeats(Origin.model_validate_json(last.body))):
             row = {"dataset_key": key, "method": origin.method, "body": origin.model_dump_json()}
             connection.execute(insert(dataset_origins).values(row))
 
-    def _current(self, connection: Connection, name: str) -> tuple[int, DatasetVersion] | None:
-        query = select(datasets.c.key, datasets.c.body, dataset_origins.c.body).join_from(dataset_origins, datasets)
-        query = query.where(self._named(name)).order_by(dataset_origins.c.method == FILE, dataset_origins.c.key.desc())
+    def _current(self, connection: Connection, name: str) -> DatasetVersion | None:
+        query = select(datasets.c.body, dataset_origins.c.body).join_from(dataset_origins, datasets)
+        query = query.where(self._within(name)).order_by(dataset_origins.c.method == FILE, dataset_origins.c.key.desc())
         with connection.execute(query) as rows:
-            for key, version, origin in rows:
+            for version, origin in rows:
                 if not Origin.model_validate_json(origin).side_branch:
-                    return key, DatasetVersion.model_validate_json(version)
+                    return DatasetVersion.model_validate_json(version)
         return None
 
     def _within(self, name: str | None = None) -> ColumnElement[bool]:
-        return datasets.c.workspace == self._workspace if name is None else self._named(name)
-
-    def _named(self, name: str) -> ColumnElement[bool]:
-        return (datasets.c.workspace == self._workspace) & (datasets.c.name == name)
-
-
-def _next_number(known: Iterable[DatasetVersion]) -> int:
-    """Return the highest number plus one, since copies of a published dataset leave gaps."""
-    return max((each.number for each in known), default=0) + 1
+        """Select the workspace's versions: all, or those of one dataset."""
+        ours = datasets.c.workspace == self._workspace
+        return ours if name is None else ours & (datasets.c.name == name)
 
 
 def _next_page(bodies: Iterable[str]) -> list[str]:
@@ -330,11 +302,9 @@ class DraftQueries(Queries):
 
     def put(self, dataset: str, edit: Edit, images: Mapping[str, bytes] | None = None) -> None:
         """Store an edit and its images, replacing the edit with the same id."""
-        row = self._row(dataset, edit)
-        statement = self._database.insert(edits).values(row)
-        statement = statement.on_conflict_do_update(
-            index_elements=["workspace", "dataset", "id"], set_={"body": statement.excluded.body}
-        )
+        statement = self._database.insert(edits).values(self._row(dataset, edit))
+        new_body = {"body": statement.excluded.body}
+        statement = statement.on_conflict_do_update(index_elements=["workspace", "dataset", "id"], set_=new_body)
         with self._database.writing() as connection:
             self._blobs.add(connection, images or {})
             connection.execute(statement)
@@ -371,9 +341,8 @@ class DraftQueries(Queries):
         return (edits.c.workspace == self._workspace) & (edits.c.dataset == dataset)
 
     def _find(self, wanted: ColumnElement[bool]) -> list[Edit]:
-        with self._database.reading() as connection:
-            bodies = connection.scalars(select(edits.c.body).where(wanted).order_by(edits.c.key))
-            return [_parse_edit(body) for body in bodies]
+        query = select(edits.c.body).where(wanted).order_by(edits.c.key)
+        return [_parse_edit(body) for body in self._database.read(query).scalars()]
 
 
 def _edit_json(edit: Edit) -> str:

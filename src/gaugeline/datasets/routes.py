@@ -9,19 +9,7 @@ from pydantic import Field
 
 from gaugeline.auth.authentication import WorkspaceDep
 from gaugeline.core.jsonio import Json
-from gaugeline.datasets.models import (
-    CasePage,
-    DatasetDetails,
-    DatasetDiff,
-    DatasetInfo,
-    DatasetList,
-    Draft,
-    Edit,
-    Imported,
-    Lineage,
-    Lint,
-    Overlap,
-)
+from gaugeline.datasets import models
 from gaugeline.datasets.options import CaseFilter, ImportOptions
 from gaugeline.datasets.service import drafts, importing, quality, versions
 from gaugeline.evaluation.service.runs import lineage as find_lineage
@@ -32,7 +20,7 @@ router = APIRouter(prefix="/datasets", tags=["datasets"])
 CaseFilterDep = Annotated[CaseFilter, Depends()]
 
 
-class DatasetPage(DatasetList):
+class DatasetPage(models.DatasetList):
     total: int
 
 
@@ -57,7 +45,7 @@ def import_dataset(
     header_row: Annotated[int | None, Form(description="Counted from 1, or 0 if the table has no header.")] = None,
     note: Annotated[str, Form()] = "",
     append: Annotated[bool, Form()] = False,
-) -> Imported:
+) -> models.Imported:
     """Store the file's cases as the current version of `name`. The file's extension gives its format."""
     settings = ImportOptions(map=mapping, sheet=sheet, header_row=header_row, tags=tag, note=note, append=append)
     with saved_upload(file) as path:
@@ -65,7 +53,7 @@ def import_dataset(
 
 
 @router.get("/{dataset}")
-def show_dataset(workspace: WorkspaceDep, dataset: str) -> DatasetDetails:
+def show_dataset(workspace: WorkspaceDep, dataset: str) -> models.DatasetDetails:
     return versions.show_dataset(dataset, workspace=workspace)
 
 
@@ -81,13 +69,13 @@ def export_dataset(
 @router.get("/{dataset}/diff")
 def diff_datasets(
     workspace: WorkspaceDep, dataset: str, against: str, limit: Annotated[int, Query(ge=0, le=500)] = 20
-) -> DatasetDiff:
+) -> models.DatasetDiff:
     """Compare with the version `against`. The counts cover every case; `limit` of each kind of change are listed."""
     return versions.diff_datasets(against, dataset, limit=limit, workspace=workspace)
 
 
 @router.put("/{dataset}/tags/{tag}")
-def tag_dataset(workspace: WorkspaceDep, dataset: str, tag: str) -> DatasetInfo:
+def tag_dataset(workspace: WorkspaceDep, dataset: str, tag: str) -> models.DatasetInfo:
     """Give the version a tag, which never moves."""
     return versions.tag_dataset(dataset, tag, workspace=workspace)
 
@@ -106,18 +94,18 @@ class Commit(JsonBody):
 
 
 @router.get("/{dataset}/cases")
-def list_cases(workspace: WorkspaceDep, window: WindowDep, dataset: str, wanted: CaseFilterDep) -> CasePage:
+def list_cases(workspace: WorkspaceDep, window: WindowDep, dataset: str, wanted: CaseFilterDep) -> models.CasePage:
     return versions.list_cases(dataset, wanted, window.offset, window.limit, workspace=workspace)
 
 
 @router.get("/{dataset}/lint")
-def lint_dataset(workspace: WorkspaceDep, dataset: str) -> Lint:
+def lint_dataset(workspace: WorkspaceDep, dataset: str) -> models.Lint:
     """Check the version against the default policy."""
     return quality.lint_dataset(dataset, workspace=workspace)
 
 
 @router.get("/{dataset}/lineage")
-def lineage(workspace: WorkspaceDep, dataset: str) -> Lineage:
+def lineage(workspace: WorkspaceDep, dataset: str) -> models.Lineage:
     return find_lineage(versions.describe_dataset(dataset, workspace=workspace).dataset, workspace=workspace)
 
 
@@ -129,44 +117,44 @@ def check_overlap(
     corpus: UploadFile,
     similarity: Annotated[float, Form()] = 85,
     dry_run: Annotated[bool, Form()] = False,
-) -> Overlap:
+) -> models.Overlap:
     """Tag the cases that also appear in the corpus, in a new version."""
     with saved_upload(corpus) as path:
         return quality.check_overlap(dataset, path, similarity=similarity, dry_run=dry_run, workspace=workspace)
 
 
 @router.get("/{dataset}/draft")
-def show_draft(workspace: WorkspaceDep, dataset: str) -> Draft:
+def show_draft(workspace: WorkspaceDep, dataset: str) -> models.Draft:
     return drafts.show_draft(dataset, workspace=workspace)
 
 
 @router.delete("/{dataset}/draft")
-def discard_draft(workspace: WorkspaceDep, dataset: str, revision: str | None = None) -> Draft:
+def discard_draft(workspace: WorkspaceDep, dataset: str, revision: str | None = None) -> models.Draft:
     return drafts.discard_draft(dataset, revision=revision, workspace=workspace)
 
 
 @router.post("/{dataset}/draft/edits")
-def edit_case(workspace: WorkspaceDep, dataset: str, change: Change) -> Edit:
+def edit_case(workspace: WorkspaceDep, dataset: str, change: Change) -> models.Edit:
     """Change the fields of `case` or of `edit`; with neither, add a case. An edit with `faults` is saved too."""
     return drafts.edit_case(dataset, **dict(change), workspace=workspace)
 
 
 @router.post("/{dataset}/draft/removals")
-def remove_case(workspace: WorkspaceDep, dataset: str, case: Annotated[str, Body(embed=True)]) -> Edit:
+def remove_case(workspace: WorkspaceDep, dataset: str, case: Annotated[str, Body(embed=True)]) -> models.Edit:
     return drafts.remove_case(dataset, case, workspace=workspace)
 
 
 @router.delete("/{dataset}/draft/edits/{edit}")
-def drop_edit(workspace: WorkspaceDep, dataset: str, edit: str) -> Draft:
+def drop_edit(workspace: WorkspaceDep, dataset: str, edit: str) -> models.Draft:
     return drafts.drop_edit(dataset, edit, workspace=workspace)
 
 
 @router.post("/{dataset}/draft/edits/{edit}/keep")
-def keep_edit(workspace: WorkspaceDep, dataset: str, edit: str) -> Draft:
+def keep_edit(workspace: WorkspaceDep, dataset: str, edit: str) -> models.Draft:
     """Resolve a conflict with a newer version in favour of the edit."""
     return drafts.keep_edit(dataset, edit, workspace=workspace)
 
 
 @router.post("/{dataset}/draft/commit")
-def commit_draft(workspace: WorkspaceDep, dataset: str, commit: Commit) -> DatasetInfo:
+def commit_draft(workspace: WorkspaceDep, dataset: str, commit: Commit) -> models.DatasetInfo:
     return drafts.commit_draft(dataset, **dict(commit), workspace=workspace)

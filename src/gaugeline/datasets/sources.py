@@ -180,15 +180,14 @@ def open_file(
     """Parse a file of cases. `outside` holds further ids that a variant may name as its parent."""
     if name is not None:
         check_dataset_name(name)
-    mapping, sheet, header_row = options.map or {}, options.sheet, options.header_row
-    read = read_file(path, mapping, sheet, outside, suite, header_row=header_row, image_files=not store.served)
+    read = read_file(path, options, outside, suite, local=not store.served)
     try:
         sources = [source_file(path, "file")] if path.is_file() else []  # a pipe can be read only once
     except BaseException:
         read.spool.close()
         raise
-    settings: Json = {key: value for key, value in (("map", dict(mapping)), ("sheet", sheet)) if value}
-    settings |= {} if header_row is None else {"header_row": header_row}
+    given = {"map": dict(options.map or {}), "sheet": options.sheet, "header_row": options.header_row}
+    settings = {key: value for key, value in given.items() if value or value == 0}
     origin = Origin(method=FILE, sources=sources, settings=settings)
     return NewDataset(name or storable(plain_stem(path)).replace("@", "_"), read, store, origin)
 

@@ -1,27 +1,15 @@
 """What the `gaugeline dataset` commands print."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from itertools import groupby, islice, takewhile
 from operator import eq
 from typing import Any
 
 from gaugeline.core.case import GENERATION_METHOD, GENERATION_MODEL
-from gaugeline.core.dataset import Origin
 from gaugeline.core.errors import counted
 from gaugeline.core.jsonio import dumps
-from gaugeline.datasets.models import (
-    ColumnUsage,
-    DatasetDetails,
-    DatasetDiff,
-    DatasetList,
-    Draft,
-    Imported,
-    Lineage,
-    Lint,
-    Overlap,
-    Sample,
-)
+from gaugeline.datasets import models
 from gaugeline.datasets.parsing.values import format_cell
 from gaugeline.ui.output import echo, show_table
 from gaugeline.ui.terminal import MAX_ROWS, plain
@@ -32,7 +20,7 @@ MAX_IDS_SHOWN = 10
 SIGNS = {"added": "+", "changed": "~", "removed": "-"}
 
 
-def show_imported(result: Imported, append: bool) -> None:
+def show_imported(result: models.Imported, append: bool) -> None:
     cases = counted(result.cases, "case")
     if append and result.previous:
         skipped = f", skipped {result.skipped:,} that {result.previous} had" if result.skipped else ""
@@ -49,7 +37,7 @@ def show_imported(result: Imported, append: bool) -> None:
         _show_use(result.read_as)
 
 
-def _show_use(use: ColumnUsage) -> None:
+def _show_use(use: models.ColumnUsage) -> None:
     facts = {"format": use.format or ""}
     if use.header_row not in (None, 1):
         facts["header"] = f"row {use.header_row}" if use.header_row else "none, so the columns are numbered"
@@ -62,7 +50,7 @@ def _show_use(use: ColumnUsage) -> None:
         echo(f"note: {_line(hint)}")
 
 
-def show_list(result: DatasetList) -> None:
+def show_list(result: models.DatasetList) -> None:
     rows = []
     for each in result.datasets:
         tags = ", ".join(tag for version in each.versions for tag in version.tags)
@@ -71,7 +59,7 @@ def show_list(result: DatasetList) -> None:
     show_table(("dataset", "cases", "versions", "stored", "tags"), rows, empty=empty)
 
 
-def show_details(result: DatasetDetails) -> None:
+def show_details(result: models.DatasetDetails) -> None:
     echo(f"{_line(result.dataset)}: {counted(result.cases, 'case')}")
     facts = {
         "digest": result.digest,
@@ -88,7 +76,7 @@ def show_details(result: DatasetDetails) -> None:
         echo("")
         rows = [(_line(value), f"{n:,}", f"{n / result.cases:.1%}") for value, n in islice(counts.items(), MAX_ROWS)]
         show_table((field, "cases", "share"), rows, empty="")
-        _show_more(len(counts) - MAX_ROWS, "--json lists all")
+        _show_more(len(counts) - MAX_ROWS)
     echo("")
     versions = []
     for each in result.versions:
@@ -97,7 +85,7 @@ def show_details(result: DatasetDetails) -> None:
     show_table(("version", "cases", "stored", "author", "tags", "note"), versions, empty="")
 
 
-def show_diff(result: DatasetDiff) -> None:
+def show_diff(result: models.DatasetDiff) -> None:
     counts = ", ".join(f"{getattr(result, change):,} {change}" for change in (*SIGNS, "unchanged"))
     echo(f"{result.before} → {result.after}: {counts}{', in another order' if result.reordered else ''}")
     if result.fields:
@@ -113,7 +101,7 @@ def show_diff(result: DatasetDiff) -> None:
     _show_more(result.added + result.changed + result.removed - len(result.cases), "raise --limit to list them")
 
 
-def show_lineage(result: Lineage) -> None:
+def show_lineage(result: models.Lineage) -> None:
     if not result.datasets:
         echo(f"No dataset is built on {result.subject}")
         return
@@ -122,20 +110,14 @@ def show_lineage(result: Lineage) -> None:
         stale = f"has changed. Stale: {counted(versions, 'version')} and {counted(runs, 'run')}"
         echo(f"{result.subject} {stale}" if result.stale else f"Nothing built on {result.subject} is stale")
     else:
-        verdict = (
-            "is stale: a source has changed" if result.stale else "rests on no source that is known to have changed"
-        )
+        fresh = "rests on no source that is known to have changed"
+        verdict = "is stale: a source has changed" if result.stale else fresh
         echo(f"{result.kind.capitalize()} {result.subject} {verdict}")
     for version in result.datasets:
         tags = f" ({', '.join(version.tags)})" if version.tags else ""
         echo(f"\n{_line(version.dataset)}{tags}: {counted(version.cases, 'case')}{', stale' * version.stale}")
-        steps = (_step(origin, version.dataset) for origin in version.origins if origin.parents)
-        for step in dict.fromkeys(steps):
+        for step in dict.fromkeys(_steps(version)):
             echo(f"  {_line(step)}")
-        reads = (each.settings for each in version.origins if "connector" in each.settings)
-        lines = (f"read by {it['connector']} from {it.get('address')}: {dumps(it.get('options'))}" for it in reads)
-        for line in dict.fromkeys(lines):
-            echo(f"  {_line(line)}")
         for source in version.sources:
             echo(f"  {source.role} {_line(source.path)}: {source.state}")
         for run in result.runs:
@@ -144,7 +126,7 @@ def show_lineage(result: Lineage) -> None:
                 echo(f"  run {run.id}{name}, {_line(run.target)}, {_time(run.created_at)}{': stale' * run.stale}")
 
 
-def show_changes(draft: Draft, full: bool) -> None:
+def show_changes(draft: models.Draft, full: bool) -> None:
     rows = []
     for each in draft.changes:
         fields, text = each.result or {}, " ".join(each.input.split())
@@ -160,13 +142,13 @@ def show_changes(draft: Draft, full: bool) -> None:
             echo("\n  ".join([f"\n{each.case or each.edit.id}", *(line.replace("\n", "\n    ") for line in lines)]))
 
 
-def show_lint(result: Lint) -> None:
+def show_lint(result: models.Lint) -> None:
     for check, group in groupby(result.findings, lambda finding: finding.check):
         findings = list(group)
         for finding in findings[:MAX_SHOWN]:
             cases = f"\n  cases: {abbreviate(finding.cases)}" if finding.cases else ""
             echo(f"{finding.level}: {check}: {finding.message}{cases}")
-        _show_remainder(findings)
+        _show_more(len(findings) - MAX_SHOWN)
     if result.not_checked:
         echo(f"Not checked without --suite: {', '.join(result.not_checked)}")
     errors = sum(finding.level == "error" for finding in result.findings)
@@ -174,7 +156,7 @@ def show_lint(result: Lint) -> None:
     echo(f"The policy {'holds' if result.passed else 'does not hold'} for {counted(result.cases, 'case')}: {totals}")
 
 
-def show_sample(result: Sample) -> None:
+def show_sample(result: models.Sample) -> None:
     variants = f" and {counted(result.variants, 'variant')}" if result.variants else ""
     echo(f"Stored {result.dataset}: {counted(result.cases, 'case')}{variants} from {result.parent}, seed {result.seed}")
     for column, counts in result.mix.items():
@@ -186,14 +168,14 @@ def show_sample(result: Sample) -> None:
         if unmet.available >= unmet.wanted:
             cause = "the size and the other quotas leave no choice"
         echo(f"Quota not met: {quota}: wanted {unmet.wanted:,}, got {unmet.got:,}; {cause}")
-    _show_remainder(result.unmet)
+    _show_more(len(result.unmet) - MAX_SHOWN)
 
 
-def show_overlap(result: Overlap) -> None:
+def show_overlap(result: models.Overlap) -> None:
     for match in result.matches[:MAX_SHOWN]:
         closeness = f" ({match.similarity:g})" if match.match == "near" else ""
         echo(f"{match.case_id}: {match.match} match{closeness} at {match.file}:{match.line}\n  {match.passage}")
-    _show_remainder(result.matches)
+    _show_more(len(result.matches) - MAX_SHOWN)
     checked = counted(result.cases - len(result.unchecked), "checked case")
     echo(f"Found {len(result.matches):,} of {checked} in {counted(result.files, 'file')}")
     if result.unchecked:
@@ -211,16 +193,18 @@ def abbreviate(items: Sequence[str]) -> str:
     return ", ".join(items[:MAX_IDS_SHOWN]) + (f" and {rest:,} more" if rest > 0 else "")
 
 
-def _show_remainder(items: Sequence[object]) -> None:
-    if len(items) > MAX_SHOWN:
-        echo(f"and {len(items) - MAX_SHOWN:,} more; --json lists them all")
+def _steps(version: models.VersionLink) -> Iterator[str]:
+    """Describe each time that the version was derived from another, or read by a connector."""
+    for origin in version.origins:
+        if origin.parents == [version.dataset]:
+            yield f"{origin.method} changed no case"
+        elif origin.parents:
+            yield f"{origin.method} from {', '.join(origin.parents)}"
+        if "connector" in (read := origin.settings):
+            yield f"read by {read['connector']} from {read.get('address')}: {dumps(read.get('options'))}"
 
 
-def _step(origin: Origin, version: str) -> str:
-    return origin.method + (" changed no case" if origin.parents == [version] else f" from {', '.join(origin.parents)}")
-
-
-def _show_more(count: int, advice: str) -> None:
+def _show_more(count: int, advice: str = "--json lists them all") -> None:
     if count > 0:
         echo(f"… and {count:,} more; {advice}")
 

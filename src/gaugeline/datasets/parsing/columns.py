@@ -3,33 +3,19 @@
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from gaugeline.core.case import FIELDS
 from gaugeline.core.errors import InputError, Location, Problems, suggest
 from gaugeline.core.jsonio import Json, WrittenFloat, parse_json
 from gaugeline.core.messages import msg
-from gaugeline.datasets.parsing.names import (
-    FIELD_NAMES,
-    JSON_PREFIX,
-    LENGTH_LIMIT,
-    LIKELY_ANSWER_NAMES,
-    MALICIOUS,
-    OTHER_INPUT_NAMES,
-    RIGHT_ANSWER_NAMES,
-    TARGET_FIELDS,
-    field_for_column,
-    fold,
-    how_to_map,
-    is_format_marker,
-    unescape_heading,
-)
+from gaugeline.datasets.parsing import names
+from gaugeline.datasets.parsing.names import FIELD_NAMES, LENGTH_LIMIT, MALICIOUS, field_for_column, fold, how_to_map
 from gaugeline.datasets.parsing.nesting import parse_path
-from gaugeline.datasets.parsing.values import CELL_READERS, READERS, with_message
+from gaugeline.datasets.parsing.values import CELL_READERS, READERS, in_column
 from gaugeline.lib.tables.table import MAX_COLUMNS, TIE_BREAK_SCORE, Line, Row, Table
 
 MAX_CACHED_LAYOUTS = 1_000
-_INFERRED_FROM = {*OTHER_INPUT_NAMES, *RIGHT_ANSWER_NAMES, *LIKELY_ANSWER_NAMES, "turns"}
+_INFERRED_FROM = {*names.OTHER_INPUT_NAMES, *names.RIGHT_ANSWER_NAMES, *names.LIKELY_ANSWER_NAMES, "turns"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,15 +51,13 @@ class Columns:
         """Return the column names as the cases will have them."""
         return list(self._names)
 
-    @property
-    def has_input(self) -> bool:
-        return "input" in self.fields
-
     def expects(self, column: str) -> float:
         """Score how likely a cell is to be a column name. The table reader uses it to find the header row."""
         if (name := fold(column)) in self._named:
             return 1.25  # so that it wins over a title that happens to hold a field's name
-        return 1 if name in FIELD_NAMES or is_format_marker(column) else TIE_BREAK_SCORE * (name in _INFERRED_FROM)
+        return (
+            1 if name in FIELD_NAMES or names.is_format_marker(column) else TIE_BREAK_SCORE * (name in _INFERRED_FROM)
+        )
 
     def assign(self, field: str, column: str) -> None:
         """Read a field from a column, as if `map` had said so."""
@@ -97,16 +81,12 @@ class Columns:
                 hint = _sentences(suggest(column, self._seen), other_row if is_grid else None)
                 message = "`map` reads {field!r} from the column {column!r}, which the file does not have"
                 raise InputError(message, code="map_unknown_column", field=field, column=column, hint=hint)
-        if not self.has_input:
+        if "input" not in self.fields:
             columns = [column[:40] for column in list(self._seen)[:20]]
             rename = msg("Rename the column of questions to `input`, or use {how}.", how=how_to_map("input", "COLUMN"))
             hint = _sentences(rename, other_row if is_grid else None)
-            raise InputError(
-                "no column holds the input; the columns are {columns!r:list}",
-                code="no_input_column",
-                columns=columns,
-                hint=hint,
-            )
+            message = "no column holds the input; the columns are {columns!r:list}"
+            raise InputError(message, code="no_input_column", columns=columns, hint=hint)
 
     def _build_layout(self, columns: tuple[str, ...]) -> Layout:
         self._seen.update(dict.fromkeys(columns))
@@ -119,27 +99,25 @@ class Columns:
         for column in columns:
             if column in taken:
                 continue
-            name = unescape_heading(column)
+            name = names.unescape_heading(column)
             field = field_for_column(column)
             if field is None or field in self.mapped:
                 name = _unreserved_name(column if name is None else name, columns)
-                if others.setdefault(name, column) != column:
-                    message = "both {others!r} and {column!r} are the column {name!r}"
-                    raise InputError(
-                        message, code="columns_with_same_name", others=others[name], column=column, name=name
-                    )
-            elif fields.setdefault(field, column) != column:
-                hint = msg("Choose one with {how}. The other column is kept.", how=how_to_map(field, fields[field]))
-                message = "both {fields!r} and {column!r} could be the field {field!r}"
+                if (first := others.setdefault(name, column)) != column:
+                    message = "both {first!r} and {column!r} are the column {name!r}"
+                    raise InputError(message, code="columns_with_same_name", first=first, column=column, name=name)
+            elif (first := fields.setdefault(field, column)) != column:
+                hint = msg("Choose one with {how}. The other column is kept.", how=how_to_map(field, first))
+                message = "both {first!r} and {column!r} could be the field {field!r}"
                 raise InputError(
-                    message, code="ambiguous_field_column", fields=fields[field], column=column, field=field, hint=hint
+                    message, code="ambiguous_field_column", first=first, column=column, field=field, hint=hint
                 )
         if MALICIOUS in fields:  # also kept as a column, since it may say more than yes or no
             others[MALICIOUS] = fields[MALICIOUS]
         for field, column in fields.items():
             self.fields.setdefault(field, {})[column] = None
-        self._names.update(dict.fromkeys([*(TARGET_FIELDS.get(field, field) for field in fields), *others]))
-        return Layout(fields, others, [column for column in columns if column.startswith(JSON_PREFIX)])
+        self._names.update(dict.fromkeys([*(names.TARGET_FIELDS.get(field, field) for field in fields), *others]))
+        return Layout(fields, others, [column for column in columns if column.startswith(names.JSON_PREFIX)])
 
 
 def _sentences(first: str | None, second: str | None) -> str | None:
@@ -165,17 +143,20 @@ def _unreserved_name(column: str, columns: Collection[str]) -> str:
 
 def read_cases(table: Table, columns: Columns, path: Path | str, problems: Problems) -> Iterator[Row]:
     """Yield the fields of each valid row. An error in the columns affects every row, so it is raised instead."""
-    readers = READERS if table.typed else CELL_READERS
     line: Line | None = table.header_line
     any_row = False
     deferred = Problems()  # until some row has an input: if none does, the only error is the column's name
+
+    def report(error: InputError) -> None:
+        problems.add(error, Location(path, line))
+
     try:
         if table.header:
             columns.layout(tuple(table.header))
             columns.check_found(is_grid=table.is_grid)
         for line, row in table.rows:
             any_row = True
-            fields = _read_row(row, columns.layout(tuple(row)), readers, path, line, problems)
+            fields = _read_row(row, columns.layout(tuple(row)), table.typed, report)
             if not fields:
                 continue
             if fields.get("input", "").strip() or fields.get("kind") == "boundary":
@@ -184,7 +165,7 @@ def read_cases(table: Table, columns: Columns, path: Path | str, problems: Probl
                 hint = "Delete the row if it is a total or a note. Only a boundary case's input may be empty."
                 message = "the case has no input"
                 error = InputError(message, code="case_without_input", where=Location(path, line), hint=hint)
-                (problems if columns.has_input else deferred).add(error)
+                (problems if "input" in columns.fields else deferred).add(error)
         line = None
         if any_row:
             columns.check_found()
@@ -195,35 +176,23 @@ def read_cases(table: Table, columns: Columns, path: Path | str, problems: Probl
         deferred.raise_any()
 
 
-def _read_row(
-    row: Json,
-    layout: Layout,
-    readers: Mapping[str, Callable[[Any], Any]],
-    path: Path | str,
-    line: Line,
-    problems: Problems,
-) -> Json | None:
-    """Return a row's fields, or None after adding its errors to `problems`."""
-    fields, valid = {}, True
+def _read_row(row: Json, layout: Layout, typed: bool, report: Callable[[InputError], None]) -> Json | None:
+    """Return a row's fields, or None after reporting its errors. Unless the table is `typed`, all cells are text."""
+    fields: Json = {}
+    valid = True
     for column in layout.encoded:
         try:
             row[column] = parse_json(row[column]) if row[column] and isinstance(row[column], str) else row[column]
         except InputError as error:
-            problems.add(
-                InputError("{column!r} is {cause}", code="invalid_json_cell", column=column, cause=error.message),
-                Location(path, line),
-            )
+            report(InputError("{column!r} is {cause}", code="invalid_json_cell", column=column, cause=error.message))
             return None
     for field, column in layout.fields.items():
         if (cell := row[column]) is not None and cell != "":
             try:
-                if value := (READERS if column in layout.encoded else readers)[field](cell):
+                if value := (READERS if typed or column in layout.encoded else CELL_READERS)[field](cell):
                     fields[field] = value
             except InputError as error:
-                problems.add(
-                    with_message(error, msg("the column {column!r} {cause}", column=column, cause=error.message)),
-                    Location(path, line),
-                )
+                report(in_column(error, column))
                 valid = False
     if LENGTH_LIMIT in fields:
         fields["checks"] = fields.get("checks", []) + fields.pop(LENGTH_LIMIT)

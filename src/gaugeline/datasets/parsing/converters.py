@@ -11,26 +11,11 @@ from typing import Any
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json, as_text, dumps
 from gaugeline.core.messages import N_, msg
-from gaugeline.datasets.parsing.names import (
-    FIELD_NAMES,
-    RIGHT_ANSWER_NAMES,
-    ROLE_NAMES,
-    field_for_column,
-    fold,
-    how_to_map,
-)
+from gaugeline.datasets.parsing import names, values
+from gaugeline.datasets.parsing.names import FIELD_NAMES, RIGHT_ANSWER_NAMES, field_for_column, fold, how_to_map
 from gaugeline.datasets.parsing.nesting import get_path, parse_path
 from gaugeline.datasets.parsing.raw_rows import Notes, RawRows, is_filled
-from gaugeline.datasets.parsing.values import (
-    READERS,
-    append_choices,
-    parse_letters,
-    read_call,
-    read_list,
-    read_text,
-    role_of,
-    with_message,
-)
+from gaugeline.datasets.parsing.values import READERS, read_call, read_list, read_text, role_of
 from gaugeline.lib.tables.cells import parse_structure
 
 LETTERS = "ABCDEFGHIJ"
@@ -61,7 +46,9 @@ def is_conversation(value: Any) -> bool:
 
 def is_round_list(value: list[Any]) -> bool:
     """Return whether the list is a conversation of items such as `{user, assistant}`."""
-    return bool(value) and all(isinstance(each, dict) and {*map(fold, each)} <= ROLE_NAMES.keys() for each in value)
+    return bool(value) and all(
+        isinstance(each, dict) and {*map(fold, each)} <= names.ROLE_NAMES.keys() for each in value
+    )
 
 
 def conversation_to_case(row: Json, column: str, notes: Notes, reply: ReplyRole) -> Json:
@@ -70,7 +57,7 @@ def conversation_to_case(row: Json, column: str, notes: Notes, reply: ReplyRole)
         messages = list(_chat_messages(row.pop(column)))
         tools = READERS["tools"](row.get("tools"))
     except InputError as error:
-        raise with_message(error, msg("the conversation {cause}", cause=error.message)) from None
+        raise values.with_message(error, msg("the conversation {cause}", cause=error.message)) from None
     if not messages:
         raise InputError("{column!r} holds no turns", code="empty_conversation", column=column)
     case: Json = {}
@@ -102,15 +89,10 @@ def conversation_to_case(row: Json, column: str, notes: Notes, reply: ReplyRole)
         notes.add(msg("a tool's result was left out, as the row has no `tools`"))
     for field, value in case.items():
         if value and row.get(field) and field != "tools":
-            raise InputError(
-                "both the conversation and the column {field!r} give that field",
-                code="conversation_field_clash",
-                field=field,
-                hint="Rename the column.",
-            )
-    return {field: value for field, value in case.items() if value or field == "input"} | {
-        name: value for name, value in row.items() if not case.get(name)
-    }
+            clash = "both the conversation and the column {field!r} give that field"
+            raise InputError(clash, code="conversation_field_clash", field=field, hint="Rename the column.")
+    filled = {field: value for field, value in case.items() if value or field == "input"}
+    return filled | {name: value for name, value in row.items() if not case.get(name)}
 
 
 def _chat_messages(turns: Any) -> Iterator[Json]:
@@ -165,11 +147,11 @@ def _image_urls(message: Json) -> list[Any]:
 
 def _with_tool_results(tools: list[Json], calls: list[Json], after: list[Json], notes: Notes) -> list[Json]:
     """Give each tool its first recorded result as its scripted result."""
-    names = {str(call.get("id")): read_call(call)["name"] for call in calls}
+    tool_of = {str(call.get("id")): read_call(call)["name"] for call in calls}
     results: dict[str | None, Any] = {}
     for message in after:
         if message["role"] == "tool":
-            name = names.get(str(message.get("tool_call_id")))
+            name = tool_of.get(str(message.get("tool_call_id")))
             if name is None or results.setdefault(name, message["content"]) != message["content"]:
                 notes.add(msg("a tool's result was left out: each tool keeps its first"))
     return [tool | {"result": results[tool["name"]]} if tool["name"] in results else tool for tool in tools]
@@ -241,9 +223,8 @@ def texts_by_id(row: Json, question: str, rows: RawRows) -> list[Json]:
 
 def _shared_columns(count: int, row: Json) -> Json:
     """Rename the row's id if it is about to be shared by several cases."""
-    return {
-        f"outer_{name}" if count > 1 and field_for_column(name) == "id" else name: cell for name, cell in row.items()
-    }
+    ids = [name for name in row if count > 1 and field_for_column(name) == "id"]
+    return {f"outer_{name}" if name in ids else name: cell for name, cell in row.items()}
 
 
 def lettered_columns(row: Json, question: str, rows: RawRows) -> list[Json]:
@@ -252,21 +233,19 @@ def lettered_columns(row: Json, question: str, rows: RawRows) -> list[Json]:
     rows.origins.setdefault("input", [question, *letters])
     if any(is_filled(row.get(letter)) for letter in LETTERS[len(letters) :]):
         rows.notes.add(msg("the options after an empty one were not added to the input"))
-    return [
-        {"input": append_choices(_pop_text(row, question), {letter: read_text(row[letter]) for letter in letters})}
-        | row
-    ]
+    asked = _pop_text(row, question)
+    return [{"input": values.append_choices(asked, {letter: read_text(row[letter]) for letter in letters})} | row]
 
 
 def quiz(row: Json, question: str, rows: RawRows) -> list[Json]:
     """Read a row without a header: a question, its choices and the right letter."""
     *columns, last = row
-    if len(columns) < 3 or not parse_letters(row[last]):
+    if len(columns) < 3 or not values.parse_letters(row[last]):
         message = "the row is not a question, its options and the right letter, as the first rows are"
         raise InputError(message, code="malformed_quiz_row")
     rows.origins = {"input": columns, "reference": [last]} | rows.origins
     options = dict(zip(LETTERS, (row[column] for column in columns[1:]), strict=False))
-    asked = row[question].strip() and append_choices(row[question], options)
+    asked = row[question].strip() and values.append_choices(row[question], options)
     return [{"input": asked, "reference": row[last].strip()} | options]
 
 
@@ -374,7 +353,7 @@ def _pop_text(row: Json, column: str) -> str:
     try:
         return "" if (value := row.pop(column, None)) is None else read_text(value)
     except InputError as error:
-        raise with_message(error, msg("the column {column!r} {cause}", column=column, cause=error.message)) from None
+        raise values.in_column(error, column) from None
 
 
 def _with_json_types(schema: Any, rows: RawRows) -> Any:

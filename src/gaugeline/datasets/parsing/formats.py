@@ -8,18 +8,10 @@ from typing import Any
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json, dumps
 from gaugeline.core.messages import N_, msg
-from gaugeline.datasets.parsing import converters
+from gaugeline.datasets.parsing import converters, names
 from gaugeline.datasets.parsing.converters import is_conversation, is_round_list
 from gaugeline.datasets.parsing.inference import fill_field
-from gaugeline.datasets.parsing.names import (
-    CONVERSATION_NAMES,
-    FIELD_NAMES,
-    OTHER_INPUT_NAMES,
-    QUESTION_LIST_NAMES,
-    field_for_column,
-    fold,
-    how_to_map,
-)
+from gaugeline.datasets.parsing.names import FIELD_NAMES, OTHER_INPUT_NAMES, QUESTION_LIST_NAMES, field_for_column, fold
 from gaugeline.datasets.parsing.nesting import get_path
 from gaugeline.datasets.parsing.raw_rows import RawRows
 from gaugeline.datasets.parsing.values import parse_letters, read_list, read_text
@@ -86,9 +78,8 @@ def _has_no_header(rows: RawRows) -> bool:
 
 
 def _is_a_quiz(rows: RawRows, question: str) -> bool:
-    return (
-        _has_no_header(rows) and 4 <= len(rows.columns) <= 12 and all(map(parse_letters, rows.values(rows.columns[-1])))
-    )
+    fits = _has_no_header(rows) and 4 <= len(rows.columns) <= 12
+    return fits and all(map(parse_letters, rows.values(rows.columns[-1])))
 
 
 def _has_instances(rows: RawRows, question: str) -> bool:
@@ -160,7 +151,7 @@ FORMATS = (
     Format("conversations", "input", fits=_is_openai_evals, **_CHAT),
     Format("conversations", "conversations|messages", fits=_ends_with_question, reference="response|answer", **_CHAT),
     Format("conversations", "conversations|messages", fits=_has_no_input, **_CHAT),
-    Format("conversations", "|".join([_ANY_INPUT, *CONVERSATION_NAMES]), fits=_holds_messages, **_CHAT),
+    Format("conversations", "|".join([_ANY_INPUT, *names.CONVERSATION_NAMES]), fits=_holds_messages, **_CHAT),
     Format("conversations", "history", fits=_is_all_history, **_CHAT),
     Format("MT-Bench", "turns", fits=_starts_with(object), convert=converters.user_turns, fills=("input", "followups")),
     Format(
@@ -221,8 +212,8 @@ def convert_format(rows: RawRows) -> None:
     """Convert the rows with the first format that fits, if any does."""
     named = {fold(column): column for column in rows.first} | {_FIRST_COLUMN: next(iter(rows.first), "")}
 
-    def column(names: str) -> str | None:
-        return next((named[name] for name in names.split("|") if name in named), None)
+    def column(wanted: str) -> str | None:
+        return next((named[name] for name in wanted.split("|") if name in named), None)
 
     recorded = set(map(fold, rows.suite.recorded))
     for each in FORMATS:
@@ -251,7 +242,7 @@ def _apply_format(found: Format, rows: RawRows, question: str, reference: str | 
     if reference is not None:
         rows.record("reference", reference)
         if fold(reference) != "expectedoutput":
-            undo = how_to_map("reference")
+            undo = names.how_to_map("reference")
             pattern = N_("{reference!r} was read as the reference; to keep it as a column, use {undo}")
             rows.notes.about_file(msg(pattern, reference=reference, undo=undo))
     rows.convert(convert)

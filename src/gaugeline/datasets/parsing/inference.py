@@ -11,26 +11,16 @@ from typing import Any
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json, as_text, dumps
 from gaugeline.core.messages import N_, msg
-from gaugeline.datasets.parsing import names
+from gaugeline.datasets.parsing import names, values
 from gaugeline.datasets.parsing.names import FIELD_NAMES, field_for_column, fold, how_to_map
 from gaugeline.datasets.parsing.raw_rows import RawRows, is_filled
-from gaugeline.datasets.parsing.values import (
-    Choices,
-    append_choices,
-    label_choices,
-    letters_by_score,
-    lists_choices,
-    parse_choices,
-    parse_letters,
-    parse_position,
-    read_list,
-    read_text,
-)
+from gaugeline.datasets.parsing.values import Choices, parse_choices, parse_letters, parse_position, read_list
 from gaugeline.lib.tables.cells import parse_structure
 
 _SQL = re.compile(r"\s*\(?(select|with)\s", re.IGNORECASE)
 _INSTRUCTION = ("instruction", "指令")
 
+Reader = Callable[[Any, Json], Any]  # makes a field's value from a cell and its row
 ChoicesGetter = Callable[[Json], Choices]
 
 
@@ -65,21 +55,14 @@ def _describes_tools(cell: Any) -> bool:
     )
 
 
-def fill_field(
-    rows: RawRows,
-    field: str,
-    columns: list[str],
-    read: Callable[[Any, Json], Any] = lambda cell, row: cell,
-    *,
-    keep: bool = True,
-) -> None:
+def fill_field(rows: RawRows, field: str, columns: list[str], read: Reader | None = None, *, keep: bool = True) -> None:
     """Fill a field, in each row, from the first of the columns that is not empty."""
 
     def convert(row: Json) -> list[Json]:
         column = next((column for column in columns if is_filled(row.get(column))), None)
         if column is None or not own_names.isdisjoint(row):
             return [row]
-        value = read(row[column], row)
+        value = read(row[column], row) if read else row[column]
         # Left beside the reference, such a column would let a recorded target score it against itself.
         if not keep or fold(column) in names.LIKELY_ANSWER_NAMES:
             del row[column]
@@ -98,11 +81,8 @@ def fill_field(
 def _possible_inputs(rows: RawRows) -> list[str]:
     if named := [column for column in rows.columns if fold(column) in names.OTHER_INPUT_NAMES]:
         return named
-    texts = [
-        column
-        for column in rows.unused(*map(fold, rows.columns))
-        if all(isinstance(cell, str) for cell in rows.values(column))
-    ]
+    free = rows.unused(*map(fold, rows.columns))
+    texts = [column for column in free if all(isinstance(cell, str) for cell in rows.values(column))]
     worded = [
         column
         for column in texts
@@ -141,7 +121,7 @@ def _join_instruction(rows: RawRows) -> None:
 
     rows.is_benchmark = True
     rows.record("input", *inputs)
-    note = msg("{inputs!r} and {inputs2!r} were joined to make the input", inputs=inputs[0], inputs2=inputs[1])
+    note = msg("{first!r} and {second!r} were joined to make the input", first=inputs[0], second=inputs[1])
     rows.notes.about_file(note)
     rows.convert(convert)
 
@@ -151,19 +131,15 @@ def _infer_context(rows: RawRows, asked: str) -> None:
     is_benchmark = rows.is_benchmark or (rows.lacks("reference") and rows.unused(*answers))
     if_long = rows.unused(*names.LONG_PASSAGE_NAMES, *(names.BENCHMARK_PASSAGE_NAMES if is_benchmark else ()))
     if_long += rows.unused(*rows.shared_texts, *(["text"] if is_benchmark and rows.unused(*answers) else []))
-    found = rows.unused(*names.PASSAGE_NAMES) + [
-        column
-        for column in dict.fromkeys(if_long)
-        if rows.holds_long_text(column) and not _holds_positions(rows, column)
-    ]
+    long = [column for column in dict.fromkeys(if_long) if rows.holds_long_text(column)]
+    found = rows.unused(*names.PASSAGE_NAMES) + [column for column in long if not _holds_positions(rows, column)]
+
+    def documents(cell: Any, row: Json) -> list[Any]:
+        return [each for column in found for each in read_list(row.get(column), prose=True)]
+
     if found and rows.lacks("context"):
         rows.is_benchmark = True
-        fill_field(
-            rows,
-            "context",
-            found,
-            lambda cell, row: [each for column in found for each in read_list(row.get(column), prose=True)],
-        )
+        fill_field(rows, "context", found, documents)
 
 
 def _holds_positions(rows: RawRows, column: str) -> bool:
@@ -180,11 +156,11 @@ def _infer_choices(rows: RawRows, asked: str, *, add: bool) -> ChoicesGetter | N
 
     def unlisted(row: Json) -> Choices:
         options = options_in(row)
-        return {} if not isinstance(row.get(asked), str) or lists_choices(options, row[asked]) else options
+        return {} if not isinstance(row.get(asked), str) or values.lists_choices(options, row[asked]) else options
 
     def convert(row: Json) -> list[Json]:
         if options := unlisted(row):
-            row[asked] = append_choices(row[asked], options) if row[asked].strip() else ""
+            row[asked] = values.append_choices(row[asked], options) if row[asked].strip() else ""
         elif not options_in(row) and any(is_filled(row.get(column)) for column in columns):
             rows.notes.add(msg("{columns!r} holds no options that could be added to the input", columns=columns[0]))
         return [row]
@@ -196,10 +172,8 @@ def _infer_choices(rows: RawRows, asked: str, *, add: bool) -> ChoicesGetter | N
         undo = how_to_map("input", rows.origin_of(asked)[0])
         rows.record(asked, asked, *columns)
         listed = ", ".join(map(repr, columns))
-        note = msg(
-            "the options in {listed} were added to the input; to ask without them, use {undo}", listed=listed, undo=undo
-        )
-        rows.notes.about_file(note)
+        pattern = N_("the options in {listed} were added to the input; to ask without them, use {undo}")
+        rows.notes.about_file(msg(pattern, listed=listed, undo=undo))
         rows.convert(convert)
     return options_in
 
@@ -214,14 +188,13 @@ def _find_choices(rows: RawRows) -> tuple[list[str], ChoicesGetter] | None:
         # Candidates, and words between commas, can be anything, so they are options only if an answer picks one.
         bare = any(isinstance(parse_structure(cell), str) and not re.match(r"\W*[Aa]\W", cell) for cell in cells)
         bare = bare or fold(column) in names.CANDIDATES_NAMES
-        if 2 * sum(len(parse_choices(cell)) > 1 for cell in cells) > len(cells) and (
-            not bare or _choice_answer_columns(rows, in_cell)
-        ):
+        mostly_options = 2 * sum(len(parse_choices(cell)) > 1 for cell in cells) > len(cells)
+        if mostly_options and (not bare or _choice_answer_columns(rows, in_cell)):
             return [column], in_cell
     for series in names.choice_column_groups(rows.columns):
 
         def in_columns(row: Json, series: list[str] = series) -> Choices:
-            return label_choices([row.get(column) for column in series])
+            return values.label_choices([row.get(column) for column in series])
 
         # Columns called A or answer1 may equally hold the answers of several systems.
         plain = not re.fullmatch("(ans|answer)?.", fold(series[0])) or (
@@ -236,20 +209,17 @@ def _choice_answer_columns(rows: RawRows, options_in: ChoicesGetter) -> list[str
     """Return the columns whose cells mostly name a choice, by its letter, position or text."""
 
     def picks(row: Json, column: str) -> bool:
-        cell, options = row[column], options_in(row)
-        return (
-            bool(parse_letters(cell)) or parse_position(cell) is not None or as_text(cell).strip() in options.values()
-        )
+        cell = row[column]
+        is_label = bool(parse_letters(cell)) or parse_position(cell) is not None
+        return is_label or as_text(cell).strip() in options_in(row).values()
+
+    def mostly_picks(column: str) -> bool:
+        answered = [row for row in rows.sample if is_filled(row.get(column))]
+        return 2 * sum(picks(row, column) for row in answered) > len(answered)
 
     own = rows.mapped.get("reference") or rows.column_of("reference")
-    columns = (
-        [own] if own else rows.unused(*names.RIGHT_ANSWER_NAMES, *names.CHOSEN_OPTION_NAMES, *names.LIKELY_ANSWER_NAMES)
-    )
-    return [
-        column
-        for column in columns
-        if 2 * sum(picks(row, column) for row in rows.sample if is_filled(row.get(column))) > len(rows.values(column))
-    ]
+    others = rows.unused(*names.RIGHT_ANSWER_NAMES, *names.CHOSEN_OPTION_NAMES, *names.LIKELY_ANSWER_NAMES)
+    return list(filter(mostly_picks, [own] if own else others))
 
 
 def _infer_reference(rows: RawRows, asked: str, options_in: ChoicesGetter | None) -> None:
@@ -257,17 +227,16 @@ def _infer_reference(rows: RawRows, asked: str, options_in: ChoicesGetter | None
         return
     plainly_right, likely = rows.unused(*names.RIGHT_ANSWER_NAMES), rows.unused(*names.LIKELY_ANSWER_NAMES)
     picking = _choice_answer_columns(rows, options_in) if options_in and (rows.is_benchmark or plainly_right) else []
-    scored = [each for each in rows.unused(*names.OPTIONS_NAMES) if all(map(letters_by_score, rows.values(each)))]
+    scored = [
+        each for each in rows.unused(*names.OPTIONS_NAMES) if all(map(values.letters_by_score, rows.values(each)))
+    ]
     if options_in and picking:
         # In a file of mixed questions, those with no options have their answer in another column.
-        rest = [
-            column
-            for column in likely
-            if not any(is_filled(row.get(column)) and is_filled(row.get(picking[0])) for row in rows.sample)
-        ]
+        picked = [row for row in rows.sample if is_filled(row.get(picking[0]))]
+        rest = [column for column in likely if not any(is_filled(row.get(column)) for row in picked)]
         fill_field(rows, "reference", picking[:1] + rest[:1], _choice_reader(rows, picking[0], options_in))
     elif scored:
-        fill_field(rows, "reference", scored[:1], lambda cell, row: letters_by_score(cell))
+        fill_field(rows, "reference", scored[:1], lambda cell, row: values.letters_by_score(cell))
     elif found := plainly_right or (likely if _answer_is_reference(rows, asked, likely) else []):
         fill_field(rows, "reference", found[:1], lambda cell, row: _normalize_answers(cell, rows))
     elif series := _numbered_answers(rows):
@@ -279,17 +248,14 @@ def _infer_reference(rows: RawRows, asked: str, options_in: ChoicesGetter | None
 def _numbered_answers(rows: RawRows) -> list[str]:
     """Return the columns of several acceptable answers, such as `best_answer1` and `best_answer2`."""
     stems = {column: fold(column).rstrip("0123456789") for column in rows.unused(*map(fold, rows.columns))}
-    right = [
-        column
-        for column, stem in stems.items()
-        if stem in names.RIGHT_ANSWER_NAMES or FIELD_NAMES.get(stem) == "reference"
-    ]
+    known = {*names.RIGHT_ANSWER_NAMES, *(name for name, field in FIELD_NAMES.items() if field == "reference")}
+    right = [column for column, stem in stems.items() if stem in known]
     return [column for column in right if stems[column] == stems[right[0]]]
 
 
 def _answer_is_reference(rows: RawRows, asked: str, likely: list[str]) -> bool:
     """Return whether `answer` holds the right answer. In a log, it is usually what the application said."""
-    is_read = any(rows.has(name) for name in rows.reserved.intersection(names.LIKELY_ANSWER_NAMES))
+    is_read = bool(rows.reserved.intersection(names.LIKELY_ANSWER_NAMES, map(fold, rows.columns)))
     if not likely or is_read:  # beside a column that the suite reads, a second such name proves nothing
         return bool(likely) and rows.is_benchmark
     if rows.is_benchmark or not _is_a_log(rows, asked):
@@ -297,16 +263,15 @@ def _answer_is_reference(rows: RawRows, asked: str, likely: list[str]) -> bool:
     if asked == "input":
         return False
     several = all(isinstance(cell, list) for cell in rows.values(likely[0]))
-    return several or any(
-        names.BENCHMARK_COLUMN_WORD.search(fold(column)) for column in rows.columns if column != likely[0]
-    )
+    others = [fold(column) for column in rows.columns if column != likely[0]]
+    return several or any(map(names.BENCHMARK_COLUMN_WORD.search, others))
 
 
 def _normalize_answers(cell: Any, rows: RawRows) -> Any:
     """Reduce SQuAD's answer spans to their texts, and decide whether a list is one answer or alternatives."""
     match parsed := parse_structure(cell):
         case {"text": texts, "answer_start": _}:
-            return list(dict.fromkeys(map(read_text, texts))) if isinstance(texts, list) else texts
+            return list(dict.fromkeys(map(values.read_text, texts))) if isinstance(texts, list) else texts
         case [{"text": _, "answer_start": _}, *_] if all(isinstance(span, dict) for span in parsed):
             return list(dict.fromkeys(as_text(span.get("text")) for span in parsed))
         case [list(spellings)] if parsed is cell and all(isinstance(each, str) for each in spellings):
@@ -323,7 +288,7 @@ def _normalize_answers(cell: Any, rows: RawRows) -> Any:
     return cell
 
 
-def _choice_reader(rows: RawRows, column: str, options_in: ChoicesGetter) -> Callable[[Any, Json], Any]:
+def _choice_reader(rows: RawRows, column: str, options_in: ChoicesGetter) -> Reader:
     """Return a function that reads the reference as letters, or as the choice's text if the file has that."""
     answered = [(row[column], options_in(row)) for row in rows.sample if is_filled(row.get(column))]
     answered = [(cell, options) for cell, options in answered if options]

@@ -39,9 +39,8 @@ def parse_path(path: str) -> tuple[Step, ...]:
             return ()
         steps.append(int(found[1]) if steps and re.fullmatch("[0-9]{1,9}", found[1]) else found[1])
         for inside in re.findall(r"\[([^\]*]+)\]", found[2]):
-            steps.append(
-                slice(*(int(end) if end else None for end in inside.split(":"))) if ":" in inside else int(inside)
-            )
+            ends = [int(end) if end else None for end in inside.split(":")]
+            steps.append(slice(*ends) if ":" in inside else int(inside))
     return tuple(steps)
 
 
@@ -105,20 +104,16 @@ def _detect_route(rows: RawRows) -> Route:
         routes = [route for route in routes if isinstance(get_path(rows.first, route), list)]
         # In a file that is one object, the text beside a list of questions is an instruction for all of them.
         if asked or rows.first != rows.table.whole or not rows.lacks("reference"):
-            rows.hints += [
-                msg("{route!r} holds further questions, and was kept as a column", route=route[0])
-                for route in routes[:1]
-            ]
+            if routes:
+                note = msg("{route!r} holds further questions, and was kept as a column", route=routes[0][0])
+                rows.hints.append(note)
             return ()
     if len(routes) > 1:
-        example = f"{'.'.join(routes[0])}[].COLUMN"
-        raise InputError(
-            "the file has several lists: {names:list}",
-            code="several_question_lists",
-            names=(repr(".".join(route)) for route in routes[:20]),
-            value=how_to_map("input", example),
-            hint="Choose the one that holds the questions with {value}.",
-        )
+        lists = [".".join(route) for route in routes[:20]]
+        how = how_to_map("input", f"{lists[0]}[].COLUMN")
+        message = "the file has several lists: {names:list}"
+        hint = "Choose the one that holds the questions with {value}."
+        raise InputError(message, code="several_question_lists", names=map(repr, lists), value=how, hint=hint)
     return routes[0] if routes else ()
 
 

@@ -114,9 +114,8 @@ def _from_cells(row: Json, notes: Notes) -> Json:
         elif special[1] == "description":
             test["description"] = cell
         elif special[1] == "metadata" and special[2]:
-            test["metadata"][special[2][1:].removesuffix("[]")] = (
-                split_cell(cell, ",") if column.endswith("[]") else cell
-            )
+            name = special[2][1:].removesuffix("[]")
+            test["metadata"][name] = split_cell(cell, ",") if column.endswith("[]") else cell
         else:
             notes.add(msg("promptfoo's {column!r} was left out", column=column[:60]))
     return test

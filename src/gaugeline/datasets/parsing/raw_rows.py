@@ -65,7 +65,7 @@ NO_SUITE = SuiteUsage()
 
 
 class RawRows:
-    """A lazy stream of rows that conversions are applied to, with the first rows at `sample`."""
+    """A lazy stream of rows that conversions are applied to, whose first rows are in `sample`."""
 
     def __init__(
         self, table: Table, mapped: Mapping[str, str], suite: SuiteUsage, notes: Notes, problems: Problems
@@ -107,10 +107,6 @@ class RawRows:
     def column_of(self, field: str) -> str | None:
         """Return the column that has one of the field's own names."""
         return next((column for column in self.columns if field_for_column(column) == field), None)
-
-    def has(self, name: str) -> bool:
-        """Return whether a column has this folded name."""
-        return name in self._folded
 
     def lacks(self, field: str) -> bool:
         """Return whether neither a column's name nor `map` provides the field."""

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Container, Iterable, Iterator,
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from difflib import get_close_matches
+from functools import partial
 from pathlib import Path
 
 from gaugeline.core.case import FIELDS
@@ -13,21 +14,12 @@ from gaugeline.core.jsonio import Json
 from gaugeline.core.messages import N_, msg
 from gaugeline.datasets.images import extract_images
 from gaugeline.datasets.models import ColumnUsage
+from gaugeline.datasets.options import FileOptions
 from gaugeline.datasets.parsing import names
 from gaugeline.datasets.parsing.columns import Columns, read_cases
 from gaugeline.datasets.parsing.formats import convert_format
 from gaugeline.datasets.parsing.inference import infer_fields
-from gaugeline.datasets.parsing.names import (
-    FIELD_NAMES,
-    KIND_HEADINGS,
-    KIND_NAMES,
-    SOURCE_NAMES,
-    TARGET_FIELDS,
-    TASK_HEADINGS,
-    fold,
-    how_to_map,
-    unescape_heading,
-)
+from gaugeline.datasets.parsing.names import FIELD_NAMES, KIND_HEADINGS, KIND_NAMES, SOURCE_NAMES, fold, how_to_map
 from gaugeline.datasets.parsing.nesting import keep_whole_object, unnest
 from gaugeline.datasets.parsing.promptfoo import is_promptfoo, promptfoo_converter
 from gaugeline.datasets.parsing.raw_rows import NO_SUITE, Notes, RawRows, SuiteUsage
@@ -35,6 +27,7 @@ from gaugeline.datasets.parsing.spool import Spool
 from gaugeline.lib.tables.reading import open_table
 from gaugeline.lib.tables.table import NO_HEADER, Table
 
+TableOpener = Callable[[Problems], AbstractContextManager[Table]]
 TYPO_SIMILARITY = 0.8  # how alike a word must be to one that we know, to count as a typo
 
 
@@ -82,26 +75,19 @@ def _hint_unused_columns(rows: RawRows) -> None:
     options = [column for series in names.choice_column_groups(others) for column in series]
     if rows.format == "MMLU":  # its other columns are copies of the options
         return
-    parts = [
-        column
-        for column in others
-        if column in options
-        or fold(column) in (*names.QUESTION_PART_NAMES, *names.OPTIONS_NAMES, *names.PASSAGE_NAMES)
-        or (
-            rows.holds_long_text(column)
-            and not names.ANSWER_NAMES.search(column)
-            and not names.BENCHMARK_COLUMN_WORD.search(fold(column))
+    if parts := [repr(column[:40]) for column in others if column in options or _is_question_part(rows, column)]:
+        pattern = N_(
+            "the text in {names:list} is not sent with the question; if it belongs there, name it in a prompt or"
+            " use {value}"
         )
-    ]
-    if parts:
-        rows.hints.append(
-            msg(
-                "the text in {names:list} is not sent with the question; if it belongs there, name it in a prompt or"
-                " use {value}",
-                names=(repr(column[:40]) for column in parts[:10]),
-                value=how_to_map("context", "COLUMN"),
-            )
-        )
+        rows.hints.append(msg(pattern, names=parts[:10], value=how_to_map("context", "COLUMN")))
+
+
+def _is_question_part(rows: RawRows, column: str) -> bool:
+    """Return whether a column looks like a part of the question, by its name or by its long texts."""
+    is_answer = names.ANSWER_NAMES.search(column) or names.BENCHMARK_COLUMN_WORD.search(fold(column))
+    is_named = fold(column) in (*names.QUESTION_PART_NAMES, *names.OPTIONS_NAMES, *names.PASSAGE_NAMES)
+    return is_named or (rows.holds_long_text(column) and not is_answer)
 
 
 def inferred_columns(cases: Iterable[Json]) -> set[str]:
@@ -131,40 +117,27 @@ class ParsedFile:
 
 
 def read_file(
-    path: Path,
-    mapping: Mapping[str, str],
-    sheet: str | None,
-    outside: Container[str] = (),
-    suite: SuiteUsage = NO_SUITE,
-    *,
-    header_row: int | None = None,
-    image_files: bool = True,
+    path: Path, options: FileOptions, outside: Container[str] = (), suite: SuiteUsage = NO_SUITE, local: bool = True
 ) -> ParsedFile:
-    def opener(columns: Columns, problems: Problems) -> AbstractContextManager[Table]:
-        return open_table(path, columns.expects, problems, sheet=sheet, header_row=header_row)
-
-    return read_table(opener, path, mapping, outside, suite, image_files=image_files)
+    """Read a file of cases. Only a `local` file, as opposed to an upload, may name image files."""
+    columns = Columns(options.map or {})
+    opener = partial(open_table, path, columns.expects, sheet=options.sheet, header_row=options.header_row)
+    return read_table(opener, path, columns, outside, suite, local)
 
 
 def read_table(
-    opener: Callable[[Columns, Problems], AbstractContextManager[Table]],
-    path: Path | str,
-    mapping: Mapping[str, str],
-    outside: Container[str] = (),
-    suite: SuiteUsage = NO_SUITE,
-    *,
-    image_files: bool = False,
+    opener: TableOpener, path: Path | str, columns: Columns, outside: Container[str], suite: SuiteUsage, local: bool
 ) -> ParsedFile:
     """Read cases from any table. `path` names their source in messages, and need not be a file."""
-    columns, problems, notes = Columns(mapping), Problems(), Notes(path)
+    problems, notes = Problems(), Notes(path)
     with ExitStack() as on_failure:
         spool = Spool(path)
         on_failure.callback(spool.close)
-        with problems.caught(Location(path)), opener(columns, problems) as table:
+        with problems.caught(Location(path)), opener(problems) as table:
             rows = interpret_table(table, columns.mapped, suite, notes, problems)
             _detect_fields_by_values(rows, columns, table.header or ())
             cases = read_cases(rows.table, columns, path, problems)
-            spool.fill(extract_images(cases, path, spool.blobs, problems, image_files), problems, outside)
+            spool.fill(extract_images(cases, path, spool.blobs, problems, local), problems, outside)
         # The first rows are read ahead, so their errors are found out of order.
         problems.errors.sort(key=_line_of)
         problems.raise_any()
@@ -183,9 +156,8 @@ def _column_usage(rows: RawRows, columns: Columns, table: Table) -> ColumnUsage:
     fields: dict[str, list[str]] = {}
     for field, held_in in columns.fields.items():
         origins = [origin for column in held_in for origin in rows.origin_of(column)]
-        fields[TARGET_FIELDS.get(field, field)] = list(
-            dict.fromkeys([*fields.get(TARGET_FIELDS.get(field, field), ()), *origins])
-        )
+        target = names.TARGET_FIELDS.get(field, field)
+        fields[target] = list(dict.fromkeys([*fields.get(target, ()), *origins]))
     if "system" in columns.names:  # it is not a field, but a model is sent it as the system prompt
         fields["system"] = rows.origin_of("system")
     used = {"system"} | {column for origins in fields.values() for column in origins}
@@ -200,18 +172,16 @@ def _column_usage(rows: RawRows, columns: Columns, table: Table) -> ColumnUsage:
 
 def _detect_fields_by_values(rows: RawRows, columns: Columns, header: Collection[str]) -> None:
     """Judge by its values whether an ambiguous column, such as 类型 or Source, holds a field."""
-    others = [
-        column for column in rows.columns if fold(column) not in FIELD_NAMES and column not in columns.mapped.values()
-    ]
+    others = [each for each in rows.columns if fold(each) not in FIELD_NAMES and each not in columns.mapped.values()]
     held = {column: {fold(str(cell)[:60]) for cell in rows.values(column)} for column in rows.columns}
 
     def suggest(field: str, column: str) -> None:
-        name = unescape_heading(column) or column
+        name = names.unescape_heading(column) or column
         pattern = N_("{name!r} seems to hold each case's {field}; to read it so, use {how}")
         rows.notes.about_file(msg(pattern, name=name, field=field, how=how_to_map(field, name)))
 
     for column in others:
-        if rows.lacks("task") and held[column] and fold(column) in TASK_HEADINGS:
+        if rows.lacks("task") and held[column] and fold(column) in names.TASK_HEADINGS:
             suggest("task", column)
     for field, words in (("kind", KIND_NAMES), ("source", SOURCE_NAMES)):
         # In English, `positive` and `negative` are more often the labels of a sentiment.
@@ -226,12 +196,8 @@ def _detect_fields_by_values(rows: RawRows, columns: Columns, header: Collection
         if any(not get_close_matches(word, SOURCE_NAMES, 1, TYPO_SIMILARITY) for word in unknown):
             columns.assign("source", "")
             kept = "original_source" if source == "source" else source
-            rows.notes.about_file(
-                msg(
-                    "{source!r} does not say how each case was made, so it was kept as the column {kept!r}; to turn"
-                    " off this warning, use {value}",
-                    source=source,
-                    kept=kept,
-                    value=how_to_map("source"),
-                )
+            pattern = N_(
+                "{source!r} does not say how each case was made, so it was kept as the column {kept!r}; to turn"
+                " off this warning, use {value}"
             )
+            rows.notes.about_file(msg(pattern, source=source, kept=kept, value=how_to_map("source")))

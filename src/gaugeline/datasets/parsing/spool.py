@@ -15,7 +15,7 @@ from tempfile import TemporaryDirectory
 from gaugeline.core.case import FIELDS, Document
 from gaugeline.core.errors import InputError, Location, Problems
 from gaugeline.core.jsonio import Json, digest, digest_bytes, dumps, loads
-from gaugeline.core.messages import msg
+from gaugeline.core.messages import N_, msg
 from gaugeline.datasets.parsing.names import ANSWER_NAMES, how_to_map
 from gaugeline.lib.tables.table import Line, Row
 from gaugeline.lib.text.normalize import fold_width
@@ -115,7 +115,7 @@ class Spool:
                 self.lines.append(line)
                 file.write(dumps(fields) + "\n")
         self._unnamed = set(unnamed.values())
-        self._disambiguate(unnamed.values())
+        self._disambiguate()
         for position in unnamed.values():
             if (first := given.setdefault(self._ids[position], position)) != position:
                 problems.add(self._duplicate_id_error(first, self.lines[position]))
@@ -148,23 +148,14 @@ class Spool:
     def _duplicate_id_error(self, first: int, line: Line) -> InputError:
         other = self.lines[first]
         place = msg("on line {line}", line=other) if isinstance(other, int) else msg("at {position}", position=other)
-        message = "the id {ids!r} is also that of another case, {place}"
-        hint = msg(
-            "Give each case an id of its own. To have ids made from the questions, use {value}.", value=how_to_map("id")
-        )
-        return InputError(
-            message,
-            code="duplicate_case_id",
-            ids=self._ids[first],
-            place=place,
-            where=Location(self.origin, line),
-            hint=hint,
-        )
+        message, where = "the id {id!r} is also that of another case, {place}", Location(self.origin, line)
+        advice = N_("Give each case an id of its own. To have ids made from the questions, use {value}.")
+        hint = msg(advice, value=how_to_map("id"))
+        return InputError(message, code="duplicate_case_id", id=self._ids[first], place=place, where=where, hint=hint)
 
-    def _disambiguate(self, unnamed: Iterable[int]) -> None:
-        positions = list(unnamed)
-        counts = Counter(self._ids[position] for position in positions)
-        shared = {position for position in positions if counts[self._ids[position]] > 1}
+    def _disambiguate(self) -> None:
+        counts = Counter(self._ids[position] for position in self._unnamed)
+        shared = {position for position in self._unnamed if counts[self._ids[position]] > 1}
         if not shared:
             return
         groups: dict[str, dict[int, ColumnDigests]] = defaultdict(dict)
@@ -191,8 +182,8 @@ class Spool:
                 at = positions.get(parents[at], -1)
             if reached_from.get(at) == start:
                 where = Location(self.origin, self.lines[at])
-                message = "the case {ids!r} is a variant of itself, by `parent`"
-                problems.add(InputError(message, code="parent_cycle", ids=self._ids[at], where=where))
+                message = "the case {id!r} is a variant of itself, by `parent`"
+                problems.add(InputError(message, code="parent_cycle", id=self._ids[at], where=where))
 
 
 def fingerprint(fields: Json) -> bytes:

@@ -10,17 +10,9 @@ from typing import Any
 
 from gaugeline.core.errors import InputError, suggest
 from gaugeline.core.jsonio import Json, as_text, dumps, parse_json, write_json
-from gaugeline.core.messages import msg
-from gaugeline.datasets.parsing.names import (
-    KIND_NAMES,
-    LENGTH_LIMIT,
-    MALICIOUS,
-    NOT_SET,
-    ROLE_NAMES,
-    SOURCE_NAMES,
-    fold,
-    how_to_map,
-)
+from gaugeline.core.messages import N_, msg
+from gaugeline.datasets.parsing import names
+from gaugeline.datasets.parsing.names import ROLE_NAMES, fold, how_to_map
 from gaugeline.lib.tables.cells import SEPARATORS, parse_list_cell, parse_structure, split_cell
 
 _SPEAKER = re.compile(rf"^[ \t]*({'|'.join(ROLE_NAMES)})[ \t]*[:：]", re.IGNORECASE | re.MULTILINE)
@@ -37,6 +29,10 @@ def with_message(error: InputError, message: str) -> InputError:
     """Replace a reader's partial message, such as "must be text", by a full sentence. The code and the hint stay."""
     error.message, error.args = message, (message,)
     return error
+
+
+def in_column(error: InputError, column: str) -> InputError:
+    return with_message(error, msg("the column {column!r} {cause}", column=column, cause=error.message))
 
 
 def read_text(value: Any) -> str:
@@ -61,18 +57,17 @@ def _id_in_cell(cell: Any) -> str:
     return read_name(cell)
 
 
-def _enum_reader(field: str, names: Mapping[str, str]) -> Callable[[Any], str]:
+def _enum_reader(field: str, known: Mapping[str, str]) -> Callable[[Any], str]:
     """Return a reader that accepts only the known spellings of a field's values."""
 
     @lru_cache(256)
     def spelled(word: str) -> str:
-        if word and fold(word) not in names:
-            choices = suggest(word[:60], dict.fromkeys(names.values()))
-            hint = msg(
-                "{choices} If the column means something else, use {field}.", choices=choices, field=how_to_map(field)
-            )
+        if word and fold(word) not in known:
+            choices = suggest(word[:60], dict.fromkeys(known.values()))
+            advice = N_("{choices} If the column means something else, use {field}.")
+            hint = msg(advice, choices=choices, field=how_to_map(field))
             raise InputError("cannot be {word!r}", code="invalid_field_value", word=word[:60], hint=hint)
-        return word and names[fold(word)]
+        return word and known[fold(word)]
 
     return lambda value: spelled(read_name(value))
 
@@ -230,7 +225,7 @@ def _length_limit(value: Any) -> list[str | Json]:
 
 
 def _is_set(value: Any) -> bool:
-    return fold(read_text(value)) not in NOT_SET
+    return fold(read_text(value)) not in names.NOT_SET
 
 
 READERS: dict[str, Callable[[Any], Any]] = {
@@ -244,15 +239,15 @@ READERS: dict[str, Callable[[Any], Any]] = {
     "reference": _reference,
     "expected_calls": partial(_each, read_call),
     "checks": partial(_each, _check),
-    "kind": _enum_reader("kind", KIND_NAMES),
+    "kind": _enum_reader("kind", names.KIND_NAMES),
     "metrics": _labels,
     "task": read_name,
-    "source": _enum_reader("source", SOURCE_NAMES),
+    "source": _enum_reader("source", names.SOURCE_NAMES),
     "failure_modes": _labels,
     "tags": _labels,
     "parent": read_name,
-    LENGTH_LIMIT: _length_limit,
-    MALICIOUS: _is_set,
+    names.LENGTH_LIMIT: _length_limit,
+    names.MALICIOUS: _is_set,
 }
 # Where every cell is text. In a format with lists of its own, a reference that is text stays text.
 CELL_READERS = READERS | {"id": _id_in_cell, "reference": _reference_in_cell}
@@ -290,9 +285,8 @@ def parse_choices(cell: Any) -> Choices:
         case list() if not any(isinstance(option, list | dict) for option in cell):
             return label_choices(cell)
         case str():
-            return _split_inline_choices(cell) or label_choices(
-                split_cell(cell, "\n" if "\n" in cell.strip() else "|" if "|" in cell else ",")
-            )
+            separator = next((mark for mark in "\n|" if mark in cell.strip()), ",")
+            return _split_inline_choices(cell) or label_choices(split_cell(cell, separator))
     return {}
 
 
@@ -300,9 +294,8 @@ def label_choices(options: Sequence[Any]) -> Choices:
     """Label choices A, B, C. An empty one skips its letter, and labels that all texts start with are removed."""
     if len(options) > len(ascii_uppercase):
         return {}
-    filled = {
-        letter: as_text(each) for letter, each in zip(ascii_uppercase, options, strict=False) if as_text(each).strip()
-    }
+    texts = zip(ascii_uppercase, map(as_text, options), strict=False)
+    filled = {letter: text for letter, text in texts if text.strip()}
     marks = {letter: re.match(rf"\s*{_label_pattern(letter)}", option) for letter, option in filled.items()}
     if all(marks.values()):
         return {letter: filled[letter][mark.end() :] for letter, mark in marks.items() if mark}
@@ -324,9 +317,7 @@ def lists_choices(options: Choices, question: str) -> bool:
     """Return whether the question already lists the choices, each after its label."""
     plain = "".join(question.split())
     for label, option in options.items():
-        words = "".join(option.split())
-        marks = (f"{label}{mark}" for mark in ".)）．、:：")
-        if not any(mark + words in plain for mark in marks):
+        if not any(label + mark + "".join(option.split()) in plain for mark in ".)）．、:："):
             return False
     return True
 
@@ -352,11 +343,8 @@ def _split_inline_choices(cell: str) -> Choices:
     marks: list[re.Match[str]] = []
     for letter in ascii_uppercase:
         pattern = re.compile(rf"(?<![A-Za-z]){_label_pattern(letter)}")
-        if not (
-            mark := pattern.search(cell, marks[-1].end())
-            if marks
-            else pattern.match(cell, len(cell) - len(cell.lstrip()))
-        ):
+        mark = pattern.search(cell, marks[-1].end()) if marks else pattern.match(cell, len(cell) - len(cell.lstrip()))
+        if not mark:
             break
         marks.append(mark)
     ends = [*(mark.start() for mark in marks[1:]), len(cell)]

@@ -75,9 +75,8 @@ def _batches(texts: Sequence[str]) -> Iterator[slice]:
 def _character_counts(texts: Sequence[str]) -> Array:
     """Count each class of characters in each text, up to 127."""
     rows = np.repeat(np.arange(len(texts)) * CHARACTER_CLASSES, [len(text) for text in texts])
-    counts = np.bincount(
-        rows + code_points("".join(texts)) % CHARACTER_CLASSES, minlength=len(texts) * CHARACTER_CLASSES
-    )
+    classes = code_points("".join(texts)) % CHARACTER_CLASSES
+    counts = np.bincount(rows + classes, minlength=len(texts) * CHARACTER_CLASSES)
     return np.asarray(counts.clip(max=127), dtype=np.int8).reshape(-1, CHARACTER_CLASSES)
 
 
@@ -202,11 +201,11 @@ def root_ids(parents: Mapping[str, str | None]) -> dict[str, str]:
     """Map each case id to its earliest ancestor, the root of its family of variants. In a cycle, the lowest id wins."""
     found = {case_id: case_id for case_id, parent in parents.items() if parent not in parents}
     for case_id in [case_id for case_id in parents if case_id not in found]:
-        trail: dict[str, None] = {}
-        while case_id not in found and case_id not in trail:
-            trail[case_id] = None
+        visited: dict[str, None] = {}
+        while case_id not in found and case_id not in visited:
+            visited[case_id] = None
             case_id = parents[case_id] or case_id
-        walked = list(trail)
-        founder = found[case_id] if case_id in found else min(walked[walked.index(case_id) :])
-        found.update(dict.fromkeys(walked, founder))
+        walked = list(visited)
+        root = found[case_id] if case_id in found else min(walked[walked.index(case_id) :])
+        found.update(dict.fromkeys(walked, root))
     return {case_id: found[case_id] for case_id in parents}

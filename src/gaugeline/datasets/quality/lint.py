@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from gaugeline.core.case import FIELDS, Case, expectations_of
 from gaugeline.core.errors import InputError, Location, Problems, suggest
-from gaugeline.core.messages import msg
+from gaugeline.core.messages import N_, msg
 from gaugeline.core.options import Options, Texts, as_list, validate
 from gaugeline.core.suite import Suite
 from gaugeline.core.template import Template
@@ -23,20 +23,14 @@ from gaugeline.scorers.scoring import Scoring
 Checks = Annotated[list[Check], BeforeValidator(as_list)]
 Kind = Literal["positive", "negative", "boundary"]
 Violation = tuple[Check, str, list[str]]
-_WORDS = {
-    "positive": msg("positive"),
-    "negative": msg("negative"),
-    "boundary": msg("boundary"),
-    "adversarial": msg("adversarial"),
-}
+_WORDS = {word.pattern: word for word in (msg("positive"), msg("negative"), msg("boundary"), msg("adversarial"))}
 SUITE_CHECKS: tuple[Check, ...] = ("tasks", "failure_modes", "references")
 
 
 def _percent(value: object) -> object:
     if isinstance(value, float) and 0 < value < 1:
-        raise ValueError(
-            msg("could be a fraction or a percentage: write {value:g}% or {value2:g}%", value=value * 100, value2=value)
-        )
+        pattern = N_("could be a fraction or a percentage: write {percent:g}% or {value:g}%")
+        raise ValueError(msg(pattern, percent=value * 100, value=value))
     return value.strip().rstrip("%％") if isinstance(value, str) else value
 
 
@@ -78,9 +72,8 @@ def load_policy(path: Path) -> Policy:
     def locate(keys: KeyPath) -> Location:
         return file.places.get(keys) or locate(keys[:-1])
 
-    return validate(
-        Policy, {} if file.data is None else file.data, subject=msg("the policy"), locate=locate, folder=path.parent
-    )
+    data = {} if file.data is None else file.data
+    return validate(Policy, data, subject=msg("the policy"), locate=locate, folder=path.parent)
 
 
 def lint_cases(cases: Iterable[Case], policy: Policy, suite: Suite | None) -> tuple[int, list[Finding]]:
@@ -99,9 +92,8 @@ def lint_cases(cases: Iterable[Case], policy: Policy, suite: Suite | None) -> tu
     originals = {case_id: trait for case_id, trait in traits.items() if root_of[case_id] == case_id}
     violations = [*_check_balance(originals, policy), *(needs.violations(policy) if needs else ())]
     if unchecked:
-        violations.append(
-            ("unchecked", msg("cases from production have no reference, check or known fault"), unchecked)
-        )
+        message = msg("cases from production have no reference, check or known fault")
+        violations.append(("unchecked", message, unchecked))
     for question, ids in duplicates.conflicts():
         message = msg("{question} has conflicting expected answers", question=excerpt(question))
         violations.append(("conflicting_references", message, ids))
@@ -119,9 +111,9 @@ def lint_cases(cases: Iterable[Case], policy: Policy, suite: Suite | None) -> tu
 
 def _check_balance(traits: dict[str, tuple[str, str | None]], policy: Policy) -> Iterator[Violation]:
     kinds = {kind for kind, _ in traits.values()}
-    yield from (
-        ("kinds", msg("there is no {kind} case", kind=_WORDS[kind]), []) for kind in policy.kinds if kind not in kinds
-    )
+    for kind in policy.kinds:
+        if kind not in kinds:
+            yield "kinds", msg("there is no {kind} case", kind=_WORDS[kind]), []
     negative = [case_id for case_id, (kind, _) in traits.items() if kind == "negative"]
     yield from _check_share("negative", negative, len(traits), policy.negative)
     adversarial = [case_id for case_id, (_, source) in traits.items() if source == "adversarial"]

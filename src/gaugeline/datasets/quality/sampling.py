@@ -57,16 +57,14 @@ class Quota:
         return max(self.least, count if self.most is None else min(count, self.most))
 
 
-def allocate(
-    available: Array, quotas: Sequence[Quota], partitions: Sequence[Sequence[Sequence[int]]], randomness: Array
-) -> Array:
+def allocate(available: Array, quotas: Sequence[Quota], partitions: Sequence[Strata], randomness: Array) -> Array:
     """Decide how many cases each stratum gives: meet all quotas if possible, and otherwise stay in proportion.
 
     The last quota is the size. Each partition divides the strata by one column, whose totals are then off by less
-    than one case. `luck` is a seeded number from 0 to 1 for each stratum, and decides how fractions are rounded.
+    than one case. `randomness`, a seeded number from 0 to 1 for each stratum, decides how fractions are rounded.
     """
     fair = _fair_shares(available, quotas)
-    totals = [(strata, fair[strata].sum()) for partition in partitions for strata in map(np.array, partition)]
+    totals = [(strata, fair[strata].sum()) for by in partitions for strata in map(np.array, by.values())]
     proportions = [
         Quota("", "", strata.tolist(), int(total + 0.01), int(np.ceil(total - 0.01)), Priority.PROPORTION)
         for strata, total in totals
@@ -112,11 +110,8 @@ def _round_shares(fair: Array, available: Array, quotas: Sequence[Quota], random
     members = csr_array((np.ones(len(rows)), (rows, columns)), shape=(len(quotas), len(fair)))
     misses, penalties = identity(len(quotas)), [int(quota.priority) for quota in quotas]
     # Pareto sampling: a fraction is rounded up about as often as it is large.
-    odds = (
-        randomness
-        * (1 - (fair - whole))
-        / np.maximum(randomness * (1 - (fair - whole)) + (1 - randomness) * (fair - whole), 1e-12)
-    )
+    rest = fair - whole
+    odds = randomness * (1 - rest) / np.maximum(randomness * (1 - rest) + (1 - randomness) * rest, 1e-12)
     parts = _minimize_cost(
         np.concatenate([randomness / 10 - 1, odds.clip(0, 1), 1 + randomness / 10, penalties, penalties]),
         np.concatenate([whole, fraction, available - whole - fraction, [np.inf] * 2 * len(quotas)]),
@@ -190,9 +185,7 @@ def source_quotas(options: SampleOptions, sources: Strata, available: Mapping[st
     if options.mix is None and DEFAULT_MIX.keys().isdisjoint(sources):
         return
     mix = DEFAULT_MIX if options.mix is None else options.mix
-    weights = {
-        SOURCE_NAMES.get(fold(source), source): _parse_amount(weight, "mix")[0] for source, weight in mix.items()
-    }
+    weights = {SOURCE_NAMES.get(fold(name), name): _parse_amount(weight, "mix")[0] for name, weight in mix.items()}
     for source in weights:
         if source not in SOURCES:
             message = "{option.mix}: {source!r} is not a source"
@@ -225,18 +218,16 @@ def _apportion(size: int, weights: Mapping[str, Fraction], available: Mapping[st
 
 def intent_quotas(options: SampleOptions, intents: Strata, available: Mapping[str, int]) -> Iterator[Quota]:
     named = {intent: strata for intent, strata in intents.items() if intent}
-    valuable = {
-        value_key(name): math.ceil(_cases_for(amount, options.size, "valuable"))
-        for name, amount in (options.valuable or {}).items()
-    }
+    amounts = (options.valuable or {}).items()
+    valuable = {value_key(name): math.ceil(_cases_for(amount, options.size, "valuable")) for name, amount in amounts}
     floor = int(len(named) <= options.size)
     if options.floor is not None:
         floor = math.ceil(_cases_for(options.floor, options.size, "floor"))
     if options.cap is None:
         cap = max(floor, math.ceil(options.size * max(DEFAULT_CAP, Fraction(2, len(named) or 1))))
     elif (cap := math.floor(_cases_for(options.cap, options.size, "cap"))) < max(1, floor):
-        message = "{option.cap}: {cap} allows {cap2} cases, and an intent needs at least {value}"
-        raise InputError(message, code="cap_below_floor", cap=options.cap, cap2=cap, value=max(1, floor))
+        message = "{option.cap}: {cap} allows {cases} cases, and an intent needs at least {least}"
+        raise InputError(message, code="cap_below_floor", cap=options.cap, cases=cap, least=max(1, floor))
     for intent in sorted(named.keys() | valuable):
         strata, least = named.get(intent, ()), valuable.get(intent, floor)
         yield Quota("intent", intent, strata, least, None, Priority.FLOOR)
@@ -308,9 +299,7 @@ def select_sample(cases: Iterable[Case], options: SampleOptions) -> Selection:
         Quota("size", "", range(len(strata)), options.size, options.size, Priority.SIZE),
     ]
     randomness = np.array([_seeded_random(options.seed, repr(tuple(stratum))) for stratum in strata])
-    taken = allocate(
-        available, wanted, [list(values.values()) for values in (*by.values(), intents)], randomness
-    ).tolist()
+    taken = allocate(available, wanted, [*by.values(), intents], randomness).tolist()
 
     chosen: set[str] = set()
     for stratum, count in zip(strata, taken, strict=True):

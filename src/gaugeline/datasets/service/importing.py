@@ -23,6 +23,7 @@ from gaugeline.datasets.models import Imported, Preview, SharedQuestions
 from gaugeline.datasets.options import FileOptions, ImportOptions
 from gaugeline.datasets.parsing.columns import Columns
 from gaugeline.datasets.parsing.names import FIELD_NAMES, fold
+from gaugeline.datasets.parsing.raw_rows import NO_SUITE
 from gaugeline.datasets.parsing.reader import read_table
 from gaugeline.datasets.parsing.spool import unpack_fingerprints
 from gaugeline.datasets.queries import DatasetQueries, UploadQueries, VersionConflict
@@ -71,9 +72,10 @@ def import_dataset(
         if connector:
             check_dataset_name(name)
             session = ConnectorSession(store, "read", connector, str(file), options)
-            parsed = read_table(lambda columns, _: session.table(columns), session.shown, mapping, outside)
+            columns = Columns(mapping)
+            read = read_table(lambda _: session.table(columns), session.shown, columns, outside, NO_SUITE, local=False)
             recorded = session.record() | ({"map": mapping} if mapping else {})
-            dataset = NewDataset(name, parsed, store, Origin(method=IMPORT, settings=recorded))
+            dataset = NewDataset(name, read, store, Origin(method=IMPORT, settings=recorded))
         else:
             dataset = open_file(expand_user(file), store, settings, name=name, outside=outside)
         with dataset:

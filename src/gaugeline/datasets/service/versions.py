@@ -11,20 +11,11 @@ from gaugeline.core.files import expand_user
 from gaugeline.core.jsonio import Json, storable
 from gaugeline.core.parameters import keyword_options
 from gaugeline.core.permissions import Permission
+from gaugeline.datasets import models
 from gaugeline.datasets.catalog import FACETS, case_index, compare_datasets, dataset_info, filter_positions, find_case
 from gaugeline.datasets.connectors import connector_for
 from gaugeline.datasets.export import check_replaceable, export_cases
 from gaugeline.datasets.images import picture
-from gaugeline.datasets.models import (
-    CasePage,
-    DatasetDetails,
-    DatasetDiff,
-    DatasetInfo,
-    DatasetList,
-    Exported,
-    Publication,
-    Publications,
-)
 from gaugeline.datasets.options import CaseFilter, FileOptions
 from gaugeline.datasets.queries import DatasetQueries
 from gaugeline.datasets.sources import WORKSPACE_SEPARATOR, check_tags, find_version, open_reference
@@ -35,7 +26,7 @@ from gaugeline.db.store import Store
 
 def export_dataset(
     dataset: str, *, out: str | Path, connector: str | None = None, workspace: Workspace | None = None
-) -> Exported:
+) -> models.Exported:
     """Write a version's cases to a file.
 
     Args:
@@ -52,29 +43,29 @@ def export_dataset(
             warnings = connector_for("export", connector).export(cases, version.columns, path)
         else:
             export_cases(cases, version.columns, path, BlobQueries.of(store).get)
-    return Exported(dataset=str(version), cases=version.cases, path=storable(str(path)), warnings=warnings)
+    return models.Exported(dataset=str(version), cases=version.cases, path=storable(str(path)), warnings=warnings)
 
 
-def list_datasets(*, workspace: Workspace | None = None) -> DatasetList:
+def list_datasets(*, workspace: Workspace | None = None) -> models.DatasetList:
     """List the current version of each dataset."""
     with authorize(workspace, Permission.READ) as workspace:
         queries = DatasetQueries.of(workspace.store)
         current = map(queries.current, queries.names())
-        return DatasetList(datasets=[dataset_info(workspace.store, version) for version in current if version])
+        return models.DatasetList(datasets=[dataset_info(workspace.store, version) for version in current if version])
 
 
-def show_dataset(dataset: str, *, workspace: Workspace | None = None) -> DatasetDetails:
+def show_dataset(dataset: str, *, workspace: Workspace | None = None) -> models.DatasetDetails:
     """Describe NAME, NAME@NUMBER or NAME@TAG, with its mix of cases and the dataset's other versions."""
     with authorize(workspace, Permission.READ, "dataset.read", dataset) as workspace:
         version = find_version(dataset, workspace.store)
         mix = {field: case_index(workspace.store, version).counts(field) for field in ("task", "kind", "source")}
-        return DatasetDetails(**dict(dataset_info(workspace.store, version)), mix=mix)
+        return models.DatasetDetails(**dict(dataset_info(workspace.store, version)), mix=mix)
 
 
 @keyword_options
 def diff_datasets(
     before: str | Path, after: str | Path, *, options: FileOptions, limit: int = 20, workspace: Workspace | None = None
-) -> DatasetDiff:
+) -> models.DatasetDiff:
     """Compare two stored versions or files. The counts cover every case; `limit` of each kind are listed."""
     if limit < 0:
         raise InputError("{option.limit} cannot be negative", code="negative_diff_limit")
@@ -86,7 +77,7 @@ def diff_datasets(
         return compare_datasets(old, new, limit)
 
 
-def tag_dataset(dataset: str, tag: str, *, workspace: Workspace | None = None) -> DatasetInfo:
+def tag_dataset(dataset: str, tag: str, *, workspace: Workspace | None = None) -> models.DatasetInfo:
     """Give a version, NAME or NAME@NUMBER, the permanent name NAME@TAG."""
     check_tags([tag])
     with authorize(workspace, Permission.EDIT, "dataset.tag", dataset, tag) as workspace:
@@ -95,13 +86,13 @@ def tag_dataset(dataset: str, tag: str, *, workspace: Workspace | None = None) -
         return dataset_info(workspace.store, version)
 
 
-def describe_dataset(dataset: str, *, workspace: Workspace | None = None) -> DatasetInfo:
+def describe_dataset(dataset: str, *, workspace: Workspace | None = None) -> models.DatasetInfo:
     """Describe a version as `show_dataset` does, but without reading its cases."""
     with authorize(workspace, Permission.READ) as workspace:
         return dataset_info(workspace.store, find_version(dataset, workspace.store))
 
 
-def list_cases(dataset: str, wanted: CaseFilter, offset: int, limit: int, *, workspace: Workspace) -> CasePage:
+def list_cases(dataset: str, wanted: CaseFilter, offset: int, limit: int, *, workspace: Workspace) -> models.CasePage:
     """Return a page of the cases that match the filter."""
     with authorize(workspace, Permission.READ) as workspace:
         store = workspace.store
@@ -109,7 +100,7 @@ def list_cases(dataset: str, wanted: CaseFilter, offset: int, limit: int, *, wor
         positions = filter_positions(store, version, wanted)
         cases = [case.fields for case in DatasetQueries.of(store).cases_at(version, positions[offset : offset + limit])]
         facets = {facet: case_index(store, version).counts(facet) for facet in FACETS}
-    return CasePage(dataset=str(version), total=len(positions), cases=cases, facets=facets)
+    return models.CasePage(dataset=str(version), total=len(positions), cases=cases, facets=facets)
 
 
 def export_matching(dataset: str, wanted: CaseFilter, out: Path, *, workspace: Workspace) -> None:
@@ -133,7 +124,7 @@ def stored_image(case: Json, number: int, *, workspace: Workspace | None = None)
         return picture(image, BlobQueries.of(workspace.store).get)
 
 
-def publish_dataset(name: str, *, workspace: Workspace | None = None) -> Publications:
+def publish_dataset(name: str, *, workspace: Workspace | None = None) -> models.Publications:
     """Let every workspace read and run all versions of the dataset `name`, including later ones."""
     with authorize(workspace, Permission.ADMIN, "dataset.publish", name) as workspace:
         store = workspace.store
@@ -146,7 +137,7 @@ def publish_dataset(name: str, *, workspace: Workspace | None = None) -> Publica
         return _publications(store)
 
 
-def withdraw_dataset(name: str, *, workspace: Workspace | None = None) -> Publications:
+def withdraw_dataset(name: str, *, workspace: Workspace | None = None) -> models.Publications:
     """Stop publishing a dataset. Other workspaces keep the versions that they used, as their runs need them."""
     with authorize(workspace, Permission.ADMIN, "dataset.withdraw", name) as workspace:
         store = workspace.store
@@ -157,24 +148,26 @@ def withdraw_dataset(name: str, *, workspace: Workspace | None = None) -> Public
         return _publications(store)
 
 
-def list_published(*, workspace: Workspace | None = None) -> Publications:
+def list_published(*, workspace: Workspace | None = None) -> models.Publications:
     """List the datasets that any workspace has published."""
     with authorize(workspace, Permission.READ) as workspace:
         return _publications(workspace.store)
 
 
-def _publications(store: Store) -> Publications:
+def _publications(store: Store) -> models.Publications:
     found = []
     for home, name in WorkspaceQueries.of(store).published():
         if now := DatasetQueries.of(Store(store.database, home)).current(name):
             dataset = f"{home}{WORKSPACE_SEPARATOR}{name}"
-            found.append(Publication(dataset=dataset, workspace=home, name=name, number=now.number, cases=now.cases))
-    return Publications(published=found)
+            found.append(
+                models.Publication(dataset=dataset, workspace=home, name=name, number=now.number, cases=now.cases)
+            )
+    return models.Publications(published=found)
 
 
-def cached_diff(before: str, after: str, *, limit: int, workspace: Workspace | None = None) -> DatasetDiff:
+def cached_diff(before: str, after: str, *, limit: int, workspace: Workspace | None = None) -> models.DatasetDiff:
     """Compare two stored versions. Versions never change, so the result is cached."""
     with authorize(workspace, Permission.READ, "dataset.read", before, after) as workspace:
         old, new = (str(find_version(each, workspace.store)) for each in (before, after))
         compute = partial(diff_datasets, old, new, limit=limit, workspace=workspace)
-        return Cache.of(workspace.store).value(f"diff/{old}/{new}/{limit}", DatasetDiff, compute)
+        return Cache.of(workspace.store).value(f"diff/{old}/{new}/{limit}", models.DatasetDiff, compute)
