@@ -70,6 +70,7 @@ class DatasetQueries(Queries):
     ) -> tuple[DatasetVersion, bool]:
         """Store a version under the next number, unless the same cases exist. Return it, and whether it is new.
 
+        With `any_order`, the same cases in another order count as existing too.
         With `follows`, raise VersionConflict unless that is the current version's number (0 if there is none).
         """
         self.refuse_copy(version.name)
@@ -83,8 +84,10 @@ class DatasetQueries(Queries):
             if any_order:
                 known = self._by_key(connection, version.name).values()
                 alike = [each for each in known if each.unordered_digest == version.unordered_digest]
-                # Prefer the current version, then the one with the same order, then the oldest.
-                version = min(alike, key=lambda each: (each != current, each.digest != version.digest), default=version)
+                if current and current in alike:
+                    version = current
+                elif alike and all(each.digest != version.digest for each in known):
+                    version = alike[0]
             key, version, new = self._find_or_insert(connection, version, content)
             self._tag(connection, version, key, tags)
             self._record(connection, version.name, key, origin)

@@ -17,6 +17,8 @@ from gaugeline.ui.parameters import JsonBody, WindowDep
 from gaugeline.ui.transfers import download, saved_upload, takes_upload
 
 router = APIRouter(prefix="/datasets", tags=["datasets"])
+ColumnMap = pydantic.Json[dict[str, str]]
+FileFormat = Annotated[Literal["jsonl", "json", "yaml", "csv", "tsv", "xlsx"], Query(alias="format")]
 CaseFilterDep = Annotated[CaseFilter, Depends()]
 
 
@@ -38,9 +40,7 @@ def import_dataset(
     file: UploadFile,
     name: Annotated[str, Form()],
     tag: Annotated[list[str], Form(default_factory=list)],
-    mapping: Annotated[
-        pydantic.Json[dict[str, str]] | None, Form(alias="map", description='{"input": "COLUMN"}')
-    ] = None,
+    mapping: Annotated[ColumnMap | None, Form(alias="map", description='{"input": "COLUMN"}')] = None,
     sheet: Annotated[str | None, Form()] = None,
     header_row: Annotated[int | None, Form(description="Counted from 1, or 0 if the table has no header.")] = None,
     note: Annotated[str, Form()] = "",
@@ -58,11 +58,7 @@ def show_dataset(workspace: WorkspaceDep, dataset: str) -> models.DatasetDetails
 
 
 @router.get("/{dataset}/export", response_class=FileResponse)
-def export_dataset(
-    workspace: WorkspaceDep,
-    dataset: str,
-    kind: Annotated[Literal["jsonl", "json", "yaml", "csv", "tsv", "xlsx"], Query(alias="format")] = "jsonl",
-) -> FileResponse:
+def export_dataset(workspace: WorkspaceDep, dataset: str, kind: FileFormat = "jsonl") -> FileResponse:
     return download(f"{dataset}.{kind}", lambda path: versions.export_dataset(dataset, out=path, workspace=workspace))
 
 

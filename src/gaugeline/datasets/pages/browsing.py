@@ -11,24 +11,17 @@ from fastapi import APIRouter, Depends, Form, Query, Request, Response, UploadFi
 
 from gaugeline.auth.authentication import WorkspaceDep
 from gaugeline.core.errors import InputError
-from gaugeline.datasets.models import (
-    CaseChange,
-    DatasetInfo,
-    FieldChange,
-    Lineage,
-    PendingChange,
-    VersionInfo,
-    VersionLink,
-)
+from gaugeline.datasets.models import CaseChange, FieldChange, Lineage, PendingChange, VersionInfo, VersionLink
 from gaugeline.datasets.options import CaseFilter, OverlapOptions
 from gaugeline.datasets.parsing.values import format_cell
+from gaugeline.datasets.routes import CaseFilterDep
 from gaugeline.datasets.service import quality
 from gaugeline.datasets.service import versions as datasets
 from gaugeline.datasets.service.drafts import draft_sizes
 from gaugeline.datasets.service.importing import store_upload
 from gaugeline.evaluation.service.runs import lineage
 from gaugeline.ui.errors import Problem, problems_of
-from gaugeline.ui.parameters import MAX_OFFSET, ExportFormat, Paging, PagingDep
+from gaugeline.ui.parameters import MAX_OFFSET, ExportFormat, FormText, Paging, PagingDep
 from gaugeline.ui.rendering import gettext_for, redirect, render, url
 from gaugeline.ui.transfers import download, saved_upload, table_file, takes_upload
 
@@ -36,6 +29,7 @@ WIDTH, HEIGHT, GAP_ACROSS, GAP_DOWN, MARGIN = 220, 52, 24, 36, 4
 MAX_VERSIONS = 24
 router = APIRouter(prefix="/datasets")
 CHANGES_SHOWN = 40  # of each kind
+CasesFormat = Literal["csv", "xlsx", "jsonl"] | None
 
 
 @dataclass(frozen=True)
@@ -48,9 +42,8 @@ class Step:
     @property
     def sources(self) -> list[tuple[str, str]]:
         """Return each source's role and name. Both kinds of slash count, as the path may be another machine's."""
-        read = [
-            ("connector", str(each.settings["address"])) for each in self.link.origins if "address" in each.settings
-        ]
+        settings = [origin.settings for origin in self.link.origins]
+        read = [("connector", str(each["address"])) for each in settings if "address" in each]
         return list(dict.fromkeys(read + [(each.role, PureWindowsPath(each.path).name) for each in self.link.sources]))
 
     @property
@@ -115,20 +108,21 @@ def _arrow(above: Box, below: Box) -> str:
     return f"M{start} {top}C{start} {top + 22} {end} {bottom - 28} {end} {bottom - 6}v6m-4-5l4 5 4-5"
 
 
-def _version(workspace: WorkspaceDep, dataset: str) -> DatasetInfo:
-    return datasets.describe_dataset(dataset, workspace=workspace)
+class Tab:
+    """A request for one of the tabs of a version's page."""
+
+    def __init__(self, request: Request, workspace: WorkspaceDep, dataset: str) -> None:
+        self.request, self.workspace, self.gettext = request, workspace, gettext_for(request)
+        self.version = datasets.describe_dataset(dataset, workspace=workspace)
+        self.dataset = self.version.dataset  # NAME@NUMBER, however the address named it
+
+    def render(self, name: str, problems: Sequence[Problem] = (), **values: object) -> Response:
+        drafted = draft_sizes(workspace=self.workspace).get(self.version.name, 0)
+        shared = {"tab": name, "version": self.version, "drafted": drafted, "problems": problems, "cell": format_cell}
+        return render(self.request, f"datasets/{name}.html", status=200, **shared, **values)
 
 
-Version = Annotated[DatasetInfo, Depends(_version)]
-
-
-def render_tab(
-    request: Request, name: str, version: DatasetInfo, problems: Sequence[Problem] = (), **values: object
-) -> Response:
-    """Render one tab of a dataset's page, with the values that all tabs share."""
-    drafted = draft_sizes(workspace=request.state.workspace).get(version.name, 0)
-    shared = {"tab": name, "version": version, "drafted": drafted, "problems": problems, "cell": format_cell}
-    return render(request, f"datasets/{name}.html", status=200, **shared, **values)
+TabDep = Annotated[Tab, Depends()]
 
 
 @router.get("")
@@ -154,62 +148,51 @@ def list_datasets(
 
 
 @router.get("/{dataset}")
-def cases(
-    request: Request,
-    workspace: WorkspaceDep,
-    version: Version,
-    paging: PagingDep,
-    wanted: Annotated[CaseFilter, Depends()],
-    export: Literal["csv", "xlsx", "jsonl"] | None = None,
-) -> Response:
+def cases(tab: TabDep, paging: PagingDep, wanted: CaseFilterDep, export: CasesFormat = None) -> Response:
     if export:
-        write = partial(datasets.export_matching, version.dataset, wanted, workspace=workspace)
-        return download(f"{version.dataset}.{export}", write)
-    found = datasets.list_cases(version.dataset, wanted, paging.offset, paging.per_page, workspace=workspace)
-    return render_tab(request, "cases", version, found=found, paging=paging)
+        write = partial(datasets.export_matching, tab.dataset, wanted, workspace=tab.workspace)
+        return download(f"{tab.dataset}.{export}", write)
+    found = datasets.list_cases(tab.dataset, wanted, paging.offset, paging.per_page, workspace=tab.workspace)
+    return tab.render("cases", found=found, paging=paging)
 
 
 @router.get("/{dataset}/mix")
-def mix(request: Request, workspace: WorkspaceDep, version: Version, export: ExportFormat = None) -> Response:
-    facets = datasets.list_cases(version.dataset, CaseFilter(), offset=0, limit=0, workspace=workspace).facets
+def mix(tab: TabDep, export: ExportFormat = None) -> Response:
+    facets = datasets.list_cases(tab.dataset, CaseFilter(), offset=0, limit=0, workspace=tab.workspace).facets
     if export:
-        _ = gettext_for(request)
+        _ = tab.gettext
         rows = ((facet, value, count) for facet, counts in facets.items() for value, count in counts.items())
-        return table_file(f"{version.dataset}-mix", export, (_("Field"), _("Value"), _("Cases")), rows)
-    return render_tab(request, "mix", version, facets=facets)
+        return table_file(f"{tab.dataset}-mix", export, (_("Field"), _("Value"), _("Cases")), rows)
+    return tab.render("mix", facets=facets)
 
 
 @router.get("/{dataset}/versions")
-def versions(request: Request, version: Version, paging: PagingDep, export: ExportFormat = None) -> Response:
-    newest_first = version.versions[::-1]
+def versions(tab: TabDep, paging: PagingDep, export: ExportFormat = None) -> Response:
+    newest_first = tab.version.versions[::-1]
     if export:
-        return _versions_file(request, f"{version.name}-versions", export, newest_first)
-    shown = newest_first[paging.offset :][: paging.per_page]
-    return render_tab(request, "versions", version, shown=shown, paging=paging)
+        return _versions_file(tab.request, f"{tab.version.name}-versions", export, newest_first)
+    return tab.render("versions", shown=newest_first[paging.offset :][: paging.per_page], paging=paging)
 
 
 @router.get("/{dataset}/diff")
-def diff(
-    request: Request, workspace: WorkspaceDep, version: Version, against: str = "", export: ExportFormat = None
-) -> Response:
-    against = against or f"{version.name}@{max(version.number - 1, 1)}"
+def diff(tab: TabDep, against: str = "", export: ExportFormat = None) -> Response:
+    against = against or f"{tab.version.name}@{max(tab.version.number - 1, 1)}"
     if export:
-        found = datasets.diff_datasets(against, version.dataset, limit=MAX_OFFSET, workspace=workspace)
-        return changes_file(request, f"{version.dataset}-changes", export, [(each.id, each) for each in found.cases])
-    found = datasets.cached_diff(against, version.dataset, limit=CHANGES_SHOWN, workspace=workspace)
-    return render_tab(request, "diff", version, found=found, most=CHANGES_SHOWN)
+        found = datasets.diff_datasets(against, tab.dataset, limit=MAX_OFFSET, workspace=tab.workspace)
+        return changes_file(tab.request, f"{tab.dataset}-changes", export, found.cases)
+    found = datasets.cached_diff(against, tab.dataset, limit=CHANGES_SHOWN, workspace=tab.workspace)
+    return tab.render("diff", found=found, most=CHANGES_SHOWN)
 
 
 @router.get("/{dataset}/lineage")
-def lineage_page(request: Request, workspace: WorkspaceDep, version: Version, export: ExportFormat = None) -> Response:
-    found = lineage(version.dataset, workspace=workspace)
-    picture = layout_diagram(found)
+def lineage_page(tab: TabDep, export: ExportFormat = None) -> Response:
+    picture = layout_diagram(lineage(tab.dataset, workspace=tab.workspace))
     if export:
-        _ = gettext_for(request)
+        _ = tab.gettext
         rows = ((each.link.dataset, each.link.cases, ", ".join(each.made_from), each.runs) for each in picture.steps)
         header = (_("Version"), _("Cases"), _("Made from"), _("Runs on it"))
-        return table_file(f"{version.dataset}-lineage", export, header, rows)
-    return render_tab(request, "lineage", version, picture=picture)
+        return table_file(f"{tab.dataset}-lineage", export, header, rows)
+    return tab.render("lineage", picture=picture)
 
 
 @router.get("/{dataset}/image")
@@ -219,13 +202,12 @@ def image(workspace: WorkspaceDep, dataset: str, case: str, number: Annotated[in
     return Response(data, media_type=kind)
 
 
-def changes_file(
-    request: Request, name: str, kind: str, changes: list[tuple[str, CaseChange | PendingChange]]
-) -> Response:
+def changes_file(request: Request, name: str, kind: str, changes: Sequence[CaseChange | PendingChange]) -> Response:
     """Return the changes as a spreadsheet download, with a row for each changed field."""
     _ = gettext_for(request)
     rows = []
-    for case_id, each in changes:
+    for each in changes:
+        case_id = each.id if isinstance(each, CaseChange) else each.case
         for field, change in each.fields.items() or [("", FieldChange(before=None, after=None))]:
             cells = format_cell(field, change.before), format_cell(field, change.after)
             rows.append((case_id, each.change, each.input, field, *cells))
@@ -243,59 +225,44 @@ def _versions_file(request: Request, name: str, kind: str, versions: list[Versio
 
 
 @router.get("/{dataset}/lint")
-def lint(
-    request: Request, workspace: WorkspaceDep, version: Version, paging: PagingDep, export: ExportFormat = None
-) -> Response:
+def lint(tab: TabDep, paging: PagingDep, export: ExportFormat = None) -> Response:
     if export:
-        _, found = gettext_for(request), quality.cached_lint(version.dataset, workspace=workspace)
+        _, found = tab.gettext, quality.cached_lint(tab.dataset, workspace=tab.workspace)
         rows = ((each.level, each.check, each.message, ", ".join(each.cases)) for each in found.findings)
-        return table_file(f"{version.dataset}-lint", export, (_("Level"), _("Check"), _("Finding"), _("Cases")), rows)
-    total, findings = quality.lint_page(version.dataset, paging.page, workspace=workspace)
-    paging = Paging(paging.page, quality.FINDINGS_PER_PAGE)
-    return render_tab(request, "lint", version, total=total, findings=findings, paging=paging)
+        return table_file(f"{tab.dataset}-lint", export, (_("Level"), _("Check"), _("Finding"), _("Cases")), rows)
+    total, findings = quality.lint_page(tab.dataset, paging.page, workspace=tab.workspace)
+    return tab.render("lint", total=total, findings=findings, paging=Paging(paging.page, quality.FINDINGS_PER_PAGE))
 
 
 @router.get("/{dataset}/overlap")
 def overlap(
-    request: Request,
-    workspace: WorkspaceDep,
-    version: Version,
-    paging: PagingDep,
-    corpus: str = "",
-    similarity: float = 85,
-    export: ExportFormat = None,
+    tab: TabDep, paging: PagingDep, corpus: str = "", similarity: float = 85, export: ExportFormat = None
 ) -> Response:
     found, problems = None, []
     try:
         if corpus:
             options = OverlapOptions(similarity=similarity, dry_run=True)
-            found = quality.overlap_with_upload(version.dataset, corpus, options, workspace=workspace)
+            found = quality.overlap_with_upload(tab.dataset, corpus, options, workspace=tab.workspace)
     except InputError as error:
         problems = problems_of(error)
     if export and found:
-        _ = gettext_for(request)
+        _ = tab.gettext
         rows = ((each.case_id, each.similarity, f"{each.file}:{each.line}", each.passage) for each in found.matches)
         header = (_("Case"), _("Similarity"), _("Place"), _("Passage"))
-        return table_file(f"{version.dataset}-overlap", export, header, rows)
-    return render_tab(
-        request, "overlap", version, problems, found=found, corpus=corpus, similarity=similarity, paging=paging
-    )
+        return table_file(f"{tab.dataset}-overlap", export, header, rows)
+    return tab.render("overlap", problems, found=found, corpus=corpus, similarity=similarity, paging=paging)
 
 
 @router.post("/{dataset}/overlap")
 @takes_upload
-def upload_corpus(
-    workspace: WorkspaceDep, version: Version, file: UploadFile, similarity: Annotated[float, Form()] = 85
-) -> Response:
+def upload_corpus(tab: TabDep, file: UploadFile, similarity: Annotated[float, Form()] = 85) -> Response:
     with saved_upload(file) as path:
-        corpus = store_upload(path, workspace=workspace)
-    return redirect(url("/datasets", version.dataset, "overlap", corpus=corpus, similarity=f"{similarity:g}"))
+        corpus = store_upload(path, workspace=tab.workspace)
+    return redirect(url("/datasets", tab.dataset, "overlap", corpus=corpus, similarity=f"{similarity:g}"))
 
 
 @router.post("/{dataset}/overlap/tag")
-def tag_overlap(
-    workspace: WorkspaceDep, version: Version, corpus: Annotated[str, Form()], similarity: Annotated[float, Form()]
-) -> Response:
+def tag_overlap(tab: TabDep, corpus: FormText, similarity: Annotated[float, Form()]) -> Response:
     options = OverlapOptions(similarity=similarity)
-    tagged = quality.overlap_with_upload(version.dataset, corpus, options, workspace=workspace)
-    return redirect(url("/datasets", tagged.dataset, "diff", against=version.dataset))
+    tagged = quality.overlap_with_upload(tab.dataset, corpus, options, workspace=tab.workspace)
+    return redirect(url("/datasets", tagged.dataset, "diff", against=tab.dataset))

@@ -2,7 +2,7 @@
 
 from base64 import b64encode
 from collections.abc import AsyncIterator, Sequence
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Query, Request, Response
 from markupsafe import Markup
@@ -15,10 +15,10 @@ from gaugeline.core.files import MAX_CELL_CHARACTERS
 from gaugeline.core.jsonio import Json, digest
 from gaugeline.datasets.images import MAX_IMAGE_BYTES
 from gaugeline.datasets.models import Draft, Edit
-from gaugeline.datasets.pages.browsing import Version, changes_file, render_tab
+from gaugeline.datasets.pages.browsing import Tab, TabDep, changes_file
 from gaugeline.datasets.parsing.values import format_cell
 from gaugeline.datasets.service import drafts
-from gaugeline.datasets.service.versions import describe_dataset, stored_image
+from gaugeline.datasets.service.versions import stored_image
 from gaugeline.lib.tables.table import MAX_COLUMNS
 from gaugeline.traces.service import trace_exists
 from gaugeline.ui.errors import Problem, problems_of
@@ -35,23 +35,16 @@ async def _form(request: Request) -> AsyncIterator[FormData]:
 
 
 @router.get("/case")
-def case_form(
-    request: Request,
-    workspace: WorkspaceDep,
-    version: Version,
-    case: Annotated[str, Query(alias="id")] = "",
-    edit: str = "",
-) -> Response:
-    begun = drafts.begin_edit(version.dataset, case=case, edit=edit, workspace=workspace)
+def case_form(tab: TabDep, case: Annotated[str, Query(alias="id")] = "", edit: str = "") -> Response:
+    workspace, version = tab.workspace, tab.version
+    begun = drafts.begin_edit(tab.dataset, case=case, edit=edit, workspace=workspace)
     values = _values(begun)
     names = dict.fromkeys([*FIELDS, *version.columns, *values])
     cells = {name: format_cell(name, values.get(name)) for name in names}
     images = values.get("images") or []
     shown = [_field_digest(name, _as_submitted(cell)) for name, cell in cells.items()]
-    return render_tab(
-        request,
+    return tab.render(
         "case",
-        version,
         [Problem(message=fault) for fault in begun.faults],
         edit=begun,
         in_draft=bool(begun.typed or begun.removes),
@@ -69,7 +62,8 @@ def case_form(
 
 @router.post("/case")
 @takes_upload
-def save_case(workspace: WorkspaceDep, version: Version, form: Annotated[FormData, Depends(_form)]) -> Response:
+def save_case(tab: TabDep, form: Annotated[FormData, Depends(_form)]) -> Response:
+    workspace, version = tab.workspace, tab.version
     case, edit = str(form.get("case", "")), str(form.get("edit", ""))
     shown = set(str(form.get("shown", "")).split())  # what the form held at first, which someone may have changed since
     if edit and edit not in (each.edit.id for each in drafts.show_draft(version.name, workspace=workspace).changes):
@@ -90,9 +84,9 @@ def save_case(workspace: WorkspaceDep, version: Version, form: Annotated[FormDat
 
 
 @router.post("/case/remove")
-def remove_case(workspace: WorkspaceDep, version: Version, case: FormText) -> Response:
-    drafts.remove_case(version.dataset, case, workspace=workspace)
-    return redirect(url("/datasets", version.name, "draft"))
+def remove_case(tab: TabDep, case: FormText) -> Response:
+    drafts.remove_case(tab.dataset, case, workspace=tab.workspace)
+    return redirect(url("/datasets", tab.version.name, "draft"))
 
 
 @router.get("/draft/image")
@@ -105,16 +99,16 @@ def drafted_image(workspace: WorkspaceDep, dataset: str, edit: str, number: Anno
 @router.get("/draft")
 def draft(
     request: Request,
-    workspace: WorkspaceDep,
     dataset: str,
     paging: PagingDep,
+    workspace: WorkspaceDep,
     note: str = "",
     export: ExportFormat = None,
 ) -> Response:
     found = drafts.show_draft(dataset, workspace=workspace)
     if export:
-        return changes_file(request, f"{found.name}-draft", export, [(each.case, each) for each in found.changes])
-    return _draft_page(request, workspace, found, paging=paging, note=note)
+        return changes_file(request, f"{found.name}-draft", export, found.changes)
+    return _draft_page(request, found, [], paging=paging, note=note)
 
 
 @router.post("/draft")
@@ -143,21 +137,16 @@ def submit_draft(
             return redirect(url("/datasets", stored.dataset, "diff", against=base) if base else url("/datasets", name))
     except InputError as error:
         found = drafts.show_draft(name, workspace=workspace)
-        return _draft_page(request, workspace, found, problems_of(error), paging=Paging(), note=note)
+        return _draft_page(request, found, problems_of(error), paging=Paging(), note=note)
     if left and not (left.base or left.changes):
         return redirect("/datasets")
     return redirect(url("/datasets", name, "draft", note=note))
 
 
-def _draft_page(
-    request: Request, workspace: WorkspaceDep, found: Draft, problems: Sequence[Problem] = (), **values: object
-) -> Response:
+def _draft_page(request: Request, found: Draft, problems: Sequence[Problem], **values: Any) -> Response:
     if found.base:
-        version = describe_dataset(found.base, workspace=workspace)
-        return render_tab(request, "draft", version, problems, draft=found, **values)
-    return render(
-        request, "datasets/draft.html", status=200, draft=found, problems=problems, cell=format_cell, **values
-    )
+        return Tab(request, request.state.workspace, found.base).render("draft", problems, draft=found, **values)
+    return render(request, "datasets/draft.html", draft=found, problems=problems, cell=format_cell, **values)
 
 
 def _values(edit: Edit) -> Json:

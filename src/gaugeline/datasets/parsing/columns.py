@@ -44,20 +44,15 @@ class Columns:
         self._layouts: dict[tuple[str, ...], Layout] = {}
         self._seen: dict[str, None] = {}
         self.fields: dict[str, dict[str, None]] = {}  # those that some column holds, with those columns
-        self._names = {"id": None}
-
-    @property
-    def names(self) -> list[str]:
-        """Return the column names as the cases will have them."""
-        return list(self._names)
+        self.names = {"id": None}  # as the cases will have them, in order
 
     def expects(self, column: str) -> float:
         """Score how likely a cell is to be a column name. The table reader uses it to find the header row."""
         if (name := fold(column)) in self._named:
             return 1.25  # so that it wins over a title that happens to hold a field's name
-        return (
-            1 if name in FIELD_NAMES or names.is_format_marker(column) else TIE_BREAK_SCORE * (name in _INFERRED_FROM)
-        )
+        if name in FIELD_NAMES or names.is_format_marker(column):
+            return 1
+        return TIE_BREAK_SCORE if name in _INFERRED_FROM else 0
 
     def assign(self, field: str, column: str) -> None:
         """Read a field from a column, as if `map` had said so."""
@@ -116,7 +111,7 @@ class Columns:
             others[MALICIOUS] = fields[MALICIOUS]
         for field, column in fields.items():
             self.fields.setdefault(field, {})[column] = None
-        self._names.update(dict.fromkeys([*(names.TARGET_FIELDS.get(field, field) for field in fields), *others]))
+        self.names.update(dict.fromkeys([*(names.TARGET_FIELDS.get(field, field) for field in fields), *others]))
         return Layout(fields, others, [column for column in columns if column.startswith(names.JSON_PREFIX)])
 
 

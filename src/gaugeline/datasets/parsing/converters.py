@@ -46,9 +46,8 @@ def is_conversation(value: Any) -> bool:
 
 def is_round_list(value: list[Any]) -> bool:
     """Return whether the list is a conversation of items such as `{user, assistant}`."""
-    return bool(value) and all(
-        isinstance(each, dict) and {*map(fold, each)} <= names.ROLE_NAMES.keys() for each in value
-    )
+    roles = names.ROLE_NAMES.keys()
+    return bool(value) and all(isinstance(each, dict) and {*map(fold, each)} <= roles for each in value)
 
 
 def conversation_to_case(row: Json, column: str, notes: Notes, reply: ReplyRole) -> Json:

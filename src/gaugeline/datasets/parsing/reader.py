@@ -145,7 +145,7 @@ def read_table(
             raise InputError("the file has no cases", code="file_without_cases", where=Location(path))
         on_failure.pop_all()
     warnings = notes.warnings() + [msg("{context}: {cause}", context=path, cause=note) for note in table.notes]
-    return ParsedFile(spool, columns.names, warnings, _column_usage(rows, columns, table))
+    return ParsedFile(spool, list(columns.names), warnings, _column_usage(rows, columns, table))
 
 
 def _line_of(error: GaugelineError) -> float:

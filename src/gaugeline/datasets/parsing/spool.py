@@ -4,7 +4,6 @@ Generated ids depend on content alone, so they survive reordering.
 """
 
 import hashlib
-from array import array
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import ExitStack
@@ -197,11 +196,6 @@ def fingerprint(fields: Json) -> bytes:
         turns = [str(turn.get("content", "")) for turn in fields.get("history", [])]
         text = "\n".join([text, *map(_normalize_question, documents + turns), *fields.get("images", [])])
     return blake2b(text.encode(), digest_size=FINGERPRINT_BYTES).digest() if text else NO_QUESTION
-
-
-def unpack_fingerprints(fingerprints: bytes) -> "array[int]":
-    """Return one number for each case, which is 0 if the case has no question."""
-    return array("Q", fingerprints)
 
 
 def _normalize_question(text: str) -> str:

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from functools import lru_cache, partial
+from functools import lru_cache
 from string import ascii_uppercase
 from typing import Any
 
@@ -82,10 +82,6 @@ def _labels(value: Any) -> list[str]:
     return list(dict.fromkeys(map(read_name, read_list(value, separators=SEPARATORS))))
 
 
-def _texts(value: Any) -> list[str]:
-    return [read_text(item) for item in read_list(value, prose=True)]
-
-
 def _reference(value: Any) -> str | list[str]:
     if isinstance(value, str):
         return value if value.strip() else ""
@@ -114,10 +110,6 @@ def _document(item: Any) -> str | Json:
         # A record, such as an order, is its own text.
         return named | {"text": dumps(item)} if named else dumps(item)
     return named | {"text": read_text(item[key])} | {other: item[other] for other in item if other not in ("id", key)}
-
-
-def _context(value: Any) -> list[str | Json]:
-    return [_document(item) for item in read_list(value, prose=True)]
 
 
 def _message(role: Any, content: Any) -> Json:
@@ -209,8 +201,9 @@ def read_call(item: Any) -> Json:
     return {name: value for name, value in call.items() if name != key} | {"arguments": arguments}
 
 
-def _each(read: Callable[[Any], Any], value: Any) -> list[Any]:
-    return [read(item) for item in read_list(value)]
+def _list_of(read: Callable[[Any], Any], *, prose: bool = False) -> Callable[[Any], list[Any]]:
+    """Return a reader of a list, given the reader of its items."""
+    return lambda value: [read(item) for item in read_list(value, prose=prose)]
 
 
 def _check(item: Any) -> str | Json:
@@ -231,14 +224,14 @@ def _is_set(value: Any) -> bool:
 READERS: dict[str, Callable[[Any], Any]] = {
     "id": read_name,
     "input": read_text,
-    "context": _context,
+    "context": _list_of(_document, prose=True),
     "history": _history,
-    "followups": _texts,
-    "images": _texts,
-    "tools": partial(_each, _function),
+    "followups": _list_of(read_text, prose=True),
+    "images": _list_of(read_text, prose=True),
+    "tools": _list_of(_function),
     "reference": _reference,
-    "expected_calls": partial(_each, read_call),
-    "checks": partial(_each, _check),
+    "expected_calls": _list_of(read_call),
+    "checks": _list_of(_check),
     "kind": _enum_reader("kind", names.KIND_NAMES),
     "metrics": _labels,
     "task": read_name,

@@ -1,5 +1,6 @@
 """Service functions that import cases from a file, an upload or a connector. An import is all or nothing."""
 
+from array import array
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
@@ -25,7 +26,6 @@ from gaugeline.datasets.parsing.columns import Columns
 from gaugeline.datasets.parsing.names import FIELD_NAMES, fold
 from gaugeline.datasets.parsing.raw_rows import NO_SUITE
 from gaugeline.datasets.parsing.reader import read_table
-from gaugeline.datasets.parsing.spool import unpack_fingerprints
 from gaugeline.datasets.queries import DatasetQueries, UploadQueries, VersionConflict
 from gaugeline.datasets.sources import NewDataset, build_dataset, check_dataset_name, check_tags, open_file
 from gaugeline.db.store import Store
@@ -211,10 +211,10 @@ def _shared_questions(
     wanted = current.union(queries.tags()).difference(related)
     if not wanted:
         return
-    ours = unpack_fingerprints(file.fingerprints())
+    ours = array("Q", file.fingerprints())  # a number for each case, which is 0 if it has no question
     asked = set(compress(ours, fresh)) - {0}
     for version in queries.versions():
-        if str(version) in wanted and (both := asked.intersection(unpack_fingerprints(queries.fingerprints(version)))):
+        if str(version) in wanted and (both := asked.intersection(array("Q", queries.fingerprints(version)))):
             positions = [position for position, question in enumerate(ours) if question in both and fresh[position]]
             examples = [str(file.place(position)) for position in positions[:MAX_EXAMPLES]]
             yield SharedQuestions(dataset=str(version), cases=len(positions), examples=examples)

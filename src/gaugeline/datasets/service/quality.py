@@ -20,6 +20,7 @@ from gaugeline.core.parameters import keyword_options
 from gaugeline.core.permissions import Permission
 from gaugeline.core.suite import Suite
 from gaugeline.core.suite_file import load_suite
+from gaugeline.datasets import sources
 from gaugeline.datasets.lineage import source_file
 from gaugeline.datasets.models import Finding, Lint, Overlap, Sample
 from gaugeline.datasets.options import AUTOMATIC, LintOptions, OverlapOptions, SampleOptions
@@ -28,15 +29,7 @@ from gaugeline.datasets.quality.lint import SUITE_CHECKS, Policy, lint_cases, lo
 from gaugeline.datasets.quality.overlap import OverlapSearch, contaminated_ids, search_texts, tag_cases
 from gaugeline.datasets.quality.sampling import select_sample, value_key
 from gaugeline.datasets.service.importing import uploaded_file
-from gaugeline.datasets.sources import (
-    DatasetPart,
-    check_dataset_name,
-    combine_cases,
-    derive_version,
-    find_version,
-    open_dataset,
-    open_reference,
-)
+from gaugeline.datasets.sources import DatasetPart, derive_version, find_version, open_dataset, open_reference
 from gaugeline.datasets.suite_use import suite_use
 from gaugeline.db.cache import Cache, PartKey, Parts
 from gaugeline.scorers.defaults import with_built_in_metrics
@@ -90,7 +83,7 @@ def sample_dataset(
 
     An amount is a number of cases, or a share of the sample such as "20%".
     """
-    check_dataset_name(name)
+    sources.check_dataset_name(name)
     with (
         authorize(workspace, Permission.EDIT, "dataset.sample", dataset, name) as workspace,
         open_reference(str(dataset), workspace.store, options) as pool,
@@ -140,7 +133,7 @@ def check_overlap(
     ):
         name = options.name or pool.name
         if not options.dry_run:
-            check_dataset_name(name)
+            sources.check_dataset_name(name)
         column = _find_column(options.column, pool.columns, option("column"))
         search = OverlapSearch(search_texts(pool.cases(), column), options.similarity)
         matches = search.matches(folder)
@@ -200,7 +193,7 @@ def _combine_with_unique_ids(parts: Sequence[DatasetPart], suite: Suite | None) 
     """Combine the datasets' cases. A repeated id is prefixed with its dataset's name, for the findings."""
     ids: set[str] = set()
     renamed: dict[tuple[int, str | None], str] = {}
-    for part, _, case in combine_cases(parts, suite.task_tree if suite else ()):
+    for part, _, case in sources.combine_cases(parts, suite.task_tree if suite else ()):
         if len(parts) > 1:
             if case.id in ids:
                 renamed[part, case.id] = case.fields["id"] = f"{parts[part][1].name}/{case.id}"

@@ -157,11 +157,9 @@ def list_published(*, workspace: Workspace | None = None) -> models.Publications
 def _publications(store: Store) -> models.Publications:
     found = []
     for home, name in WorkspaceQueries.of(store).published():
-        if now := DatasetQueries.of(Store(store.database, home)).current(name):
-            dataset = f"{home}{WORKSPACE_SEPARATOR}{name}"
-            found.append(
-                models.Publication(dataset=dataset, workspace=home, name=name, number=now.number, cases=now.cases)
-            )
+        if current := DatasetQueries.of(Store(store.database, home)).current(name):
+            facts = current.model_dump(include={"name", "number", "cases"})
+            found.append(models.Publication(dataset=f"{home}{WORKSPACE_SEPARATOR}{name}", workspace=home, **facts))
     return models.Publications(published=found)
 
 
