@@ -271,7 +271,7 @@ def test_any_file_may_be_zipped(project, opened, suffix):
     gaugeline.export_dataset("d", out=f"out{suffix}")
     project.write(f"faq{suffix}.GZ", gzip.compress((project.folder / f"out{suffix}").read_bytes()))
     with opened(file=f"faq{suffix}.GZ") as dataset:
-        assert (dataset.name, dataset.version().digest) == ("faq", first.digest)
+        assert (dataset.name, dataset.save().digest) == ("faq", first.digest)
 
 
 def test_a_zipped_file_that_is_damaged_or_too_large(project, read, monkeypatch):

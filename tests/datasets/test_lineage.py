@@ -123,3 +123,16 @@ def test_unknown_subjects(project, built):
     for subject, cause in (("smal", "Did you mean 'small'"), ("faq@9", "newest is faq@1"), ("x" * 999, "no dataset")):
         outcome = project.cli("dataset", "lineage", subject)
         assert outcome.code == 2 and cause in outcome.err
+
+
+def test_a_published_version_has_a_lineage_on_its_first_use(project, monkeypatch):
+    assert project.cli("admin", "workspace", "add", "shop").code == 0
+    for size in (1, 2):
+        monkeypatch.setenv("GAUGELINE_WORKSPACE", "default")
+        project.cases(cases(*range(size)))
+        imported(project, "faq")
+        gaugeline.publish_dataset("faq")
+        monkeypatch.setenv("GAUGELINE_WORKSPACE", "shop")
+        if size == 1:
+            gaugeline.show_dataset("default:faq")
+    assert traced(project, "default:faq") == {"default:faq@2": False}

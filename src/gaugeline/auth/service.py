@@ -303,7 +303,7 @@ def search_audit(
     `everywhere` adds the other workspaces' events, sign-ins and changes to accounts.
     """
     if limit < 1:
-        raise InputError("{option.limit} must be at least 1", code="limit_too_small")
+        raise InputError("{option.limit} must be at least 1", code="invalid_limit")
     with authorize(workspace, Permission.SERVER if everywhere else Permission.ADMIN, "audit.read") as workspace:
         wanted, events = _within(workspace, wanted, everywhere), AuditLogQueries.of(workspace.store)
         return EventPage(total=events.count(wanted), events=list(events.newest(wanted, offset, limit)))

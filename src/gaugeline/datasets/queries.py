@@ -27,7 +27,7 @@ from gaugeline.db.schema import (
     runs,
     uploads,
 )
-from gaugeline.db.store import Queries, Store
+from gaugeline.db.store import Queries
 
 PAGE = 500
 SCATTERED_PAGE = 100
@@ -53,10 +53,6 @@ class VersionConflict(Exception):
 
 class DatasetQueries(Queries):
     """Dataset versions and their cases. A version never changes once it is stored."""
-
-    def __init__(self, store: Store) -> None:
-        super().__init__(store)
-        self._blobs = BlobQueries.of(store)
 
     def add(
         self,
@@ -241,7 +237,7 @@ class DatasetQueries(Queries):
         statement = insert(datasets).values(**row, workspace=self._workspace, body=version.model_dump_json())
         key = connection.execute(statement.returning(datasets.c.key)).scalar_one()
         for digest, data in content.blobs():
-            self._blobs.add(connection, {digest: data})
+            BlobQueries.of(self._store).add(connection, {digest: data})
         rest, start, add_cases = iter(content.bodies()), 0, self._database.insert(cases)
         while page := _next_page(rest):
             rows = [(key, position, body) for position, body in enumerate(page, start)]
@@ -299,17 +295,13 @@ def _next_page(bodies: Iterable[str]) -> list[str]:
 class DraftQueries(Queries):
     """The edits that wait to become a dataset's next version."""
 
-    def __init__(self, store: Store) -> None:
-        super().__init__(store)
-        self._blobs = BlobQueries.of(store)
-
     def put(self, dataset: str, edit: Edit, images: Mapping[str, bytes] | None = None) -> None:
         """Store an edit and its images, replacing the edit with the same id."""
         statement = self._database.insert(edits).values(self._row(dataset, edit))
         new_body = {"body": statement.excluded.body}
         statement = statement.on_conflict_do_update(index_elements=["workspace", "dataset", "id"], set_=new_body)
         with self._database.writing() as connection:
-            self._blobs.add(connection, images or {})
+            BlobQueries.of(self._store).add(connection, images or {})
             connection.execute(statement)
 
     def add(self, dataset: str, new: Iterable[Edit]) -> None:

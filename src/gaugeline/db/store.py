@@ -31,6 +31,7 @@ class Queries:
     """A feature's SQL, written once for SQLite and PostgreSQL. Use it as `RunQueries.of(store).get(...)`."""
 
     def __init__(self, store: Store) -> None:
+        self._store = store
         self._database = store.database
         self._workspace = store.workspace
 

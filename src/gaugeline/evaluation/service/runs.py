@@ -162,10 +162,12 @@ def lineage(subject: RunRef | Path, *, workspace: Workspace | None = None) -> Li
             return LineageGraph(store).of_path(absolute(subject))
         if not isinstance(subject, str):
             return LineageGraph(store).of_runs(subject.id, find_or_import_runs(store, subject))
-        text, graph = storable(subject), LineageGraph(store)
+        text = storable(subject)
         name, pinned, _ = text.partition("@")
         if DatasetQueries.of(store).current(name) and (store.served or not (pinned and exists(text))):
-            return graph.of_version(find_version(text, store))
+            version = find_version(text, store)  # before the graph is built, as this may copy a published version
+            return LineageGraph(store).of_version(version)
+        graph = LineageGraph(store)
         if not text:
             raise InputError("name a dataset, a run, or a file or folder", code="lineage_needs_subject")
         if store.served:
