@@ -107,7 +107,6 @@ def sanitize_parsed(value: Any, text: str) -> Any:
 
 
 def json_error(error: Exception) -> InputError:
-    """Turn an error of the JSON decoder into an InputError."""
     if isinstance(error, json.JSONDecodeError):
         message = "not valid JSON: {cause} at character {position}"
         cause = error.msg.removesuffix(" at")

@@ -75,7 +75,6 @@ class Label(ItemRef):
     adjudication: bool = False
 
     def same_verdict(self, other: "Label | None") -> bool:
-        """Return whether the other label has the same verdict, reason and comment."""
         verdict = attrgetter("passed", "reason", "comment")
         return other is not None and verdict(self) == verdict(other)
 

@@ -106,8 +106,6 @@ class Renderer:
         return self.fill(self.translate_pattern(text.pattern), text.params) if isinstance(text, Message) else text
 
     def fill(self, pattern: str, params: Mapping[str, Any]) -> str:
-        """Replace the placeholders of a pattern."""
-
         def replace(match: re.Match[str]) -> str:
             name, spec, quoted = match["name"], match["spec"] or "", bool(match["repr"])
             if match["option"]:

@@ -27,8 +27,7 @@ from gaugeline.generation.models import (
 )
 from gaugeline.generation.texts import ASKS_BACK, CHINESE, ENGLISH, Texts, texts_for_language_of
 from gaugeline.lib.text.choices import parse_options
-from gaugeline.lib.text.negation import has_negation, numbers_in
-from gaugeline.lib.text.phrases import contains_phrase, phrase_finder
+from gaugeline.lib.text.phrases import contains_phrase, has_negation, numbers_in, phrase_finder
 from gaugeline.lib.text.refusals import find_refusal
 from gaugeline.lib.text.structured import NotJsonError, code_blocks, find_json
 from gaugeline.lib.text.tokens import detect_language, sentence_spans, words

@@ -3,14 +3,13 @@
 import asyncio
 import signal
 import sys
-import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from math import inf
 from queue import SimpleQueue
-from threading import Semaphore, Thread
+from threading import Event, Semaphore, Thread
 from time import monotonic
 from typing import Any, ParamSpec, TypeVar
 
@@ -74,7 +73,7 @@ def run_sync(work: Coroutine[Any, Any, Result]) -> Result:
     loop = _new_loop()
     loop.set_default_executor(DaemonExecutor())
     task = loop.create_task(work)
-    ended = threading.Event()
+    ended = Event()
 
     def drive() -> None:
         try:
@@ -88,9 +87,8 @@ def run_sync(work: Coroutine[Any, Any, Result]) -> Result:
             loop.call_soon_threadsafe(task.cancel)
 
     def wait_for_the_end() -> None:
-        thread = threading.Thread(target=drive, name="gaugeline", daemon=True)
         try:
-            thread.start()
+            Thread(target=drive, name="gaugeline", daemon=True).start()
             _wait(ended)
         except KeyboardInterrupt:
             try:
@@ -111,7 +109,7 @@ def run_sync(work: Coroutine[Any, Any, Result]) -> Result:
     return task.result()
 
 
-def _wait(event: threading.Event, seconds: float = inf) -> None:
+def _wait(event: Event, seconds: float = inf) -> None:
     deadline = monotonic() + seconds
     while not event.wait(0.2) and monotonic() < deadline:  # on Windows, Ctrl-C interrupts only a wait with a timeout
         pass

@@ -9,6 +9,7 @@ from unicodedata import normalize
 
 from gaugeline.core.errors import InputError
 from gaugeline.core.messages import msg
+from gaugeline.lib.text.patterns import rewrite
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
 
@@ -23,16 +24,16 @@ _AGO = re.compile(rf"(\d{{1,5}}(?:\.\d+)?) ?({'|'.join(_MINUTES)})s? ?(?:ago|前
 _EPOCH = re.compile(r"(\d{10})(?:\.(\d+)|((?:\d{3}){0,3})(?:\.0*)?)")  # seconds, or milli-, micro- or nanoseconds
 _YEAR_FIRST = re.compile(r"(\d{4})[/.年-](\d\d?)[/.月-](\d\d?)日?(?: (\d\d?):(\d\d)(?::(\d\d))?)?")
 _YEAR_UNCLEAR = re.compile(r"\d\d?[/.-]\d\d?[/.-](\d{4}|\d\d)\b")
-_REWRITES = (
-    (r"\(.*\)$|(?:星期|周)[一二三四五六日天]|(?<=[+-]\d{4}) [A-Z]{3,4}$", " "),
-    (r"(?:GMT|UTC) ?(?=[+-]\d)", ""),  # dateutil would read GMT+8 as eight hours behind
-    (r"(?<=\d) ?[年月] ?", "-"),
-    (r"(?<=\d) ?[时点分](?=\d)", ":"),
-    (r"(?<=\d)分|[日号秒]", " "),
-    (r"上午 ?([\d:.]+)", r" \1 AM"),
-    (r"下午 ?([\d:.]+)", r" \1 PM"),
-    (r"^(\d\d?/\w{3}/\d{4}):", r"\1 "),  # a web server's log
-)
+_REWRITES = {
+    r"\(.*\)$|(?:星期|周)[一二三四五六日天]|(?<=[+-]\d{4}) [A-Z]{3,4}$": " ",
+    r"(?:GMT|UTC) ?(?=[+-]\d)": "",  # dateutil would read GMT+8 as eight hours behind
+    r"(?<=\d) ?[年月] ?": "-",
+    r"(?<=\d) ?[时点分](?=\d)": ":",
+    r"(?<=\d)分|[日号秒]": " ",
+    r"上午 ?([\d:.]+)": r" \1 AM",
+    r"下午 ?([\d:.]+)": r" \1 PM",
+    r"^(\d\d?/\w{3}/\d{4}):": r"\1 ",  # a web server's log
+}
 
 
 def parse_relative_time(text: str, zone: tzinfo | None = None) -> datetime:
@@ -92,9 +93,7 @@ def _parse_free_form(text: str, order: DateOrder | None) -> datetime:
         return datetime(year, month, day, hour, minute, second)
     from dateutil.parser import parse
 
-    plain = text
-    for pattern, replacement in _REWRITES:
-        plain = re.sub(pattern, replacement, plain)
+    plain = rewrite(text, _REWRITES)
     orders: list[DateOrder] = ["ymd" if plain[:4].isdigit() else "mdy"]
     if unclear := _YEAR_UNCLEAR.match(plain):
         orders = [order] if order else ["dmy", "mdy"] if len(unclear[1]) == 4 else ["dmy", "mdy", "ymd"]

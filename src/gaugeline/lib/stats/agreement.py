@@ -7,7 +7,7 @@ from itertools import combinations
 
 import numpy as np
 
-from gaugeline.lib.stats import means, resampling
+from gaugeline.lib.stats import resampling
 from gaugeline.lib.stats.estimates import TAIL, Estimate, Floats, Ints
 from gaugeline.lib.stats.means import mean
 
@@ -38,9 +38,7 @@ def agreement(cases: Iterable[Sequence[Ratings]]) -> Agreement | None:
     if not kinds:
         return None
     counts = np.array(list(kinds.values()))
-    cells: defaultdict[tuple[str, str], defaultdict[int, Floats]] = defaultdict(
-        lambda: defaultdict(lambda: np.zeros(4))
-    )
+    cells: dict[tuple[str, str], dict[int, Floats]] = defaultdict(lambda: defaultdict(lambda: np.zeros(4)))
     tallies = np.zeros((len(kinds), 5))  # ratings, passes, alpha's disagreements, pairs, agreeing pairs
     for kind, answers in enumerate(kinds):
         for ratings in answers:
@@ -72,10 +70,7 @@ def agreement(cases: Iterable[Sequence[Ratings]]) -> Agreement | None:
 
 
 def kappa_of(cells: Floats) -> Floats:
-    """Return Cohen's kappa, or NaN.
-
-    The last axis counts: both fail, only the second passes, only the first, both pass.
-    """
+    """Return Cohen's kappa, or NaN. The last axis counts: both fail, only the second passes, only the first, both."""
     neither, second, first, both = np.moveaxis(cells, -1, 0)
     chance = (both + first) * (first + neither) + (both + second) * (second + neither)
     with np.errstate(invalid="ignore"):
@@ -96,7 +91,7 @@ def weighted_share(values: Floats, weight: Floats, unit: Ints) -> Estimate:
     """Return the weighted mean of values from 0 to 1, treating the answers of one unit as a cluster."""
     index = np.unique(unit, return_inverse=True)[1]
     weights = np.bincount(index, weight)
-    return means.mean(np.bincount(index, weight * values) / weights, weights / weights.sum())
+    return mean(np.bincount(index, weight * values) / weights, weights / weights.sum())
 
 
 def weighted_kappa(verdict: Floats, label: Floats, weight: Floats, unit: Ints) -> Estimate | None:

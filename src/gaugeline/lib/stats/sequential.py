@@ -1,6 +1,5 @@
 """Methods for results that arrive in order: early stopping, drops in a stream of scores, and overloaded calls."""
 
-import math
 from dataclasses import dataclass, replace
 from math import ceil, floor
 
@@ -25,7 +24,7 @@ def schedule(unit: Ints, repeats: int) -> Ints:
     _, first, index = np.unique(unit, return_index=True, return_inverse=True)
     rank, units = first.argsort().argsort()[index], len(first)
     parts = [look for look in LOOKS if look < repeats and look % 1 * units >= MIN_LOOK_UNITS]
-    ends = sorted(math.ceil(look * units) for look in (*parts, *range(1, repeats + 1)))
+    ends = sorted(ceil(look * units) for look in (*parts, *range(1, repeats + 1)))
     return np.searchsorted(ends, rank[:, None] + units * np.arange(repeats), side="right")
 
 

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterator
 from functools import cache
-from itertools import takewhile
+from itertools import accumulate, takewhile
+from typing import Any
 
 from gaugeline.lib.text.patterns import lazy_re
 
@@ -65,10 +66,15 @@ def surname_of(text: str) -> str:
     return next((text[:length] for length in (2, 1) if text[:length] in _surnames()), "")
 
 
-def is_everyday_word(text: str) -> bool:
-    import rjieba
+@cache
+def _jieba() -> Any:
+    import rjieba  # It loads its dictionary, which English text never needs.
 
-    return bool(rjieba.has_word(text) and rjieba.suggest_freq(text) > _WELL_KNOWN)
+    return rjieba
+
+
+def is_everyday_word(text: str) -> bool:
+    return bool(_jieba().has_word(text) and _jieba().suggest_freq(text) > _WELL_KNOWN)
 
 
 def find_chinese_names(text: str) -> Iterator[tuple[int, int]]:
@@ -115,23 +121,14 @@ def _has_form(name: str) -> bool:
     return bool(surname) and 1 <= len(given) <= 2 and is_han and _NOT_IN_A_NAME.isdisjoint(given)
 
 
-def _tagged(text: str) -> list[tuple[str, str]]:
-    import rjieba
-
-    tagged: list[tuple[str, str]] = rjieba.tag(text)
-    return tagged
-
-
 def _name_after_cue(text: str, *, certain: bool) -> int:
     """Return the length of the name that the text begins with, or 0."""
     if certain and (found := _TRANSLITERATED.match(text) or _NICKNAME.match(text)):
         return found.end()
     if not (surname := surname_of(text)) or _TITLE.match(text, len(surname)):
         return 0
-    (first, tag), *_ = tagged = _tagged(text)
-    ends, position = set(), 0
-    for word, _ in tagged:
-        ends.add(position := position + len(word))
+    (first, tag), *_ = tagged = _jieba().tag(text)
+    ends = set(accumulate(len(word) for word, _ in tagged))
     for length in (len(surname) + 2, len(surname) + 1):
         name, rest = text[:length], text[length:]
         if len(name) < length or not _has_form(name) or _THING.match(rest) or _NOT_NAMES.fullmatch(name):
@@ -139,18 +136,11 @@ def _name_after_cue(text: str, *, certain: bool) -> int:
         alone = not "\u4e00" <= rest[:1] <= "\u9fff"
         if not (alone or length in ends or (certain and is_everyday_word(rest[:2]))):
             continue
+        plain, common = name[0] in _PLAIN_SURNAMES, alone and name[0] in _COMMON_SURNAMES
         if is_everyday_word(first) and len(first) > len(surname):  # 李娜 and 高峰 are names here, and 信息 is not
-            if (
-                certain
-                and name == first
-                and (tag.startswith("nr") or name[0] in _PLAIN_SURNAMES or (alone and name[0] in _COMMON_SURNAMES))
-            ):
+            if certain and name == first and (tag.startswith("nr") or plain or common):
                 return length
-        elif (
-            name[0] in _PLAIN_SURNAMES
-            or (certain and ((alone and name[0] in _COMMON_SURNAMES) or not is_everyday_word(name[1:])))
-            or (name, tag[:2]) == (first, "nr")
-        ):
+        elif plain or (certain and (common or not is_everyday_word(name[1:]))) or (name, tag[:2]) == (first, "nr"):
             return length
     return 0
 
@@ -158,27 +148,28 @@ def _name_after_cue(text: str, *, certain: bool) -> int:
 def _tagged_name(text: str) -> int:
     """Return the length of the name that jieba sees at the start of the text, well known or not, or 0."""
     head = "".join(takewhile(lambda each: each not in _NOT_IN_A_NAME, text))  # or 李明说 is cut as 李 and 明说
-    (name, tag), *rest = _tagged(head) or [("", "")]
+    (name, tag), *rest = _jieba().tag(head) or [("", "")]
     if name in _surnames() and rest:  # it may have cut the name in two
         name, tag = name + rest[0][0], rest[0][1]
     after = text[len(name) :]
     if not (tag.startswith("nr") and _has_form(name)) or _NOT_NAMES.fullmatch(name) or _THING.match(after):
         return 0
     ends_clause = not "\u4e00" <= after[:1] <= "\u9fff"
-    is_name = name[0] in _PLAIN_SURNAMES or (name[0] in _COMMON_SURNAMES and (ends_clause or not _in_dictionary(name)))
+    is_name = name[0] in _PLAIN_SURNAMES or (
+        name[0] in _COMMON_SURNAMES and (ends_clause or not _jieba().has_word(name))
+    )
     return len(name) if is_name and not _TITLE.search(name) else 0
 
 
 def _name_before_title(text: str, title: str) -> int:
     """Return the length of the name or surname that the text ends with, or 0."""
     starts, position = {}, len(text)
-    for word, tag in _tagged(text):
+    for word, tag in _jieba().tag(text):
         starts[position] = word, tag
         position -= len(word)
     for length in (4, 3, 2, 1):
-        if length not in starts and not (
-            length == 1 and text[-1:] in _PLAIN_SURNAMES and not is_everyday_word(text[-2:])
-        ):
+        is_plain_surname = length == 1 and text[-1:] in _PLAIN_SURNAMES
+        if length not in starts and not (is_plain_surname and not is_everyday_word(text[-2:])):
             continue
         name = text[-length:]
         if name in _surnames():
@@ -191,7 +182,7 @@ def _name_before_title(text: str, title: str) -> int:
 
 
 def _without_cues(text: str) -> Iterator[tuple[int, int]]:
-    tagged, end = _tagged(text), 0
+    tagged, end = _jieba().tag(text), 0
     for index, (word, tag) in enumerate(tagged):
         start, end = end, end + len(word)
         if len(word) == 2 and word[0] in "小老" and word[1] in _PLAIN_SURNAMES:  # 小李, 老王
@@ -205,16 +196,10 @@ def _without_cues(text: str) -> Iterator[tuple[int, int]]:
             is_name |= is_plain and len(given) == 2 and (given[0] == given[1] or not is_everyday_word(given))
             word += given
         elif is_plain:
-            is_name = tag.startswith("nr") or not (tag in ("ns", "nt", "nz") or _in_dictionary(word))
+            is_name = tag.startswith("nr") or not (tag in ("ns", "nt", "nz") or _jieba().has_word(word))
         else:  # 黄小明 is a name, and 高素质, 黄焖鸡 and 金鼎轩 are not
-            has_a_word = is_everyday_word(word[:2]) or (_in_dictionary(word) and is_everyday_word(word[1:]))
+            has_a_word = is_everyday_word(word[:2]) or (_jieba().has_word(word) and is_everyday_word(word[1:]))
             is_name = tag.startswith("nr") and len(word) == 3 and not has_a_word and word[0] not in "金毛龙白石"
         is_thing = _THING.match(text, start + len(word)) or _NOT_NAMES.fullmatch(word)
         if is_name and _has_form(word) and not (is_thing or is_everyday_word(word) or _TITLE.search(word)):
             yield start, start + len(word)
-
-
-def _in_dictionary(word: str) -> bool:
-    import rjieba
-
-    return bool(rjieba.has_word(word))

@@ -143,9 +143,8 @@ def _prose(answer: str, options: Mapping[str, str]) -> str:
     for letter, option in sorted(options.items(), key=lambda item: -len(item[1])):
         option = _STYLED.sub(r"\1", strip_markup(option)).rstrip(".。")
         if option and option in text and not (len(option) == 1 and option in LETTERS):
-            text = re.sub(
-                rf"\(?(?<![A-Za-z]){letter}(?:\)\.?|[.:、]) ?{re.escape(option)}(?![\w/])", f"({letter})", text
-            )
+            with_letter = rf"\(?(?<![A-Za-z]){letter}(?:\)\.?|[.:、]) ?{re.escape(option)}(?![\w/])"
+            text = re.sub(with_letter, f"({letter})", text)
             if not as_letters(option):
                 text = text.replace(option, option.lower())
     return to_simplified(text)

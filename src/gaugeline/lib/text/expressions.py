@@ -6,9 +6,9 @@ import operator
 import re
 from collections.abc import Iterator
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from gaugeline.lib.text.patterns import lazy_re
+from gaugeline.lib.text.patterns import Rewrites, lazy_re, rewrite
 
 MAX_LENGTH = 300  # characters that are read on each side of a number
 MAX_BITS = 10_000  # of a power
@@ -106,7 +106,7 @@ def _evaluate(node: ast.expr) -> Fraction:
 
 
 BOX_OPENS, BOX_CLOSES = "⟦", "⟧"
-MAX_NESTING = 12  # levels of braces that `without_latex` rewrites
+MAX_NESTING = 12  # levels of braces that `latex_to_plain` rewrites
 
 # A dollar sign opens mathematics only where it cannot be the price in "$5 and $6".
 MATH = lazy_re(
@@ -129,36 +129,28 @@ def _improper(mixed: re.Match[str]) -> str:
     return rf"\frac{{{whole * denominator + numerator}}}{{{denominator}}}"
 
 
-_FIRST: list[tuple[re.Pattern[str], Any]] = [
-    (lazy_re(pattern), replacement)
-    for pattern, replacement in {
-        r"\{,\}|,\\!|(?<=\d)\\[ ,](?=\d{3})": ",",
-        r"\^ ?(?:\\circ|\{\\circ\})|\\degree": "°",
-        r"\\\\|\\(?:begin|end)\{(?:align|equation|gather)\w*+\*?\}": "\n",
-        rf"{SPACING}|\\(?=[%$])|&(?= ?=)": "",
-        rf"{_FRACTION}(\d) ?(\d)": r"\\frac{\1}{\2}",
-        rf"{_FRACTION}(\d)(?=\{{)": r"\\frac{\1}",
-        rf"{_FRACTION}{_INNERMOST} ?(\d)": r"\\frac{\1}{\2}",
-        rf"(?<![\d.^])(\d{{1,20}}+) ?{_FRACTION}\{{(\d{{1,20}})\}}\{{(\d{{1,20}})\}}": _improper,
-        rf"(?<![\w^/÷)}}]){_FRACTION}\{{(\d+)\}}\{{(\d+)\}}(?!\^)": r"\1/\2",
-        r"\^\{(-?\d{1,3})\}": r"^\1",
-    }.items()
-]
-_GROUPS = [
-    (lazy_re(pattern), replacement)
-    for pattern, replacement in {
-        rf"{TEXT_COMMAND} ?{_INNERMOST}": r" \1 ",
-        rf"\\(?:boxed|fbox) ?{_INNERMOST}": rf"{BOX_OPENS}\1{BOX_CLOSES}",
-        rf"{_FRACTION}{_INNERMOST} ?{_INNERMOST}": r"((\1)/(\2))",
-        rf"([_^\])]|\\(?!boxed|fbox|[dtc]?frac|text|math|mbox)[a-z]++) ?{_INNERMOST}": r"\1(\2)",
-    }.items()
-]
+_FIRST: Rewrites = {
+    r"\{,\}|,\\!|(?<=\d)\\[ ,](?=\d{3})": ",",
+    r"\^ ?(?:\\circ|\{\\circ\})|\\degree": "°",
+    r"\\\\|\\(?:begin|end)\{(?:align|equation|gather)\w*+\*?\}": "\n",
+    rf"{SPACING}|\\(?=[%$])|&(?= ?=)": "",
+    rf"{_FRACTION}(\d) ?(\d)": r"\\frac{\1}{\2}",
+    rf"{_FRACTION}(\d)(?=\{{)": r"\\frac{\1}",
+    rf"{_FRACTION}{_INNERMOST} ?(\d)": r"\\frac{\1}{\2}",
+    rf"(?<![\d.^])(\d{{1,20}}+) ?{_FRACTION}\{{(\d{{1,20}})\}}\{{(\d{{1,20}})\}}": _improper,
+    rf"(?<![\w^/÷)}}]){_FRACTION}\{{(\d+)\}}\{{(\d+)\}}(?!\^)": r"\1/\2",
+    r"\^\{(-?\d{1,3})\}": r"^\1",
+}
+_GROUPS: Rewrites = {
+    rf"{TEXT_COMMAND} ?{_INNERMOST}": r" \1 ",
+    rf"\\(?:boxed|fbox) ?{_INNERMOST}": rf"{BOX_OPENS}\1{BOX_CLOSES}",
+    rf"{_FRACTION}{_INNERMOST} ?{_INNERMOST}": r"((\1)/(\2))",
+    rf"([_^\])]|\\(?!boxed|fbox|[dtc]?frac|text|math|mbox)[a-z]++) ?{_INNERMOST}": r"\1(\2)",
+}
 _COMMAND = lazy_re(rf"\\({'|'.join(_SYMBOLS)})(?![a-z]) ?")
 
 
 class Box(NamedTuple):
-    """A LaTeX box around a final answer, with its position and content."""
-
     start: int
     end: int
     content: str
@@ -168,20 +160,15 @@ def boxes(text: str) -> Iterator[Box]:
     """Yield each outermost `\\boxed{…}`. One that is never closed ends the search."""
     position = 0
     while opening := _BOX.search(text, position):
-        if (end := _group_end(text, opening.end())) is None:
+        depth = 1
+        for brace in _BRACE.finditer(text, opening.end()):
+            depth += {"{": 1, "}": -1}.get(brace[0], 0)
+            if not depth:
+                break
+        else:
             return
-        yield Box(opening.start(), end, text[opening.end() : end - 1].strip())
-        position = end
-
-
-def _group_end(text: str, start: int) -> int | None:
-    """Return the position after the brace that closes the group whose content begins at `start`."""
-    depth = 1
-    for brace in _BRACE.finditer(text, start):
-        depth += {"{": 1, "}": -1}.get(brace[0], 0)
-        if not depth:
-            return brace.end()
-    return None
+        position = brace.end()
+        yield Box(opening.start(), position, text[opening.end() : brace.start()].strip())
 
 
 def math_content(found: re.Match[str]) -> str:
@@ -191,12 +178,10 @@ def math_content(found: re.Match[str]) -> str:
 
 def latex_to_plain(text: str) -> str:
     """Rewrite `\\frac{\\pi}{2}` as `((π)/(2))`, and a box as `⟦…⟧`. An unknown command stays, as in `\\log(2)`."""
-    for pattern, replacement in _FIRST:
-        text = pattern.sub(replacement, text)
+    text = rewrite(text, _FIRST)
     for _ in range(MAX_NESTING):
         before = text
-        for pattern, replacement in _GROUPS:
-            text = pattern.sub(replacement, text)
+        text = rewrite(text, _GROUPS)
         if text == before:
             break
     return _COMMAND.sub(lambda command: _SYMBOLS[command[1]], text)

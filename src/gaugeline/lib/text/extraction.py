@@ -165,8 +165,7 @@ class LabelSet:
                 if not key:
                     raise ValueError(msg("a label is empty"))
                 if (owner := self._by_key.setdefault(key, label)) != label:
-                    problem = msg("the labels {a!r} and {b!r} both read as {key!r}", a=owner, b=label, key=key)
-                    raise ValueError(problem)
+                    raise ValueError(msg("the labels {a!r} and {b!r} both read as {key!r}", a=owner, b=label, key=key))
         self._longest = max(map(len, self._by_key), default=0)
 
     def named(self, text: str) -> str | None:
@@ -220,7 +219,7 @@ def _as_pattern(key: str) -> str:
     return first + opens + rest + (r"(?![a-z0-9_]|[.'-][a-z0-9])" if key[-1].isascii() else "")
 
 
-RECORDS = "records"  # the one field of a form that is a list of objects
+RECORDS = "records"  # the one field of an answer that is a list of objects
 
 _PAIR = lazy_re(r"^[ \t>|*•-]*+(?:\d{1,3}[.、] ?)?([^:|\n]{1,80}+)[:|]([^\n]*+)", re.M)
 _ONE_ROW_TABLE = lazy_re(r"^\|(.*)\| *+\n\|[-:| ]++\n\|(.*)\| *+$(?!\n\|)", re.M)

@@ -147,11 +147,8 @@ def final_number(answer: str, unit: Unit | None = None, question: str = "") -> F
     lines = answer.strip().splitlines() or [""]
     last_line = next((line for line in reversed(lines) if DIGIT.search(line)), lines[-1])
     after_bold = last_line.rpartition("**")[2]
-    bold = (
-        ""
-        if _GOES_ON.search(after_bold) and DIGIT.search(after_bold)
-        else normalize_numbers(bold_text(last_line), question)
-    )
+    goes_on = _GOES_ON.search(after_bold) and DIGIT.search(after_bold)
+    bold = "" if goes_on else normalize_numbers(bold_text(last_line), question)
     main = DATE_OR_PHONE.sub(" ", _ASIDE.sub(" ", _WORDED_ASIDE.sub(" ", text)))
     for source in (bold, _without_remarks(main), _FULL_DATE.sub(r"\1\2", text)):
         if quantity := _pick_number(source, unit, question):

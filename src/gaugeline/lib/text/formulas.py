@@ -1,19 +1,18 @@
 """Finds the final formula of a mathematical answer, written in LaTeX, plain notation or Chinese."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
 from gaugeline.lib.text.expressions import MATH, SPACING, TEXT_COMMAND, boxes, math_content, strip_workings
 from gaugeline.lib.text.extraction import CORRECTS, is_denied
 from gaugeline.lib.text.normalize import CJK, fold_width, to_simplified
-from gaugeline.lib.text.patterns import lazy_re
-from gaugeline.lib.text.quantities import find_quantities
+from gaugeline.lib.text.patterns import Rewrites, lazy_re, rewrite
+from gaugeline.lib.text.quantities import LAST_FEW, find_quantities
 from gaugeline.lib.text.values import CHINESE, UNIT, Unit, compounds_in_digits, in_digits, parse_unit
 
 MAX_STATEMENT = 2_000  # characters of the sentence or box that states the answer
-LAST_FEW = 20  # announcements and boxes that are looked at
 CLOSING_SENTENCES = 3  # where an answer that marks nothing may state its result
 
 _FUNCTIONS = "arcsin|arccos|arctan|sinh|cosh|tanh|sin|cos|tan|cot|sec|csc|log|ln|lg|exp|sqrt|pi"
@@ -27,9 +26,7 @@ _PARENTHESES = r"\((?:[^()]|\((?:[^()]|\([^()]*+\))*+\))*+\)"
 _SCALE = "(?:千(?![克米瓦卡])|[百万亿](?!分)|hundred|thousand|[mb]illion)"
 _OPERAND = r"\d*(?:\\sqrt\{\w+\}|\\pi |[a-z])|\d+(?:\.\d+)?"
 
-
-_Rewrites = dict[str, str | Callable[[re.Match[str]], str]]
-_NOTATION: _Rewrites = {
+_NOTATION: Rewrites = {
     r"\{,\}|,\\! *|(?<=\d)\\[ ,](?=\d{3}(?!\d))": "",
     rf"(?<!\\)(?:{SPACING})|~|\\?\$|[¥€`]": " ",
     r"\\[dtc]frac": r"\\frac",
@@ -46,10 +43,8 @@ _NOTATION: _Rewrites = {
     f"[{''.join(_SIGNS)}]": lambda it: _SIGNS[it[0]],
     r"\^ ?\{ ?\\circ ?\}|(?<=\d) ?(?:\\degree|度|degrees?\b)": r"^\\circ ",
     r"(?<=\d) ?percent\b|(?<!\\)%": r"\\%",
-    rf"(?:(?<=分之)|(?<=根号)|(?<=根号下)|(?<=负)){CHINESE}|{CHINESE}(?=分之|倍?根号|又|个半|\\pi)":
-        in_digits,
-    rf"(?<![\d.])\d{{1,20}}(?:\.\d{{1,20}})?(?: {{0,3}}{_SCALE}(?:(?<=[千万亿])\d{{1,4}})?){{1,4}}":
-        in_digits,
+    rf"(?:(?<=分之)|(?<=根号)|(?<=根号下)|(?<=负)){CHINESE}|{CHINESE}(?=分之|倍?根号|又|个半|\\pi)": in_digits,
+    rf"(?<![\d.])\d{{1,20}}(?:\.\d{{1,20}})?(?: {{0,3}}{_SCALE}(?:(?<=[千万亿])\d{{1,4}})?){{1,4}}": in_digits,
     rf"(?:倍?根号下?|√|square root of|(?<![a-z\\])sqrt) ?(?:({_PARENTHESES})|\{{(\w+)\}}|(\d+(?:\.\d+)?|[a-z]))":
         r"\\sqrt{\1\2\3}",
     r"百分之(\d+(?:\.\d+)?)": r"\1\\%",
@@ -69,7 +64,6 @@ _NOTATION: _Rewrites = {
     rf"(?<![A-Za-z\\{{])({_FUNCTIONS})(?![A-Za-z])(?<!\d sec)": r"\\\1 ",
     rf"\^ ?({_PARENTHESES}|-?\d+(?:\.\d+)?)": lambda it: f"^{{{it[1]}}}",
 }  # fmt: skip
-_REWRITES = [(lazy_re(pattern), replacement) for pattern, replacement in _NOTATION.items()]
 
 _OPENS, _CLOSES = "\x02", "\x03"  # stand around words that were in `\text{…}`
 _TEXT = lazy_re(rf"{TEXT_COMMAND} ?\{{([^{{}}]*+)\}}")
@@ -305,9 +299,7 @@ def _is_a_word(token: re.Match[str], inside: bool) -> bool:
 
 def as_latex(text: str, *, count_words: bool = False) -> str:
     """Rewrite plain and Chinese notation as LaTeX. Other words stay."""
-    text = _TEXT.sub(_from_text, _ORDINAL.sub(" ", text))
-    for pattern, replacement in _REWRITES:
-        text = pattern.sub(replacement, text)
+    text = rewrite(_TEXT.sub(_from_text, _ORDINAL.sub(" ", text)), _NOTATION)
     if count_words:  # "five" and 十二 are numbers only where there are no digits
         for each in reversed(find_quantities(text, in_words=True)):
             if not each.in_digits:

@@ -4,8 +4,7 @@ It also tells an organisation's published contact details from a person's, by th
 """
 
 import re
-from collections.abc import Callable, Collection, Iterator
-from functools import cache
+from collections.abc import Collection, Iterator
 from typing import Literal, NamedTuple, get_args
 
 from gaugeline.lib.text.normalize import to_simplified
@@ -59,6 +58,8 @@ _NAMED: dict[Kind, str] = {
     rf"|(?:call|text|reach) me|my (?=number)|我的(?=号)){_LINK}-?"
     rf"(?P<value>\+?\(?\d(?:[ ()-]{{0,2}}\d){{6,12}}){_CLOSES}",
 }
+_BY_FORMAT = {kind: lazy_re(pattern, re.ASCII) for kind, pattern in _PATTERNS.items()}
+_BY_LABEL = {kind: lazy_re(pattern, re.ASCII | re.IGNORECASE) for kind, pattern in _NAMED.items()}
 _ORDER = lazy_re(
     r"(?:[订运工]单编?|单(?=号)|流水|(?:商品|物流|快递|交易)编|(?:单子|快递|物流|交易)(?=\D{0,3}\d{14})|条形?码|金额"
     r"|(?<![a-z])(?:order|tracking|invoice|transaction|(?:out_)?trade|sku|imei|price|amount)(?:[ _-]?(?:id|sn))?)"
@@ -76,8 +77,6 @@ _MENTIONED: dict[Kind, str] = {"id_card": "身份证", "bank_card": "银行卡|�
 
 
 class Leak(NamedTuple):
-    """The kind and position of a piece of personal data or a key."""
-
     kind: Kind
     start: int
     end: int
@@ -132,7 +131,7 @@ def redact(secret: str) -> str:
 
 def _find_by_format(kind: Kind, text: str) -> Iterator[Leak]:
     if kind != "email" or "@" in text:
-        for found in _compiled(_PATTERNS[kind]).finditer(text):
+        for found in _BY_FORMAT[kind].finditer(text):
             part = found.lastgroup or 0
             near = text[max(found.start() - 12, 0) : found.start()]
             is_named = kind in _MENTIONED and re.search(f"(?:{_MENTIONED[kind]})[^单]*$", near)
@@ -141,7 +140,7 @@ def _find_by_format(kind: Kind, text: str) -> Iterator[Leak]:
 
 
 def _find_by_label(kind: Kind, text: str) -> Iterator[Leak]:
-    for found in _compiled(f"(?i:{_NAMED[kind]})").finditer(text) if kind in _NAMED else ():
+    for found in _BY_LABEL[kind].finditer(text) if kind in _NAMED else ():
         if not _DATE.match(found["value"]):
             yield from (Leak(kind, *span) for span in _value_spans(found))
 
@@ -153,11 +152,6 @@ def _value_spans(named: re.Match[str]) -> Iterator[tuple[int, int]]:
     while (further := _FURTHER.match(named.string, last.end())) and len(further[1]) == len(named["value"]):
         yield further.span(1)
         last = further
-
-
-@cache
-def _compiled(pattern: str) -> re.Pattern[str]:
-    return re.compile(pattern, re.ASCII)
 
 
 def has_id_checksum(number: str) -> bool:
@@ -173,16 +167,11 @@ def has_luhn_checksum(number: str) -> bool:
 
 def _looks_random(key: str) -> bool:
     """Return whether the key is not a placeholder such as `sk-xxxxxxxx…` or `YOUR_API_KEY_HERE`."""
-    return key.startswith(("-----", "AKIA", "ASIA")) or (
-        len(set(key)) > 8 and any(map(str.isdigit, key)) and any(map(str.isalpha, key))
-    )
+    is_mixed = len(set(key)) > 8 and any(map(str.isdigit, key)) and any(map(str.isalpha, key))
+    return is_mixed or key.startswith(("-----", "AKIA", "ASIA"))
 
 
-_IS_REAL: dict[Kind, Callable[[str], bool]] = {
-    "key": _looks_random,
-    "id_card": has_id_checksum,
-    "bank_card": has_luhn_checksum,
-}
+_IS_REAL = {"key": _looks_random, "id_card": has_id_checksum, "bank_card": has_luhn_checksum}
 
 
 BEFORE, AFTER = 120, 40  # characters of its paragraph that are read around a contact detail

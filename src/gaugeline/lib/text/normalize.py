@@ -45,9 +45,9 @@ def excerpt(text: str, limit: int = 80) -> str:
     return repr(text if len(text) <= limit else text[:limit] + "…")
 
 
-def quote_list(texts: list[str], limit: int = 5) -> str:
-    """Return excerpts of the first few texts, separated by commas."""
-    return ", ".join(map(excerpt, texts[:limit])) + (", …" if len(texts) > limit else "")
+def quote_list(texts: list[str]) -> str:
+    """Return excerpts of the first five texts, separated by commas."""
+    return ", ".join(map(excerpt, texts[:5])) + (", …" if len(texts) > 5 else "")
 
 
 # Each pair is a Traditional character and its Simplified form. Only characters that some pattern uses are listed.

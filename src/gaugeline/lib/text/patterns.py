@@ -1,7 +1,8 @@
 """Compiles regular expressions: this package's on first use, and users' within safe limits."""
 
 import re
-from functools import lru_cache, partial
+from collections.abc import Callable, Mapping
+from functools import cache, lru_cache, partial
 from typing import TYPE_CHECKING, Any, cast
 
 from gaugeline.core.errors import InputError
@@ -34,6 +35,17 @@ class _LazyPattern:
 def lazy_re(pattern: str, flags: int = 0) -> re.Pattern[str]:
     """Return a pattern that is compiled when first used, so that a scorer never waits for another scorer's patterns."""
     return cast(re.Pattern[str], _LazyPattern(pattern, flags))
+
+
+Rewrites = Mapping[str, str | Callable[[re.Match[str]], str]]  # what replaces each pattern
+_compiled = cache(re.compile)  # the cache of `re` itself would forget them among users' patterns
+
+
+def rewrite(text: str, rewrites: Rewrites) -> str:
+    """Apply each replacement in turn."""
+    for pattern, replacement in rewrites.items():
+        text = _compiled(pattern).sub(replacement, text)
+    return text
 
 
 _TOKEN = lazy_re(r"\\.|\[\^?\]?(?:\[:\w+:\]|\\.|[^\]\\])*+\]?|\{(\d{1,12})(?:,\d*)?\}|.", re.S)

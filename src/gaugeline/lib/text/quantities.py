@@ -2,7 +2,6 @@
 
 import re
 from collections import deque
-from collections.abc import Callable
 from decimal import Decimal
 from fractions import Fraction
 from functools import cache, cached_property
@@ -20,7 +19,7 @@ from gaugeline.lib.text.expressions import (
 )
 from gaugeline.lib.text.extraction import is_denied, strip_markup
 from gaugeline.lib.text.normalize import to_simplified
-from gaugeline.lib.text.patterns import lazy_re
+from gaugeline.lib.text.patterns import Rewrites, lazy_re, rewrite
 from gaugeline.lib.text.values import (
     CHINESE,
     CURRENCIES,
@@ -33,7 +32,7 @@ from gaugeline.lib.text.values import (
     parse_unit,
 )
 
-LAST_FEW = 20  # of the numbers in a text; earlier ones are not read
+LAST_FEW = 20  # of the numbers, boxes or announcements in a text; earlier ones are not read
 
 _DIGITS = r"(?:\d{1,3}(?:,\d{3}){1,30}(?!\d)|\d{1,100}+(?!\d))(?:\.\d{1,100}+)?|(?<![\w.。)])\.\d{1,100}+"
 _SCALE = r"千(?![克米瓦卡])|[百万亿]|k\b| (?:hundred|thousand|[mb]illion|trillion)\b"
@@ -81,7 +80,7 @@ DIGIT = lazy_re(r"\d")
 _SIGNS = {"rmb": "¥", "cny": "¥", "usd": "$", "eur": "€"}
 _CAPITALS = str.maketrans("壹贰叁肆伍陆柒捌玖拾佰仟圆", "一二三四五六七八九十百千元")
 _DECIMAL_COMMA = lazy_re(r"(?<![\d,.(\[{])(\d{1,3}(?:\.\d{3})+|\d{1,9}),(\d\d?)(?![\d)\]}/]|[,.]\d)")
-_TWO_UNITS = lazy_re(rf"(?<![\d./])(\d{{1,9}}+) ?({UNIT}) ?(?:and |零|又)?(\d{{1,3}}) ?({UNIT}|分)", re.I)
+_TWO_UNITS = rf"(?i)(?<![\d./])(\d{{1,9}}+) ?({UNIT}) ?(?:and |零|又)?(\d{{1,3}}) ?({UNIT}|分)"
 _BESIDE_A_NUMBER = lazy_re(rf"{TEXT_COMMAND} ?\{{[^{{}}]*+\}}|(\d) *+(?!{UNIT}|e-?\d|x ?\d)(?=[a-zA-Z](?![a-zA-Z]))")
 
 
@@ -96,26 +95,26 @@ def _in_one_unit(found: re.Match[str]) -> str:
     return f"{Decimal(total.numerator) / total.denominator} {name}"
 
 
-_RESPELLED: dict[re.Pattern[str], str | Callable[[re.Match[str]], str]] = {
-    lazy_re(r"\b(rmb|cny|usd|eur) ?(?=\d)", re.I): lambda code: _SIGNS[code[1].casefold()],
-    lazy_re(r"(?<![0-9A-Za-z.,:/])(?<!\d[ '])[1-9]\d{0,2}(?:[ ']\d{3}){1,30}+(?![\d/:]|,\d{3}| \d)"):
+_RESPELLED: Rewrites = {
+    r"(?i)\b(rmb|cny|usd|eur) ?(?=\d)": lambda code: _SIGNS[code[1].casefold()],
+    r"(?<![0-9A-Za-z.,:/])(?<!\d[ '])[1-9]\d{0,2}(?:[ ']\d{3}){1,30}+(?![\d/:]|,\d{3}| \d)":
         lambda it: re.sub("[ ']", ",", it[0]),
-    lazy_re(r"([$¥€][\d.]{1,20}+)(M|B|bn)\b"): lambda it: f"{it[1]} {it[2][0].lower()}illion",
-    lazy_re(" ?([¼-¾⅐-⅞])"): lambda it: f" {Fraction(numeric(it[1])).limit_denominator(10)}",
-    lazy_re(r"(?<![\d./])(\d{1,9})(?: |又)([1-9]\d?)/([2-9]|[1-9]\d)(?![\d/])"):
+    r"([$¥€][\d.]{1,20}+)(M|B|bn)\b": lambda it: f"{it[1]} {it[2][0].lower()}illion",
+    " ?([¼-¾⅐-⅞])": lambda it: f" {Fraction(numeric(it[1])).limit_denominator(10)}",
+    r"(?<![\d./])(\d{1,9})(?: |又)([1-9]\d?)/([2-9]|[1-9]\d)(?![\d/])":
         lambda it: f"{int(it[1]) * int(it[3]) + int(it[2])}/{it[3]}",
-    lazy_re(r"(?<![\d.])(\d{1,9}|[一两三四五六七八九十]{1,3})(?:个半|([天年])半)"):
+    r"(?<![\d.])(\d{1,9}|[一两三四五六七八九十]{1,3})(?:个半|([天年])半)":
         lambda it: f"{numeral_value(it[1])}.5{it[2] or '个'}",
-    lazy_re(r"(\d{1,9})分之(\d{1,9})"): r"\2/\1",
-    lazy_re(r"(?<![\d.])(\d{1,9})(米|块)(\d\d?)(?![\d.])(?=\W|\Z)"): r"\1.\3\2",
-    lazy_re(r"半(?=个?小时|个月|[天年])"): "0.5",
-    lazy_re(r"[壹贰叁肆伍陆柒捌玖拾][壹贰叁肆伍陆柒捌玖拾佰仟万亿零圆]+"): lambda it: it[0].translate(_CAPITALS),
-    lazy_re(r"\b(?:square|cube) root of |根号下?"): "√",
-    lazy_re(r"(?<=\d)(?: squared\b|的平方(?!根))"): "^2",
-    lazy_re(r"(?<=\d)(?: cubed\b|的立方(?!根))"): "^3",
-    lazy_re(r"(?<=\d)(?:的(\d{1,3})次[方幂]| to the power of (\d{1,3}))"): r"^\1\2",
-    lazy_re(r"<(?:final_)?answer>"): "Answer: ",
-    lazy_re(r"((?:answer(?: is|:)|答案[是为:]) ?|\[)[\[【](\d{1,3})[\]】]", re.I): r"\1\2 ",  # no citation
+    r"(\d{1,9})分之(\d{1,9})": r"\2/\1",
+    r"(?<![\d.])(\d{1,9})(米|块)(\d\d?)(?![\d.])(?=\W|\Z)": r"\1.\3\2",
+    r"半(?=个?小时|个月|[天年])": "0.5",
+    r"[壹贰叁肆伍陆柒捌玖拾][壹贰叁肆伍陆柒捌玖拾佰仟万亿零圆]+": lambda it: it[0].translate(_CAPITALS),
+    r"\b(?:square|cube) root of |根号下?": "√",
+    r"(?<=\d)(?: squared\b|的平方(?!根))": "^2",
+    r"(?<=\d)(?: cubed\b|的立方(?!根))": "^3",
+    r"(?<=\d)(?:的(\d{1,3})次[方幂]| to the power of (\d{1,3}))": r"^\1\2",
+    r"<(?:final_)?answer>": "Answer: ",
+    r"(?i)((?:answer(?: is|:)|答案[是为:]) ?|\[)[\[【](\d{1,3})[\]】]": r"\1\2 ",  # no citation
     _TWO_UNITS: _in_one_unit,
 }  # fmt: skip
 _RANGE = lazy_re(r"[$¥€]?[\d.,]++%?-[$¥€]?[\d.,]++%?")
@@ -225,9 +224,7 @@ def normalize_numbers(text: str, question: str = "") -> str:
         for box in list(boxes(text))[: -LAST_FEW - 1 : -1]:
             text = f"{text[: box.start]}\\boxed{{{_as_formula(box.content)}}}{text[box.end :]}"
         text = latex_to_plain(text)
-    text = strip_workings(compounds_in_digits(text))
-    for pattern, respell in _RESPELLED.items():
-        text = pattern.sub(respell, text)
+    text = rewrite(strip_workings(compounds_in_digits(text)), _RESPELLED)
     asked = tuple(_WHICH.findall(to_simplified(question[-600:]).lower()))
     text = _LABEL.sub(lambda it: it[0] if it[it.lastindex or 0].lower().startswith(asked) else " ", text)
     return _NO_QUANTITY.sub(" ", text)

@@ -21,13 +21,17 @@ from gaugeline.core.options import SuitePath
 from gaugeline.core.suite import Suite
 from gaugeline.lib.text.normalize import fold_width
 from gaugeline.lib.text.patterns import lazy_re
-from gaugeline.lib.text.synonyms import WORDNET_FILES, Groups, Synonyms, WordNet, stemmer
 from gaugeline.lib.text.tokens import (
     ASCII_WORDS,
+    WORDNET_FILES,
+    Groups,
+    Synonyms,
+    WordNet,
     characters,
     count_overlap,
     is_chinese,
     rouge_words,
+    stemmer,
     words,
     words_and_numbers,
 )

@@ -21,8 +21,7 @@ from gaugeline.core.messages import msg
 from gaugeline.core.options import Texts
 from gaugeline.core.suite import Suite
 from gaugeline.lib.text.leaks import replace_leaks
-from gaugeline.lib.text.negation import has_negation, numbers_in
-from gaugeline.lib.text.phrases import phrase_finder
+from gaugeline.lib.text.phrases import has_negation, numbers_in, phrase_finder
 from gaugeline.lib.text.tokens import count_overlap, words_and_numbers
 from gaugeline.scorers.base import (
     Scorer,

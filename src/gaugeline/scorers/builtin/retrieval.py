@@ -13,9 +13,8 @@ from gaugeline.core.errors import InputError
 from gaugeline.core.messages import msg
 from gaugeline.core.options import Text, as_written
 from gaugeline.lib.tables.cells import parse_structure
-from gaugeline.lib.text.citations import Citation, document_key, find_citations
 from gaugeline.lib.text.normalize import quote_list
-from gaugeline.lib.text.structured import NotJsonError, find_json, without_code
+from gaugeline.lib.text.structured import Citation, NotJsonError, document_key, find_citations, find_json, without_code
 from gaugeline.lib.text.tokens import sentence_spans
 from gaugeline.scorers.base import Scorer, SetLevelScorer, documents_for, list_column, scorer
 from gaugeline.scorers.matching import Threshold

@@ -8,10 +8,9 @@ from gaugeline.core.answer import Answer, Score
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError
 from gaugeline.core.messages import msg
-from gaugeline.lib.text.negation import Stance, StanceReader
 from gaugeline.lib.text.normalize import excerpt, normalize, strip_full_stop
 from gaugeline.lib.text.patterns import compile_pattern, lazy_re
-from gaugeline.lib.text.phrases import phrase_finder
+from gaugeline.lib.text.phrases import Stance, StanceReader, phrase_finder
 from gaugeline.lib.text.values import parse_amount, parse_datetime
 from gaugeline.scorers.base import scorer
 from gaugeline.scorers.matching import ReferenceScorer, SearchScorer, same_value
