@@ -19,7 +19,7 @@ from gaugeline.db.cache import Cache
 from gaugeline.db.store import Store
 from gaugeline.lib.stats import agreement
 from gaugeline.lib.stats.agreement import rank_correlation, ranks
-from gaugeline.lib.stats.estimates import ALPHA, Floats, Ints, sigmas
+from gaugeline.lib.stats.estimates import ALPHA, Floats, Ints, critical_z
 from gaugeline.lib.stats.means import sign_test
 from gaugeline.review.models import (
     Calibration,
@@ -162,7 +162,7 @@ def calibration(stated: Floats, right: Floats) -> Calibration | None:
     informative = None
     if min(hits, misses) >= MIN_PER_OUTCOME:  # the Mann-Whitney test
         correlation = rank_correlation(stated, right) or 0
-        informative = correlation * math.sqrt(len(stated) - 1) > sigmas(ALPHA)
+        informative = correlation * math.sqrt(len(stated) - 1) > critical_z(ALPHA)
     return Calibration(
         bands=bands, stated=float(stated.mean()), accuracy=float(right.mean()), auroc=auroc, informative=informative
     )

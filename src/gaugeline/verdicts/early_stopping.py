@@ -14,7 +14,7 @@ from gaugeline.core.run import Run, Signatures
 from gaugeline.core.sentences import Sentence
 from gaugeline.core.suite import RATES, VERDICTS, Rule
 from gaugeline.db.store import Store
-from gaugeline.lib.stats.estimates import ALPHA, Ints, Mask, stretch
+from gaugeline.lib.stats.estimates import ALPHA, Ints, Mask, width_ratio
 from gaugeline.lib.stats.sequential import LOOK_SHARE, WIDER
 from gaugeline.verdicts import safeguards, safety, wording
 from gaugeline.verdicts.arrays import CONFIRMED_AFTER, Observations, any_per_case
@@ -238,7 +238,7 @@ def _possible_verdicts(forecast: _Forecast | None, rule: Rule, level: Significan
         return Outlook(PASS, harshest)
     now, better, worse = forecast.now, forecast.better, forecast.worse
     # What the whole run will need for significance: at least if repeats reduce the noise, at most if not.
-    needed = 0 if rule.allows_no_miss else stretch(level.p)
+    needed = 0 if rule.allows_no_miss else width_ratio(level.p)
     least = needed * math.sqrt(max(min(now.better**2 - better**2, now.worse**2 - worse**2), 0))
     most = needed * now.better * math.sqrt(forecast.requested)
 
@@ -250,12 +250,12 @@ def _possible_verdicts(forecast: _Forecast | None, rule: Rule, level: Significan
     def significant(*, early: bool) -> bool:
         """With `early`, apply the stricter level that a stopped run must meet."""
         if now.p is None:
-            return now.harm > now.better * stretch(level.p) * (WIDER if early else 1)
+            return now.harm > now.better * width_ratio(level.p) * (WIDER if early else 1)
         return now.p < level.p * (LOOK_SHARE if early else 1)
 
     if rule.allows_no_miss:
         return Outlook(verdict(now.harm, significant=True), harshest)
-    low = now.harm - better * stretch(ALPHA if rule.max_drop is not None else level.p)
+    low = now.harm - better * width_ratio(ALPHA if rule.max_drop is not None else level.p)
     high = now.harm + worse
     return Outlook(
         verdict(low, significant=low > most and significant(early=True)),

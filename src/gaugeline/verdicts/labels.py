@@ -15,7 +15,7 @@ from gaugeline.core.label import Consensus, ScoreRef, SplitVote
 from gaugeline.core.run import CaseRecord
 from gaugeline.core.sentences import Sentence
 from gaugeline.lib.stats import agreement
-from gaugeline.lib.stats.estimates import ALPHA, Change, Estimate, Floats, Ints, Mask, sigmas
+from gaugeline.lib.stats.estimates import ALPHA, Change, Estimate, Floats, Ints, Mask, critical_z
 from gaugeline.lib.stats.means import Sampled, corrected, corrected_change
 from gaugeline.verdicts import wording
 from gaugeline.verdicts.arrays import NO_REASON, LabelArrays, Layout, Observations
@@ -229,4 +229,4 @@ def _without_disputed(answers: ScoredAnswers) -> ScoredAnswers:
 def _p_at_zero(delta: float, low: float, high: float) -> float:
     """Return the p-value that a normal error with this 95% interval implies."""
     reach = delta - low if delta > 0 else high - delta
-    return 2 * NormalDist().cdf(-sigmas(ALPHA) * abs(delta) / reach)
+    return 2 * NormalDist().cdf(-critical_z(ALPHA) * abs(delta) / reach)

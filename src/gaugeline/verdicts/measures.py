@@ -262,7 +262,7 @@ class DetailMeasure:
         if not (sample := self._sample(base, candidate)):
             return None
         statistic, [before, after], units = sample
-        found = resampling.paired(statistic, before, after, units, 100).agreeing()
+        found = resampling.paired(statistic, before, after, units, 100).aligned_with_p()
         if shift := self._worst_shift(candidate, found.candidate, units):
             low, high = found.low + shift, found.high + shift
             return Change(found.base, found.candidate + shift, low, high, 0 if low > 0 or high < 0 else 1)

@@ -10,7 +10,7 @@ import scipy
 
 from gaugeline.core.sentences import Sentence
 from gaugeline.core.suite import VERDICTS, Rule, Verdict
-from gaugeline.lib.stats.estimates import ALPHA, Change, Floats, Mask, Noise, sigmas, stretch
+from gaugeline.lib.stats.estimates import ALPHA, Change, Floats, Mask, Noise, critical_z, width_ratio
 from gaugeline.verdicts import wording
 from gaugeline.verdicts.arrays import any_per_case
 from gaugeline.verdicts.evidence import Evidence
@@ -161,7 +161,7 @@ def _check_bound(evidence: Evidence, rule: Rule, significance: Significance) -> 
         return "block", [miss, sentence(wording.NO_MISS_ALLOWED)]
     ends = {"low": format_number(level.low, unlike=bound), "high": format_number(level.high, unlike=bound)}
     if level.high < bound if floor else level.low > bound:
-        needed = abs((level.high if floor else level.low) - level.value) * stretch(significance.p)
+        needed = abs((level.high if floor else level.low) - level.value) * width_ratio(significance.p)
         sentences = [miss, sentence(wording.INTERVAL_PAST, **ends)]
         if abs(bound - level.value) > needed:
             return "block", sentences
@@ -315,7 +315,7 @@ def _noise_model(evidence: Evidence, measure: Measure, residuals: Floats | None)
         return None
     drop, possible = (change.delta, change.high) if measure.lower_is_better else (-change.delta, -change.low)
     if not isinstance(measure, ScoreMeasure):
-        spread = (change.high - change.low) / 2 / sigmas(ALPHA)
+        spread = (change.high - change.low) / 2 / critical_z(ALPHA)
         return _NoiseModel(change, drop, possible, Noise(spread, spread), np.zeros(0))
 
     rows, columns, weights = measure.rows, measure.columns, measure.weights(base, candidate)
@@ -367,8 +367,8 @@ def _sample_size_needed(evidence: Evidence, rule: Rule, figure: _NoiseModel, lev
     past = drop > margin + 1e-9
     if change.p < level if past else figure.possible <= margin:
         return Sensitivity()
-    need = figure.noise.to_show(drop, level) if past else figure.noise.to_exclude(margin - drop)
-    cases = len(rows) * max(need.times_the_cases(), 1.1)
+    need = figure.noise.target_to_detect(drop, level) if past else figure.noise.target_to_exclude(margin - drop)
+    cases = len(rows) * max(need.case_multiplier(), 1.1)
     if cases > MAX_CASES_NEEDED:
         return Sensitivity()
     rounding = 10 ** max(int(math.log10(cases)) - 1, 0)

@@ -43,7 +43,7 @@ class Change:
     def delta(self) -> float:
         return self.candidate - self.base
 
-    def agreeing(self) -> "Change":
+    def aligned_with_p(self) -> "Change":
         """Return a copy whose interval excludes zero exactly when `p` is significant, by moving the end nearer zero."""
         if (self.p < ALPHA) == (self.low > 0 or self.high < 0):
             return self
@@ -52,14 +52,14 @@ class Change:
         return replace(self, low=near) if self.delta > 0 else replace(self, high=near)
 
 
-def sigmas(level: float) -> float:
+def critical_z(level: float) -> float:
     """Return the critical z value of a two-sided test at `level`."""
     return -_normal_quantile(level / 2)
 
 
-def stretch(level: float) -> float:
+def width_ratio(level: float) -> float:
     """Return how many times wider than a 95% interval an interval at `level` is."""
-    return sigmas(level) / sigmas(ALPHA)
+    return critical_z(level) / critical_z(ALPHA)
 
 
 def unseen_share(units: int) -> float:
@@ -67,7 +67,7 @@ def unseen_share(units: int) -> float:
     return float(1 - TAIL ** (1 / units))
 
 
-POWER = sigmas(0.4)  # the z value for 80% power
+POWER = critical_z(0.4)  # the z value for 80% power
 
 
 @dataclass(frozen=True)
@@ -82,12 +82,12 @@ class Noise:
 
     def threshold(self, level: float) -> float:
         """Return the smallest drop that is significant at `level`. It is infinite if too few units vary."""
-        drop = sigmas(level) * self.spread + self.grain
+        drop = critical_z(level) * self.spread + self.grain
         return drop if drop * self.grain <= self.spread**2 else math.inf
 
     def detectable(self, level: float) -> float | None:
         """Return the smallest drop that is detected with 80% power, if it comes from units going from pass to fail."""
-        z, slack = sigmas(level), POWER * self.spread + self.step
+        z, slack = critical_z(level), POWER * self.spread + self.step
         half = z * z * self.step / 2
         drop = slack + half + math.sqrt(half * half + z * z * (self.spread**2 + slack * self.step))
         if not self.step:
@@ -95,13 +95,13 @@ class Noise:
         drop = round(math.ceil(drop / self.step) * self.step, 6)
         return drop if drop <= 100 else None
 
-    def to_show(self, drop: float, level: float) -> "PrecisionTarget":
+    def target_to_detect(self, drop: float, level: float) -> "PrecisionTarget":
         """Return the precision that is needed to detect `drop` with 80% power."""
-        return PrecisionTarget(self, drop, sigmas(level) + POWER, self.step)
+        return PrecisionTarget(self, drop, critical_z(level) + POWER, self.step)
 
-    def to_exclude(self, room: float) -> "PrecisionTarget":
+    def target_to_exclude(self, room: float) -> "PrecisionTarget":
         """Return the precision that is needed for the 95% interval to reach no further than `room`."""
-        return PrecisionTarget(self, room, sigmas(ALPHA), -math.log(TAIL) * self.step)
+        return PrecisionTarget(self, room, critical_z(ALPHA), -math.log(TAIL) * self.step)
 
 
 @dataclass(frozen=True)
@@ -113,7 +113,7 @@ class PrecisionTarget:
     errors: float
     slack: float
 
-    def times_the_cases(self) -> float:
+    def case_multiplier(self) -> float:
         """Return the factor by which the number of cases must grow to meet the requirement."""
         if self.distance <= 0:
             return math.inf

@@ -32,7 +32,7 @@ def paired(base: Floats, candidate: Floats, weights: Floats) -> Change:
         low=-_highest_difference(-differences, weights),
         high=_highest_difference(differences, weights),
         p=sign_test(weights * differences),
-    ).agreeing()
+    ).aligned_with_p()
 
 
 def sign_test(changes: Floats) -> float:

@@ -6,14 +6,14 @@ from math import ceil, floor
 import numpy as np
 import scipy  # it loads `special` on first use
 
-from gaugeline.lib.stats.estimates import ALPHA, Change, Estimate, Floats, Ints, Mask, stretch
+from gaugeline.lib.stats.estimates import ALPHA, Change, Estimate, Floats, Ints, Mask, width_ratio
 
 # When a run that may stop early looks at its results, in passes over the cases: 1.5 is every case once, and half of
 # them twice. Every whole pass ends in a look too.
 LOOKS = (1 / 64, 1 / 32, 1 / 16, 1 / 8, 1 / 4, 3 / 8, 1 / 2, 5 / 8, 3 / 4, 1.2, 1.5, 2.5)
 MIN_LOOK_UNITS = 50  # a look that would see fewer units of its pass is skipped
 LOOK_SHARE = 0.2  # the share of the error rate that each look may use (Pocock's bound for about ten looks)
-WIDER = stretch(ALPHA * LOOK_SHARE)
+WIDER = width_ratio(ALPHA * LOOK_SHARE)
 
 
 def schedule(unit: Ints, repeats: int) -> Ints:
@@ -37,7 +37,7 @@ def level_after_looks(found: Estimate, most: float) -> Estimate:
 def change_after_looks(found: Change, most: float) -> Change:
     """Adjust a change for repeated looks. It is significant exactly when its `p` was small enough to stop early."""
     low, high = (found.delta + WIDER * (end - found.delta) for end in (found.low, found.high))
-    return replace(found, low=max(low, -most), high=min(high, most), p=min(found.p / LOOK_SHARE, 1)).agreeing()
+    return replace(found, low=max(low, -most), high=min(high, most), p=min(found.p / LOOK_SHARE, 1)).aligned_with_p()
 
 
 FALSE_ALARMS_A_DAY = 0.1 / 30  # at most, for all metrics together
