@@ -97,7 +97,7 @@ def limits(project, postgres):
 def kills(project, postgres):
     """These workers are forked from a process that has imported all they need, since so many are started."""
     forking = multiprocessing.get_context("forkserver")
-    forking.set_forkserver_preload(["gaugeline.public", "gaugeline.jobs.workflows", "scipy.special", "aiohttp"])
+    forking.set_forkserver_preload(["gaugeline.public", "gaugeline.jobs.worker", "scipy.special", "aiohttp"])
 
     def started():
         worker = forking.Process(target=work, kwargs={"concurrency": 4, "dead_after": 4}, daemon=True)

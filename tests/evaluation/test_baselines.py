@@ -7,7 +7,7 @@ import pytest
 import gaugeline
 from gaugeline.auth.workspace import authorize
 from gaugeline.core.permissions import Permission
-from gaugeline.jobs.scheduling import submit_due_job
+from gaugeline.jobs.submission import submit_due_job
 from support.team import events
 
 APP = """

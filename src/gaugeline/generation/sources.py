@@ -17,9 +17,9 @@ from gaugeline.lib.text.tokens import sentence_spans, words
 from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.scorers.scoring import PERTURBED
-from gaugeline.traces.backflow import trace_to_case, traces_by_id, traces_matching_any
+from gaugeline.traces.backflow import trace_to_case, traces_matching_any
 from gaugeline.traces.options import Backflow, TraceFilter
-from gaugeline.traces.search import matching_traces
+from gaugeline.traces.search import find_trace, matching_traces
 
 MAX_PASSAGE = 1_200  # characters
 MIN_WORDS = 8
@@ -48,7 +48,7 @@ def low_scoring_cases(store: Store, run: Run, below: float | None) -> Iterator[C
 def cases_from_traces(store: Store, wanted: TraceFilter | Sequence[str], task: str | None) -> Iterator[Case]:
     """Convert traces to masked cases. Unless the filter selects an outcome, use only traces that went wrong."""
     if not isinstance(wanted, TraceFilter):
-        traces = iter(list(traces_by_id(store, as_list(wanted))))  # an unknown id is refused before anything is made
+        traces = iter([find_trace(store, each) for each in as_list(wanted)])  # an unknown id is refused at once
     elif wanted.rating or wanted.failed_metric or wanted.failed is not None:
         traces = matching_traces(store, wanted)
     else:

@@ -2,16 +2,18 @@
 
 import os
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, cast
 
 from cyclopts import Parameter
 
+from gaugeline.jobs import terminal
 from gaugeline.jobs.options import MAX_COST_HELP, TIMEZONE_HELP, WINDOW_HELP, Order, Priority
 from gaugeline.traces.options import DATASET_HELP, Backflow, Sampling
 from gaugeline.ui.commands import CommandGroup
-from gaugeline.ui.output import AllowHttp, AsJson, ServerUrl, echo, show_json, show_table
+from gaugeline.ui.output import AllowHttp, AsJson, ServerUrl, echo, show_json
 
 if TYPE_CHECKING:
     from gaugeline.jobs.remote import RemoteJobs
@@ -30,6 +32,30 @@ Name = Annotated[
 Cron = Annotated[str, Parameter(help='Minute, hour, day, month and weekday: "0 2 * * *" is 02:00 each day.')]
 
 
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class Destination:
+    """The flags that choose between a server and the local store."""
+
+    server: ServerUrl = None
+    allow_http: AllowHttp = False
+
+    def remote(self) -> "RemoteJobs | None":
+        """Return the client of the server that was named, or None if there is none."""
+        if not (self.server or os.environ.get("GAUGELINE_SERVER")):
+            return None
+        from gaugeline.jobs.remote import RemoteJobs
+
+        return RemoteJobs(self.server, allow_http=self.allow_http)
+
+    def service(self) -> "RemoteJobs":
+        """Return the server's client, or else the local service module, which has the same functions."""
+        return self.remote() or cast("RemoteJobs", import_module("gaugeline.jobs.service"))
+
+
+DEFAULT = Destination()
+
+
 def submit(
     suite: Path,
     /,
@@ -38,8 +64,7 @@ def submit(
     order: Order | None = None,
     priority: PriorityFlag = "normal",
     wait: Wait = False,
-    server: ServerUrl = None,
-    allow_http: AllowHttp = False,
+    to: Destination = DEFAULT,
     json: AsJson = False,
 ) -> int:
     """Upload a suite with its cases, for workers to run.
@@ -48,51 +73,35 @@ def submit(
         suite: The suite's YAML file. Its targets and judges must be registered.
         name: A name for the run. With several targets, the runs are NAME/TARGET.
     """
-    from gaugeline.jobs import terminal
-
-    service = job_service(server, allow_http)
+    service = to.service()
     job = service.submit(suite, replace(order or Order(), name=name, priority=priority))
     return terminal.follow_job(service, job, wait=wait, as_json=json)
 
 
-def list_jobs(
-    *, limit: int = 20, server: ServerUrl = None, allow_http: AllowHttp = False, json: AsJson = False
-) -> None:
+def list_jobs(*, limit: int = 20, to: Destination = DEFAULT, json: AsJson = False) -> None:
     """List the newest jobs.
 
     Args:
         limit: Show at most this many. By default 20.
     """
-    from gaugeline.jobs import terminal
-
-    found = job_service(server, allow_http).list_jobs(limit=limit)
+    found = to.service().list_jobs(limit=limit)
     show_json(found) if json else terminal.show_jobs(found)
 
 
-def show(
-    job: JobId, /, *, wait: Wait = False, server: ServerUrl = None, allow_http: AllowHttp = False, json: AsJson = False
-) -> int:
+def show(job: JobId, /, *, wait: Wait = False, to: Destination = DEFAULT, json: AsJson = False) -> int:
     """Show a job's progress, or its results once it has ended."""
-    from gaugeline.jobs import terminal
-
-    service = job_service(server, allow_http)
+    service = to.service()
     return terminal.follow_job(service, service.show_job(job), wait=wait, as_json=json)
 
 
-def cancel(job: JobId, /, *, server: ServerUrl = None, allow_http: AllowHttp = False, json: AsJson = False) -> None:
+def cancel(job: JobId, /, *, to: Destination = DEFAULT, json: AsJson = False) -> None:
     """Cancel a job. Its answers so far stay stored."""
-    from gaugeline.jobs import terminal
-
-    terminal.show_job_details(job_service(server, allow_http).cancel_job(job), json)
+    terminal.show_job_details(to.service().cancel_job(job), json)
 
 
-def retry(
-    job: JobId, /, *, wait: Wait = False, server: ServerUrl = None, allow_http: AllowHttp = False, json: AsJson = False
-) -> int:
+def retry(job: JobId, /, *, wait: Wait = False, to: Destination = DEFAULT, json: AsJson = False) -> int:
     """Queue a job again, to finish its runs and retry their errors."""
-    from gaugeline.jobs import terminal
-
-    service = job_service(server, allow_http)
+    service = to.service()
     return terminal.follow_job(service, service.retry_job(job), wait=wait, as_json=json)
 
 
@@ -113,23 +122,6 @@ def worker(*, concurrency: int | None = None, dead_after: float = 20) -> None:
         work(concurrency=concurrency, dead_after=dead_after, ready=lambda name: echo(f"Worker {name} is ready"))
 
 
-def remote_service(server: str | None, allow_http: bool) -> "RemoteJobs | None":
-    """Return the client of the server that was named, or None if there is none."""
-    if not (server or os.environ.get("GAUGELINE_SERVER")):
-        return None
-    from gaugeline.auth.remote import Remote
-    from gaugeline.jobs.remote import RemoteJobs
-
-    return RemoteJobs(Remote(server, allow_http=allow_http))
-
-
-def job_service(server: str | None, allow_http: bool) -> "RemoteJobs":
-    """Return the server's client, or else the local service module, which has the same functions."""
-    from gaugeline.jobs import service
-
-    return remote_service(server, allow_http) or cast("RemoteJobs", service)
-
-
 def add(
     suite: Path,
     /,
@@ -138,8 +130,7 @@ def add(
     cron: Cron,
     order: Order | None = None,
     priority: PriorityFlag = "low",
-    server: ServerUrl = None,
-    allow_http: AllowHttp = False,
+    to: Destination = DEFAULT,
     json: AsJson = False,
 ) -> None:
     """Upload a suite with its cases, to be submitted whenever it is due.
@@ -147,23 +138,19 @@ def add(
     Args:
         suite: The suite's YAML file. Its targets and judges must be registered.
     """
-    from gaugeline.jobs import terminal
-
     order = replace(order or Order(), priority=priority)
-    terminal.show_new_schedule(job_service(server, allow_http).add_schedule(suite, order, name=name, cron=cron), json)
+    terminal.show_new_schedule(to.service().add_schedule(suite, order, name=name, cron=cron), json)
 
 
-def list_schedules(*, server: ServerUrl = None, allow_http: AllowHttp = False, json: AsJson = False) -> None:
+def list_schedules(*, to: Destination = DEFAULT, json: AsJson = False) -> None:
     """List the schedules, and when each is next due."""
-    from gaugeline.jobs import terminal
-
-    found = job_service(server, allow_http).list_schedules()
+    found = to.service().list_schedules()
     show_json(found) if json else terminal.show_schedules(found)
 
 
-def remove(name: str, /, *, server: ServerUrl = None, allow_http: AllowHttp = False, json: AsJson = False) -> None:
+def remove(name: str, /, *, to: Destination = DEFAULT, json: AsJson = False) -> None:
     """Remove a schedule. The jobs that it already started continue."""
-    removed = job_service(server, allow_http).remove_schedule(name)
+    removed = to.service().remove_schedule(name)
     show_json(removed) if json else echo(f"Removed schedule {removed.name}")
 
 
@@ -177,8 +164,7 @@ def score(
     window: Window = None,
     sampling: Sampling | None = None,
     max_cost: MaxCost = None,
-    server: ServerUrl = None,
-    allow_http: AllowHttp = False,
+    to: Destination = DEFAULT,
     json: AsJson = False,
 ) -> None:
     """Run `traces score` on a schedule.
@@ -186,10 +172,8 @@ def score(
     Args:
         suite: The suite's YAML file. Its judges must be registered.
     """
-    from gaugeline.jobs import terminal
-
     order = Order(score=sampling or Sampling(), max_cost=max_cost, timezone=timezone, window=window, priority="low")
-    terminal.show_new_schedule(job_service(server, allow_http).add_schedule(suite, order, name=name, cron=cron), json)
+    terminal.show_new_schedule(to.service().add_schedule(suite, order, name=name, cron=cron), json)
 
 
 def to_cases(
@@ -199,15 +183,12 @@ def to_cases(
     timezone: Zone = "",
     dataset: Annotated[str, Parameter(help=DATASET_HELP)],
     options: Backflow | None = None,
-    server: ServerUrl = None,
-    allow_http: AllowHttp = False,
+    to: Destination = DEFAULT,
     json: AsJson = False,
 ) -> None:
     """Run `traces to-cases` on a schedule."""
-    from gaugeline.jobs import terminal
-
     order = Order(to_cases=replace(options or Backflow(), dataset=dataset), timezone=timezone)
-    terminal.show_new_schedule(job_service(server, allow_http).add_schedule(None, order, name=name, cron=cron), json)
+    terminal.show_new_schedule(to.service().add_schedule(None, order, name=name, cron=cron), json)
 
 
 def _registry_commands(kind: Literal["target", "judge"]) -> CommandGroup:
@@ -223,16 +204,10 @@ def _registry_commands(kind: Literal["target", "judge"]) -> CommandGroup:
         entry = register(kind, name, file)
         show_json(entry) if json else echo(f"Registered {kind} {entry.name}")
 
-    def list_entries(*, server: ServerUrl = None, allow_http: AllowHttp = False, json: AsJson = False) -> None:
+    def list_entries(*, to: Destination = DEFAULT, json: AsJson = False) -> None:
         """List them, with their limits."""
-        from gaugeline.jobs import service
-
-        found = (remote_service(server, allow_http) or service).list_registered(kind)
-        rows = (
-            (each.name, each.provider, each.model or "", " ".join(f"{key}={to}" for key, to in each.limits.items()))
-            for each in found.entries
-        )
-        show_json(found) if json else show_table((kind, "provider", "model", "limits"), rows, empty="None yet.")
+        found = to.service().list_registered(kind)
+        show_json(found) if json else terminal.show_registered(kind, found)
 
     def remove(name: str, /, *, json: AsJson = False) -> None:
         """Remove one. Queued jobs that name it fail."""

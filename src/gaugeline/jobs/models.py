@@ -1,4 +1,4 @@
-"""Jobs and schedules as they are stored. Their JSON must stay readable by later releases."""
+"""Jobs and schedules as they are stored, in JSON that later releases must read, and the operations' results."""
 
 from datetime import datetime
 from typing import Literal
@@ -6,7 +6,12 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from gaugeline.core.jsonio import Json
+from gaugeline.core.messages import Translatable
+from gaugeline.db.schema import OPEN_JOB_STATES
 from gaugeline.jobs.options import Order
+from gaugeline.targets.registry import Kind
+from gaugeline.traces.models import BackflowResult, ScoringResult
+from gaugeline.verdicts.models import RunSummary
 
 State = Literal["queued", "running", "done", "failed", "cancelled"]
 
@@ -39,6 +44,10 @@ class Job(BaseModel, defer_build=True):
     error: str | None = None
     verdict: str | None = None  # the worst verdict among its runs
 
+    @property
+    def is_open(self) -> bool:
+        return self.state in OPEN_JOB_STATES
+
 
 class Schedule(BaseModel, defer_build=True):
     """A job that is submitted whenever a cron expression is due."""
@@ -51,3 +60,50 @@ class Schedule(BaseModel, defer_build=True):
     created_at: datetime
     by_account: bool = False  # False if the store's owner added it, who cannot lose the permission
     stopped: bool = False  # its author lost the permission to submit
+
+
+class JobInfo(Job):
+    """A job with its progress."""
+
+    answered: int = 0
+    paused_until: datetime | None = None  # when its time window next opens
+
+
+class JobDetails(JobInfo):
+    """A job with its progress and, once it has ended, its results."""
+
+    workers: int  # how many are alive
+    runs: list[RunSummary] = Field(default_factory=list)
+    scored: ScoringResult | None = None  # the result of a job that scored traces
+    flowed: BackflowResult | None = None  # the result of a job that turned traces into cases
+    warnings: list[Translatable] = Field(default_factory=list)  # from `submit`
+
+
+class Jobs(BaseModel, defer_build=True):
+    total: int
+    workers: int
+    jobs: list[JobInfo]
+
+
+class ScheduleInfo(Schedule):
+    next: datetime | None  # None once it has stopped
+
+
+class Schedules(BaseModel, defer_build=True):
+    schedules: list[ScheduleInfo]
+
+
+class RegistryEntry(BaseModel, defer_build=True):
+    """The part of a registered target's or judge's settings that anyone who writes a suite may see."""
+
+    kind: Kind
+    name: str
+    provider: str
+    model: str | None
+    limits: dict[str, float | str | None]
+    by: str
+    at: datetime
+
+
+class RegistryEntries(BaseModel, defer_build=True):
+    entries: list[RegistryEntry]

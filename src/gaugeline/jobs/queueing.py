@@ -11,7 +11,6 @@ from sqlalchemy.exc import DBAPIError
 from gaugeline.core.errors import InputError, Stopped
 from gaugeline.core.run import HELD_BY_JOB, Run
 from gaugeline.db.database import Database
-from gaugeline.db.schema import OPEN_JOB_STATES
 from gaugeline.db.store import Store
 from gaugeline.integrations.models import Notice
 from gaugeline.integrations.notifications import notify
@@ -22,7 +21,7 @@ from gaugeline.runs.lease import Lease
 from gaugeline.runs.queries.runs import RunQueries
 
 if TYPE_CHECKING:
-    from dbos import DBOSClient, EnqueueOptions
+    from dbos import ClientScheduleInput, DBOSClient, EnqueueOptions
 
 APPLICATION = "gaugeline"
 VERSION = "1"  # raise it when the steps of a workflow change
@@ -48,7 +47,7 @@ def end_job(store: Store, job: Job, state: State, error: str | None = None, verd
     with JobQueries.of(store).editing(job.id) as current:
         if current.attempt != job.attempt:
             return
-        if ending := current.state in OPEN_JOB_STATES:
+        if ending := current.is_open:
             current.state, current.error, current.verdict = state, error, verdict
             log.info("job ended", extra={"fields": {"job": job.id, "state": state, "verdict": verdict}})
     _release_runs(store, job)
@@ -74,7 +73,7 @@ def notify_failure(store: Store, job: Job) -> None:
 
 def cancel(store: Store, job: Job) -> None:
     """Cancel a job. Workers see its state within a second, and store the calls that are in flight."""
-    if job.state not in OPEN_JOB_STATES:
+    if not job.is_open:
         message = "job {job} has ended already: it is {state}"
         raise InputError(message, code="job_already_ended", job=job.id, state=job.state)
     end_job(store, job, "cancelled")
@@ -84,7 +83,7 @@ def cancel(store: Store, job: Job) -> None:
 
 def retry(store: Store, job: Job) -> None:
     """Queue an ended job again. Like `resume`, it redoes the missing and failed answers and the missing scores."""
-    if job.state in OPEN_JOB_STATES:
+    if job.is_open:
         raise InputError("job {job} is still {state}", code="job_not_ended", job=job.id, state=job.state)
     if not ((runs := job_runs(store, job)) or job.order.on_traces):
         message = "job {job} has no run to continue"
@@ -93,7 +92,7 @@ def retry(store: Store, job: Job) -> None:
         for run in runs:
             run_sync(Lease(store, run).acquire(HELD_BY_JOB + job.id))
     except InputError:
-        if (current := JobQueries.of(store).get(job.id)) and current.state not in OPEN_JOB_STATES:
+        if (current := JobQueries.of(store).get(job.id)) and not current.is_open:
             _release_runs(store, job)
         raise
     with JobQueries.of(store).editing(job.id) as current:
@@ -139,9 +138,7 @@ def restore(database: Database) -> None:
                     _schedule(client, store, schedule)
         for workflow_id, workflow in outdated.items():
             if workflow.name == "tick" and workflow.input:
-                options: EnqueueOptions = {"workflow_name": "tick", "queue_name": JOB_QUEUE, "app_version": VERSION}
-                options["workflow_id"] = f"{workflow_id}-{VERSION}"
-                client.enqueue(options, *workflow.input["args"])
+                client.enqueue(_enqueue_options("tick", f"{workflow_id}-{VERSION}"), *workflow.input["args"])
             client.cancel_workflow(workflow_id, cancel_children=True)
 
 
@@ -161,30 +158,26 @@ def refuse_cloud() -> None:
 
 
 def _enqueue(client: "DBOSClient", store: Store, job: Job) -> None:
-    options: EnqueueOptions = {
-        "workflow_name": "job",
-        "queue_name": JOB_QUEUE,
-        "workflow_id": _workflow_id(job),
-        "app_version": VERSION,
-        "priority": PRIORITIES[job.order.priority],
-    }
+    options = _enqueue_options("job", _workflow_id(job))
+    options["priority"] = PRIORITIES[job.order.priority]
     client.enqueue(options, store.workspace, job.id, job.attempt)
 
 
+def _enqueue_options(workflow: str, workflow_id: str) -> "EnqueueOptions":
+    return {"workflow_name": workflow, "workflow_id": workflow_id, "queue_name": JOB_QUEUE, "app_version": VERSION}
+
+
 def _schedule(client: "DBOSClient", store: Store, schedule: Schedule) -> None:
-    client.apply_schedules(
-        [
-            {
-                "schedule_name": f"{store.workspace}/{schedule.name}",
-                "workflow_name": "tick",
-                "schedule": schedule.cron,
-                "context": [store.workspace, schedule.name],
-                "cron_timezone": schedule.order.timezone,
-                "automatic_backfill": True,
-                "queue_name": JOB_QUEUE,
-            }
-        ]
-    )
+    settings: ClientScheduleInput = {
+        "schedule_name": f"{store.workspace}/{schedule.name}",
+        "workflow_name": "tick",
+        "schedule": schedule.cron,
+        "context": [store.workspace, schedule.name],
+        "cron_timezone": schedule.order.timezone,
+        "automatic_backfill": True,
+        "queue_name": JOB_QUEUE,
+    }
+    client.apply_schedules([settings])
 
 
 def _workflow_id(job: Job) -> str:

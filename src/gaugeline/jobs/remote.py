@@ -10,37 +10,33 @@ from gaugeline.auth.remote import Remote, Unreachable
 from gaugeline.core.files import expand_user
 from gaugeline.core.jsonio import dumps
 from gaugeline.db.database import Database
-from gaugeline.db.schema import OPEN_JOB_STATES
 from gaugeline.db.store import Store
+from gaugeline.jobs.models import JobDetails, Jobs, RegistryEntries, ScheduleInfo, Schedules
 from gaugeline.jobs.options import Order
-from gaugeline.jobs.service import JobDetails, Jobs, RegistryEntries, ScheduleInfo, Schedules
 from gaugeline.jobs.suite_package import pack_suite
 from gaugeline.targets.registry import Kind
-from gaugeline.traces.options import PeriodLength
-from gaugeline.traces.trends import ProductionTrend
+from gaugeline.traces.models import ProductionTrend
+from gaugeline.traces.options import TrendOptions
 
 POLL_SECONDS = 1
 MAX_OUTAGE_SECONDS = 600  # how long to keep polling a server that is down, as during a restart
 
 
-class RemoteJobs:
-    def __init__(self, remote: Remote) -> None:
-        self._remote, self.options = remote, remote.options
-
+class RemoteJobs(Remote):
     def submit(self, suite: Path, order: Order) -> JobDetails:
         return JobDetails.model_validate(self._upload("/jobs", suite, order))
 
     def list_jobs(self, *, limit: int) -> Jobs:
-        return Jobs.model_validate(self._remote.get("/jobs", limit=limit))
+        return Jobs.model_validate(self.get("/jobs", limit=limit))
 
     def show_job(self, job: str) -> JobDetails:
-        return JobDetails.model_validate(self._remote.get(f"/jobs/{job}"))
+        return JobDetails.model_validate(self.get(f"/jobs/{job}"))
 
     def wait_for_job(self, job: str) -> JobDetails:
         last_response = time.monotonic()
         while True:
             try:
-                if (found := self.show_job(job)).state not in OPEN_JOB_STATES:
+                if not (found := self.show_job(job)).is_open:
                     return found
                 job, last_response = found.id, time.monotonic()
             except Unreachable:
@@ -49,37 +45,32 @@ class RemoteJobs:
             time.sleep(POLL_SECONDS)
 
     def cancel_job(self, job: str) -> JobDetails:
-        return JobDetails.model_validate(self._remote.send("POST", f"/jobs/{job}/cancel"))
+        return JobDetails.model_validate(self.send("POST", f"/jobs/{job}/cancel"))
 
     def retry_job(self, job: str) -> JobDetails:
-        return JobDetails.model_validate(self._remote.send("POST", f"/jobs/{job}/retry"))
+        return JobDetails.model_validate(self.send("POST", f"/jobs/{job}/retry"))
 
     def add_schedule(self, suite: Path | None, order: Order, *, name: str, cron: str) -> ScheduleInfo:
         if suite is None:
             schedule = {"name": name, "cron": cron, "order": asdict(order)}
-            return ScheduleInfo.model_validate(self._remote.send("POST", "/schedules/to-cases", schedule))
+            return ScheduleInfo.model_validate(self.send("POST", "/schedules/to-cases", schedule))
         return ScheduleInfo.model_validate(self._upload("/schedules", suite, order, name=name, cron=cron))
 
     def list_schedules(self) -> Schedules:
-        return Schedules.model_validate(self._remote.get("/schedules"))
+        return Schedules.model_validate(self.get("/schedules"))
 
     def remove_schedule(self, name: str) -> ScheduleInfo:
-        return ScheduleInfo.model_validate(self._remote.send("DELETE", f"/schedules/{name}"))
+        return ScheduleInfo.model_validate(self.send("DELETE", f"/schedules/{name}"))
 
     def list_registered(self, kind: Kind) -> RegistryEntries:
-        return RegistryEntries.model_validate(self._remote.get("/registered", kind=kind))
+        return RegistryEntries.model_validate(self.get("/registered", kind=kind))
 
-    def trace_trend(self, series: str, *, metric: str, by: PeriodLength, last: int) -> ProductionTrend:
-        found = self._remote.get("/production", series=series, metric=metric, by=by, last=last)
-        return ProductionTrend.model_validate(found)
+    def trace_trend(self, series: str, *, options: TrendOptions) -> ProductionTrend:
+        return ProductionTrend.model_validate(self.get("/production", series=series, **vars(options)))
 
     def _upload(self, path: str, suite: Path, order: Order, **form: str) -> Any:
-        # The store is never opened: packing a suite stores nothing.
-        with (
-            TemporaryDirectory() as folder,
-            pack_suite(
-                expand_user(suite), Store(Database.in_folder(Path(folder))), on_traces=order.on_traces
-            ) as package,
-        ):
-            package.write(file := Path(folder, "suite.tar"))
-            return self._remote.upload(path, file, order=dumps(asdict(order)), **form)
+        with TemporaryDirectory() as folder:
+            store = Store(Database.in_folder(Path(folder)))  # never opened: packing a suite stores nothing
+            with pack_suite(expand_user(suite), store, on_traces=order.on_traces) as package:
+                package.write(file := Path(folder, "suite.tar"))
+            return self.upload(path, file, order=dumps(asdict(order)), **form)

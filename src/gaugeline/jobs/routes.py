@@ -7,10 +7,10 @@ from fastapi import APIRouter, Form, UploadFile
 from gaugeline.auth.authentication import WorkspaceDep
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import loads, sanitize
-from gaugeline.jobs import service
+from gaugeline.jobs import models, service
 from gaugeline.jobs.options import Order
 from gaugeline.targets.registry import Kind
-from gaugeline.ui.parameters import JsonBody, WindowDep
+from gaugeline.ui.parameters import FormText, JsonBody, WindowDep
 from gaugeline.ui.transfers import takes_upload
 
 router = APIRouter(tags=["jobs"])
@@ -18,47 +18,42 @@ OrderText = Annotated[str, Form(description='JSON, such as {"tier": "quick", "ag
 
 
 @router.get("/jobs")
-def list_jobs(workspace: WorkspaceDep, window: WindowDep) -> service.Jobs:
+def list_jobs(workspace: WorkspaceDep, window: WindowDep) -> models.Jobs:
     return service.list_jobs(limit=window.limit, offset=window.offset, workspace=workspace)
 
 
 @router.post("/jobs")
 @takes_upload
-def submit(workspace: WorkspaceDep, file: UploadFile, order: OrderText = "{}") -> service.JobDetails:
-    return service.submit(service.Upload(file.file), _parse_order(order), workspace=workspace)
+def submit(workspace: WorkspaceDep, file: UploadFile, order: OrderText = "{}") -> models.JobDetails:
+    return service.submit(file.file, _parse_order(order), workspace=workspace)
 
 
 @router.get("/jobs/{job}")
-def show_job(workspace: WorkspaceDep, job: str) -> service.JobDetails:
+def show_job(workspace: WorkspaceDep, job: str) -> models.JobDetails:
     return service.show_job(job, workspace=workspace)
 
 
 @router.post("/jobs/{job}/cancel")
-def cancel_job(workspace: WorkspaceDep, job: str) -> service.JobDetails:
+def cancel_job(workspace: WorkspaceDep, job: str) -> models.JobDetails:
     return service.cancel_job(job, workspace=workspace)
 
 
 @router.post("/jobs/{job}/retry")
-def retry_job(workspace: WorkspaceDep, job: str) -> service.JobDetails:
+def retry_job(workspace: WorkspaceDep, job: str) -> models.JobDetails:
     return service.retry_job(job, workspace=workspace)
 
 
 @router.get("/schedules")
-def list_schedules(workspace: WorkspaceDep) -> service.Schedules:
+def list_schedules(workspace: WorkspaceDep) -> models.Schedules:
     return service.list_schedules(workspace=workspace)
 
 
 @router.post("/schedules")
 @takes_upload
 def add_schedule(
-    workspace: WorkspaceDep,
-    file: UploadFile,
-    name: Annotated[str, Form()],
-    cron: Annotated[str, Form()],
-    order: OrderText = "{}",
-) -> service.ScheduleInfo:
-    suite = service.Upload(file.file)
-    return service.add_schedule(suite, _parse_order(order), name=name, cron=cron, workspace=workspace)
+    workspace: WorkspaceDep, file: UploadFile, name: FormText, cron: FormText, order: OrderText = "{}"
+) -> models.ScheduleInfo:
+    return service.add_schedule(file.file, _parse_order(order), name=name, cron=cron, workspace=workspace)
 
 
 class NewSchedule(JsonBody):
@@ -68,18 +63,18 @@ class NewSchedule(JsonBody):
 
 
 @router.post("/schedules/to-cases")
-def schedule_backflow(workspace: WorkspaceDep, schedule: NewSchedule) -> service.ScheduleInfo:
+def schedule_backflow(workspace: WorkspaceDep, schedule: NewSchedule) -> models.ScheduleInfo:
     """Add a schedule that turns traces into cases. Its order has `to_cases`, which needs no suite."""
     return service.add_schedule(None, schedule.order, name=schedule.name, cron=schedule.cron, workspace=workspace)
 
 
 @router.delete("/schedules/{name:path}")
-def remove_schedule(workspace: WorkspaceDep, name: str) -> service.ScheduleInfo:
+def remove_schedule(workspace: WorkspaceDep, name: str) -> models.ScheduleInfo:
     return service.remove_schedule(name, workspace=workspace)
 
 
 @router.get("/registered")
-def list_registered(workspace: WorkspaceDep, kind: Kind = "target") -> service.RegistryEntries:
+def list_registered(workspace: WorkspaceDep, kind: Kind = "target") -> models.RegistryEntries:
     """List the targets or judges that a submitted suite may name. They are registered on the server itself."""
     return service.list_registered(kind, workspace=workspace)
 

@@ -15,8 +15,8 @@ from gaugeline.core.errors import InputError, Stopped
 from gaugeline.core.keys import KeyHider
 from gaugeline.core.run import CaseRecord, Run, Signatures
 from gaugeline.core.suite import VERDICTS, Suite
+from gaugeline.db.blobs import BlobQueries
 from gaugeline.db.outages import is_outage, retry_in_thread, retry_on_outage
-from gaugeline.db.schema import OPEN_JOB_STATES
 from gaugeline.db.store import Store
 from gaugeline.evaluation.running import failure_reason, finish_runs, probe_providers
 from gaugeline.jobs.models import Job
@@ -35,7 +35,7 @@ from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.runs.resources import Resources
 from gaugeline.targets.budget import Budget, Spending
 from gaugeline.targets.registry import REGISTERED, SECTIONS, RegistryQueries, find_registered
-from gaugeline.targets.shared_limits import SharedServices
+from gaugeline.targets.shared_limits import ConcurrencyLimiters, SharedServices
 from gaugeline.traces.backflow import run_backflow
 from gaugeline.traces.production import ProductionScoring
 from gaugeline.verdicts.models import RunSummary
@@ -153,15 +153,17 @@ class JobRunner:
                 causes.append(f"run {run.label} of {run.target!r} {cause}")
         verdicts = [each.comparison.verdict for each in summaries.values() if each.comparison]
         result = SUMMARIES.dump_json([summaries[run.id] for run in runs]).decode()
-        JobQueries.of(self.store).save_result(self.job.id, result)
         with JobQueries.of(self.store).editing(self.job.id) as job:
             job.gaps = sum(each.errors + each.unscored for each in summaries.values())
-        verdict = max(verdicts, key=VERDICTS.index, default=None)
-        end_job(self.store, self.job, "failed" if causes else "done", "\n".join(causes) or None, verdict)
+        self._end(result, "\n".join(causes) or None, max(verdicts, key=VERDICTS.index, default=None))
+
+    def _end(self, result: str, error: str | None = None, verdict: str | None = None) -> None:
+        JobQueries.of(self.store).save_result(self.job.id, result)
+        end_job(self.store, self.job, "failed" if error else "done", error, verdict)
 
     def _mark_running(self) -> None:
         with JobQueries.of(self.store).editing(self.job.id) as job:
-            if job.attempt == self.job.attempt and job.state in OPEN_JOB_STATES:
+            if job.attempt == self.job.attempt and job.is_open:
                 job.state = "running"
         for prepared in self._runs.values():
             prepared.run.status, prepared.run.stop_reason = "incomplete", None
@@ -214,8 +216,7 @@ class ScoringRunner(JobRunner):
         hide = KeyHider(self._metrics.suite.key_variables)
         resources = Resources(self.store, self.services, hide, Watcher(), reraises=self.is_temporary)
         scored = await ProductionScoring(self._metrics, resources, self.stop).score()
-        await asyncio.to_thread(JobQueries.of(self.store).save_result, self.job.id, scored.model_dump_json())
-        await asyncio.to_thread(end_job, self.store, self.job, "failed" if scored.failure else "done", scored.failure)
+        await asyncio.to_thread(self._end, scored.model_dump_json(), scored.failure)
 
 
 class BackflowRunner(JobRunner):
@@ -224,13 +225,13 @@ class BackflowRunner(JobRunner):
     async def finish(self, stops: dict[str, str]) -> None:
         assert self.job.order.to_cases
         result = await asyncio.to_thread(run_backflow, self.store, self.job.order.to_cases, author=self.job.by)
-        await asyncio.to_thread(JobQueries.of(self.store).save_result, self.job.id, result.model_dump_json())
-        await asyncio.to_thread(end_job, self.store, self.job, "done")
+        await asyncio.to_thread(self._end, result.model_dump_json())
 
 
-def create_runner(store: Store, job: Job, services: SharedServices) -> JobRunner:
+def create_runner(store: Store, job: Job, limiters: ConcurrencyLimiters, still_ours: Callable[[], bool]) -> JobRunner:
+    store.queries[ResultQueries] = RetryingResultQueries(store, still_ours)
     runner = ScoringRunner if job.order.score else BackflowRunner if job.order.to_cases else JobRunner
-    return runner(store, job, services)
+    return runner(store, job, SharedServices(BlobQueries.of(store).get, limiters, SharedBudget(store, job)))
 
 
 class SharedBudget(Budget):
@@ -240,7 +241,7 @@ class SharedBudget(Budget):
         super().__init__(job.order.max_cost)
         self._store, self._job = store, job
         self._lock = asyncio.Lock()
-        self._pending_charges: set[asyncio.Future[Job]] = set()
+        self._pending_charges: set[asyncio.Future[None]] = set()
 
     async def reserve(self, likely: Spending) -> None:
         async with self._lock:
@@ -265,11 +266,10 @@ class SharedBudget(Budget):
             job.held += cost * (job.attempt == self._job.attempt)
             return None
 
-    def _record_charge(self, held: float, used: float) -> Job:
+    def _record_charge(self, held: float, used: float) -> None:
         with JobQueries.of(self._store).editing(self._job.id) as job:
             if job.attempt == self._job.attempt:
                 job.held, job.spent = round(job.held - held, 12), job.spent + used
-            return job
 
 
 class RetryingResultQueries(ResultQueries):

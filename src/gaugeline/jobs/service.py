@@ -6,33 +6,27 @@ import re
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
-from importlib import import_module
+from os import PathLike
 from pathlib import Path
 from typing import IO, NamedTuple
-
-from pydantic import BaseModel, Field
 
 from gaugeline.auth.workspace import Workspace, authorize
 from gaugeline.core.errors import InputError, NotFound, suggest
 from gaugeline.core.files import expand_user
-from gaugeline.core.jsonio import loads, storable
-from gaugeline.core.messages import Translatable
+from gaugeline.core.jsonio import Json, loads, storable
 from gaugeline.core.permissions import Permission
 from gaugeline.core.suite import describe_entry
 from gaugeline.core.suite_file import load_target
 from gaugeline.db.outages import retry_on_outage
-from gaugeline.db.schema import OPEN_JOB_STATES
 from gaugeline.db.store import Store
-from gaugeline.jobs import queueing
-from gaugeline.jobs.models import Job, Schedule
+from gaugeline.jobs import models, queueing
 from gaugeline.jobs.options import Order
 from gaugeline.jobs.queries import JobQueries, ScheduleQueries
-from gaugeline.jobs.queueing import refuse_cloud
-from gaugeline.jobs.submission import new_job, validated_submission
-from gaugeline.jobs.suite_package import Manifest, SuitePackage, empty_package, open_stored, open_upload, pack_suite
+from gaugeline.jobs.submission import is_orphaned, new_job, next_due, validated_submission
+from gaugeline.jobs.suite_package import SuitePackage, empty_package, open_stored, open_upload, pack_suite
 from gaugeline.lib.event_loop import run_sync
 from gaugeline.runs.lookup import check_name
 from gaugeline.runs.queries.results import ResultQueries
@@ -40,10 +34,7 @@ from gaugeline.targets.base import provider
 from gaugeline.targets.limits import MAX_CONCURRENCY
 from gaugeline.targets.registry import SECTIONS, Kind, Registered, RegistryQueries
 from gaugeline.targets.shared_limits import WorkerQueries
-from gaugeline.traces.models import BackflowResult
-from gaugeline.traces.production import ScoringResult
 from gaugeline.traces.service import authorize_unmasking
-from gaugeline.verdicts.models import RunSummary
 from gaugeline.verdicts.release_status import refresh_stored_verdict
 
 DEAD_AFTER = 20.0  # seconds
@@ -52,51 +43,16 @@ WORK_POLL_SECONDS = 0.5
 _NAME = re.compile(r"\w[\w.-]{0,99}")
 
 
-class JobInfo(Job):
-    """A job with its progress."""
-
-    answered: int = 0
-    paused_until: datetime | None = None  # when its time window next opens
-
-
-class JobDetails(JobInfo):
-    """A job with its progress and, once it has ended, its results."""
-
-    workers: int  # how many are alive
-    runs: list[RunSummary] = Field(default_factory=list)
-    scored: ScoringResult | None = None  # the result of a job that scored traces
-    flowed: BackflowResult | None = None  # the result of a job that turned traces into cases
-    warnings: list[Translatable] = Field(default_factory=list)  # from `submit`
-
-
-class Jobs(BaseModel, defer_build=True):
-    total: int
-    workers: int
-    jobs: list[JobInfo]
-
-
-class ScheduleInfo(Schedule):
-    next: datetime | None  # None once it has stopped
-
-
-class Schedules(BaseModel, defer_build=True):
-    schedules: list[ScheduleInfo]
-
-
 class FromJob(NamedTuple):
     """Stands for the suite that an earlier job was submitted with."""
 
     job: str
 
 
-class Upload(NamedTuple):
-    file: IO[bytes]
+SuiteSource = str | Path | IO[bytes] | FromJob | None  # an open file is an upload; None is for `to_cases`
 
 
-SuiteSource = str | Path | Upload | FromJob | None  # None for an order with `to_cases`
-
-
-def submit(suite: SuiteSource, order: Order | None = None, *, workspace: Workspace | None = None) -> JobDetails:
+def submit(suite: SuiteSource, order: Order | None = None, *, workspace: Workspace | None = None) -> models.JobDetails:
     """Validate a suite, store its runs, and queue them for the workers.
 
     Args:
@@ -117,12 +73,12 @@ def submit(suite: SuiteSource, order: Order | None = None, *, workspace: Workspa
         return _job_details(workspace.store, job).model_copy(update={"warnings": warnings})
 
 
-def list_jobs(*, limit: int = 20, offset: int = 0, workspace: Workspace | None = None) -> Jobs:
+def list_jobs(*, limit: int = 20, offset: int = 0, workspace: Workspace | None = None) -> models.Jobs:
     """List jobs, newest first: at most `limit`, after skipping `offset`."""
     with authorize(workspace, Permission.READ) as workspace:
         store = workspace.store
         found = [_job_info(store, job) for job in JobQueries.of(store).newest(limit=max(limit, 0), offset=offset)]
-        return Jobs(total=JobQueries.of(store).count(), workers=count_live_workers(store), jobs=found)
+        return models.Jobs(total=JobQueries.of(store).count(), workers=count_live_workers(store), jobs=found)
 
 
 def submitted_suites(*, workspace: Workspace | None = None) -> dict[str, str]:
@@ -131,29 +87,29 @@ def submitted_suites(*, workspace: Workspace | None = None) -> dict[str, str]:
         return {job.suite: job.id for job in reversed(JobQueries.of(workspace.store).newest_of_each_suite())}
 
 
-def show_job(job: str, *, workspace: Workspace | None = None) -> JobDetails:
+def show_job(job: str, *, workspace: Workspace | None = None) -> models.JobDetails:
     """Return a job's progress or results. `job` is its id, the beginning of its id, or `latest`."""
     with authorize(workspace, Permission.READ) as workspace:
         return _job_details(workspace.store, _find_job(workspace.store, job))
 
 
-def wait_for_job(job: str, *, workspace: Workspace | None = None) -> JobDetails:
+def wait_for_job(job: str, *, workspace: Workspace | None = None) -> models.JobDetails:
     """Wait until a job is done, has failed or is cancelled. `job` is as for `show_job`."""
     with authorize(workspace, Permission.READ) as workspace:
-        while (found := _find_job(workspace.store, job)).state in OPEN_JOB_STATES:
+        while (found := _find_job(workspace.store, job)).is_open:
             job = found.id
             time.sleep(WAIT_SECONDS)
         return _job_details(workspace.store, found)
 
 
-def cancel_job(job: str, *, workspace: Workspace | None = None) -> JobDetails:
+def cancel_job(job: str, *, workspace: Workspace | None = None) -> models.JobDetails:
     """Cancel a job, named as for `show_job`. Its answers so far stay stored."""
     with authorize(workspace, Permission.EDIT, "job.cancel", job) as workspace:
         queueing.cancel(workspace.store, found := _find_job(workspace.store, job))
         return _job_details(workspace.store, _find_job(workspace.store, found.id))
 
 
-def retry_job(job: str, *, workspace: Workspace | None = None) -> JobDetails:
+def retry_job(job: str, *, workspace: Workspace | None = None) -> models.JobDetails:
     """Queue a job again, named as for `show_job`, to redo its missing and failed answers and its missing scores."""
     with authorize(workspace, Permission.EDIT, "job.retry", job) as workspace:
         queueing.retry(workspace.store, found := _find_job(workspace.store, job))
@@ -162,7 +118,7 @@ def retry_job(job: str, *, workspace: Workspace | None = None) -> JobDetails:
 
 def add_schedule(
     suite: SuiteSource, order: Order | None = None, *, name: str, cron: str, workspace: Workspace | None = None
-) -> ScheduleInfo:
+) -> models.ScheduleInfo:
     """Submit a suite whenever a cron expression is due.
 
     Args:
@@ -179,22 +135,22 @@ def add_schedule(
         check_name(name)
         authorize_unmasking(workspace, order.to_cases or order.score)
         with validated_submission(workspace.store, package, order, scheduled=True) as submission:
-            details = {"by": workspace.actor, "created_at": datetime.now(UTC), "suite": submission.name}
-            details["by_account"] = workspace.logged_in
-            schedule = Schedule.model_validate({"name": name, "cron": " ".join(cron.split()), "order": order} | details)
+            author: Json = {"by": workspace.actor, "by_account": workspace.logged_in, "created_at": datetime.now(UTC)}
+            cron = " ".join(cron.split())
+            schedule = models.Schedule(name=name, suite=submission.name, cron=cron, order=order, **author)
             info = _schedule_info(workspace.store, schedule)
             queueing.set_schedule(workspace.store, schedule, submission.store_suite())
             return info
 
 
-def list_schedules(*, workspace: Workspace | None = None) -> Schedules:
+def list_schedules(*, workspace: Workspace | None = None) -> models.Schedules:
     """List the schedules, and when each is next due."""
     with authorize(workspace, Permission.READ) as workspace:
         schedules = ScheduleQueries.of(workspace.store).all().values()
-        return Schedules(schedules=[_schedule_info(workspace.store, each) for each in schedules])
+        return models.Schedules(schedules=[_schedule_info(workspace.store, each) for each in schedules])
 
 
-def remove_schedule(name: str, *, workspace: Workspace | None = None) -> ScheduleInfo:
+def remove_schedule(name: str, *, workspace: Workspace | None = None) -> models.ScheduleInfo:
     """Remove the schedule called `name`. The jobs that it already started continue."""
     with authorize(workspace, Permission.EDIT, "schedule.remove", name) as workspace:
         if name not in (schedules := ScheduleQueries.of(workspace.store).all()):
@@ -224,37 +180,61 @@ def work(
     if not 2 <= dead_after <= 3600:
         raise InputError("{option.dead_after} must be from 2 to 3600 seconds", code="dead_after_out_of_range")
     with authorize(workspace, Permission.SERVER) as workspace:
-        from gaugeline.jobs.workflows import serve_queue
+        from gaugeline.jobs.worker import serve_queue
 
         run_sync(serve_queue(workspace.store.database, concurrency, dead_after, ready))
 
 
 @contextmanager
 def background_worker(workspace: Workspace) -> Iterator[None]:
-    """Run a worker in a thread while the block runs."""
-    with authorize(workspace, Permission.SERVER) as workspace, _worker_thread(workspace.store):
-        yield
+    """Run a worker in a thread. It starts with the first job or schedule, so an idle server never loads DBOS."""
+    store, stopping, started = workspace.store, threading.Event(), threading.Event()
+
+    async def work_until_stopped() -> None:
+        from gaugeline.jobs.worker import serve_queue
+
+        serving = asyncio.create_task(serve_queue(store.database, None, DEAD_AFTER, lambda _: None))
+        while not (stopping.is_set() or serving.done()):
+            await asyncio.sleep(0.1)
+        serving.cancel()
+        with suppress(asyncio.CancelledError):
+            await serving
+
+    def wait_and_work() -> None:
+        while not stopping.wait(WORK_POLL_SECONDS):
+            try:
+                if retry_on_outage(JobQueries.of(store).workspaces_with_work):
+                    started.set()
+                    run_sync(work_until_stopped())
+            except Exception:
+                logging.getLogger(__name__).exception("the worker failed, and starts again")
+                stopping.wait(DEAD_AFTER)
+
+    with authorize(workspace, Permission.SERVER):
+        queueing.refuse_cloud()
+        thread = threading.Thread(target=wait_and_work, daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            stopping.set()
+            if started.is_set():
+                thread.join()
 
 
-@contextmanager
-def _open_package(store: Store, suite: SuiteSource, order: Order) -> Iterator[SuitePackage]:
+def _open_package(store: Store, suite: SuiteSource, order: Order) -> AbstractContextManager[SuitePackage]:
     if suite is None:
-        with empty_package(Manifest(suite={})) as package:
-            yield package
-    elif isinstance(suite, Upload):
-        with open_upload(suite.file) as package:
-            yield package
-    elif isinstance(suite, FromJob):
-        with open_stored(store, JobQueries.of(store).submitted(_find_job(store, suite.job).id)) as package:
-            yield package
-    elif store.served:
+        return empty_package()
+    if isinstance(suite, FromJob):
+        return open_stored(store, JobQueries.of(store).submitted(_find_job(store, suite.job).id))
+    if not isinstance(suite, str | PathLike):
+        return open_upload(suite)
+    if store.served:
         raise InputError("the server does not read a suite from its own files", code="suite_path_on_server")
-    else:
-        with pack_suite(expand_user(suite), store, on_traces=order.on_traces) as package:
-            yield package
+    return pack_suite(expand_user(suite), store, on_traces=order.on_traces)
 
 
-def _find_job(store: Store, reference: str) -> Job:
+def _find_job(store: Store, reference: str) -> models.Job:
     """Find a job by its id, the beginning of its id, or `latest`."""
     jobs = JobQueries.of(store)
     found = jobs.newest(limit=1) if reference == "latest" else jobs.newest(storable(reference), limit=2)
@@ -267,21 +247,21 @@ def _find_job(store: Store, reference: str) -> Job:
     return found[0]
 
 
-def _job_info(store: Store, job: Job) -> JobInfo:
-    info = JobInfo(**dict(job), answered=job.answers if job.state == "done" else 0)
+def _job_info(store: Store, job: models.Job) -> models.JobInfo:
+    answered = job.answers
     if job.state != "done" or job.order.stop_early:
-        info.answered = sum(ResultQueries.of(store).answered(run)[0] for run in queueing.job_runs(store, job))
-    info.paused_until = job.order.paused_until(datetime.now(UTC)) if job.state in OPEN_JOB_STATES else None
-    return info
+        answered = sum(ResultQueries.of(store).answered(run)[0] for run in queueing.job_runs(store, job))
+    paused_until = job.order.paused_until(datetime.now(UTC)) if job.is_open else None
+    return models.JobInfo(**dict(job), answered=answered, paused_until=paused_until)
 
 
-def _job_details(store: Store, job: Job) -> JobDetails:
-    result = None if job.state in OPEN_JOB_STATES else JobQueries.of(store).result(job.id)
-    for run in job.run_ids if result else ():
-        store.note_access(f"run {run}")
+def _job_details(store: Store, job: models.Job) -> models.JobDetails:
+    result = None if job.is_open else JobQueries.of(store).result(job.id)
+    if result:
+        store.note_access(*(f"run {run}" for run in job.run_ids))
     kind = "scored" if job.order.score else "flowed" if job.order.to_cases else "runs"
     results = {kind: loads(result)} if result else {}
-    details = JobDetails(**dict(_job_info(store, job)), workers=count_live_workers(store), **results)
+    details = models.JobDetails(**dict(_job_info(store, job)), workers=count_live_workers(store), **results)
     for comparison in filter(None, (each.comparison for each in details.runs)):
         refresh_stored_verdict(store, comparison)
     return details
@@ -291,66 +271,13 @@ def count_live_workers(store: Store) -> int:
     return sum(silence is not None and silence < DEAD_AFTER for silence in WorkerQueries.of(store).silence().values())
 
 
-def _schedule_info(store: Store, schedule: Schedule) -> ScheduleInfo:
-    from gaugeline.jobs.scheduling import is_orphaned, next_due
-
-    if schedule.stopped or is_orphaned(store, schedule):
-        return ScheduleInfo(**dict(schedule) | {"stopped": True}, next=None)
-    return ScheduleInfo(**dict(schedule), next=next_due(schedule.cron, schedule.order.timezone, datetime.now(UTC)))
+def _schedule_info(store: Store, schedule: models.Schedule) -> models.ScheduleInfo:
+    stopped = schedule.stopped or is_orphaned(store, schedule)
+    due = None if stopped else next_due(schedule.cron, schedule.order.timezone, datetime.now(UTC))
+    return models.ScheduleInfo(**dict(schedule) | {"stopped": stopped}, next=due)
 
 
-@contextmanager
-def _worker_thread(store: Store) -> Iterator[None]:
-    """Run the server's worker. It starts with the first job or schedule, so an idle server never loads DBOS."""
-    refuse_cloud()
-    stopping, started = threading.Event(), threading.Event()
-
-    async def work() -> None:
-        workflows = import_module("gaugeline.jobs.workflows")
-        serving = asyncio.create_task(workflows.serve_queue(store.database, None, DEAD_AFTER, lambda _: None))
-        while not (stopping.is_set() or serving.done()):
-            await asyncio.sleep(0.1)
-        serving.cancel()
-        with suppress(asyncio.CancelledError):
-            await serving
-
-    def wait_and_work() -> None:
-        while not stopping.wait(WORK_POLL_SECONDS):
-            try:
-                if retry_on_outage(JobQueries.of(store).workspaces_with_work):
-                    started.set()
-                    run_sync(work())
-            except Exception:
-                logging.getLogger(__name__).exception("the worker failed, and starts again")
-                stopping.wait(DEAD_AFTER)
-
-    thread = threading.Thread(target=wait_and_work, daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        stopping.set()
-        if started.is_set():
-            thread.join()
-
-
-class RegistryEntry(BaseModel, defer_build=True):
-    """The part of a registered target's or judge's settings that anyone who writes a suite may see."""
-
-    kind: Kind
-    name: str
-    provider: str
-    model: str | None
-    limits: dict[str, float | str | None]
-    by: str
-    at: datetime
-
-
-class RegistryEntries(BaseModel, defer_build=True):
-    entries: list[RegistryEntry]
-
-
-def register(kind: Kind, name: str, file: str | Path, *, workspace: Workspace | None = None) -> RegistryEntry:
+def register(kind: Kind, name: str, file: str | Path, *, workspace: Workspace | None = None) -> models.RegistryEntry:
     """Register a target or judge that submitted suites may name, replacing any of that name.
 
     Args:
@@ -379,14 +306,14 @@ def register(kind: Kind, name: str, file: str | Path, *, workspace: Workspace | 
         return _registry_entry(entry)
 
 
-def list_registered(kind: Kind, *, workspace: Workspace | None = None) -> RegistryEntries:
+def list_registered(kind: Kind, *, workspace: Workspace | None = None) -> models.RegistryEntries:
     """List the registered targets or judges, as `kind` says, with their limits."""
     with authorize(workspace, Permission.READ) as workspace:
         entries = RegistryQueries.of(workspace.store).all(kind).values()
-        return RegistryEntries(entries=list(map(_registry_entry, entries)))
+        return models.RegistryEntries(entries=list(map(_registry_entry, entries)))
 
 
-def unregister(kind: Kind, name: str, *, workspace: Workspace | None = None) -> RegistryEntry:
+def unregister(kind: Kind, name: str, *, workspace: Workspace | None = None) -> models.RegistryEntry:
     """Remove the registered target or judge called `name`. Queued jobs that name it will fail."""
     with authorize(workspace, Permission.SERVER, "server.unregister", f"{kind} {name}") as workspace:
         if name not in (entries := RegistryQueries.of(workspace.store).all(kind)):
@@ -396,8 +323,8 @@ def unregister(kind: Kind, name: str, *, workspace: Workspace | None = None) -> 
         return _registry_entry(entries[name])
 
 
-def _registry_entry(entry: Registered) -> RegistryEntry:
+def _registry_entry(entry: Registered) -> models.RegistryEntry:
     settings = entry.settings
     model = str(settings["model"]) if "model" in settings else None
     known = entry.model_dump(exclude={"settings"})
-    return RegistryEntry(**known, provider=settings["provider"], model=model, limits=settings.get("limits", {}))
+    return models.RegistryEntry(**known, provider=settings["provider"], model=model, limits=settings.get("limits", {}))

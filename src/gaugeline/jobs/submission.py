@@ -1,4 +1,4 @@
-"""Validate a submitted suite as `run` would, and store what the workers will need.
+"""Validate a suite that a user or a schedule submits, as `run` would, and store what the workers will need.
 
 The server accepts only what is listed here and in `targets.registry`, so a new option starts out forbidden.
 """
@@ -8,23 +8,30 @@ from contextlib import ExitStack, contextmanager
 from copy import copy
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Any
+from zoneinfo import ZoneInfo
 
+from croniter import CroniterError, croniter
+
+from gaugeline.auth.models import Event, Outcome, Signers, permissions_of
+from gaugeline.auth.queries import AuditLogQueries, UserQueries
 from gaugeline.core.case import Case
-from gaugeline.core.errors import InputError, InputErrors, Location, Problems, suggest
-from gaugeline.core.jsonio import digest_bytes
+from gaugeline.core.errors import InputError, Problems, suggest
+from gaugeline.core.files import hide_folder
+from gaugeline.core.jsonio import digest, digest_bytes
 from gaugeline.core.messages import msg
+from gaugeline.core.permissions import Permission
 from gaugeline.core.run import HELD_BY_JOB, SUBMITTED, Run, Selection
 from gaugeline.core.suite import DatasetSource, MetricSpec, Suite, TargetSpec, describe_entry
 from gaugeline.datasets.images import BLOB
 from gaugeline.db.blobs import BlobQueries
 from gaugeline.db.store import Store
 from gaugeline.evaluation.service.running import gated_targets, runs_by_target, target_names
-from gaugeline.jobs.models import Job, StoredSuite
+from gaugeline.jobs.models import Job, Schedule, StoredSuite
 from gaugeline.jobs.options import Order
-from gaugeline.jobs.queries import JobQueries
-from gaugeline.jobs.suite_package import SuitePackage
+from gaugeline.jobs.queries import JobQueries, ScheduleQueries
+from gaugeline.jobs.queueing import notify_failure
+from gaugeline.jobs.suite_package import SuitePackage, open_stored
 from gaugeline.runs.lookup import available_run_name, check_run_name
 from gaugeline.runs.preflight import Preflight, Scope, complete_suite
 from gaugeline.runs.preparation import create_runs, new_run_id
@@ -153,9 +160,7 @@ class Submission:
     bases: dict[str, Run] = field(default_factory=dict)  # by target
 
     def store_suite(self) -> StoredSuite:
-        """Store the suite's files. Uploaded cases are pinned to a version; a dataset's bare name keeps meaning its
-        latest.
-        """
+        """Store the suite's files. Uploaded cases are pinned to a version; a dataset's bare name is not."""
         if self.order.to_cases:
             return StoredSuite(suite={}, files={})
         suite = self.package.suite()
@@ -201,7 +206,7 @@ def validated_submission(
     """
     store = copy(store)
     store.served = True  # the server's rules also apply to a submission to the local store
-    with ExitStack() as files, _with_uploaded_names(package):
+    with ExitStack() as files, hide_folder(package.folder / "suite.yaml"):
         if order.on_traces:
             yield Submission(store, package, order, _validate_trace_job(store, package, order))
             return
@@ -240,13 +245,71 @@ def _validate_trace_job(store: Store, package: SuitePackage, order: Order) -> st
     return metrics.suite.name
 
 
-@contextmanager
-def _with_uploaded_names(package: SuitePackage) -> Iterator[None]:
-    """Remove the temporary folder from the file locations in errors."""
+def _cron_times(cron: str, timezone: str, start: datetime) -> croniter:
+    return croniter(cron, start.astimezone(ZoneInfo(timezone)), second_at_beginning=True)
+
+
+def next_due(cron: str, timezone: str, after: datetime) -> datetime:
+    """Return the first time after `after` that matches the cron expression."""
     try:
-        yield
-    except InputError as error:
-        for each in error.errors if isinstance(error, InputErrors) else [error]:
-            if each.where and Path(each.where.path).parent == package.folder:
-                each.where = Location(Path(each.where.path).name, each.where.line)
-        raise (InputErrors(error.errors, error.left_out) if isinstance(error, InputErrors) else error) from None
+        due: datetime = _cron_times(cron, timezone, after).get_next(datetime)
+    except CroniterError:
+        hint = 'Give the minute, hour, day, month and weekday: "0 2 * * *" is 02:00 each day.'
+        message = "{cron!r} is not a cron expression, or is never due"
+        raise InputError(message, code="invalid_cron", cron=cron[:80], hint=hint) from None
+    return due
+
+
+def is_orphaned(store: Store, schedule: Schedule) -> bool:
+    """Return whether the schedule's author has lost the permission to submit jobs."""
+    if not schedule.by_account:
+        return False
+    author = UserQueries.of(store).named(schedule.by)
+    return not (author and Permission.EDIT in permissions_of(author, store.workspace, Signers()))
+
+
+def submit_due_job(store: Store, name: str, due: datetime) -> Job | None:
+    """Submit a schedule's job for the time `due`. Calling it again returns the same job.
+
+    Of the times that passed while no worker ran, only the last one gets a job.
+    """
+    schedule = ScheduleQueries.of(store).all().get(name)
+    if not schedule or schedule.stopped or next_due(schedule.cron, schedule.order.timezone, due) <= datetime.now(UTC):
+        return None
+    job = new_job(schedule.suite, schedule.order, schedule.by)
+    if (sampling := job.order.score) and not sampling.since:  # two periods, to include traces that arrived late
+        times = _cron_times(schedule.cron, job.order.timezone, due)
+        since = [times.get_prev(datetime) for _ in range(2)][-1].isoformat()
+        job.order = replace(job.order, score=replace(sampling, since=since))
+    job.id, job.schedule = digest([store.workspace, name, due.timestamp()])[:12], name
+    return JobQueries.of(store).get(job.id) or _submit_scheduled(store, schedule, job)
+
+
+def _submit_scheduled(store: Store, schedule: Schedule, job: Job) -> Job:
+    submitted = ScheduleQueries.of(store).submitted(schedule.name)
+    outcome: Outcome = "done"
+    try:
+        if is_orphaned(store, schedule):
+            ScheduleQueries.of(store).put(schedule.model_copy(update={"stopped": True}), submitted)
+            outcome = "refused"
+            hint = "Someone who may submit jobs can add it again."
+            message = "the schedule has stopped, since {by} may no longer submit here"
+            raise InputError(message, code="schedule_orphaned", by=schedule.by, hint=hint)
+        if earlier := [each for each in JobQueries.of(store).open() if each.schedule == schedule.name]:
+            job.state = "cancelled"
+            message = "skipped, since job {job} of this schedule had not ended"
+            raise InputError(message, code="schedule_overlap", job=earlier[0].id)
+        with (
+            open_stored(store, submitted) as package,
+            validated_submission(store, package, schedule.order, scheduled=True) as submission,
+        ):
+            submission.record(job)
+    except InputError as error:  # the job is still listed, so that the missed run is visible
+        job.state, job.error = "failed" if job.state == "queued" else job.state, str(error)
+        outcome = "failed" if outcome == "done" else outcome
+        JobQueries.of(store).add(job, submitted)
+    what = {"action": "schedule.run", "subject": f"{schedule.name}, job {job.id}", "outcome": outcome}
+    who = {"workspace": store.workspace, "actor": schedule.by, "via": "schedule", "address": ""}
+    AuditLogQueries.of(store).add(Event.model_validate(what | who | {"at": datetime.now(UTC)}))
+    notify_failure(store, job)
+    return job

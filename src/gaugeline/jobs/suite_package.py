@@ -80,15 +80,15 @@ class SuitePackage:
 
 
 @contextmanager
-def empty_package(manifest: Manifest) -> Iterator[SuitePackage]:
+def empty_package() -> Iterator[SuitePackage]:
     with TemporaryDirectory() as folder:
-        yield SuitePackage(manifest, Path(folder))
+        yield SuitePackage(Manifest(suite={}), Path(folder))
 
 
 @contextmanager
 def open_upload(file: IO[bytes]) -> Iterator[SuitePackage]:
     """Unpack what `SuitePackage.write` made. It is not compressed, so it cannot grow beyond the upload's size."""
-    with empty_package(Manifest(suite={})) as package:
+    with empty_package() as package:
         try:
             with tarfile.open(fileobj=file, mode="r:") as tar:
                 for number, member in enumerate(tar):
@@ -110,7 +110,8 @@ def open_upload(file: IO[bytes]) -> Iterator[SuitePackage]:
 @contextmanager
 def open_stored(store: Store, submitted: StoredSuite) -> Iterator[SuitePackage]:
     """Rebuild the package of a stored job or schedule."""
-    with empty_package(Manifest(suite=submitted.suite)) as package:
+    with empty_package() as package:
+        package.manifest.suite = submitted.suite
         for name, digest in submitted.files.items():
             package.new_file(name).write_bytes(BlobQueries.of(store).get(digest))
         yield package
@@ -121,9 +122,8 @@ def pack_suite(path: Path, store: Store, *, on_traces: bool = False) -> Iterator
     """Pack a suite on the user's machine, storing nothing. Cases become JSON lines with their images inline."""
     suite = _to_score_traces(load_suite(path)) if on_traces else load_suite(path)
     lines = [(list(keys), str(location.path), location.line) for keys, location in suite._locations.items()]
-    with empty_package(Manifest(suite={}, lines=lines, commit=git_commit(suite.folder))) as package:
-        problems = Problems()
-        use = suite_use(suite)
+    with empty_package() as package:
+        problems, use = Problems(), suite_use(suite)
         for task, source in suite.dataset_sources:
             with problems.caught(suite.locate(*(("task_tree", task) if task else ()), "dataset")):
                 if source.file:
@@ -140,7 +140,8 @@ def pack_suite(path: Path, store: Store, *, on_traces: bool = False) -> Iterator
             for option in metric.options.keys() & set(FILE_OPTIONS):
                 if isinstance(name := metric.options[option], str):
                     metric.options[option] = copies.get(name, name)
-        package.manifest.suite = suite.model_dump(mode="json", exclude_unset=True)
+        settings = suite.model_dump(mode="json", exclude_unset=True)
+        package.manifest = Manifest(suite=settings, lines=lines, commit=git_commit(suite.folder))
         yield package
 
 

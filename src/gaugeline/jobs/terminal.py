@@ -1,54 +1,46 @@
-"""What the job and schedule commands print."""
+"""What the job and schedule commands print. `gaugeline --help` imports it, so it must load quickly."""
 
 from typing import TYPE_CHECKING
 
 from gaugeline.core.errors import Stopped, counted
 from gaugeline.core.messages import N_, msg
 from gaugeline.evaluation.terminal import exit_code
-from gaugeline.jobs.options import Order
-from gaugeline.jobs.service import JobDetails, JobInfo, Jobs, ScheduleInfo, Schedules
 from gaugeline.ui.output import echo, new_console, show_error, show_json, show_table, warn
 
 if TYPE_CHECKING:
+    from gaugeline.jobs.models import JobDetails, JobInfo, Jobs, RegistryEntries, ScheduleInfo, Schedules
     from gaugeline.jobs.remote import RemoteJobs
 
 
-def show_jobs(found: Jobs) -> None:
-    rows = (
-        (
-            job.id,
-            _title(job.suite, job.order),
-            job.order.name or "",
-            _state(job),
-            "" if job.order.on_traces else f"{job.answered:,}/{job.answers:,}",
-            job.verdict or "",
-            job.by,
-        )
-        for job in found.jobs
-    )
+def show_jobs(found: "Jobs") -> None:
+    rows = []
+    for job in found.jobs:
+        answers = "" if job.order.on_traces else f"{job.answered:,}/{job.answers:,}"
+        rows.append((job.id, _title(job), job.order.name or "", _state(job), answers, job.verdict or "", job.by))
     show_table(("job", "suite", "name", "state", "answers", "verdict", "by"), rows, empty="No jobs yet.")
 
 
-def show_schedules(found: Schedules) -> None:
-    rows = (
-        (
-            each.name,
-            _title(each.suite, each.order),
-            each.cron,
-            each.order.timezone,
-            each.order.window or "",
-            f"{each.next:%Y-%m-%d %H:%M %z}" if each.next else f"stopped: {each.by} may no longer submit jobs",
-        )
-        for each in found.schedules
-    )
+def show_schedules(found: "Schedules") -> None:
+    rows = []
+    for each in found.schedules:
+        due = f"{each.next:%Y-%m-%d %H:%M %z}" if each.next else f"stopped: {each.by} may no longer submit jobs"
+        rows.append((each.name, _title(each), each.cron, each.order.timezone, each.order.window or "", due))
     show_table(("schedule", "suite", "cron", "time zone", "window", "next"), rows, empty="No schedules yet.")
 
 
-def show_new_schedule(added: ScheduleInfo, as_json: bool) -> None:
+def show_registered(kind: str, found: "RegistryEntries") -> None:
+    rows = []
+    for each in found.entries:
+        limits = " ".join(f"{key}={value}" for key, value in each.limits.items())
+        rows.append((each.name, each.provider, each.model or "", limits))
+    show_table((kind, "provider", "model", "limits"), rows, empty="None yet.")
+
+
+def show_new_schedule(added: "ScheduleInfo", as_json: bool) -> None:
     show_json(added) if as_json else echo(f"Schedule {added.name} is next due at {added.next:%Y-%m-%d %H:%M %z}")
 
 
-def follow_job(service: "RemoteJobs", job: JobDetails, *, wait: bool, as_json: bool) -> int:
+def follow_job(service: "RemoteJobs", job: "JobDetails", *, wait: bool, as_json: bool) -> int:
     """Print a job, after waiting for its end if `wait` is set. Return the command's exit code."""
     from gaugeline.evaluation.models import Runs
 
@@ -56,7 +48,7 @@ def follow_job(service: "RemoteJobs", job: JobDetails, *, wait: bool, as_json: b
     if job.state == "queued" and not job.workers:
         hint = "`gaugeline serve` starts one by itself, and `gaugeline worker` adds another."
         echo(f"Waiting for a worker. {hint}", err=True)
-    server = service.options if hasattr(service, "options") else ""
+    server = getattr(service, "options", "")
     if not wait:
         show_job_details(job, as_json, server)
         return 0
@@ -79,7 +71,7 @@ def follow_job(service: "RemoteJobs", job: JobDetails, *, wait: bool, as_json: b
     return code
 
 
-def show_job_details(job: JobDetails, as_json: bool, server: str = "") -> None:
+def show_job_details(job: "JobDetails", as_json: bool, server: str = "") -> None:
     if as_json:
         show_json(job)
         return
@@ -94,14 +86,14 @@ def show_job_details(job: JobDetails, as_json: bool, server: str = "") -> None:
     if job.flowed:
         echo(f"Added {counted(len(job.flowed.added), 'case')} to {job.flowed.dataset or job.suite}")
     answers = "" if job.order.on_traces else f", {job.answered:,} of {job.answers:,} answers"
-    echo(f"Job {job.id} of {_title(job.suite, job.order)}: {_state(job)}{answers}")
+    echo(f"Job {job.id} of {_title(job)}: {_state(job)}{answers}")
     if job.error:
         echo(job.error)
 
 
-def _title(suite: str, order: Order) -> str:
-    return suite + (" (traces score)" if order.score else " (traces to-cases)" if order.to_cases else "")
+def _title(of: "JobInfo | ScheduleInfo") -> str:
+    return of.suite + (" (traces score)" if of.order.score else " (traces to-cases)" if of.order.to_cases else "")
 
 
-def _state(job: JobInfo) -> str:
+def _state(job: "JobInfo") -> str:
     return f"paused until {job.paused_until:%H:%M %z}" if job.paused_until else job.state

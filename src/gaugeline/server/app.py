@@ -7,7 +7,7 @@ from fastapi.security import HTTPBearer
 
 from gaugeline.auth.authentication import Authenticator
 from gaugeline.server.middleware import HEALTH, Guard
-from gaugeline.traces import ingest
+from gaugeline.traces.routes import sdk_router
 from gaugeline.ui import rendering
 from gaugeline.ui.errors import API, HANDLED_ERRORS, Failure, UnhandledErrorMiddleware, handle_error
 from gaugeline.ui.rendering import feature_modules
@@ -28,7 +28,8 @@ def create_app(authenticator: Authenticator) -> FastAPI:
     app.add_middleware(UnhandledErrorMiddleware)
     app.add_middleware(Guard, authenticator=authenticator)
     app.add_api_route(HEALTH, _health, methods=["GET", "HEAD"], include_in_schema=False)
-    for module in (ingest, rendering, *feature_modules("pages")):
+    app.include_router(sdk_router, include_in_schema=False)
+    for module in (rendering, *feature_modules("pages")):
         app.include_router(module.router, include_in_schema=False)
     described = Depends(HTTPBearer(scheme_name="token", auto_error=False))  # the guard has checked it already
     for module in feature_modules("routes"):

@@ -1,6 +1,6 @@
 """Backflow: turn traces into cases and append them to a dataset. A production answer never becomes the reference."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from heapq import merge
@@ -22,7 +22,7 @@ from gaugeline.core.case import (
     expectations_of,
 )
 from gaugeline.core.dataset import DatasetVersion, Origin
-from gaugeline.core.errors import InputError, NotFound
+from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json, digest, dumps
 from gaugeline.core.messages import msg
 from gaugeline.datasets.queries import DatasetQueries, VersionConflict
@@ -32,14 +32,12 @@ from gaugeline.lib.text.leaks import find_leaks, replace_leaks
 from gaugeline.lib.text.names import find_names
 from gaugeline.lib.text.normalize import normalize
 from gaugeline.lib.text.refusals import find_refusal
-from gaugeline.lib.times import parse_relative_time
 from gaugeline.scorers.checks import parse_checks
 from gaugeline.traces.exchange import Exchange, extract_exchange
-from gaugeline.traces.masked_view import maskable_contents
-from gaugeline.traces.masking import Masker
+from gaugeline.traces.masked_view import masked_within
 from gaugeline.traces.models import AddedCase, BackflowResult, Trace
-from gaugeline.traces.options import Backflow, TraceFilter
-from gaugeline.traces.search import get_trace, matching_traces
+from gaugeline.traces.options import Backflow, TraceFilter, time_window
+from gaugeline.traces.search import find_trace, get_trace, matching_traces
 
 # Ends the id of an unchecked case, so that a later complaint about the same question still makes a case.
 UNCHECKED_SUFFIX = "-u"
@@ -71,9 +69,7 @@ def trace_to_case(trace: Trace, options: Backflow | None = None) -> Case | None:
         TRACE_COMPLAINT: "\n".join(dict.fromkeys(filter(None, complaints))),
     }
     if options.mask:
-        masker = Masker(options.keep)
-        masker.learn([texts, maskable_contents(trace)])  # a span's attributes may be all that shows a word to be a name
-        texts = masker.mask(texts)
+        texts = masked_within(trace, texts, options.keep)
     failed = [score for score in trace.scores if score.passed is False]
     fields = texts | {
         "tools": _scripted_tools(texts[TRACE_CALLS]),
@@ -142,19 +138,13 @@ def check_backflow(options: Backflow) -> None:
     """Raise InputError if the options are invalid or contradict each other."""
     check_dataset_name(options.dataset)
     parse_checks(options.checks)
-    time_window(options.since, options.until, options.service)
+    time_window(options)
     if options.reference and len(options.traces) != 1:
         message = "a reference can only be given for a single trace"
         raise InputError(message, code="reference_needs_one_trace", hint="Name exactly one trace.")
     if options.traces and (options.rating or options.failed_metric or options.failed or options.novel):
         message = "give either trace ids or conditions that select traces, not both"
         raise InputError(message, code="traces_named_and_selected")
-
-
-def time_window(since: str | None, until: str | None, service: str | None) -> TraceFilter:
-    """Return the filter for a typed time range, such as `7d`, and one application."""
-    start, end = (parse_relative_time(text) if text else None for text in (since, until))
-    return TraceFilter(since=start, until=end, service=service or None).checked()
 
 
 def run_backflow(store: Store, options: Backflow, *, author: str) -> BackflowResult:
@@ -219,15 +209,6 @@ def _trace_key(case_id: str, trace_id: str) -> str:
     return trace_id + UNCHECKED_SUFFIX if case_id.endswith(UNCHECKED_SUFFIX) else trace_id
 
 
-def traces_by_id(store: Store, trace_ids: Iterable[str]) -> Iterator[Trace]:
-    """Yield the traces with these ids, or raise NotFound."""
-    for trace_id in trace_ids:
-        if not (trace := get_trace(store, trace_id)):
-            hint = "It may have expired, or not have arrived yet."
-            raise NotFound("there is no trace {trace_id!r}", code="unknown_trace", trace_id=trace_id[:200], hint=hint)
-        yield trace
-
-
 def traces_matching_any(store: Store, window: TraceFilter, reasons: Json = FAILURE_CONDITIONS) -> Iterator[Trace]:
     """Yield the traces that meet any of the conditions, newest first, once for each that they meet."""
     streams = (matching_traces(store, replace(window, **{name: value})) for name, value in reasons.items())
@@ -235,8 +216,8 @@ def traces_matching_any(store: Store, window: TraceFilter, reasons: Json = FAILU
 
 
 def _selected_traces(store: Store, base: DatasetVersion | None, options: Backflow) -> Iterator[Trace]:
-    yield from traces_by_id(store, options.traces)
-    window = time_window(options.since, options.until, options.service)
+    yield from (find_trace(store, trace_id) for trace_id in options.traces)
+    window = time_window(options)
     given = {"rating": options.rating, "failed_metric": options.failed_metric, "failed": options.failed}
     reasons = {name: value for name, value in given.items() if value}
     has_selection = reasons or options.novel or options.traces

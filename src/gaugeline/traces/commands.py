@@ -1,16 +1,27 @@
 """The `gaugeline traces` commands."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from cyclopts import Parameter
 
 from gaugeline.core.errors import Stopped, counted
 from gaugeline.core.parameters import command_options
-from gaugeline.jobs.commands import MaxCost, remote_service
-from gaugeline.traces.options import DATASET_HELP, Backflow, ImportOptions, PeriodLength, Sampling, TraceFilter
+from gaugeline.jobs.commands import DEFAULT, Destination, MaxCost
+from gaugeline.jobs.options import Order
+from gaugeline.jobs.terminal import follow_job
+from gaugeline.traces.options import (
+    DATASET_HELP,
+    Backflow,
+    CoverageOptions,
+    FeedbackOptions,
+    ImportOptions,
+    Sampling,
+    TraceFilter,
+    TrendOptions,
+)
 from gaugeline.ui.commands import CommandGroup
-from gaugeline.ui.output import AllowHttp, AsJson, Map, ServerUrl, echo, parse_map, show_json, warn
+from gaugeline.ui.output import AsJson, Map, echo, parse_map, show_json, warn
 
 
 def list_(
@@ -61,29 +72,16 @@ def import_(file: Path, /, *, options: ImportOptions, map: Map = None, json: AsJ
     show_json(result) if json else terminal.show_import(result)
 
 
-def feedback(
-    trace: str,
-    /,
-    *,
-    thumb: Literal["up", "down"] | None = None,
-    score: float | None = None,
-    comment: str = "",
-    reference: str | None = None,
-    by: str | None = None,
-    json: AsJson = False,
-) -> None:
+@command_options
+def feedback(trace: str, /, *, options: FeedbackOptions, json: AsJson = False) -> None:
     """Rate a trace's answer.
 
     Args:
         trace: The trace's id.
-        score: A score from 0 to 1.
-        comment: Without a thumb or a score, it counts as a complaint.
-        reference: The right answer.
-        by: Who gives the feedback. By default, you.
     """
     from gaugeline.traces import service
 
-    result = service.trace_feedback(trace, thumb=thumb, score=score, comment=comment, reference=reference, by=by)
+    result = service.trace_feedback(trace, options=options)
     show_json(result) if json else echo(f"Trace {result.id} is rated {result.rating}")
 
 
@@ -108,10 +106,8 @@ def expiry(days: int | None = None, /, *, json: AsJson = False) -> None:
     from gaugeline.traces import service
 
     result = service.trace_expiry(days)
-    if json:
-        show_json(result)
-    else:
-        echo(f"Traces are kept for {counted(result.days, 'day') + ' after they arrive' if result.days else 'ever'}")
+    period = f"{counted(result.days, 'day')} after they arrive" if result.days else "ever"
+    show_json(result) if json else echo(f"Traces are kept for {period}")
 
 
 def to_cases(
@@ -134,27 +130,17 @@ def to_cases(
     show_json(result) if json else terminal.show_backflow(result)
 
 
-def coverage(
-    *,
-    dataset: list[str],
-    since: str | None = None,
-    until: str | None = None,
-    service: str | None = None,
-    json: AsJson = False,
-) -> None:
+@command_options
+def coverage(*, dataset: list[str], options: CoverageOptions, json: AsJson = False) -> None:
     """Show the kinds of real questions that a dataset does not cover.
 
     Args:
         dataset: A stored dataset, or a file of cases. Give several to look at them together.
-        since: Only traces from this time on, such as 24h, 7d or 2027-01-02. At most the newest 5,000 are read.
-        until: Only traces before this time.
-        service: Only traces of this application.
     """
-    from gaugeline.traces.service import trace_coverage
-    from gaugeline.traces.terminal import show_coverage
+    from gaugeline.traces import service, terminal
 
-    result = trace_coverage(dataset, since=since, until=until, service=service)
-    show_json(result) if json else show_coverage(result)
+    result = service.trace_coverage(dataset, options=options)
+    show_json(result) if json else terminal.show_coverage(result)
 
 
 def score(
@@ -163,8 +149,7 @@ def score(
     *,
     sampling: Sampling | None = None,
     max_cost: MaxCost = None,
-    server: ServerUrl = None,
-    allow_http: AllowHttp = False,
+    to: Destination = DEFAULT,
     json: AsJson = False,
 ) -> int:
     """Score a random sample of traces with the suite's metrics that need no reference.
@@ -172,10 +157,7 @@ def score(
     Args:
         suite: The suite's YAML file. Its judges are called, and none of its targets.
     """
-    if remote := remote_service(server, allow_http):
-        from gaugeline.jobs.options import Order
-        from gaugeline.jobs.terminal import follow_job
-
+    if remote := to.remote():
         job = remote.submit(suite, Order(score=sampling or Sampling(), max_cost=max_cost))
         return follow_job(remote, job, wait=True, as_json=json)
     from gaugeline.traces import service, terminal
@@ -188,28 +170,16 @@ def score(
     return 0
 
 
-def trend(
-    series: str = "",
-    /,
-    *,
-    metric: str = "",
-    by: PeriodLength = "day",
-    last: int = 30,
-    server: ServerUrl = None,
-    allow_http: AllowHttp = False,
-    json: AsJson = False,
-) -> None:
+@command_options
+def trend(series: str = "", /, *, options: TrendOptions, to: Destination = DEFAULT, json: AsJson = False) -> None:
     """Show production scores over time, and any alerts about drops.
 
     Args:
         series: The suite's name, as `traces score` prints it. By default the one that scored last.
-        metric: Show only this metric.
-        by: The length of a period: a day by default.
-        last: How many periods to show: 30 by default.
     """
     from gaugeline.traces import service, terminal
 
-    found = (remote_service(server, allow_http) or service).trace_trend(series, metric=metric, by=by, last=last)
+    found = (to.remote() or service).trace_trend(series, options=options)
     show_json(found) if json else terminal.show_trend(found)
 
 

@@ -92,9 +92,7 @@ class Group(NamedTuple):
 
 
 def find_uncovered(questions: Sequence[str], counts: Sequence[int], cases: Iterable[str]) -> list[Group]:
-    """Group the distinct `questions` that no case covers. `counts` says how often each was asked. Time is linear in the
-    cases.
-    """
+    """Group the distinct `questions`, each asked `counts` times, that no case covers. Time is linear in the cases."""
     if not questions:
         return []
     vectors, words = _vectors([*questions, *cases])

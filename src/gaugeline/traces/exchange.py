@@ -36,9 +36,7 @@ class Exchange:
 
 
 def extract_exchange(trace: Trace) -> Exchange:
-    """Find a trace's question and answer. The spans around the model call are preferred, since a prompt includes its
-    template.
-    """
+    """Find a trace's question and answer, preferably around the model call, whose prompt includes a template."""
     by_id = {span.id: span for span in trace.spans}
     calls = sorted((span for span in trace.spans if span.kind == "model"), key=_end)
     outer = _ancestors(calls[-1], by_id) if calls else [span for span in trace.spans if span.parent not in by_id]

@@ -1,5 +1,6 @@
 """Mask a trace for display, with labels such as "[phone 1]" in place of personal data."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -14,10 +15,8 @@ LIST_BUDGET = 200_000  # characters of a trace that are read for personal data, 
 _PREVIEW_CONTEXT = 5_000  # characters; a value that begins in the preview must be seen to its end
 
 
-def maskable_contents(trace: Trace) -> list[Any]:
-    """Return everything in a trace that may hold personal data. The question and answer come first, to get the low
-    numbers.
-    """
+def _maskable_contents(trace: Trace) -> list[Any]:
+    """Return all that may hold personal data. The question and answer come first, to get the low numbers."""
     exchange = extract_exchange(trace)
     return [
         [exchange.question, exchange.answer, trace.name, trace.session],
@@ -30,8 +29,15 @@ def maskable_contents(trace: Trace) -> list[Any]:
 def trace_masker(trace: Trace, *, labels: bool = True, budget: int | None = None) -> Masker:
     """Return a masker that has learned the personal data of the whole trace, or of its first `budget` characters."""
     masker = Masker(labels=labels)
-    masker.learn(maskable_contents(trace), budget)
+    masker.learn(_maskable_contents(trace), budget)
     return masker
+
+
+def masked_within(trace: Trace, value: Any, keep: Iterable[str] = ()) -> Any:
+    """Mask a value from a trace with stand-ins. A span's attributes may be all that shows a word to be a name."""
+    masker = Masker(keep)
+    masker.learn([value, _maskable_contents(trace)])
+    return masker.mask(value)
 
 
 def masked_summary(trace: Trace) -> TraceSummary:

@@ -11,6 +11,7 @@ from gaugeline.core.jsonio import Json
 from gaugeline.core.messages import Translatable
 from gaugeline.core.run import UtcTime
 from gaugeline.traces.options import Rating
+from gaugeline.verdicts.models import Figure, Usage
 
 SpanKind = Literal["model", "retriever", "tool", "agent", "chain", "embedding", "other"]
 PREVIEW = 200  # characters of the question and of the answer, in a list
@@ -172,6 +173,44 @@ class Alert(BaseModel, defer_build=True):
     traces: int
     p: float  # one-sided, before any correction
     settled_ms: int  # the next drop is looked for only among traces after this Unix time
+
+
+class MetricSummary(Figure):
+    """A metric's mean score over some traces, with its 95% interval and the number of traces."""
+
+    scored: int  # traces
+    failed: int
+    unscored: int
+
+
+class Period(MetricSummary):
+    since: UtcTime
+    until: UtcTime
+    signature: str  # periods with different ones are not comparable
+
+
+class ProductionTrend(BaseModel, defer_build=True):
+    series: str
+    metrics: dict[str, list[Period]]  # oldest first, without the periods that have no score
+    alerts: list[Alert]  # within those periods, newest first
+    all_series: list[str]
+    all_metrics: list[str]
+
+
+class ScoringResult(BaseModel, defer_build=True):
+    """The outcome of scoring one sample of traces."""
+
+    series: str
+    waiting: int  # traces that were not yet scored
+    traces: int
+    skipped: dict[str, int]  # by cause
+    metrics: dict[str, MetricSummary]  # of this sample
+    unscored: dict[str, str]  # by metric, the commonest reason for a missing score
+    unscored_traces: dict[str, str]  # by metric, a trace that is unscored for that reason
+    left_out: dict[str, str]  # by metric, why
+    judge_usage: Usage
+    alerts: list[Alert]
+    failure: str | None  # why it did not finish, or mostly could not score
 
 
 class TracePage(BaseModel, defer_build=True):

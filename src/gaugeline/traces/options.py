@@ -200,3 +200,34 @@ class ImportOptions:
     )
     dates: DateOrder | None = option(None, "The order of day, month and year in a date such as 01/02/2027.")
     scale: str | None = option(None, "The worst and the best score in the file, such as 1-5. By default 0-1.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class FeedbackOptions:
+    thumb: Literal["up", "down"] | None = option(None, "A thumb up or down.")
+    score: float | None = option(None, "A score from 0 to 1.")
+    comment: str = option("", "Without a thumb or a score, it counts as a complaint.")
+    reference: str | None = option(None, "The right answer.")
+    by: str | None = option(None, "Who gives the feedback. By default, you.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrendOptions:
+    metric: str = option("", "Only this metric. By default all.")
+    by: PeriodLength = option("day", "The length of a period, in local time: a day by default.")
+    last: int = option(30, "How many periods to show: 30 by default.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class CoverageOptions:
+    since: str | None = option(
+        None, "Only traces from this time on, such as 24h, 7d or 2027-01-02. At most the newest 5,000 are read."
+    )
+    until: str | None = option(None, "Only traces before this time.")
+    service: str | None = option(None, "Only traces of this application.")
+
+
+def time_window(options: Backflow | CoverageOptions) -> TraceFilter:
+    """Return the filter for the options' application and typed time range, such as `7d`."""
+    since, until = (parse_relative_time(text) if text else None for text in (options.since, options.until))
+    return TraceFilter(since=since, until=until, service=options.service or None).checked()

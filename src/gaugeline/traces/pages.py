@@ -19,9 +19,8 @@ from gaugeline.lib.times import parse_relative_time, parse_zone
 from gaugeline.traces import service
 from gaugeline.traces.exchange import extract_exchange, span_tree
 from gaugeline.traces.formats.payloads import maybe_json
-from gaugeline.traces.models import TracePage
+from gaugeline.traces.models import Period, TracePage
 from gaugeline.traces.options import PeriodLength, TraceFilter
-from gaugeline.traces.trends import Period
 from gaugeline.ui.errors import problems_of
 from gaugeline.ui.parameters import MAX_OFFSET, FormText, Paging
 from gaugeline.ui.rendering import NavigationItem, redirect, render, url

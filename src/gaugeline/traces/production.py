@@ -29,14 +29,12 @@ from gaugeline.scorers.scoring import Metric, Scores, Scoring
 from gaugeline.targets.budget import Budget
 from gaugeline.traces.backflow import TASK_ATTRIBUTE, task_names
 from gaugeline.traces.exchange import extract_exchange
-from gaugeline.traces.masked_view import maskable_contents
-from gaugeline.traces.masking import Masker
-from gaugeline.traces.models import Alert, Trace, TraceScore
+from gaugeline.traces.masked_view import masked_within
+from gaugeline.traces.models import ScoringResult, Trace, TraceScore
 from gaugeline.traces.options import DEFAULT_SINCE, Sampling, TraceFilter
 from gaugeline.traces.queries import DONE, MetricKey, ProductionQueries, TraceQueries
 from gaugeline.traces.search import get_trace
-from gaugeline.traces.trends import MetricSummary, ScoreCounts, check_for_drop, milliseconds, summarize
-from gaugeline.verdicts.models import ResultModel, Usage
+from gaugeline.traces.trends import ScoreCounts, check_for_drop, milliseconds, summarize
 from gaugeline.verdicts.usage import JudgeCalls
 
 # A case with every field that a trace can provide.
@@ -93,10 +91,8 @@ class ProductionMetrics:
             hint = (
                 "Add one that needs no reference, such as `citations`, `json` or a judge with the rubric `relevance`."
             )
-            message = "no metric of the suite can score production{causes}"
-            raise InputError(
-                message, code="no_production_metric", causes=causes, hint=hint, where=suite.locate("metrics")
-            )
+            message, where = "no metric of the suite can score production{causes}", suite.locate("metrics")
+            raise InputError(message, code="no_production_metric", causes=causes, hint=hint, where=where)
         self.callers = {name: each for metric in kept.values() for name, each in metric.providers.items()}
         # Which traces a metric scores, and what its judge is shown, decide its trend as much as its options do.
         self.signatures = {
@@ -143,22 +139,6 @@ class ProductionMetrics:
         if self.suite.task_tree and not self._tasks[name]:
             return "belongs to no task"
         return None
-
-
-class ScoringResult(ResultModel):
-    """The outcome of scoring one sample of traces."""
-
-    series: str
-    waiting: int  # traces that were not yet scored
-    traces: int
-    skipped: dict[str, int]  # by cause
-    metrics: dict[str, MetricSummary]  # of this sample
-    unscored: dict[str, str]  # by metric, the commonest reason for a missing score
-    unscored_traces: dict[str, str]  # by metric, a trace that is unscored for that reason
-    left_out: dict[str, str]  # by metric, why
-    judge_usage: Usage
-    alerts: list[Alert]
-    failure: str | None  # why it did not finish, or mostly could not score
 
 
 @dataclass
@@ -295,9 +275,7 @@ class ProductionScoring:
     def _for_judges(self, sampled: _SampledTrace) -> tuple[Case, Answer]:
         if not self._metrics.sampling.mask:
             return sampled.case, sampled.answer
-        masker, given = Masker(), [sampled.case.fields, sampled.answer.to_json()]
-        masker.learn([given, maskable_contents(sampled.trace)])
-        fields, answer = masker.mask(given)
+        fields, answer = masked_within(sampled.trace, [sampled.case.fields, sampled.answer.to_json()])
         return Case(fields), Answer.from_json(answer)
 
     def _save(self, trace: Trace, new: Scores) -> None:

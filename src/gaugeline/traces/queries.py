@@ -9,23 +9,10 @@ from functools import lru_cache
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from sqlalchemy import (
-    ColumnElement,
-    Connection,
-    Row,
-    case,
-    delete,
-    exists,
-    func,
-    literal_column,
-    or_,
-    select,
-    tuple_,
-    update,
-)
+from sqlalchemy import ColumnElement, Connection, Row, case, exists, func, literal_column, select, tuple_
 
 from gaugeline.core.answer import Score
-from gaugeline.core.jsonio import digest_bytes, dumps, storable
+from gaugeline.core.jsonio import Json, digest_bytes, dumps, storable
 from gaugeline.db.database import Database
 from gaugeline.db.schema import (
     alerts,
@@ -134,7 +121,7 @@ class TraceQueries(Queries):
             failed = select(func.nullif(func.count(), 0)).where(
                 trace_scores.c.trace_key == row.key, trace_scores.c.passed.is_(False)
             )
-            marking = update(traces).where(traces.c.key == row.key)
+            marking = traces.update().where(traces.c.key == row.key)
             connection.execute(marking.values(failed_metrics=failed.scalar_subquery()))
 
     def get_row(self, trace_id: str) -> Row[Any] | None:
@@ -145,7 +132,7 @@ class TraceQueries(Queries):
         with self._database.writing() as connection:
             for name, new in sorted(updates.items()):
                 values = {"started": new.started, "lead": new.lead, "service": _name(new.service)}
-                connection.execute(update(traces).filter_by(workspace=self._workspace, id=name).values(values))
+                connection.execute(traces.update().filter_by(workspace=self._workspace, id=name).values(values))
 
     def existing_rows(self, trace_ids: Iterable[str]) -> dict[str, Row[Any]]:
         """Return the rows of those traces that have spans, by id."""
@@ -231,9 +218,7 @@ class TraceQueries(Queries):
         return found
 
     def delete(self, trace_id: str) -> bool:
-        with self._database.writing() as connection:
-            gone = connection.execute(delete(traces).filter_by(workspace=self._workspace, id=trace_id))
-            return gone.rowcount > 0
+        return self._database.write(traces.delete().filter_by(workspace=self._workspace, id=trace_id)) > 0
 
     def days_kept(self) -> int:
         days = self._database.read_value(select(trace_expiry.c.days).filter_by(workspace=self._workspace))
@@ -249,12 +234,11 @@ class TraceQueries(Queries):
             return 0
         old = traces.c.heard < to_micros(datetime.now(UTC) - timedelta(days))
         query = select(traces.c.key).where(traces.c.workspace == self._workspace, old).order_by(traces.c.heard)
-        with self._database.reading() as connection:
-            if connection.scalar(query.limit(1)) is None:
-                return 0
+        if self._database.read_value(query.limit(1)) is None:
+            return 0
         with self._database.writing() as connection:
             keys = connection.scalars(query.limit(EXPIRY_BATCH).with_for_update(skip_locked=True)).all()
-            return connection.execute(delete(traces).where(traces.c.key.in_(keys))).rowcount
+            return connection.execute(traces.delete().where(traces.c.key.in_(keys))).rowcount
 
     def _select_by_id(self, trace_id: str) -> Any:
         return select(traces).filter_by(workspace=self._workspace, id=trace_id).where(traces.c.started.is_not(None))
@@ -284,7 +268,7 @@ class TraceQueries(Queries):
         rows = ((key, digest_bytes(body.encode()), at, body) for body, at in bodies.items())
         self._database.insert_rows(connection, statement, rows)
         rating = rating_of(each for _, each in _feedback(connection, [key]))
-        connection.execute(update(traces).where(traces.c.key == key).values(rating=rating))
+        connection.execute(traces.update().where(traces.c.key == key).values(rating=rating))
 
 
 def _feedback(connection: Connection, keys: list[int]) -> Iterator[tuple[int, Feedback]]:
@@ -315,7 +299,7 @@ def _statements(database: Database) -> tuple[Any, Any]:
     old, new = traces.c, insert.excluded
 
     def either(name: str, rank: str, better: ColumnElement[bool]) -> ColumnElement[Any]:
-        return case((or_(old[rank].is_(None), better), new[name]), else_=old[name])
+        return case((old[rank].is_(None) | better, new[name]), else_=old[name])
 
     merged = {
         "heard": new.heard,
@@ -358,12 +342,11 @@ class ProductionQueries(Queries):
 
     def put(self, trace: str, at: int, scores: Iterable[tuple[MetricKey, Score]]) -> None:
         """Store a trace's scores. An existing row is replaced only if it has no value."""
-        own = {"workspace": self._workspace, "trace": trace, "at": at}
-        rows = [
-            own | metric_key._asdict() | {"value": each.value, "passed": each.passed}
-            | {"reason": each.reason if each.value is None else ""}
-            for metric_key, each in scores
-        ]  # fmt: skip
+        rows = []
+        for metric_key, score in scores:
+            reason = score.reason if score.value is None else ""
+            values: Json = {"at": at, "value": score.value, "passed": score.passed, "reason": reason}
+            rows.append(self._columns(metric_key) | {"trace": trace} | values)
         statement = self._database.insert(readings)
         new = {name: statement.excluded[name] for name in ("value", "passed", "reason")}
         statement = statement.on_conflict_do_update(
@@ -373,32 +356,27 @@ class ProductionQueries(Queries):
             self._database.write(statement, rows)
 
     def of_trace(self, series: str, trace: str) -> dict[MetricKey, Score]:
-        row = readings.c
-        query = select(row.metric, row.signature, row.value, row.passed, row.reason)
-        query = query.where(row.workspace == self._workspace, row.series == series, row.trace == trace)
-        with self._database.reading() as connection:
-            rows = connection.execute(query)
-            return {MetricKey(series, name, signature): Score(*rest) for name, signature, *rest in rows}
+        query = select(*readings.c["metric", "signature", "value", "passed", "reason"])
+        rows = self._database.read(query.filter_by(workspace=self._workspace, series=series, trace=trace))
+        return {MetricKey(series, name, signature): Score(*rest) for name, signature, *rest in rows}
 
     def scored_trace_ids(self, metric_key: MetricKey, since: int) -> set[str]:
-        with self._database.reading() as connection:
-            return set(connection.scalars(select(readings.c.trace).where(self._of(metric_key), readings.c.at >= since)))
+        query = select(readings.c.trace).filter_by(**self._columns(metric_key)).where(readings.c.at >= since)
+        return set(self._database.read(query).scalars())
 
-    def newest(self, metric_key: MetricKey, after: int, limit: int) -> list[tuple[int, float | None]]:
+    def newest(self, metric_key: MetricKey, after: int, limit: int) -> Sequence[Row[int, float | None]]:
         """Return the time and value of the newest scores, oldest first."""
-        query = select(readings.c.at, readings.c.value).where(self._of(metric_key), readings.c.at > after)
-        with self._database.reading() as connection:
-            rows = connection.execute(query.order_by(readings.c.at.desc(), readings.c.trace).limit(limit))
-            return [(at, value) for at, value in rows][::-1]
+        query = select(*readings.c["at", "value"]).filter_by(**self._columns(metric_key)).where(readings.c.at > after)
+        return self._database.read(query.order_by(readings.c.at.desc(), readings.c.trace).limit(limit)).all()[::-1]
 
     def period_counts(
         self, metric_key: MetricKey, start: int, step: int
-    ) -> list[tuple[int, float | None, bool | None, int]]:
+    ) -> Sequence[Row[int, float | None, bool | None, int]]:
         """Count scores as (period, value, passed, count), in periods of `step` milliseconds from `start`."""
         row = readings.c
-        query = select((row.at - start) // step, row.value, row.passed, func.count())
-        query = query.where(self._of(metric_key), row.at >= start).group_by(literal_column("1"), row.value, row.passed)
-        return [(int(period), value, passed, count) for period, value, passed, count in self._database.read(query)]
+        query = select((row.at - start) // step, row.value, row.passed, func.count()).where(row.at >= start)
+        query = query.filter_by(**self._columns(metric_key)).group_by(literal_column("1"), row.value, row.passed)
+        return self._database.read(query).all()
 
     def add_alert(self, alert: Alert) -> None:
         row = {"workspace": self._workspace, "id": alert.id, "series": alert.series, "body": alert.model_dump_json()}
@@ -406,12 +384,8 @@ class ProductionQueries(Queries):
 
     def alerts(self, series: str) -> list[Alert]:
         """Return the alerts of a series, newest first."""
-        query = select(alerts.c.body).where(alerts.c.workspace == self._workspace, alerts.c.series == series)
-        with self._database.reading() as connection:
-            found = map(Alert.model_validate_json, connection.scalars(query))
-            return sorted(found, key=lambda alert: alert.at, reverse=True)
+        bodies = self._database.read(select(alerts.c.body).filter_by(workspace=self._workspace, series=series))
+        return sorted(map(Alert.model_validate_json, bodies.scalars()), key=lambda alert: alert.at, reverse=True)
 
-    def _of(self, metric_key: MetricKey) -> ColumnElement[bool]:
-        row = readings.c
-        in_series = (row.workspace == self._workspace) & (row.series == metric_key.series)
-        return in_series & (row.metric == metric_key.metric) & (row.signature == metric_key.signature)
+    def _columns(self, metric_key: MetricKey) -> Json:
+        return {"workspace": self._workspace} | metric_key._asdict()

@@ -2,13 +2,13 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
-from gaugeline.core.errors import InputError
+from gaugeline.core.errors import InputError, NotFound
 from gaugeline.core.jsonio import as_text, dumps, storable
 from gaugeline.db.store import Store
 from gaugeline.targets.base import provider
@@ -42,19 +42,6 @@ def registered_prices(store: Store) -> dict[str, Price]:
     return listed | written
 
 
-def add_costs(spans: Collection[Span], prices: dict[str, Price]) -> set[str]:
-    """Set the cost of each span that has a price and reports no cost. Return the currencies that were used."""
-    currencies = set()
-    for span in spans:
-        price = prices.get(span.model or "") or prices.get(as_text(span.attributes.get("gen_ai.request.model")))
-        if span.cost is None and price:
-            tokens = token_usage(span.attributes)
-            span.cost = price.of(span.input_tokens, span.output_tokens, tokens.cached, tokens.cache_write)
-            if span.cost is not None:
-                currencies.add(price.currency)
-    return currencies
-
-
 def _default_base_url(name: str) -> str:
     try:
         return str(provider.get(name).model_fields["base_url"].default)
@@ -69,6 +56,18 @@ def get_trace(store: Store, trace_id: str) -> Trace | None:
             stored = next(TraceQueries.of(store).load([row]), None)
             return _build_trace(stored, registered_prices(store)) if stored else None
     return None
+
+
+def find_trace(store: Store, trace_id: str) -> Trace:
+    """Return an unmasked trace, or raise NotFound."""
+    if not (trace := get_trace(store, trace_id)):
+        raise unknown_trace(trace_id)
+    return trace
+
+
+def unknown_trace(trace_id: str) -> NotFound:
+    hint = "It may have expired, or not have arrived yet."
+    return NotFound("there is no trace {trace_id!r}", code="unknown_trace", trace_id=trace_id[:200], hint=hint)
 
 
 def matching_traces(store: Store, conditions: TraceFilter | None = None) -> Iterator[Trace]:
@@ -98,9 +97,9 @@ def search_traces(
             if not words or _may_contain(stored, spellings):
                 trace = _build_trace(stored, prices)
                 texts = _searchable_texts(trace) if words else []
-                if _contains_all([trace.id, *texts], words) and (
-                    match_masked or _matches_when_masked(trace, texts, words, equal)
-                ):
+                content = " ".join([trace.id, *texts]).lower()
+                found = all(word in content for word in words)
+                if found and (match_masked or _matches_when_masked(trace, texts, words, equal)):
                     yield (stored.row.place, stored.row.key), trace
         if len(rows) < batch_size:
             return
@@ -137,11 +136,6 @@ def _may_contain(stored: StoredTrace, spellings: list[set[bytes]]) -> bool:
     return all(any(spelling in raw for spelling in word) for word in spellings)
 
 
-def _contains_all(texts: list[str], words: list[str]) -> bool:
-    content = " ".join(texts).lower()
-    return all(word in content for word in words)
-
-
 def _searchable_texts(trace: Trace) -> list[str]:
     texts = [text or "" for each in trace.feedback for text in (each.comment, each.reference)]
     for span in trace.spans:
@@ -155,7 +149,7 @@ def _build_trace(stored: StoredTrace, prices: dict[str, Price]) -> Trace:
     row = stored.row
     by_id = decode_spans(stored.parts)
     spans = sorted(by_id.values(), key=lambda span: (span.started_at, -span.duration_ms, span.id))
-    cost, currency = _cost(by_id, prices)
+    cost, currency = _add_costs(by_id, prices)
     started = from_micros(row.started)
     ends = ((span.started_at - started) / timedelta(milliseconds=1) + span.duration_ms for span in spans)
     trace = Trace(
@@ -183,21 +177,19 @@ def _build_trace(stored: StoredTrace, prices: dict[str, Price]) -> Trace:
 
 def decode_spans(parts: list[Part]) -> dict[str, Span]:
     """Decode a trace's parts into spans by id. Of two spans with one id, the later wins."""
-    return {span.id: span for span in _spans(parts)}
-
-
-def _spans(parts: list[Part]) -> Iterator[Span]:
+    spans: list[Span] = []
     events = otlp.read_events(data for format_name, data in parts if format_name == "otlp-events")
     texts = cozeloop.read_texts(data for format_name, data in parts if format_name == "cozeloop-text")
     for format_name, data in parts:
         if format_name == "spans":
-            yield from read_spans(data)
+            spans += read_spans(data)
         elif format_name == "cozeloop":
-            yield from cozeloop.read_json(data, texts)
+            spans += cozeloop.read_json(data, texts)
         elif format_name in ("otlp", "otlp-json"):
             for raw in otlp.read_protobuf(data) if format_name == "otlp" else otlp.read_json(data):
                 raw.events += events.get(raw.id, ())
-                yield to_span(raw)
+                spans.append(to_span(raw))
+    return {span.id: span for span in spans}
 
 
 def _total(by_id: dict[str, Span], field: str) -> Any:
@@ -216,12 +208,16 @@ def _total(by_id: dict[str, Span], field: str) -> Any:
     return sum(totals[span.id] for span in children[None])
 
 
-def _cost(by_id: dict[str, Span], prices: dict[str, Price]) -> tuple[float | None, str | None]:
-    """Return a trace's cost and currency, pricing spans that state none. It is unknown if currencies differ or a price
-    is missing.
-    """
-    reported = any(span.cost is not None for span in by_id.values())
-    currencies = add_costs(by_id.values(), prices)
+def _add_costs(by_id: dict[str, Span], prices: dict[str, Price]) -> tuple[float | None, str | None]:
+    """Price the spans that state no cost. Return the total and its currency, unless it is partial or mixed."""
+    reported, currencies = any(span.cost is not None for span in by_id.values()), set[str]()
+    for span in by_id.values():
+        price = prices.get(span.model or "") or prices.get(as_text(span.attributes.get("gen_ai.request.model")))
+        if span.cost is None and price:
+            tokens = token_usage(span.attributes)
+            span.cost = price.of(span.input_tokens, span.output_tokens, tokens.cached, tokens.cache_write)
+            if span.cost is not None:
+                currencies.add(price.currency)
     if not currencies:
         return _total(by_id, "cost"), None
     unpriced = any(span.kind == "model" and span.input_tokens and span.cost is None for span in by_id.values())

@@ -11,39 +11,32 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from threading import Event, Thread
-from typing import TYPE_CHECKING, Literal
 
 from gaugeline.auth.queries import WorkspaceQueries
 from gaugeline.auth.workspace import Workspace, authorize
-from gaugeline.core.errors import InputError, NotFound, Stopped
+from gaugeline.core.errors import InputError, Stopped
 from gaugeline.core.files import expand_user
 from gaugeline.core.jsonio import storable
 from gaugeline.core.options import as_list
 from gaugeline.core.parameters import keyword_options
 from gaugeline.core.permissions import Permission
 from gaugeline.db.store import Store
-from gaugeline.traces import batches, search
+from gaugeline.traces import batches, models, search
 from gaugeline.traces.batches import Batch
 from gaugeline.traces.masked_view import masked_summary, masked_trace, with_credentials_redacted
 from gaugeline.traces.masking import Masker
-from gaugeline.traces.models import (
-    BackflowResult,
-    Coverage,
-    Feedback,
-    ImportedTraces,
-    Trace,
-    TraceChoices,
-    TraceExpiry,
-    TraceId,
-    TracePage,
-    TraceSummary,
+from gaugeline.traces.options import (
+    Backflow,
+    CoverageOptions,
+    FeedbackOptions,
+    ImportOptions,
+    Sampling,
+    TraceFilter,
+    TrendOptions,
+    time_window,
 )
-from gaugeline.traces.options import Backflow, ImportOptions, PeriodLength, Sampling, TraceFilter
 from gaugeline.traces.queries import TraceQueries
-
-if TYPE_CHECKING:
-    from gaugeline.traces.production import ScoringResult
-    from gaugeline.traces.trends import ProductionTrend
+from gaugeline.traces.search import find_trace
 
 MAX_LIMIT = 1000
 MAX_DAYS = 36_500
@@ -60,7 +53,7 @@ def list_traces(
     limit: int = 50,
     search_masked: bool = False,
     workspace: Workspace | None = None,
-) -> TracePage:
+) -> models.TracePage:
     """List traces, newest first, with personal data masked.
 
     Args:
@@ -83,18 +76,18 @@ def list_traces(
         found = search.search_traces(workspace.store, conditions, position, limit + 1, match_masked=search_masked)
         summaries = [(at, masked_summary(trace)) for at, trace in islice(found, limit + 1)]
         following = "{}_{}".format(*summaries[limit - 1][0]) if len(summaries) > limit else None
-        return TracePage(traces=[line for _, line in summaries[:limit]], next=following)
+        return models.TracePage(traces=[line for _, line in summaries[:limit]], next=following)
 
 
-def trace_choices(*, workspace: Workspace | None = None) -> TraceChoices:
+def trace_choices(*, workspace: Workspace | None = None) -> models.TraceChoices:
     """Return the services, names and models to offer as filters. Names with personal data are left out."""
     with authorize(workspace, Permission.READ) as workspace:
         values = TraceQueries.of(workspace.store).distinct_values
         names = [each for each in values("name") if Masker()(each) == each]
-        return TraceChoices(services=values("service"), names=names, models=values("model"))
+        return models.TraceChoices(services=values("service"), names=names, models=values("model"))
 
 
-def show_trace(trace_id: str, *, reveal: bool = False, workspace: Workspace | None = None) -> Trace:
+def show_trace(trace_id: str, *, reveal: bool = False, workspace: Workspace | None = None) -> models.Trace:
     """Return a trace with its spans, feedback and scores.
 
     Args:
@@ -118,7 +111,7 @@ def ingest(decode: Callable[[], Batch], *, workspace: Workspace | None = None) -
         return batch
 
 
-def add_feedback(trace_id: str, feedback: Feedback, *, workspace: Workspace | None = None) -> TraceId:
+def add_feedback(trace_id: str, feedback: models.Feedback, *, workspace: Workspace | None = None) -> models.TraceId:
     """Store feedback from the application, which may arrive before its trace.
 
     Duplicates are stored once, and the reply reveals nothing about the trace.
@@ -130,43 +123,34 @@ def add_feedback(trace_id: str, feedback: Feedback, *, workspace: Workspace | No
             message = "feedback is limited to {limit:,} characters"
             raise InputError(message, code="feedback_too_long", limit=MAX_FEEDBACK)
         batches.add_traces(workspace.store, {}, {trace_id: [feedback]})
-        return TraceId(id=batches.normalize_trace_id(trace_id))
+        return models.TraceId(id=batches.normalize_trace_id(trace_id))
 
 
-def delete_trace(trace_id: str, *, workspace: Workspace | None = None) -> TraceId:
+def delete_trace(trace_id: str, *, workspace: Workspace | None = None) -> models.TraceId:
     """Delete the trace with the id `trace_id`, with its feedback and scores. Cases made from it stay."""
     with authorize(workspace, Permission.EDIT, "trace.delete", trace_id) as workspace:
         if not TraceQueries.of(workspace.store).delete(stored_id := batches.normalize_trace_id(trace_id)):
-            raise _missing(trace_id)
-        return TraceId(id=stored_id)
+            raise search.unknown_trace(trace_id)
+        return models.TraceId(id=stored_id)
 
 
-def trace_expiry(days: int | None = None, *, workspace: Workspace | None = None) -> TraceExpiry:
+def trace_expiry(days: int | None = None, *, workspace: Workspace | None = None) -> models.TraceExpiry:
     """Return how long this workspace keeps traces, after setting it to `days` if given. 0 keeps them for ever."""
     if days is None:
         with authorize(workspace, Permission.READ) as workspace:
-            return TraceExpiry(days=TraceQueries.of(workspace.store).days_kept())
+            return models.TraceExpiry(days=TraceQueries.of(workspace.store).days_kept())
     with authorize(workspace, Permission.ADMIN, "trace.expiry", f"{days} days") as workspace:
         if not 0 <= days <= MAX_DAYS:
             message = "traces are kept for 1 to {limit:,} days, or with 0 for ever"
             raise InputError(message, code="expiry_out_of_range", limit=MAX_DAYS)
         TraceQueries.of(workspace.store).set_days_kept(days)
-        return TraceExpiry(days=days)
-
-
-def find_trace(store: Store, trace_id: str) -> Trace:
-    if not (trace := search.get_trace(store, trace_id)):
-        raise _missing(trace_id)
-    return trace
-
-
-def _missing(trace_id: str) -> NotFound:
-    hint = "It may have expired, or not have arrived yet."
-    return NotFound("there is no trace {trace_id!r}", code="unknown_trace", trace_id=trace_id[:200], hint=hint)
+        return models.TraceExpiry(days=days)
 
 
 @keyword_options
-def import_traces(file: str | Path, *, options: ImportOptions, workspace: Workspace | None = None) -> ImportedTraces:
+def import_traces(
+    file: str | Path, *, options: ImportOptions, workspace: Workspace | None = None
+) -> models.ImportedTraces:
     """Import a log, a Langfuse export or OTLP JSON as traces. Importing the same file again adds nothing.
 
     Args:
@@ -179,36 +163,23 @@ def import_traces(file: str | Path, *, options: ImportOptions, workspace: Worksp
         return import_file(workspace.store, path, options)
 
 
+@keyword_options
 def trace_feedback(
-    trace_id: str,
-    *,
-    thumb: Literal["up", "down"] | None = None,
-    score: float | None = None,
-    comment: str = "",
-    reference: str | None = None,
-    by: str | None = None,
-    workspace: Workspace | None = None,
-) -> TraceSummary:
-    """Rate a stored trace, and return its summary.
-
-    Args:
-        thumb, score: A thumb up or down, or a score from 0 to 1.
-        comment: Without a thumb or a score, it counts as a complaint.
-        reference: The right answer.
-        by: Who gives the feedback. By default, you.
-    """
+    trace_id: str, *, options: FeedbackOptions, workspace: Workspace | None = None
+) -> models.TraceSummary:
+    """Rate the stored trace with the id `trace_id`, and return its summary."""
     with authorize(workspace, Permission.EDIT, "trace.feedback", trace_id) as workspace:
-        if thumb not in ("up", "down", None) or not 0 <= (score or 0) <= 1:
+        if options.thumb not in ("up", "down", None) or not 0 <= (options.score or 0) <= 1:
             message = "{option.thumb} must be up or down, and {option.score} must be from 0 to 1"
             raise InputError(message, code="invalid_feedback")
         find_trace(workspace.store, trace_id)
-        feedback = Feedback(thumb=thumb, score=score, comment=comment, reference=reference, by=workspace.acting_as(by))
+        feedback = models.Feedback.model_validate(vars(options) | {"by": workspace.acting_as(options.by)})
         add_feedback(trace_id, feedback, workspace=workspace)
         return masked_summary(find_trace(workspace.store, trace_id))
 
 
 @keyword_options
-def traces_to_cases(dataset: str, *, options: Backflow, workspace: Workspace | None = None) -> BackflowResult:
+def traces_to_cases(dataset: str, *, options: Backflow, workspace: Workspace | None = None) -> models.BackflowResult:
     """Add traces to a dataset as masked cases: by default those rated bad, failed by a metric, or with an error."""
     from gaugeline.traces.backflow import run_backflow
 
@@ -226,23 +197,16 @@ def authorize_unmasking(workspace: Workspace, options: Backflow | Sampling | Non
             pass
 
 
+@keyword_options
 def trace_coverage(
-    dataset: str | Path | Sequence[str | Path],
-    *,
-    since: str | None = None,
-    until: str | None = None,
-    service: str | None = None,
-    workspace: Workspace | None = None,
-) -> Coverage:
+    dataset: str | Path | Sequence[str | Path], *, options: CoverageOptions, workspace: Workspace | None = None
+) -> models.Coverage:
     """Find the kinds of question in the newest traces that a dataset does not cover.
 
     Args:
         dataset: A stored dataset or a file of cases, or several to look at together.
-        since, until: Only traces in this range, given as in `7d` or `2027-01-02`.
-        service: Only traces of this application.
     """
     from gaugeline.datasets.sources import open_reference
-    from gaugeline.traces.backflow import time_window
     from gaugeline.traces.coverage import measure_coverage
 
     names = [storable(str(each)) for each in as_list(dataset)]
@@ -251,7 +215,7 @@ def trace_coverage(
             raise InputError("name a dataset", code="coverage_needs_dataset")
         parts = [files.enter_context(open_reference(name, workspace.store)) for name in names]
         cases = (case for part in parts for case in part.cases())
-        coverage = measure_coverage(workspace.store, cases, time_window(since, until, service))
+        coverage = measure_coverage(workspace.store, cases, time_window(options))
         return coverage.model_copy(update={"datasets": names})
 
 
@@ -266,7 +230,7 @@ def score_traces(
     *,
     max_cost: float | None = None,
     workspace: Workspace | None = None,
-) -> "ScoringResult":
+) -> models.ScoringResult:
     """Score a random sample of the traces that a suite has not yet scored.
 
     Args:
@@ -294,20 +258,19 @@ def score_traces(
         )
 
 
+@keyword_options
 def trace_trend(
-    series: str = "", *, metric: str = "", by: PeriodLength = "day", last: int = 30, workspace: Workspace | None = None
-) -> "ProductionTrend":
+    series: str = "", *, options: TrendOptions, workspace: Workspace | None = None
+) -> models.ProductionTrend:
     """Return production scores over time, and any alerts about drops.
 
     Args:
         series: The suite's name, as `score_traces` returns it. By default the one that scored last.
-        metric: Only this metric. By default all.
-        by, last: The length of a period, in this computer's time zone, and how many periods to return.
     """
     from gaugeline.traces.trends import production_trend
 
     with authorize(workspace, Permission.READ) as workspace:
-        return production_trend(workspace.store, series, metric, by, last)
+        return production_trend(workspace.store, series, options)
 
 
 @contextmanager

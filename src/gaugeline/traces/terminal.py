@@ -1,29 +1,15 @@
 """What the trace commands print."""
 
 from collections import Counter
-from typing import TYPE_CHECKING
 
 from rich.cells import cell_len, set_cell_size
 
 from gaugeline.core.errors import counted
+from gaugeline.traces import models
 from gaugeline.traces.exchange import extract_exchange, span_tree
-from gaugeline.traces.models import (
-    Alert,
-    BackflowResult,
-    Coverage,
-    ImportedTraces,
-    Span,
-    Trace,
-    TracePage,
-    TraceSummary,
-)
 from gaugeline.ui import numbers
 from gaugeline.ui.output import echo, show_table
 from gaugeline.ui.terminal import plain
-
-if TYPE_CHECKING:
-    from gaugeline.traces.production import ScoringResult
-    from gaugeline.traces.trends import MetricSummary, ProductionTrend
 
 MAX_LISTED = 10
 MAX_SPANS = 200
@@ -39,7 +25,7 @@ _EXPECTATIONS = {
 _SCORE_HEADERS = ("score", "95% interval", "traces", "failed", "unscored")
 
 
-def show_list(page: TracePage, *, filtered: bool) -> None:
+def show_list(page: models.TracePage, *, filtered: bool) -> None:
     rows = (
         (
             *(trace.id, f"{trace.started_at.astimezone():%Y-%m-%d %H:%M}", _line(trace.service, 20)),
@@ -54,7 +40,7 @@ def show_list(page: TracePage, *, filtered: bool) -> None:
         echo(f"There are more: add --before {page.next}", err=True)
 
 
-def show_trace(trace: Trace) -> None:
+def show_trace(trace: models.Trace) -> None:
     exchange, tree = extract_exchange(trace), span_tree(trace.spans)
     facts = (f"{trace.started_at.astimezone():%Y-%m-%d %H:%M:%S}", trace.service, trace.model, _state(trace))
     echo(_line(" · ".join(filter(None, (trace.id, *facts))), 400))
@@ -84,11 +70,11 @@ def show_trace(trace: Trace) -> None:
         echo(f"and {len(tree) - MAX_SPANS:,} more; --json has them all")
 
 
-def _duration(of: Span | TraceSummary) -> str:
+def _duration(of: models.Span | models.TraceSummary) -> str:
     return numbers.duration(of.duration_ms or None)
 
 
-def _state(trace: TraceSummary) -> str:
+def _state(trace: models.TraceSummary) -> str:
     return ", ".join(filter(None, ("error" if trace.failed else None, trace.rating)))
 
 
@@ -97,12 +83,12 @@ def _line(text: str | None, width: int) -> str:
     return line if cell_len(line) <= width else set_cell_size(line, width - 1) + "…"
 
 
-def _score_cells(each: "MetricSummary") -> tuple[str, ...]:
+def _score_cells(each: models.MetricSummary) -> tuple[str, ...]:
     counts = (f"{count:,}" for count in (each.scored, each.failed, each.unscored))
     return numbers.score(each.score), numbers.score_interval(each.low, each.high), *counts
 
 
-def show_scoring(scored: "ScoringResult") -> None:
+def show_scoring(scored: models.ScoringResult) -> None:
     echo(f"{scored.series}: scored {scored.traces:,} of {counted(scored.waiting, 'new trace')}")
     if scored.traces:
         rows = ((name, *_score_cells(each)) for name, each in scored.metrics.items())
@@ -119,13 +105,13 @@ def show_scoring(scored: "ScoringResult") -> None:
     show_alerts(scored.alerts)
 
 
-def show_alerts(alerts: list[Alert]) -> None:
+def show_alerts(alerts: list[models.Alert]) -> None:
     for each in alerts:
         fall = f"{each.metric} fell from {each.before:.1f} to {each.score:.1f}"
         echo(f"ALERT: {fall} on {each.traces:,} traces since {each.since.astimezone():%Y-%m-%d %H:%M}")
 
 
-def show_trend(found: "ProductionTrend") -> None:
+def show_trend(found: models.ProductionTrend) -> None:
     rows = (
         (name, f"{each.since.astimezone():%Y-%m-%d %H:%M}", *_score_cells(each), each.signature[:8])
         for name, periods in found.metrics.items()
@@ -136,7 +122,7 @@ def show_trend(found: "ProductionTrend") -> None:
     show_alerts(found.alerts)
 
 
-def show_import(result: ImportedTraces) -> None:
+def show_import(result: models.ImportedTraces) -> None:
     echo(f"Read {counted(result.rows, 'row')}, {result.rated:,} with feedback: {counted(result.added, 'new trace')}")
     if result.columns:
         echo("Columns: " + ", ".join(f"{field}={column}" for field, column in result.columns.items()))
@@ -144,7 +130,7 @@ def show_import(result: ImportedTraces) -> None:
         echo(f"They expire in {counted(result.days_kept, 'day')}; `gaugeline traces expiry DAYS` changes that.")
 
 
-def show_backflow(result: BackflowResult) -> None:
+def show_backflow(result: models.BackflowResult) -> None:
     if result.added:
         echo(f"Added {counted(len(result.added), 'case')} to {result.dataset}")
     else:
@@ -162,7 +148,7 @@ def show_backflow(result: BackflowResult) -> None:
         echo("More traces match. Run it again, or raise --limit.")
 
 
-def show_coverage(result: Coverage) -> None:
+def show_coverage(result: models.Coverage) -> None:
     if not result.traces:
         echo("There is no trace with a question.")
         return

@@ -8,16 +8,14 @@ import numpy as np
 
 from gaugeline.core.errors import InputError, NotFound, suggest
 from gaugeline.core.jsonio import digest
-from gaugeline.core.run import UtcTime
 from gaugeline.db.store import Store
 from gaugeline.integrations.models import Notice
 from gaugeline.integrations.notifications import notify
 from gaugeline.lib.stats.means import mean
 from gaugeline.lib.stats.sequential import detect_drop, level_for
-from gaugeline.traces.models import Alert
-from gaugeline.traces.options import PeriodLength
+from gaugeline.traces.models import Alert, MetricSummary, Period, ProductionTrend
+from gaugeline.traces.options import TrendOptions
 from gaugeline.traces.queries import MetricKey, ProductionQueries
-from gaugeline.verdicts.models import Figure, ResultModel
 
 MAX_ALERT_SCORES = 200_000  # the newest scores of a metric that are searched for a drop
 MAX_PERIODS = 400
@@ -25,28 +23,6 @@ _STEPS = {"hour": timedelta(hours=1), "day": timedelta(days=1), "week": timedelt
 DAY_MS = 86_400_000
 
 ScoreCounts = Counter[tuple[float | None, bool | None]]  # by value, and whether it passed
-
-
-class MetricSummary(Figure):
-    """A metric's mean score over some traces, with its 95% interval and the number of traces."""
-
-    scored: int  # traces
-    failed: int
-    unscored: int
-
-
-class Period(MetricSummary):
-    since: UtcTime
-    until: UtcTime
-    signature: str  # periods with different ones are not comparable
-
-
-class ProductionTrend(ResultModel):
-    series: str
-    metrics: dict[str, list[Period]]  # oldest first, without the periods that have no score
-    alerts: list[Alert]  # within those periods, newest first
-    all_series: list[str]
-    all_metrics: list[str]
 
 
 def milliseconds(moment: datetime) -> int:
@@ -63,8 +39,9 @@ def summarize(counts: ScoreCounts) -> MetricSummary:
     return found
 
 
-def production_trend(store: Store, series: str, metric: str, by: PeriodLength, last: int) -> ProductionTrend:
-    """Summarize the last periods of a series. An empty `series` means the latest, and an empty `metric` all."""
+def production_trend(store: Store, series: str, options: TrendOptions) -> ProductionTrend:
+    """Summarize the last periods of a series. An empty `series` means the latest."""
+    metric, by, last = options.metric, options.by, options.last
     if not 1 <= last <= MAX_PERIODS:
         raise InputError("a trend has from 1 to {limit} periods", code="periods_out_of_range", limit=MAX_PERIODS)
     now = datetime.now().astimezone()
@@ -98,7 +75,7 @@ def period_summaries(store: Store, key: MetricKey, start: datetime, step: timede
     period_counts: defaultdict[int, ScoreCounts] = defaultdict(Counter)
     rows = ProductionQueries.of(store).period_counts(key, milliseconds(start), step // timedelta(milliseconds=1))
     for number, value, passed, count in rows:
-        period_counts[number][value, passed] = count
+        period_counts[int(number)][value, passed] = count
     return [
         Period(**dict(summarize(counts)), since=start + n * step, until=start + (n + 1) * step, signature=key.signature)
         for n, counts in sorted(period_counts.items())

@@ -167,9 +167,8 @@ def to_span(raw: RawSpan) -> Span:
         cost=_cost(attrs),
         attributes=raw.attributes,
     )
-    return complete_span(
-        span, as_text(first_present(attrs, *_TOOL_NAME)), as_text(first_present(attrs, *_TOOL_CALL_ID))
-    )
+    tool, call_id = first_present(attrs, *_TOOL_NAME), first_present(attrs, *_TOOL_CALL_ID)
+    return complete_span(span, as_text(tool), as_text(call_id))
 
 
 def token_usage(attrs: Json) -> Tokens:
@@ -199,9 +198,7 @@ def complete_span(span: Span, tool: str = "", call: str = "") -> Span:
 
 
 def extract_feedback(attrs: Json, events: list[Event], at: int) -> Iterator[Feedback]:
-    """Yield a span's annotations as feedback. Only a person's score rates the trace, since an evaluator's scale is
-    unknown.
-    """
+    """Yield a span's annotations as feedback. Only a person's score rates the trace: an evaluator's has no scale."""
     remarks = [row for prefix in _ANNOTATION_PREFIXES for row in _unflatten(attrs, prefix)]
     for name, fields in events:
         if name == EVALUATION:
@@ -260,13 +257,9 @@ def _messages(attrs: Json, whole: str, flat: str, old: str, role: str = "user") 
 
 
 def _message(row: Json, role: str) -> Json:
-    calls = [
-        {
-            "id": call.get("id"),
-            **{name: first_present(call, f"function.{name}", name) for name in ("name", "arguments")},
-        }
-        for call in _unflatten(row, "tool_calls")
-    ]
+    calls = _unflatten(row, "tool_calls")
+    for call in calls:
+        call["function"] = {name: first_present(call, f"function.{name}", name) for name in ("name", "arguments")}
     content = maybe_json(row.get("content"))
     if not (isinstance(content, list) and content and all(dict_or_empty(part).get("type") for part in content)):
         content = row.get("content")  # it is the user's own JSON, not a list of parts

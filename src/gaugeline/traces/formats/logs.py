@@ -13,7 +13,7 @@ from gaugeline.core.jsonio import Json, as_text, digest
 from gaugeline.core.messages import msg
 from gaugeline.datasets.parsing.names import NOT_SET, fold, spellings
 from gaugeline.lib.times import DateOrder, parse_time
-from gaugeline.traces.formats.conventions import LANGFUSE_USAGE, complete_span, token_usage
+from gaugeline.traces.formats.conventions import KINDS, LANGFUSE_USAGE, complete_span, token_usage
 from gaugeline.traces.formats.payloads import (
     dict_or_empty,
     extract_documents,
@@ -25,7 +25,7 @@ from gaugeline.traces.formats.payloads import (
     maybe_json,
     unquoted,
 )
-from gaugeline.traces.models import Feedback, Span, SpanKind
+from gaugeline.traces.models import Feedback, Span
 
 # Where a row has several of a field's names, the earlier one counts.
 _NAMES = {
@@ -253,14 +253,6 @@ def _api_body(value: Any) -> Json:
     return fields if asks or replies or fields.keys() - {"type", "request_id"} == {"error"} else {}
 
 
-_LANGFUSE_KINDS: dict[str, SpanKind] = {
-    "GENERATION": "model",
-    "RETRIEVER": "retriever",
-    "TOOL": "tool",
-    "AGENT": "agent",
-    "CHAIN": "chain",
-    "EMBEDDING": "embedding",
-}
 _ATTRIBUTES = ("userId", "release", "version", "environment", "tags", "metadata", "modelParameters", "promptName")
 _OTHER_LISTS = ("input", "output", "traceTags", "toolCalls", "toolCallNames", "observations", "scores", *_ATTRIBUTES)
 # Other scores may be a judge's, and of any direction: 0 for `toxicity` is no complaint.
@@ -297,7 +289,7 @@ def _langfuse_span(row: Json, file_format: FileFormat) -> Span:
         id=as_text(row["id"]),
         parent=as_text(row.get("parentObservationId")) or None,
         name=as_text(row.get("name")),
-        kind=_LANGFUSE_KINDS.get(as_text(row.get("type")), "other"),
+        kind=KINDS.get(as_text(row.get("type")).lower(), "other"),
         service=file_format.service,
         session=as_text(row.get("sessionId")) or None,
         started_at=started,

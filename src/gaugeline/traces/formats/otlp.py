@@ -66,7 +66,7 @@ def from_protobuf(body: bytes) -> Batch:
                 for position in keys:
                     if (text := _redacted(pairs[position].key, _value(pairs[position].value))) is not None:
                         pairs[position].value.string_value = text
-                if annotated or (span.events and _has_evaluation(span)):
+                if annotated or (span.events and any(each.name == conventions.EVALUATION for each in span.events)):
                     links = [link.trace_id.hex() for link in span.links]
                     if _collect_feedback(batch, trace_id, _raw_span(span, {}), links):
                         continue
@@ -93,11 +93,9 @@ def from_json(request: Any) -> Batch:
             batch.expect(len(spans := list_or_empty(dict_or_empty(scope).get("spans"))))
             for span in map(dict_or_empty, spans):
                 trace_id, started = _id(span.get("traceId"), 32), parse_micros(span.get("startTimeUnixNano"), 1000)
-                if not (trace_id and _id(span.get("spanId"), 16)):
-                    batch.reject(_BAD_ID)
-                    continue
-                if not started:
-                    batch.reject(_BAD_TIME)
+                has_ids = trace_id and _id(span.get("spanId"), 16)
+                if not (has_ids and started):
+                    batch.reject(_BAD_TIME if has_ids else _BAD_ID)
                     continue
                 pairs, events = _pairs(span.get("attributes")), list_or_empty(span.get("events"))
                 models, sessions, kinds, keys, annotated = _attribute_index(tuple([pair["key"] for pair in pairs]))
@@ -187,12 +185,9 @@ def _resources(request: Any, name: str) -> Iterator[Json]:
 
 
 def _records(request: Any) -> Iterator[Json]:
-    scopes = (
-        dict_or_empty(scope)
-        for each in _resources(request, "resourceLogs")
-        for scope in list_or_empty(each.get("scopeLogs"))
-    )
-    return (dict_or_empty(record) for scope in scopes for record in list_or_empty(scope.get("logRecords")))
+    for resource in _resources(request, "resourceLogs"):
+        for scope in list_or_empty(resource.get("scopeLogs")):
+            yield from map(dict_or_empty, list_or_empty(dict_or_empty(scope).get("logRecords")))
 
 
 def _resource_header(resource: Json) -> tuple[str, bytes]:
@@ -248,10 +243,6 @@ def _collect_feedback(batch: Batch, trace_id: str, span: conventions.RawSpan, li
         conventions.extract_feedback(span.attributes, span.events, span.ended or span.started)
     )
     return target != trace_id and not span.parent
-
-
-def _has_evaluation(span: Span) -> bool:
-    return any(event.name == conventions.EVALUATION for event in span.events)
 
 
 def _raw_span(span: Any, resource_info: Json) -> conventions.RawSpan:

@@ -101,10 +101,8 @@ def extract_messages(value: Any) -> list[Json]:
 
 def extract_tool_calls(messages: list[Json]) -> list[ToolCall]:
     """Return the tool calls in messages that `extract_messages` returned."""
-    calls = (call for message in messages for call in message.get("tool_calls", ()))
-    return [
-        ToolCall(call["function"]["name"], maybe_json(call["function"]["arguments"]), call.get("id")) for call in calls
-    ]
+    calls = ((call["function"], call.get("id")) for message in messages for call in message.get("tool_calls", ()))
+    return [ToolCall(function["name"], maybe_json(function["arguments"]), call_id) for function, call_id in calls]
 
 
 def extract_documents(value: Any) -> list[Document]:
@@ -145,18 +143,14 @@ def _messages(item: Json) -> list[Json]:
         message["tool_calls"] = [_call(dict_or_empty(call)) for call in calls]
     if answered := item.get("tool_call_id"):
         message["tool_call_id"] = as_text(answered)
-    results = [
-        {
-            "role": "tool",
-            "content": as_text(
-                first_present(dict_or_empty(part.get("output")) | part, "response", "result", "content", "value")
-            ),
-            "tool_call_id": as_text(first_present(part, "id", "tool_use_id", "toolCallId")),
-        }
-        for part in parts
-        if part.get("type") in _RESULT_PARTS
-    ]
+    results = [_result(part) for part in parts if part.get("type") in _RESULT_PARTS]
     return [*results, message] if message["content"] or calls or not results else results
+
+
+def _result(part: Json) -> Json:
+    content = first_present(dict_or_empty(part.get("output")) | part, "response", "result", "content", "value")
+    call_id = first_present(part, "id", "tool_use_id", "toolCallId")
+    return {"role": "tool", "content": as_text(content), "tool_call_id": as_text(call_id)}
 
 
 def _call(call: Json) -> Json:
