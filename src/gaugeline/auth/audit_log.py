@@ -37,7 +37,7 @@ def describe_subjects(subjects: Iterable[object]) -> str:
 
 def record(store: Store, event: Event, *, changes: bool) -> None:
     """Log an event. Changes are always logged; reads and refusals only where the store has accounts."""
-    if not store.database.used and event.outcome != "refused":  # the function worked on files alone
+    if not store.database.opened and event.outcome != "refused":  # the function worked on files alone
         return
     if store.database.read_only:  # it can still be read and exported
         return

@@ -12,16 +12,15 @@ from collections.abc import Iterable
 from dataclasses import replace
 from ipaddress import IPv6Address, ip_address, ip_network
 from typing import Annotated
-from urllib.parse import quote, unquote, urlsplit
+from urllib.parse import unquote, urlsplit
 
 from fastapi import Depends, Request, Response
 
 from gaugeline.auth.queries import SESSION_PREFIX, TOKEN_PREFIX, OwnerSessions
-from gaugeline.auth.sessions import SESSION_LIFETIME, Principal, owner_principal, principal_for, sign_in_owner
+from gaugeline.auth.sessions import SESSION_LIFETIME, Principal, owner_principal, principal_for
 from gaugeline.auth.workspace import Workspace
 from gaugeline.db.store import Store
 
-SESSION_SECONDS = int(SESSION_LIFETIME.total_seconds())
 KEY_LENGTH = 32  # hexadecimal digits, of the secret's 64
 WORKSPACE_HEADER = "gaugeline-workspace"
 
@@ -54,9 +53,9 @@ class Authenticator:
         wanted = unquote(request.headers.get(WORKSPACE_HEADER, ""))
         if _same(token, self._token):
             return owner_principal(self.owner(request), wanted, strict=True)
-        return (
-            principal_for(self.owner(request), token, wanted, session=False) if token.startswith(TOKEN_PREFIX) else None
-        )
+        if not token.startswith(TOKEN_PREFIX):
+            return None
+        return principal_for(self.owner(request), token, wanted, session=False)
 
     def by_session(self, request: Request, key: str) -> Principal | None:
         if not (secret := session_secret(request, key)):
@@ -70,7 +69,9 @@ class Authenticator:
         """Start a session for the owner and return its secret, or None if the token is wrong."""
         if not (_same(token, self.link_key) or _same(token, self._token)):
             return None
-        return sign_in_owner(self.owner(request), self.owner_sessions)
+        secret = self.owner_sessions.start(SESSION_LIFETIME)
+        self.owner(request).record("session.start", [])
+        return secret
 
 
 def session_key(request: Request) -> str:
@@ -82,8 +83,12 @@ def session_key(request: Request) -> str:
         return ""
 
 
+def session_cookie_name(request: Request) -> str:
+    return f"gaugeline_session_{request.url.port or ''}"
+
+
 def session_cookie(request: Request) -> str:
-    return request.cookies.get(_cookie_name(request), "")
+    return request.cookies.get(session_cookie_name(request), "")
 
 
 def session_secret(request: Request, key: str) -> str:
@@ -103,26 +108,18 @@ def is_browser(request: Request) -> bool:
 def set_session_cookie(secret: str, request: Request, response: Response) -> None:
     # Lax, so that a link which a colleague shares opens signed in.
     response.set_cookie(
-        _cookie_name(request),
+        session_cookie_name(request),
         secret[:-KEY_LENGTH] if is_browser(request) else secret,
-        max_age=SESSION_SECONDS,
+        max_age=int(SESSION_LIFETIME.total_seconds()),
         httponly=True,
         samesite="lax",
         secure=request.url.scheme == "https",
     )
 
 
-def delete_session_cookie(request: Request, response: Response) -> None:
-    response.delete_cookie(_cookie_name(request))
-
-
 def workspace_cookie(request: Request) -> str:
     """Name the cookie that selects a workspace. It grants nothing. A script sets it too, so each tab keeps its own."""
     return f"gaugeline_workspace_{request.url.port or ''}"
-
-
-def choose_workspace(name: str, request: Request, response: Response) -> None:
-    response.set_cookie(workspace_cookie(request), quote(name[:64], safe=""), max_age=365 * 24 * 3600)
 
 
 def _address(request: Request) -> str:
@@ -134,10 +131,6 @@ def _address(request: Request) -> str:
     if isinstance(address, IPv6Address) and not address.is_loopback:
         return str(address.ipv4_mapped or ip_network((int(address), 64), strict=False))
     return str(address)
-
-
-def _cookie_name(request: Request) -> str:
-    return f"gaugeline_session_{request.url.port or ''}"
 
 
 def _same(given: str, expected: str) -> bool:

@@ -14,8 +14,7 @@ from gaugeline.ui.commands import CommandGroup
 from gaugeline.ui.output import AsJson, echo, show_json, show_table
 
 if TYPE_CHECKING:
-    from gaugeline.auth.models import Person
-    from gaugeline.auth.service import Team
+    from gaugeline.auth.models import Person, Team
     from gaugeline.auth.workspace import Workspace
     from gaugeline.datasets.models import Publications
 
@@ -188,11 +187,8 @@ def audit(
     """
     from gaugeline.auth import service
     from gaugeline.auth.queries import EventFilter
-    from gaugeline.core.jsonio import storable
 
-    wanted = EventFilter(
-        None, storable(" ".join(words)), storable(actor), storable(action), outcome or "", since, until
-    )
+    wanted = EventFilter(None, " ".join(words), actor, action, outcome or "", since, until)
     with _open_workspace(workspace) as local:
         result = service.search_audit(wanted, everywhere=not workspace, limit=limit, workspace=local)
     if json:
@@ -243,9 +239,8 @@ def add_person(name: str, /, *, server_admin: bool = False, no_password: bool = 
     """
     from gaugeline.auth import service
 
-    _show_person(
-        service.add_person(name, password=None if no_password else _password(), server_admin=server_admin), json
-    )
+    typed = None if no_password else _password()
+    _show_person(service.add_person(name, password=typed, server_admin=server_admin), json)
 
 
 def list_people(*, json: AsJson = False) -> None:
@@ -256,9 +251,8 @@ def list_people(*, json: AsJson = False) -> None:
     if json:
         return show_json(result)
     rows = ((each.name, _describe_account(each)) for each in result.people)
-    return show_table(
-        ("name", "standing"), rows, empty="Nobody yet. Add someone with `gaugeline admin person add NAME`."
-    )
+    empty = "Nobody yet. Add someone with `gaugeline admin person add NAME`."
+    return show_table(("name", "standing"), rows, empty=empty)
 
 
 def password(name: str, /, *, json: AsJson = False) -> None:
@@ -313,7 +307,7 @@ def _show_person(person: "Person", json: bool) -> None:
 
 
 ADMIN = CommandGroup(
-    "Manage accounts, workspaces and tokens; search the audit.",
+    "Manage accounts, workspaces and tokens; search the audit log.",
     person=CommandGroup("Accounts.", add=add_person, list=list_people, password=password, set=set_person),
     workspace=CommandGroup("Private workspaces.", add=add_workspace, list=list_workspaces),
     member=CommandGroup(

@@ -12,13 +12,12 @@ from gaugeline.core.run import UtcTime
 DEFAULT_WORKSPACE = "default"
 Role = Literal["viewer", "reviewer", "editor", "admin"]
 # Who may sign off is a setting of the workspace, so no role grants it.
+_EDITOR = frozenset({Permission.ENTER, Permission.READ, Permission.LABEL, Permission.EDIT, Permission.TRACE})
 ROLES: dict[Role, frozenset[Permission]] = {
     "viewer": frozenset({Permission.ENTER, Permission.READ}),
     "reviewer": frozenset({Permission.ENTER, Permission.LABEL}),
-    "editor": frozenset({Permission.ENTER, Permission.READ, Permission.LABEL, Permission.EDIT, Permission.TRACE}),
-    "admin": frozenset(
-        {Permission.ENTER, Permission.READ, Permission.LABEL, Permission.EDIT, Permission.TRACE, Permission.ADMIN}
-    ),
+    "editor": _EDITOR,
+    "admin": _EDITOR | {Permission.ADMIN},
 }
 ALL_PERMISSIONS = frozenset(Permission)
 # The permissions of each token scope. A token never has more than its owner.
@@ -94,3 +93,37 @@ class Event(BaseModel, defer_build=True):
     action: str
     subject: str
     outcome: Outcome
+
+
+class People(BaseModel, defer_build=True):
+    people: list[Person]
+
+
+class Member(BaseModel, defer_build=True):
+    name: str
+    role: Role
+    disabled: bool
+    may_sign_off: bool
+
+
+class Team(BaseModel, defer_build=True):
+    workspace: str
+    members: list[Member]
+    signers: Signers
+
+
+class Teams(BaseModel, defer_build=True):
+    workspaces: list[Team]
+
+
+class NewToken(Credential):
+    token: str  # shown this once
+
+
+class Tokens(BaseModel, defer_build=True):
+    tokens: list[Credential]  # those that still work, oldest first
+
+
+class EventPage(BaseModel, defer_build=True):
+    total: int
+    events: list[Event]  # newest first

@@ -11,7 +11,7 @@ from hashlib import sha256
 from sqlalchemy import ColumnElement, delete, func, insert, or_, select, update
 
 from gaugeline.auth.models import DEFAULT_WORKSPACE, Credential, Event, Person, Role, Signers
-from gaugeline.core.jsonio import digest
+from gaugeline.core.jsonio import Json, digest, storable
 from gaugeline.db.database import Database
 from gaugeline.db.schema import audit, credentials, members, people, published, registered, workspaces
 from gaugeline.db.schema import sign_in_attempts as attempts
@@ -31,11 +31,10 @@ class UserQueries(Queries):
     def all(self, name: str | None = None) -> list[Person]:
         query = select(people, members.c.workspace, members.c.role).outerjoin_from(people, members)
         found: dict[str, Person] = {}
-        with self._database.reading() as connection:
-            for row in connection.execute(query if name is None else query.where(people.c.name == name)):
-                person = found.setdefault(row.name, Person(**row._asdict(), has_password=bool(row.password_hash)))
-                if row.role:
-                    person.roles[row.workspace] = row.role
+        for row in self._database.read(query if name is None else query.where(people.c.name == name)):
+            person = found.setdefault(row.name, Person(**row._asdict(), has_password=bool(row.password_hash)))
+            if row.role:
+                person.roles[row.workspace] = row.role
         return [found[each] for each in sorted(found)]
 
     def named(self, name: str) -> Person | None:
@@ -59,9 +58,7 @@ class UserQueries(Queries):
     def password_hash(self, name: str) -> str | None:
         """Return the password's hash, or None if the person may not sign in."""
         query = select(people.c.password_hash).where(people.c.name == name, ~people.c.disabled)
-        with self._database.reading() as connection:
-            found: str | None = connection.scalar(query)
-        return found
+        return self._database.read(query).scalar()
 
     def set_password(self, name: str, password_hash: str) -> None:
         """Set a password, lift the throttle, and revoke the sessions and tokens that the old one could have made."""
@@ -70,17 +67,15 @@ class UserQueries(Queries):
             connection.execute(delete(credentials).where(credentials.c.person == name))
             connection.execute(delete(attempts).where(attempts.c.account == digest(name)))
 
-    def set_role(self, name: str, workspace: str, role: Role | None) -> None:
-        """Set a role. With None the person leaves the workspace, and their tokens for it are revoked."""
+    def set_role(self, name: str, workspace: str, role: Role) -> None:
+        statement = self._database.insert(members).values(person=name, workspace=workspace, role=role)
+        self._database.write(statement.on_conflict_do_update(index_elements=members.primary_key, set_={"role": role}))
+
+    def remove_member(self, name: str, workspace: str) -> None:
+        """Take a person out of a workspace, and revoke their tokens for it."""
         with self._database.writing() as connection:
-            if role:
-                statement = self._database.insert(members).values(person=name, workspace=workspace, role=role)
-                connection.execute(
-                    statement.on_conflict_do_update(index_elements=members.primary_key, set_={"role": role})
-                )
-                return
             for table in (members, credentials):
-                connection.execute(delete(table).where(table.c.person == name, table.c.workspace == workspace))
+                connection.execute(delete(table).filter_by(person=name, workspace=workspace))
 
     def begin_attempt(self, name: str, address: str) -> str | None:
         """Record a sign-in attempt and return its id, or None if there have been too many.
@@ -102,11 +97,9 @@ class UserQueries(Queries):
         self._database.write(delete(attempts).where(attempts.c.id == attempt))
 
     def _attempts_left(self, name: str, address: str) -> int:
-        counts = (
-            func.count().filter(each) for each in (attempts.c.account == digest(name), attempts.c.address == address)
-        )
-        query = select(*counts).where(attempts.c.at >= time.time() - THROTTLE_SECONDS)
-        of_account, of_address = list(self._database.read(query).one())
+        recent = select(func.count()).where(attempts.c.at >= time.time() - THROTTLE_SECONDS)
+        of_account = self._database.read_value(recent.where(attempts.c.account == digest(name)))
+        of_address = self._database.read_value(recent.where(attempts.c.address == address))
         return int(min(ATTEMPTS_PER_ACCOUNT - of_account, ATTEMPTS_PER_ADDRESS - of_address))
 
 
@@ -123,11 +116,9 @@ class CredentialQueries(Queries):
         self, person: str, lasts: timedelta, workspace: str | None = None, name: str = "", scopes: Sequence[str] = ()
     ) -> tuple[Credential, str]:
         """Create a token, or without a workspace a session. Return it with its secret, which cannot be read again."""
-        secret, now = _new_secret(TOKEN_PREFIX if workspace else SESSION_PREFIX), datetime.now(UTC)
-        row = {"id": secrets.token_hex(6), "person": person, "workspace": workspace}
-        made = Credential.model_validate(
-            row | {"name": name, "scopes": scopes, "created_at": now, "expires_at": now + lasts}
-        )
+        secret, now = (TOKEN_PREFIX if workspace else SESSION_PREFIX) + secrets.token_hex(32), datetime.now(UTC)
+        row: Json = {"id": secrets.token_hex(6), "person": person, "workspace": workspace}
+        made = Credential(**row, name=name, scopes=list(scopes), created_at=now, expires_at=now + lasts)
         kept = {"digest": _digest(secret), "expires": made.expires_at.timestamp(), "body": made.model_dump_json()}
         with self._database.writing() as connection:
             connection.execute(delete(credentials).where(credentials.c.expires < now.timestamp()))
@@ -146,8 +137,7 @@ class CredentialQueries(Queries):
 
     def _valid(self, wanted: ColumnElement[bool]) -> list[Credential]:
         query = select(credentials.c.body).where(wanted, credentials.c.expires > time.time())
-        with self._database.reading() as connection:
-            return [Credential.model_validate_json(body) for body in connection.scalars(query)]
+        return [Credential.model_validate_json(body) for body in self._database.read(query).scalars()]
 
 
 class OwnerSessions:
@@ -161,7 +151,7 @@ class OwnerSessions:
 
     def start(self, lasts: timedelta) -> str:
         """Start a session and return its secret."""
-        secret, now = _new_secret(SESSION_PREFIX), datetime.now(UTC)
+        secret, now = SESSION_PREFIX + secrets.token_hex(32), datetime.now(UTC)
         row = {"kind": _OWNER_SESSION, "name": self._name(secret), "body": (now + lasts).isoformat()}
         with self._database.cache.writing() as connection:
             sessions = delete(registered).filter_by(kind=_OWNER_SESSION)
@@ -171,20 +161,14 @@ class OwnerSessions:
 
     def is_valid(self, secret: str) -> bool:
         query = select(registered.c.body).filter_by(kind=_OWNER_SESSION, name=self._name(secret))
-        with self._database.cache.reading() as connection:
-            expires = connection.scalar(query)
+        expires = self._database.cache.read_value(query)
         return expires is not None and datetime.fromisoformat(expires) > datetime.now(UTC)
 
     def end(self, secret: str) -> None:
-        with self._database.cache.writing() as connection:
-            connection.execute(delete(registered).filter_by(kind=_OWNER_SESSION, name=self._name(secret)))
+        self._database.cache.write(delete(registered).filter_by(kind=_OWNER_SESSION, name=self._name(secret)))
 
     def _name(self, secret: str) -> str:
         return hmac.new(self._token.encode(), secret.encode(errors="replace"), "sha256").hexdigest()
-
-
-def _new_secret(prefix: str) -> str:
-    return prefix + secrets.token_hex(32)
 
 
 def _digest(secret: str) -> str:
@@ -198,6 +182,9 @@ class WorkspaceQueries(Queries):
         """Return who may sign off in each workspace, with the default workspace first."""
         rows = sorted(self._database.read(select(workspaces)))
         return {DEFAULT_WORKSPACE: Signers()} | {name: Signers.model_validate_json(body) for name, body in rows}
+
+    def signers(self, name: str) -> Signers:
+        return self.all().get(name, Signers())
 
     def add(self, name: str) -> None:
         statement = self._database.insert(workspaces).values(name=name, signers=Signers().model_dump_json())
@@ -240,12 +227,12 @@ class EventFilter:
         if self.workspace is not None:
             yield column.workspace == self.workspace
         searched = (column.actor, column.action, column.subject, column.via, column.address)
-        for word in self.words.split():
+        for word in storable(self.words).split():
             yield or_(*(each.icontains(word, autoescape=True) for each in searched))
         if self.actor:
-            yield func.lower(column.actor) == func.lower(self.actor)
+            yield func.lower(column.actor) == func.lower(storable(self.actor))
         if self.action:
-            yield ("." + column.action + ".").icontains(f".{self.action}.", autoescape=True)
+            yield ("." + column.action + ".").icontains(f".{storable(self.action)}.", autoescape=True)
         if self.outcome:
             yield column.outcome == self.outcome
         if self.since:

@@ -35,32 +35,23 @@ class Remote:
             hint = "Use https://, or {option.allow_http} on a network that you trust."
             raise InputError(message, code="server_not_encrypted", url=self.url, hint=hint)
         self.options = f" --server {shlex.quote(self.url)}{' --allow-http' * allow_http}"  # for a command in a hint
-        self._token = (token or os.environ.get("GAUGELINE_TOKEN", "")).strip()
+        self._token = read_token(token)
         if not self._token:
             message = "the server requires a token"
             raise InputError(message, code="server_token_missing", hint="Set the environment variable GAUGELINE_TOKEN.")
-        if not (self._token.isascii() and self._token.isprintable()):
-            message = "GAUGELINE_TOKEN must be printable ASCII, as it is sent in a header"
-            raise InputError(message, code="server_token_not_ascii")
 
     def get(self, path: str, **query: object) -> Any:
-        with self._request("GET", path, query, {}) as reply:
-            return self._parsed(reply)
+        return self._fetch_json("GET", path, query, {})
 
     def send(self, method: str, path: str, data: object = None) -> Any:
         """Send `data` as JSON, and return the JSON response."""
-        body, headers = json.dumps(data).encode(), {"Content-Type": "application/json"}
-        with self._request(method, path, {}, headers, body=body) as reply:
-            return self._parsed(reply)
+        return self._fetch_json(method, path, {}, {"Content-Type": "application/json"}, body=json.dumps(data).encode())
 
     def upload(self, path: str, file: Path, **form: object) -> Any:
         """Post a form, with the file streamed as its field `file`, and return the JSON response."""
         fields = {name: str(value) for name, value in form.items() if value is not None}
-        with (
-            file.open("rb") as content,
-            self._request("POST", path, {}, {}, form=fields, files={"file": (quote(file.name), content)}) as reply,
-        ):
-            return self._parsed(reply)
+        with file.open("rb") as content:
+            return self._fetch_json("POST", path, {}, {}, form=fields, files={"file": (quote(file.name), content)})
 
     def download(self, path: str, out: Path, **query: object) -> None:
         """Stream a response into the file `out`."""
@@ -91,9 +82,11 @@ class Remote:
             message = "cannot reach {url}: {cause}"
             raise Unreachable(message, code="server_unreachable", url=self.url, cause=error.message) from None
 
-    def _parsed(self, reply: http.Response) -> Any:
+    def _fetch_json(self, *request: Any, **content: Any) -> Any:
+        with self._request(*request, **content) as reply:
+            body = b"".join(reply.chunks)
         try:
-            return json.loads(b"".join(reply.chunks) or "null")
+            return json.loads(body or "null")
         except ValueError:
             message = "{url} does not answer as a Gaugeline server does"
             raise Stopped(message, code="not_a_gaugeline_server", url=self.url) from None
@@ -117,6 +110,15 @@ class Remote:
             message = msg("{url} replied {status}: {detail}", url=self.url, status=reply.status, detail=detail)
             return (Unreachable if reply.status >= 500 else Stopped)(message, code="unexpected_server_response")
         return InputErrors([first, *others]) if others else first
+
+
+def read_token(given: str | None = None) -> str:
+    """Return the given token, or else GAUGELINE_TOKEN, or else an empty string."""
+    token = (given or os.environ.get("GAUGELINE_TOKEN", "")).strip()
+    if not (token.isascii() and token.isprintable()):
+        message = "GAUGELINE_TOKEN must be printable ASCII, as it is sent in a header"
+        raise InputError(message, code="server_token_not_ascii")
+    return token
 
 
 def _restore_error(kind: type[GaugelineError], problem: Mapping[str, Any]) -> GaugelineError:

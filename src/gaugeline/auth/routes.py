@@ -7,10 +7,8 @@ from pydantic import BaseModel, BeforeValidator, Field
 
 from gaugeline.auth import service
 from gaugeline.auth.authentication import WorkspaceDep
-from gaugeline.auth.models import Credential, Outcome
+from gaugeline.auth.models import Credential, EventPage, Outcome, Team, Tokens
 from gaugeline.auth.queries import EventFilter
-from gaugeline.auth.service import EventPage
-from gaugeline.core.jsonio import storable
 from gaugeline.core.permissions import Permission
 from gaugeline.core.run import UtcTime
 from gaugeline.datasets.models import Publications
@@ -32,7 +30,7 @@ async def _event_filter(
     since: TimeParameter = None,
     until: TimeParameter = None,
 ) -> EventFilter:
-    return EventFilter(None, storable(q), storable(actor), storable(action), outcome, since, until)
+    return EventFilter(None, q, actor, action, outcome, since, until)
 
 
 EventFilterDep = Annotated[EventFilter, Depends(_event_filter)]
@@ -58,36 +56,33 @@ class Signing(JsonBody):
 
 @router.get("/me")
 def me(workspace: WorkspaceDep) -> Caller:
-    return Caller(
-        name=workspace.actor,
-        workspace=workspace.store.workspace,
-        may=[each for each in Permission if each in workspace.permissions],
-    )
+    permissions = [each for each in Permission if each in workspace.permissions]
+    return Caller(name=workspace.actor, workspace=workspace.store.workspace, may=permissions)
 
 
 @router.get("/members")
-def list_members(workspace: WorkspaceDep) -> service.Team:
+def list_members(workspace: WorkspaceDep) -> Team:
     return service.list_members(workspace=workspace)
 
 
 @router.put("/members/{person}")
-def set_member(workspace: WorkspaceDep, person: str, membership: Membership) -> service.Team:
+def set_member(workspace: WorkspaceDep, person: str, membership: Membership) -> Team:
     return service.set_member(person, membership.role, workspace=workspace)
 
 
 @router.delete("/members/{person}")
-def remove_member(workspace: WorkspaceDep, person: str) -> service.Team:
+def remove_member(workspace: WorkspaceDep, person: str) -> Team:
     return service.remove_member(person, workspace=workspace)
 
 
 @router.put("/signers")
-def set_signers(workspace: WorkspaceDep, signers: Signing) -> service.Team:
+def set_signers(workspace: WorkspaceDep, signers: Signing) -> Team:
     """Replace the roles and members who may sign off."""
     return service.set_signers(**signers.model_dump(), workspace=workspace)
 
 
 @router.get("/tokens")
-def list_tokens(workspace: WorkspaceDep) -> service.Tokens:
+def list_tokens(workspace: WorkspaceDep) -> Tokens:
     return service.list_tokens(workspace=workspace)
 
 

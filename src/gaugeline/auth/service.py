@@ -5,48 +5,20 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import timedelta
 
-from pydantic import BaseModel
-
-from gaugeline.auth.models import (
-    ROLES,
-    SCOPES,
-    Credential,
-    Event,
-    Person,
-    Role,
-    Signers,
-    normalize_name,
-    permissions_of,
-)
+from gaugeline.auth import models
+from gaugeline.auth.models import ROLES, SCOPES, Credential, Member, Person, Role, Signers, Team, normalize_name
+from gaugeline.auth.passwords import hash_password
 from gaugeline.auth.queries import AuditLogQueries, CredentialQueries, EventFilter, UserQueries, WorkspaceQueries
 from gaugeline.auth.workspace import Workspace, authorize
 from gaugeline.core.errors import InputError, NotFound, suggest
 from gaugeline.core.permissions import Permission
 from gaugeline.db.store import Store
 
+DEFAULT_DAYS = 90  # that a token lasts
+MAX_DAYS = 730
+MAX_NAME_LENGTH = 100  # of a token
 _PERSON = re.compile(r"\w[\w.@·-]{0,63}")
 _WORKSPACE = re.compile(r"\w[\w-]{0,63}")
-
-
-class People(BaseModel, defer_build=True):
-    people: list[Person]
-
-
-class Member(BaseModel, defer_build=True):
-    name: str
-    role: Role
-    disabled: bool
-    may_sign_off: bool
-
-
-class Team(BaseModel, defer_build=True):
-    workspace: str
-    members: list[Member]
-    signers: Signers
-
-
-class Teams(BaseModel, defer_build=True):
-    workspaces: list[Team]
 
 
 def add_person(
@@ -56,14 +28,13 @@ def add_person(
 
     A `server_admin` manages accounts and workspaces, and is an admin of every workspace.
     """
-    name = normalize_name(name)
-    with authorize(
-        workspace, Permission.SERVER, "person.add", name, "server admin" if server_admin else None
-    ) as workspace:
+    name, note = normalize_name(name), "server admin" if server_admin else None
+    with authorize(workspace, Permission.SERVER, "person.add", name, note) as workspace:
         if not _PERSON.fullmatch(name):
             message = "a person's name must be 1 to 64 letters, digits, or any of _ . @ · -, with no space"
             raise InputError(message, code="invalid_person_name")
-        if not UserQueries.of(workspace.store).add(name, _hashed(password), server_admin=server_admin):
+        password_hash = None if password is None else hash_password(password)
+        if not UserQueries.of(workspace.store).add(name, password_hash, server_admin=server_admin):
             raise InputError("{name!r} has an account already", code="account_exists", name=name)
         return find_person(workspace.store, name)
 
@@ -89,17 +60,15 @@ def change_person(
 
 def reset_password(name: str, password: str, *, workspace: Workspace | None = None) -> Person:
     """Give the account `name` a new `password`, sign it out everywhere, and revoke its tokens."""
-    from gaugeline.auth.passwords import hash_password
-
     with authorize(workspace, Permission.SERVER, "person.password", normalize_name(name)) as workspace:
         UserQueries.of(workspace.store).set_password(find_person(workspace.store, name).name, hash_password(password))
         return find_person(workspace.store, name)
 
 
-def list_people(*, workspace: Workspace | None = None) -> People:
+def list_people(*, workspace: Workspace | None = None) -> models.People:
     """List the server's accounts and their roles."""
     with authorize(workspace, Permission.SERVER) as workspace:
-        return People(people=UserQueries.of(workspace.store).all())
+        return models.People(people=UserQueries.of(workspace.store).all())
 
 
 def add_workspace(name: str, *, workspace: Workspace | None = None) -> Team:
@@ -115,10 +84,11 @@ def add_workspace(name: str, *, workspace: Workspace | None = None) -> Team:
         return _team(workspace.store, name)
 
 
-def list_workspaces(*, workspace: Workspace | None = None) -> Teams:
+def list_workspaces(*, workspace: Workspace | None = None) -> models.Teams:
     """List the server's workspaces and their members."""
     with authorize(workspace, Permission.SERVER) as workspace:
-        return Teams(workspaces=[_team(workspace.store, name) for name in WorkspaceQueries.of(workspace.store).all()])
+        names = WorkspaceQueries.of(workspace.store).all()
+        return models.Teams(workspaces=[_team(workspace.store, name) for name in names])
 
 
 def list_members(*, workspace: Workspace | None = None) -> Team:
@@ -142,7 +112,7 @@ def remove_member(name: str, *, workspace: Workspace | None = None) -> Team:
         store = workspace.store
         team = _team(store, store.workspace)
         _member(team, name)
-        UserQueries.of(store).set_role(name, team.workspace, None)
+        UserQueries.of(store).remove_member(name, team.workspace)
         others = [each for each in team.signers.people if each != name]
         WorkspaceQueries.of(store).set_signers(team.workspace, Signers(roles=team.signers.roles, people=others))
         return _team(store, team.workspace)
@@ -170,12 +140,6 @@ def find_person(store: Store, name: str) -> Person:
     return person
 
 
-def _hashed(password: str | None) -> str | None:
-    from gaugeline.auth.passwords import hash_password
-
-    return None if password is None else hash_password(password)
-
-
 def _role(text: str) -> Role:
     for role in ROLES:
         if role == normalize_name(text):
@@ -192,26 +156,13 @@ def _member(team: Team, name: str) -> Member:
 
 
 def _team(store: Store, name: str) -> Team:
-    signers = WorkspaceQueries.of(store).all().get(name, Signers())
+    signers = WorkspaceQueries.of(store).signers(name)
     members = [
         Member(name=each.name, role=role, disabled=each.disabled, may_sign_off=signers.allow(each, name))
         for each in UserQueries.of(store).all()
         if (role := each.roles.get(name))
     ]
     return Team(workspace=name, members=members, signers=signers)
-
-
-DEFAULT_DAYS = 90
-MAX_DAYS = 730
-MAX_NAME_LENGTH = 100
-
-
-class NewToken(Credential):
-    token: str  # shown this once
-
-
-class Tokens(BaseModel, defer_build=True):
-    tokens: list[Credential]  # those that still work, oldest first
 
 
 def create_token(
@@ -221,7 +172,7 @@ def create_token(
     scopes: Sequence[str] = ("read",),
     days: int = DEFAULT_DAYS,
     workspace: Workspace | None = None,
-) -> NewToken:
+) -> models.NewToken:
     """Create an API token, which acts for one person in this workspace and never beyond their role.
 
     Args:
@@ -242,7 +193,7 @@ def create_token(
             raise InputError("a token must last 1 to {limit} days", code="invalid_token_lifetime", limit=MAX_DAYS)
         if not scopes:
             raise InputError("a token needs a scope", code="token_needs_scope", hint=suggest("", SCOPES))
-        held = permissions_of(holder, store.workspace, WorkspaceQueries.of(store).all().get(store.workspace, Signers()))
+        held = models.permissions_of(holder, store.workspace, WorkspaceQueries.of(store).signers(store.workspace))
         for scope in scopes:
             if scope not in SCOPES:
                 message = "there is no scope {scope!r}"
@@ -250,20 +201,17 @@ def create_token(
             if Permission(scope) not in held:
                 message = "{holder} lacks the permission {scope!r} here, so their token cannot have it"
                 raise InputError(message, code="scope_not_held", holder=holder.name, scope=scope)
-        wanted = [scope for scope in SCOPES if scope in scopes]
-        made, secret = CredentialQueries.of(store).issue(
-            holder.name, timedelta(days), store.workspace, name.strip(), wanted
-        )
-        store.note_access(
-            made.id, made.name, f"for {made.person}", " ".join(wanted), f"until {made.expires_at:%Y-%m-%d}"
-        )
-        return NewToken(**dict(made), token=secret)
+        granted, credentials = [scope for scope in SCOPES if scope in scopes], CredentialQueries.of(store)
+        made, secret = credentials.issue(holder.name, timedelta(days), store.workspace, name.strip(), granted)
+        until = f"until {made.expires_at:%Y-%m-%d}"
+        store.note_access(made.id, made.name, f"for {made.person}", " ".join(granted), until)
+        return models.NewToken(**dict(made), token=secret)
 
 
-def list_tokens(*, own: bool = False, workspace: Workspace | None = None) -> Tokens:
+def list_tokens(*, own: bool = False, workspace: Workspace | None = None) -> models.Tokens:
     """List the workspace's valid tokens or, with `own`, the user's own tokens in every workspace."""
     with authorize(workspace, Permission.ACCOUNT if own else Permission.ADMIN) as workspace:
-        return Tokens(tokens=_tokens(workspace, own))
+        return models.Tokens(tokens=_tokens(workspace, own))
 
 
 def revoke_token(token_id: str, *, own: bool = False, workspace: Workspace | None = None) -> Credential:
@@ -285,11 +233,6 @@ def _tokens(workspace: Workspace, own: bool) -> list[Credential]:
     return [each for each in tokens if each.workspace == workspace.store.workspace]
 
 
-class EventPage(BaseModel, defer_build=True):
-    total: int
-    events: list[Event]  # newest first
-
-
 def search_audit(
     wanted: EventFilter | None = None,
     *,
@@ -297,7 +240,7 @@ def search_audit(
     offset: int = 0,
     limit: int = 50,
     workspace: Workspace | None = None,
-) -> EventPage:
+) -> models.EventPage:
     """Return up to `limit` events that match `wanted`, newest first, after skipping `offset`.
 
     `everywhere` adds the other workspaces' events, sign-ins and changes to accounts.
@@ -306,10 +249,10 @@ def search_audit(
         raise InputError("{option.limit} must be at least 1", code="invalid_limit")
     with authorize(workspace, Permission.SERVER if everywhere else Permission.ADMIN, "audit.read") as workspace:
         wanted, events = _within(workspace, wanted, everywhere), AuditLogQueries.of(workspace.store)
-        return EventPage(total=events.count(wanted), events=list(events.newest(wanted, offset, limit)))
+        return models.EventPage(total=events.count(wanted), events=list(events.newest(wanted, offset, limit)))
 
 
-def every_event(wanted: EventFilter, *, everywhere: bool, workspace: Workspace) -> Iterator[Event]:
+def every_event(wanted: EventFilter, *, everywhere: bool, workspace: Workspace) -> Iterator[models.Event]:
     """Yield all events that match `wanted`, for an export."""
     with authorize(workspace, Permission.SERVER if everywhere else Permission.ADMIN, "audit.export") as workspace:
         return AuditLogQueries.of(workspace.store).newest(_within(workspace, wanted, everywhere))

@@ -13,23 +13,12 @@ from gaugeline.core.permissions import Permission
 SESSION_LIFETIME = timedelta(days=7)
 
 
-class WrongPassword(InputError):
-    def __init__(self) -> None:
-        super().__init__("the name or the password is wrong", code="wrong_password")
-
-
-class Throttled(InputError):
-    def __init__(self) -> None:
-        message = "there were too many wrong passwords; try again in {minutes} minutes"
-        super().__init__(message, code="too_many_attempts", minutes=THROTTLE_SECONDS // 60)
-
-
 @dataclass(frozen=True)
 class Principal:
     """The authenticated user of a request."""
 
     workspace: Workspace
-    workspaces: list[str]  # those that the holder may enter
+    workspaces: list[str]  # those that the user may enter
     team: bool = True  # whether the server has accounts
 
 
@@ -78,18 +67,11 @@ def sign_in(owner: Workspace, name: str, password: str) -> str:
         session, secret = CredentialQueries.of(owner.store).issue(name, SESSION_LIFETIME)
         if people.password_hash(name) != checked:  # it was changed meanwhile, which must end this session too
             CredentialQueries.of(owner.store).revoke(session)
-            raise WrongPassword
+            raise _wrong_password()
     except InputError as error:
-        visitor.record("session.start", ["throttled"] if isinstance(error, Throttled) else [], "refused")
+        visitor.record("session.start", ["throttled"] if error.code == "too_many_attempts" else [], "refused")
         raise
     visitor.record("session.start", [])
-    return secret
-
-
-def sign_in_owner(owner: Workspace, sessions: OwnerSessions) -> str:
-    """Start a session for whoever has shown the owner's token, and return its secret."""
-    secret = sessions.start(SESSION_LIFETIME)
-    owner.record("session.start", [])
     return secret
 
 
@@ -118,11 +100,16 @@ def change_password(current: str, new: str, *, workspace: Workspace) -> str:
 
 
 def _check_password(visitor: Workspace, name: str, password: str) -> str | None:
-    """Return the hash that the password matches, or raise WrongPassword or Throttled."""
+    """Return the hash that the password matches, or raise InputError."""
     people = UserQueries.of(visitor.store)
     if not (attempt := people.begin_attempt(name, visitor.address)):
-        raise Throttled
+        message = "there were too many wrong passwords; try again in {minutes} minutes"
+        raise InputError(message, code="too_many_attempts", minutes=THROTTLE_SECONDS // 60)
     if not verify_password(password, password_hash := people.password_hash(name)):
-        raise WrongPassword
+        raise _wrong_password()
     people.forget_attempt(attempt)
     return password_hash
+
+
+def _wrong_password() -> InputError:
+    return InputError("the name or the password is wrong", code="wrong_password")

@@ -14,6 +14,7 @@ from gaugeline.auth.models import ALL_PERMISSIONS, DEFAULT_WORKSPACE, Event, Out
 from gaugeline.auth.queries import UserQueries, WorkspaceQueries
 from gaugeline.core.errors import Forbidden, InputError, NotFound, Stopped, suggest
 from gaugeline.core.files import expand_user
+from gaugeline.core.jsonio import Json
 from gaugeline.core.messages import msg
 from gaugeline.core.permissions import Permission
 from gaugeline.db.database import Database
@@ -59,13 +60,12 @@ class Workspace:
             database = Database.at(url)
         else:
             database = Database.in_folder(expand_user(home or os.environ.get("GAUGELINE_HOME") or ".gaugeline"))
-        store = Store(database)
-        if name := name or os.environ.get("GAUGELINE_WORKSPACE", "").strip():
-            try:
-                store = Store(database, existing_workspace(store, name))
-            except NotFound:
-                database.close()
-                raise
+        name = normalize_name(name or os.environ.get("GAUGELINE_WORKSPACE", "")) or DEFAULT_WORKSPACE
+        store = Store(database, name)
+        if name != DEFAULT_WORKSPACE and name not in (known := WorkspaceQueries.of(store).all()):
+            database.close()
+            message = "there is no workspace {name!r}"
+            raise NotFound(message, code="unknown_workspace", name=name, hint=suggest(name, known))
         return cls(store, _user_name())
 
     def acting_as(self, claimed: str | None) -> str:
@@ -74,12 +74,9 @@ class Workspace:
 
     def crediting(self, author: str) -> str:
         """Return the author's name for an imported label or baseline. A file cannot act for another account."""
-        theirs = (
-            self.logged_in
-            and normalize_name(author) != self.actor
-            and UserQueries.of(self.store).named(normalize_name(author))
-        )
-        return f"{author} (via {self.actor})" if theirs else author
+        name = normalize_name(author)
+        is_other_account = self.logged_in and name != self.actor and UserQueries.of(self.store).named(name)
+        return f"{author} (via {self.actor})" if is_other_account else author
 
     def within(self, name: str) -> "Workspace":
         """Return another workspace with the same permissions. Use it only for users who have them everywhere."""
@@ -115,14 +112,10 @@ def authorize(
     with nullcontext(workspace) if workspace else closing(Workspace.local()) as given:
         if permission not in given.permissions:
             given.record(action or f"workspace.{permission}", [*subjects], "refused")
-            hint = msg(
-                "It needs the permission {permission!r}, from a role and, for a token, from its scopes too.",
-                permission=permission.value,
-            )
             message = "{actor} may not {action}"
-            raise Forbidden(
-                message, code="permission_denied", actor=given.actor, action=_ACTIONS[permission], hint=hint
-            )
+            hint = "It needs the permission {permission!r}, from a role and, for a token, from its scopes too."
+            details: Json = {"actor": given.actor, "action": _ACTIONS[permission], "permission": permission.value}
+            raise Forbidden(message, code="permission_denied", hint=hint, **details)
         reads = not action or permission is Permission.READ or action.endswith((".read", ".export"))
         if reads and given.store.accessed is not None and not action.endswith(".export"):
             yield given  # called by another service function, which logs it
@@ -142,13 +135,6 @@ def authorize(
         if action or accessed:
             noun = "run" if any(each.startswith("run ") for each in accessed) else "dataset"
             scoped.record(action or f"{noun}.read", [*subjects, *accessed], reads=reads)
-
-
-def existing_workspace(store: Store, name: str) -> str:
-    """Return the normalized name of a workspace, or raise NotFound."""
-    if (name := normalize_name(name)) != DEFAULT_WORKSPACE and name not in (known := WorkspaceQueries.of(store).all()):
-        raise NotFound("there is no workspace {name!r}", code="unknown_workspace", name=name, hint=suggest(name, known))
-    return name
 
 
 def _user_name() -> str:

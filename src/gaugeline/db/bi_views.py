@@ -1,13 +1,8 @@
 """The SQL views for BI tools. Their names and columns are a stable interface, described in docs/sql.md."""
 
-from typing import Literal
-
 from sqlalchemy import Connection
 
-Kind = Literal["text", "bigint", "double precision"]
-TEXT: Kind = "text"
-COUNT: Kind = "bigint"
-NUMBER: Kind = "double precision"
+TEXT, COUNT, NUMBER = "text", "bigint", "double precision"  # the SQL types of the columns
 
 
 class _Json:
@@ -21,14 +16,14 @@ class _Json:
         cleaned = rf"replace(replace({column}, '\\', '\u005c'), '\u0000', '\ufffd')"
         return cleaned if self._sqlite else f"CAST({cleaned} AS jsonb)"
 
-    def at(self, document: str, path: str, kind: Kind) -> str:
+    def at(self, document: str, path: str, sql_type: str) -> str:
         if self._sqlite:
-            return f"CAST(json_extract({document}, '$.{path}') AS {kind})"
-        return f"CAST({document} #>> '{{{path.replace('.', ',')}}}' AS {kind})"
+            return f"CAST(json_extract({document}, '$.{path}') AS {sql_type})"
+        return f"CAST({document} #>> '{{{path.replace('.', ',')}}}' AS {sql_type})"
 
-    def columns(self, document: str, kind: Kind, *paths: str) -> str:
+    def columns(self, document: str, sql_type: str, *paths: str) -> str:
         """Return a column for each path, named after its last part."""
-        return ", ".join(f"{self.at(document, path, kind)} AS {path.rpartition('.')[2]}" for path in paths)
+        return ", ".join(f"{self.at(document, path, sql_type)} AS {path.rpartition('.')[2]}" for path in paths)
 
     def each(self, document: str, key: str, *, texts: bool = False) -> str:
         """Return a table with the `key` and `value` of each entry of an object."""

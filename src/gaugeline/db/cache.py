@@ -99,18 +99,14 @@ class Cache(Queries):
         query = select(c.kind, c.metric, c.name, c.members).where(
             or_(*(and_(c.view_key == entry_id, c.kind == k, c.metric == m, c.name == n) for k, m, n in wanted))
         )
-        with self._database.cache.reading() as connection:
-            return {PartKey(*row[:3]): bytes(row.members) for row in connection.execute(query)}
+        return {PartKey(*row[:3]): bytes(row.members) for row in self._database.cache.read(query)}
 
     def run_changes(self, run_ids: Collection[str]) -> dict[str, int | None]:
         """Return a counter for each run, which every write of its answers or scores raises. Use it in `inputs`."""
-        with self._database.reading() as connection:
-            rows = connection.execute(_RUN_CHANGES, {"workspace": self._workspace, "ids": list(run_ids)})
-            return {row.id: row.changes for row in rows}
+        return dict(self._database.read(_RUN_CHANGES, {"workspace": self._workspace, "ids": list(run_ids)}).all())
 
     def _get(self, name: str, key: str) -> Row[int, str] | None:
-        with self._database.cache.reading() as connection:
-            return connection.execute(_ENTRY, {"workspace": self._workspace, "name": name, "stamp": key}).first()
+        return self._database.cache.read(_ENTRY, {"workspace": self._workspace, "name": name, "stamp": key}).first()
 
     def _put(self, name: str, key: str, body: str, parts: Parts) -> None:
         """Store an entry and evict old ones. Do nothing if another process has stored it first."""

@@ -13,22 +13,8 @@ from tempfile import TemporaryDirectory
 from threading import RLock
 from typing import TYPE_CHECKING, Any, cast
 
-from sqlalchemy import (
-    URL,
-    Connection,
-    Executable,
-    NullPool,
-    Result,
-    Table,
-    create_engine,
-    event,
-    func,
-    insert,
-    inspect,
-    make_url,
-    select,
-    text,
-)
+from sqlalchemy import Executable, NullPool, Table, event, func, insert, inspect, select, text
+from sqlalchemy.engine import URL, Connection, Result, create_engine, make_url
 from sqlalchemy.exc import ArgumentError, DataError, DBAPIError
 
 from gaugeline.core.errors import InputError, Stopped
@@ -55,7 +41,8 @@ class Database:
         self._engine = create_engine(url, hide_parameters=True, max_overflow=-1, pool_use_lifo=True, **options)
         self._shown = str(url.database if self._is_sqlite else url.set(query={}))  # a query may hold a password
         self._url = url
-        self._opened = self._read_only = False
+        self.opened = False  # until the first query
+        self._read_only = False
         self._opening = RLock()
         self._temporary = ExitStack()
         self._cache: Database | None = None
@@ -88,10 +75,6 @@ class Database:
         return self._shown
 
     @property
-    def used(self) -> bool:
-        return self._opened
-
-    @property
     def url(self) -> str:
         """The URL, including its password."""
         return self._url.render_as_string(hide_password=False)
@@ -99,7 +82,7 @@ class Database:
     @property
     def read_only(self) -> bool:
         """Whether this is a SQLite store that cannot be written, such as one on a read-only mount."""
-        if not self._opened:
+        if not self.opened:
             with self.reading():
                 pass
         return self._read_only
@@ -124,23 +107,21 @@ class Database:
         self._engine.dispose()
         self._temporary.close()
         if self._read_only:
-            self._opened, self._cache = False, None
+            self.opened, self._cache = False, None
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
         try:
-            if not self._opened:
+            if not self.opened:
                 self._open()
             with self._engine.connect() as connection:
                 yield connection
-        except sqlite3.Error as error:
-            message = "the store at {store} failed: {cause}"
-            raise Stopped(message, code="store_failed", store=self._shown, cause=error) from error
-        except DBAPIError as error:
-            if isinstance(error, DataError) and "NUL (0x00)" in str(error.orig):  # no stored name has one
+        except (sqlite3.Error, DBAPIError) as error:
+            cause = getattr(error, "orig", error)
+            if isinstance(error, DataError) and "NUL (0x00)" in str(cause):  # no stored name has one
                 raise InputError("a name or a search contains a NUL character", code="nul_in_query") from None
             message = "the store at {store} failed: {cause}"
-            raise Stopped(message, code="store_failed", store=self._shown, cause=error.orig) from error
+            raise Stopped(message, code="store_failed", store=self._shown, cause=cause) from error
 
     @contextmanager
     def writing(self, *, exclusive: bool = False, small: bool = False) -> Iterator[Connection]:
@@ -221,7 +202,7 @@ class Database:
 
     def _open(self) -> None:
         with self._opening:
-            if self._opened:
+            if self.opened:
                 return
             if self._is_sqlite and self._shown != ":memory:":
                 sqlite_files.prepare(path := Path(os.path.realpath(self._shown)))
@@ -229,7 +210,7 @@ class Database:
                     self._open_read_only(path)
             if not self._read_only:
                 self._upgrade()
-            self._opened = True
+            self.opened = True
 
     def _open_read_only(self, path: Path) -> None:
         """Open a read-only store. One from an earlier release is copied to a temporary folder and migrated there."""

@@ -30,30 +30,21 @@ def copy_store(source: Database, destination: Database) -> dict[str, int]:
             raise InputError(message, code="jobs_block_move", hint="Wait, or cancel them.")
         counts = {}
         for table in tables:
-            sent, names = _Checksum(), table.c.keys()
+            counts[table.name], checksum, names = 0, 0, table.c.keys()
             for page in _pages(old, table):
                 new.execute(insert(table), [dict(zip(names, row, strict=True)) for row in page])
-                sent.add(page)
+                counts[table.name] += len(page)
+                checksum += _checksum(page)
             destination.advance_sequence(new, table)
-            stored = _Checksum()
-            for page in _pages(new, table):
-                stored.add(page)
-            if vars(sent) != vars(stored):
+            if checksum != sum(map(_checksum, _pages(new, table))):
                 message = "the copy of the table {table} differs from the original, so nothing was kept"
                 raise Stopped(message, code="copy_differs", table=table.name)
-            counts[table.name] = sent.rows
     return counts
 
 
-class _Checksum:
-    """A checksum of rows that ignores their order, since the databases sort text differently."""
-
-    def __init__(self) -> None:
-        self.rows = self.digests = 0
-
-    def add(self, page: list[tuple[Any, ...]]) -> None:
-        self.rows += len(page)
-        self.digests += sum(int.from_bytes(blake2b(repr(row).encode(), digest_size=16).digest()) for row in page)
+def _checksum(rows: list[tuple[Any, ...]]) -> int:
+    """Return the sum of the rows' digests. It ignores their order, since the databases sort text differently."""
+    return sum(int.from_bytes(blake2b(repr(row).encode(), digest_size=16).digest()) for row in rows)
 
 
 def _check_empty(database: Database, connection: Connection, tables: list[Table]) -> None:

@@ -2,44 +2,37 @@
 
 from typing import Any
 
-from sqlalchemy import (
-    DDL,
-    BigInteger,
-    Boolean,
-    Column,
-    Connection,
-    DateTime,
-    Double,
-    ForeignKey,
-    Index,
-    Integer,
-    LargeBinary,
-    MetaData,
-    String,
-    Table,
-    Text,
-    UniqueConstraint,
-    event,
-)
+from sqlalchemy import DDL, Column, Connection, ForeignKey, Index, MetaData, Table, UniqueConstraint, event
+from sqlalchemy.types import BigInteger, Boolean, DateTime, Double, Integer, LargeBinary, String, Text
 
 REVISION = "0002"
+OPEN_JOB_STATES = ("queued", "running")  # the states of a job that has not ended
 
 metadata = MetaData()
+_Key = BigInteger().with_variant(Integer, "sqlite")
+
+
+def _table(name: str, *items: Any, **options: Any) -> Table:
+    return Table(name, metadata, *items, **options)
+
+
+def _workspace_table(name: str, *items: Any) -> Table:
+    """Define a table whose columns, and primary key, begin with `workspace`."""
+    return _table(name, Column("workspace", Text, primary_key=True), *items)
+
+
+def _run_table(name: str, *items: Any, **options: Any) -> Table:
+    """Define a table whose columns, and primary key, begin with `run_key`."""
+    return _table(name, Column("run_key", ForeignKey("runs.key"), primary_key=True), *items, **options)
+
 
 # Alembic's own table.
-revisions = Table("alembic_version", metadata, Column("version_num", String(32), primary_key=True))
+revisions = _table("alembic_version", Column("version_num", String(32), primary_key=True))
 
-blobs = Table(
-    "blobs",
-    metadata,
-    Column("workspace", Text, primary_key=True),
-    Column("digest", Text, primary_key=True),
-    Column("data", LargeBinary, nullable=False),
-)
+blobs = _workspace_table("blobs", Column("digest", Text, primary_key=True), Column("data", LargeBinary, nullable=False))
 
-datasets = Table(
+datasets = _table(
     "datasets",
-    metadata,
     Column("key", Integer, primary_key=True),
     Column("workspace", Text, nullable=False),
     Column("name", Text, nullable=False),
@@ -51,19 +44,16 @@ datasets = Table(
 )
 
 # A tag, such as `baseline_2027_01`, names one version of a dataset for good.
-dataset_tags = Table(
+dataset_tags = _workspace_table(
     "dataset_tags",
-    metadata,
-    Column("workspace", Text, primary_key=True),
     Column("name", Text, primary_key=True),
     Column("tag", Text, primary_key=True),
     Column("dataset_key", ForeignKey("datasets.key"), nullable=False),
 )
 
 # Append-only: a row for each time that a version was stored, or the same cases were imported again.
-dataset_origins = Table(
+dataset_origins = _table(
     "dataset_origins",
-    metadata,
     Column("key", Integer, primary_key=True),
     Column("dataset_key", ForeignKey("datasets.key"), nullable=False, index=True),
     Column("method", Text, nullable=False),
@@ -71,24 +61,21 @@ dataset_origins = Table(
 )
 
 # Eight bytes for each case's question, so that an import finds it in other datasets without reading their cases.
-dataset_questions = Table(
+dataset_questions = _table(
     "dataset_questions",
-    metadata,
     Column("dataset_key", ForeignKey("datasets.key"), primary_key=True),
     Column("fingerprints", LargeBinary, nullable=False),
 )
 
-cases = Table(
+cases = _table(
     "cases",
-    metadata,
     Column("dataset_key", ForeignKey("datasets.key"), primary_key=True),
     Column("position", Integer, primary_key=True),
     Column("body", Text, nullable=False),
 )
 
-runs = Table(
+runs = _table(
     "runs",
-    metadata,
     Column("key", Integer, primary_key=True),
     Column("workspace", Text, nullable=False),
     Column("id", Text, nullable=False),
@@ -112,19 +99,15 @@ runs = Table(
 )
 
 # The rubrics, schemas and word lists that a run's scorers read, as they were when it began. Each is a blob.
-run_files = Table(
+run_files = _run_table(
     "run_files",
-    metadata,
-    Column("run_key", ForeignKey("runs.key"), primary_key=True),
     Column("name", Text, primary_key=True),  # as the suite spells it
     Column("digest", Text, nullable=False),
 )
 
 # A slot stands for one case of one dataset version, in one run.
-plans = Table(
+plans = _run_table(
     "plans",
-    metadata,
-    Column("run_key", ForeignKey("runs.key"), primary_key=True),
     Column("slot", Integer, primary_key=True),
     Column("dataset", Integer, nullable=False),
     Column("dataset_key", Integer, nullable=False),
@@ -138,10 +121,8 @@ plans = Table(
     sqlite_with_rowid=False,
 )
 
-answers = Table(
+answers = _run_table(
     "answers",
-    metadata,
-    Column("run_key", ForeignKey("runs.key"), primary_key=True),
     Column("slot", Integer, primary_key=True),
     Column("repeat", Integer, primary_key=True),
     Column("error", Text),  # the failure's code
@@ -164,10 +145,8 @@ answers = Table(
     Column("reused", Boolean),
 )
 
-scores = Table(
+scores = _run_table(
     "scores",
-    metadata,
-    Column("run_key", ForeignKey("runs.key"), primary_key=True),
     Column("slot", Integer, primary_key=True),
     Column("repeat", Integer, primary_key=True),
     Column("metric", Text, primary_key=True),
@@ -182,17 +161,11 @@ scores = Table(
 )
 
 # Incremented by every write of a run's answers or scores, which invalidates cache entries that depend on them.
-run_changes = Table(
-    "run_changes",
-    metadata,
-    Column("run_key", ForeignKey("runs.key"), primary_key=True),
-    Column("changes", Integer, nullable=False),
-)
+run_changes = _run_table("run_changes", Column("changes", Integer, nullable=False))
 
 # The entries of the cache. Any row may be deleted.
-views = Table(
+views = _table(
     "views",
-    metadata,
     Column("key", Integer, primary_key=True),
     Column("workspace", Text, nullable=False),
     Column("name", Text, nullable=False),  # what is cached, such as a kind of page and its runs' ids
@@ -202,9 +175,8 @@ views = Table(
 )
 
 # The parts of cache entries, such as the cases that one filter selects. These are packed, so that counting is fast.
-view_sets = Table(
+view_sets = _table(
     "view_sets",
-    metadata,
     Column("view_key", ForeignKey("views.key", ondelete="CASCADE"), primary_key=True),
     Column("kind", Text, primary_key=True),
     Column("metric", Text, primary_key=True),
@@ -215,9 +187,8 @@ view_sets = Table(
 # Append-only: the newest row of a name is the baseline, and the others are its history.
 # A row with an empty `run` records that the baseline was removed.
 # Here and in `decisions` a run is its id, since an archive brings the history without all its runs.
-baselines = Table(
+baselines = _table(
     "baselines",
-    metadata,
     Column("key", Integer, primary_key=True),
     Column("workspace", Text, nullable=False),
     Column("name", Text, nullable=False),
@@ -229,10 +200,8 @@ baselines = Table(
 )
 
 # Each verdict of the gate, and each sign-off. A verdict that is given again updates its row's `at`.
-decisions = Table(
+decisions = _workspace_table(
     "decisions",
-    metadata,
-    Column("workspace", Text, primary_key=True),
     Column("kind", Text, primary_key=True),  # "Release" or "Signoff"
     Column("id", Text, primary_key=True),
     Column("base", Text, nullable=False, index=True),
@@ -244,10 +213,8 @@ decisions = Table(
 )
 
 # Append-only.
-prompts = Table(
+prompts = _workspace_table(
     "prompts",
-    metadata,
-    Column("workspace", Text, primary_key=True),
     Column("name", Text, primary_key=True),
     Column("number", Integer, primary_key=True),
     Column("digest", Text, nullable=False),
@@ -256,9 +223,8 @@ prompts = Table(
 )
 
 # The edits of one dataset's name are its draft.
-edits = Table(
+edits = _table(
     "edits",
-    metadata,
     Column("key", Integer, primary_key=True),
     Column("workspace", Text, nullable=False),
     Column("dataset", Text, nullable=False),
@@ -268,10 +234,8 @@ edits = Table(
 )
 
 # A file that waits between its upload and its use, in parts.
-uploads = Table(
+uploads = _workspace_table(
     "uploads",
-    metadata,
-    Column("workspace", Text, primary_key=True),
     Column("id", Text, primary_key=True),
     Column("part", Integer, primary_key=True),
     Column("name", Text, nullable=False),
@@ -280,10 +244,8 @@ uploads = Table(
 )
 
 # The playground's trials. A trial is not a run, and counts in no score.
-tries = Table(
+tries = _workspace_table(
     "tries",
-    metadata,
-    Column("workspace", Text, primary_key=True),
     Column("id", Text, primary_key=True),
     Column("run", Text, nullable=False, index=True),
     Column("at", DateTime(timezone=True), nullable=False),
@@ -291,28 +253,14 @@ tries = Table(
 )
 
 # Append-only.
-labels = Table(
-    "labels",
-    metadata,
-    Column("run_key", ForeignKey("runs.key"), primary_key=True),
-    Column("id", Text, primary_key=True),
-    Column("body", Text, nullable=False),
-)
+labels = _run_table("labels", Column("id", Text, primary_key=True), Column("body", Text, nullable=False))
 
 # A run's labelling queue.
-review_items = Table(
-    "review_items",
-    metadata,
-    Column("run_key", ForeignKey("runs.key"), primary_key=True),
-    Column("id", Text, primary_key=True),
-    Column("body", Text, nullable=False),
-)
+review_items = _run_table("review_items", Column("id", Text, primary_key=True), Column("body", Text, nullable=False))
 
 # Who has an item on their screen, or has skipped it.
-review_holds = Table(
+review_holds = _run_table(
     "review_holds",
-    metadata,
-    Column("run_key", ForeignKey("runs.key"), primary_key=True),
     Column("item", Text, primary_key=True),
     Column("reviewer", Text, primary_key=True),
     Column("since", Double, nullable=False),  # in seconds of Unix time
@@ -320,35 +268,31 @@ review_holds = Table(
 )
 
 # The workspace `default` exists with or without a row.
-workspaces = Table(
+workspaces = _table(
     "workspaces",
-    metadata,
     Column("name", Text, primary_key=True),
     Column("signers", Text, nullable=False),  # JSON: the roles and people who may sign off
 )
 
 # An account is disabled, never deleted, so that a name in the record always means one person.
-people = Table(
+people = _table(
     "people",
-    metadata,
     Column("name", Text, primary_key=True),
     Column("password_hash", Text),  # null for an account that only holds tokens
     Column("server_admin", Boolean, nullable=False),
     Column("disabled", Boolean, nullable=False),
 )
 
-members = Table(
+members = _table(
     "members",
-    metadata,
     Column("person", ForeignKey("people.name"), primary_key=True),
     Column("workspace", Text, primary_key=True),
     Column("role", Text, nullable=False),
 )
 
 # API tokens, and the sessions of browsers, which have no workspace. Only a digest of the secret is kept.
-credentials = Table(
+credentials = _table(
     "credentials",
-    metadata,
     Column("digest", Text, primary_key=True),
     Column("id", Text, nullable=False, unique=True),
     Column("person", ForeignKey("people.name"), nullable=False, index=True),
@@ -358,9 +302,8 @@ credentials = Table(
 )
 
 # Recent sign-in attempts that failed, or are still being checked.
-sign_in_attempts = Table(
+sign_in_attempts = _table(
     "sign_in_attempts",
-    metadata,
     Column("id", Text, primary_key=True),
     Column("account", Text, nullable=False, index=True),  # a digest, since people type passwords there too
     Column("address", Text, nullable=False, index=True),
@@ -368,17 +311,11 @@ sign_in_attempts = Table(
 )
 
 # The datasets that every workspace may read.
-published = Table(
-    "published",
-    metadata,
-    Column("workspace", Text, primary_key=True),
-    Column("name", Text, primary_key=True),
-)
+published = _workspace_table("published", Column("name", Text, primary_key=True))
 
-audit = Table(
+audit = _table(
     "audit",
-    metadata,
-    Column("key", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+    Column("key", _Key, primary_key=True),
     Column("at", DateTime(timezone=True), nullable=False),
     Column("workspace", Text, nullable=False),  # empty for what concerns the whole server
     Column("actor", Text, nullable=False),
@@ -411,19 +348,16 @@ for _dialect, _statements in _APPEND_ONLY.items():
         event.listen(audit, "after_create", DDL(_statement).execute_if(dialect=_dialect))  # type: ignore[no-untyped-call]
 
 # The targets and judges that a submitted suite may name, in any workspace.
-registered = Table(
+registered = _table(
     "registered",
-    metadata,
     Column("kind", Text, primary_key=True),
     Column("name", Text, primary_key=True),
     Column("body", Text, nullable=False),
 )
 
 # What was submitted, and how it ended. The queue itself is in DBOS's own tables.
-jobs = Table(
+jobs = _workspace_table(
     "jobs",
-    metadata,
-    Column("workspace", Text, primary_key=True),
     Column("id", Text, primary_key=True),
     Column("suite", Text, nullable=False),
     Column("created_at", DateTime(timezone=True), nullable=False),
@@ -434,53 +368,38 @@ jobs = Table(
     Index("jobs_by_time", "workspace", "created_at"),
 )
 
-schedules = Table(
+schedules = _workspace_table(
     "schedules",
-    metadata,
-    Column("workspace", Text, primary_key=True),
     Column("name", Text, primary_key=True),
     Column("body", Text, nullable=False),
     Column("submitted", Text, nullable=False),
 )
 
 # Times here and in `paces` are seconds of Unix time, by the database's clock.
-workers = Table(
+workers = _table(
     "workers",
-    metadata,
     Column("id", Text, primary_key=True),
     Column("beat", Double, nullable=False),  # 0 once it has exited, or is presumed dead
 )
 
 # A rate limit that all workers share: the time until which its allowance is used up.
-paces = Table(
-    "paces",
-    metadata,
-    Column("name", Text, primary_key=True),
-    Column("spent_until", Double, nullable=False),
-)
+paces = _table("paces", Column("name", Text, primary_key=True), Column("spent_until", Double, nullable=False))
 
 # Each worker's part of a service's concurrency.
-claims = Table(
+claims = _table(
     "claims",
-    metadata,
     Column("service", Text, primary_key=True),
     Column("worker", Text, primary_key=True),
     Column("wanted", Integer, nullable=False),
     Column("held", Integer, nullable=False),
 )
 
-
-OPEN_JOB_STATES = ("queued", "running")  # the states of a job that has not ended
-
-
-_Key = BigInteger().with_variant(Integer, "sqlite")
 _SEARCH_COLUMNS = ("failed_metrics", "service", "model", "name")
 
 
 # Only what a search needs; the rest is computed from `trace_parts`. Times are microseconds of Unix time.
-traces = Table(
+traces = _table(
     "traces",
-    metadata,
     Column("key", _Key, primary_key=True),
     Column("workspace", Text, nullable=False),
     Column("id", Text, nullable=False),
@@ -525,9 +444,8 @@ def _leave_out_nulls(table: Table, connection: Connection, **_: Any) -> None:
 
 
 # The spans of one trace that came in one batch, as they were sent.
-trace_parts = Table(
+trace_parts = _table(
     "trace_parts",
-    metadata,
     Column("trace_key", _Key, ForeignKey("traces.key", ondelete="CASCADE"), primary_key=True),
     Column("digest", Text, primary_key=True),
     Column("arrived", BigInteger, nullable=False),
@@ -536,18 +454,16 @@ trace_parts = Table(
 )
 
 
-trace_feedback = Table(
+trace_feedback = _table(
     "trace_feedback",
-    metadata,
     Column("trace_key", _Key, ForeignKey("traces.key", ondelete="CASCADE"), primary_key=True),
     Column("digest", Text, primary_key=True),
     Column("at", BigInteger, nullable=False),
     Column("body", Text, nullable=False),
 )
 
-trace_scores = Table(
+trace_scores = _table(
     "trace_scores",
-    metadata,
     Column("trace_key", _Key, ForeignKey("traces.key", ondelete="CASCADE"), primary_key=True),
     Column("metric", Text, primary_key=True),
     Column("workspace", Text, nullable=False),
@@ -558,20 +474,16 @@ trace_scores = Table(
     Index("trace_scores_by_time", "workspace", "metric", "passed", "started", "trace_key"),
 )
 
-trace_expiry = Table(
+trace_expiry = _workspace_table(
     "trace_expiry",
-    metadata,
-    Column("workspace", Text, primary_key=True),
     Column("days", Integer, nullable=False),  # 0 keeps them for ever
 )
 
 
 # Production's scores. They contain no text of a trace, and so are kept after it expires.
 # A row without a metric marks the trace as scored by all the metrics that its signature stands for.
-readings = Table(
+readings = _workspace_table(
     "production_readings",
-    metadata,
-    Column("workspace", Text, primary_key=True),
     Column("series", Text, primary_key=True),
     Column("trace", Text, primary_key=True),
     Column("metric", Text, primary_key=True),
@@ -584,39 +496,31 @@ readings = Table(
 )
 
 # Each signature with which a series has scored a metric.
-gauges = Table(
+gauges = _workspace_table(
     "production_gauges",
-    metadata,
-    Column("workspace", Text, primary_key=True),
     Column("series", Text, primary_key=True),
     Column("metric", Text, primary_key=True),
     Column("signature", Text, primary_key=True),
     Column("used_at", BigInteger, nullable=False),
 )
 
-alerts = Table(
+alerts = _workspace_table(
     "production_alerts",
-    metadata,
-    Column("workspace", Text, primary_key=True),
     Column("id", Text, primary_key=True),
     Column("series", Text, nullable=False),
     Column("body", Text, nullable=False),
 )
 
 
-channels = Table(
+channels = _workspace_table(
     "notice_channels",
-    metadata,
-    Column("workspace", Text, primary_key=True),
     Column("name", Text, primary_key=True),
     Column("body", Text, nullable=False),
 )
 
 # A notification that was sent or is being sent, so that nobody sends it again before the Unix time `until`.
-sent = Table(
+sent = _workspace_table(
     "notices_sent",
-    metadata,
-    Column("workspace", Text, primary_key=True),
     Column("channel", Text, primary_key=True),
     Column("id", Text, primary_key=True),
     Column("until", Double, nullable=False, index=True),

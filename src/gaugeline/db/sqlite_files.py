@@ -13,7 +13,7 @@ _GROUP_AND_OTHERS = stat.S_IRWXG | stat.S_IRWXO
 
 
 def prepare(path: Path) -> None:
-    """Creates the database file and its folder if they are missing, and closes the files to other accounts.
+    """Create the database file and its folder if they are missing, and close the files to other accounts.
 
     A folder that already exists keeps its mode, since it may be a project's. SQLite gives the -wal and -shm files
     that it creates the mode of the database file.
@@ -47,7 +47,7 @@ def is_read_only(path: Path) -> bool:
 
 
 def connect_read_only(path: Path) -> sqlite3.Connection:
-    """Opens the store without creating or changing any file, and sees what is still in its write-ahead log."""
+    """Open the store without creating or changing any file, and include what is still in its write-ahead log."""
     if not _beside(path, "-wal").exists():  # nobody has it open, so the file is complete
         return _connect(path, "immutable=1")
     if _beside(path, "-shm").exists():

@@ -65,19 +65,14 @@ class FailureFilter:
         cases, suite = self._scorable(draft)
         if not cases:
             return
-        parents = {
-            case.parent: draft.parents[case.parent].without("parent", "metrics")
-            for case in cases.values()
-            if case.parent
-        }
+        parent_ids = dict.fromkeys(case.parent for case in cases.values() if case.parent)
+        everything = [*(draft.parents[each].without("parent", "metrics") for each in parent_ids), *cases.values()]
+        digests = {image.removeprefix(BLOB) for case in everything for image in case.images if image.startswith(BLOB)}
         with TemporaryDirectory() as folder, closing(Database.in_folder(Path(folder))) as database:
             store, problems = Store(database), Problems()
-            everything = [*parents.values(), *cases.values()]
-            for image in {image for case in everything for image in case.images if image.startswith(BLOB)}:
+            for digest in digests:
                 with database.writing() as connection:
-                    BlobQueries.of(store).add(
-                        connection, {image[len(BLOB) :]: BlobQueries.of(resources.store).get(image[len(BLOB) :])}
-                    )
+                    BlobQueries.of(store).add(connection, {digest: BlobQueries.of(resources.store).get(digest)})
             derive_version(store, "generated", everything, parents=[], method="generate", settings={}, author="")
             with ExitStack() as files:
                 scope = Scope([self._target.name], includes=lambda _, case: case.id in cases)
@@ -124,14 +119,13 @@ def _write_failures(store: Store, run: Run, draft: DraftWriter) -> None:
     failures = {}
     for record in ResultQueries.of(store).records(run, range(run.cases)):
         scores = [score for of_repeat in record.scores.values() for score in of_repeat.values()]
+        not_made = draft.not_made[record.case[GENERATION_METHOD]]
         if description := _failure(record):
             failures[record.case.id] = description
         elif scores and all(score.passed for score in scores):
-            draft.not_made[record.case[GENERATION_METHOD]][PASSED] += 1
+            not_made[PASSED] += 1
         else:
-            draft.not_made[record.case[GENERATION_METHOD]][
-                ERRED if record.answers else "the target was not called"
-            ] += 1
+            not_made[ERRED if record.answers else "the target was not called"] += 1
     draft.write({case_id: failures[case_id] for case_id in draft.pending if case_id in failures})
 
 

@@ -55,7 +55,7 @@ class DraftWriter:
         existing = DatasetQueries.of(store).cases(self._base) if self._base else ()
         self._digests = {question_digest(case.fields) for case in existing}
         self._digests.update(question_digest(edit.after) for edit in edits if edit.after)
-        self.room = MAX_EDITS - len(edits)
+        self.room, self.is_full = MAX_EDITS - len(edits), False
         self._characters = sum(len(dumps(edit.after)) for edit in edits)
         self.parents: dict[str, Case] = {}
         self.pending: dict[str, Edit] = {}  # by case
@@ -83,7 +83,8 @@ class DraftWriter:
     def reserve(self, parent: Case | None, count: int) -> bool:
         """Reserve room in the draft for `count` cases and their parent, and return whether there was enough."""
         count += bool(parent and parent.id not in self.parents and not self.has(parent.id))
-        if count > self.room or self._characters > MAX_CHARACTERS:
+        if self.is_full or count > self.room or self._characters > MAX_CHARACTERS:
+            self.is_full = True
             return False
         self.room -= count
         if parent:
@@ -149,14 +150,12 @@ class Generator:
     So generating again adds no duplicates. Replies are cached, so no call is paid for twice.
     """
 
-    def __init__(self, draft: DraftWriter, options: GenerateOptions, model: tuple[str, Provider] | None) -> None:
-        self._draft, self._options, self._model = draft, options, model
+    def __init__(self, draft: DraftWriter, options: GenerateOptions, writer: Provider | None) -> None:
+        self._draft, self._options, self._writer = draft, options, writer
         self._calls: list[_Call] = []
         self._errors = 0
-        self._is_full = False
         self.sources = 0  # cases or passages that were looked at
         self.usage: list[Json | None] = []
-        self.warnings: list[str] = []
         self.last_error: str | None = None
 
     def from_cases(self, cases: Iterable[Case], methods: list[str], answer_columns: tuple[str, ...]) -> None:
@@ -193,9 +192,7 @@ class Generator:
             self.sources += 1
             yield source
             used += self._draft.room < room
-            if self._is_full:
-                self.warnings.append(msg("the draft is full: commit it, and generate again for the rest"))
-            if self._is_full or used == self._options.limit:
+            if self._draft.is_full or used == self._options.limit:
                 return
 
     def _free_ids(self, stem: str, method: str) -> list[str]:
@@ -204,10 +201,6 @@ class Generator:
         if taken := len(ids) - len(free):
             self._draft.not_made[method]["made before"] += taken
         return free
-
-    def _reserve(self, parent: Case | None, count: int) -> bool:
-        self._is_full = self._is_full or not self._draft.reserve(parent, count)
-        return not self._is_full
 
     def _apply_rule(self, parent: Case, method: str, ids: list[str], answer_columns: tuple[str, ...]) -> None:
         if not (texts := texts_for_case(parent)):
@@ -223,31 +216,30 @@ class Generator:
                 except NotGenerated:
                     if not left:
                         raise
-            if self._reserve(parent, 1):
+            if self._draft.reserve(parent, 1):
                 self._draft.add(fields)
 
     def _plan_call(self, task: WritingTask, ids: list[str]) -> None:
         """Use the cached reply to a writing task, or else queue a call."""
-        assert self._model
-        if ids:
-            text = task.prompt(self._options.per_case)
-            request = self._model[1].request(Question(Case({"id": "generate", "input": text}), user=text))
-            call = _Call(task, ids, request, digest([self._model[1].identity(), request, self._options.seed]))
-            room = self._draft.room
-            if not self._reserve(task.parent, len(ids)):
-                return
-            if stored := self._draft.cached_reply(call.key):
-                self._add_cases(call, stored)
-                if not self._draft.has(ids[0]):  # It gave no case, so it does not count towards `--limit`.
-                    self._draft.room = room
-            else:
-                self._calls.append(call)
+        if not (self._writer and ids):
+            return
+        text, room = task.prompt(self._options.per_case), self._draft.room
+        request = self._writer.request(Question(Case({"id": "generate", "input": text}), user=text))
+        call = _Call(task, ids, request, digest([self._writer.identity(), request, self._options.seed]))
+        if not self._draft.reserve(task.parent, len(ids)):
+            return
+        if stored := self._draft.cached_reply(call.key):
+            self._add_cases(call, stored)
+            if not self._draft.has(ids[0]):  # It gave no case, so it does not count towards `--limit`.
+                self._draft.room = room
+        else:
+            self._calls.append(call)
 
     async def call_writer(self, resources: Resources) -> None:
         """Make the planned calls, storing cases as replies arrive. After a stop, calls in progress still finish."""
-        if not (self._model and self._calls):
+        name, provider = self._options.writer, self._writer
+        if not (provider and self._calls):
             return
-        (name, provider), calls = self._model, iter(self._calls)
         stops: list[Stopped] = []
         workers: set[asyncio.Task[None]] = set()
 
@@ -256,7 +248,7 @@ class Generator:
                 reply = await provider.ask(call.request, resources.services)
                 if reply.error and reply.error.retry_later:
                     reply = await provider.ask(call.request, resources.services, last_retry=True)
-                self._handle_reply(call, reply, resources)
+                self._handle_reply(call, reply, provider, resources)
             except Stopped as stop:
                 stops.append(stop)
 
@@ -264,7 +256,7 @@ class Generator:
         await provider.probe(resources.services)
         resources.watcher.noted(msg("{name}: {count:# call|# calls} to write cases", name=name, count=len(self._calls)))
         async with asyncio.TaskGroup() as group:
-            for call in calls:
+            for call in self._calls:
                 while len(workers) >= provider.window(resources.services):
                     _, workers = await asyncio.wait(workers, return_when=asyncio.FIRST_COMPLETED)
                 if stops:
@@ -276,9 +268,8 @@ class Generator:
             message = "every call of {name} failed: {cause}"
             raise Stopped(message, code="writer_failed", name=name, cause=self.last_error)
 
-    def _handle_reply(self, call: _Call, reply: Answer, resources: Resources) -> None:
-        assert self._model
-        name, provider = self._model
+    def _handle_reply(self, call: _Call, reply: Answer, provider: Provider, resources: Resources) -> None:
+        name = self._options.writer
         self._errors = self._errors + 1 if reply.error else 0
         if reply.error:
             self._draft.not_made[call.task.method]["the call failed"] += len(call.ids)

@@ -4,7 +4,7 @@ A rule needs no model. It returns the fields that it changes in its parent case,
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from json import JSONDecoder
@@ -110,11 +110,8 @@ def look_alike_fields(inputs: RuleInputs) -> Json:
     case, random = inputs.case, inputs.random
     expected = list(leaf_values([case.references, [call.get("arguments") for call in case.expected_calls]]))
     shown = "\n".join([case.input, *map(str, case.context)])
-    fields = [
-        (name, value)
-        for name, value in expected
-        if name and _LAST_DIGITS.search(value) and contains_phrase(shown, value)
-    ]
+    numeric = [(name, value) for name, value in expected if name and _LAST_DIGITS.search(value)]
+    fields = [(name, value) for name, value in numeric if contains_phrase(shown, value)]
     if not fields:
         raise NotGenerated("no expected field with digits appears in the input or documents")
     name, value = random.choice(fields)
@@ -167,10 +164,8 @@ def long_input(inputs: RuleInputs) -> Json:
 def empty_input(inputs: RuleInputs) -> Json:
     """Remove the question and its answer. A form must then come back empty, and any other reply must ask back."""
     removed = ("context", "history", "followups", "images", "reference", "expected_calls", "checks", "failure_modes")
-    changes: Json = dict.fromkeys((*removed, *TRACE_OUTCOME_COLUMNS, *IFEVAL_COLUMNS, *inputs.answer_columns)) | {
-        "input": "",
-        "kind": "boundary",
-    }
+    changes: Json = dict.fromkeys((*removed, *TRACE_OUTCOME_COLUMNS, *IFEVAL_COLUMNS, *inputs.answer_columns))
+    changes |= {"input": "", "kind": "boundary"}
     with suppress(ValueError, IndexError, RecursionError):
         if isinstance(form := loads(inputs.case.references[0]), dict) and form:
             return changes | {"reference": dumps(dict.fromkeys(form))}
@@ -243,9 +238,8 @@ class ParaphraseTask:
         answers = [] if has_options else case.references  # a letter, which may also be a word
         if any(after(answer) and not before(answer) for answer in answers):
             raise NotGenerated("it gives the answer away")
-        expected = [
-            value for _, value in leaf_values([answers, [call.get("arguments") for call in case.expected_calls]])
-        ]
+        arguments = [call.get("arguments") for call in case.expected_calls]
+        expected = [value for _, value in leaf_values([answers, arguments])]
         quoted = ["".join(found) for found in _LITERAL.findall(stem)] + [code for _, code in code_blocks(stem)]
         if any(each.strip() and before(each) and not after(each) for each in (*expected, *quoted)):
             raise NotGenerated("a quoted or expected text was lost")
@@ -327,16 +321,14 @@ def _same_language(old: str, new: str) -> bool:
 METHODS = (PARAPHRASE, *RULES)
 
 
-def resolve_methods(texts: list[str], *, has_model: bool) -> list[str]:
+def resolve_methods(texts: Sequence[str], *, has_model: bool) -> list[str]:
     """Resolve method names or their prefixes. If there are none, return every usable method."""
     typed = " ".join(texts).lower().replace("-", "_").replace("，", " ").replace("、", " ").replace(",", " ").split()
     named = set()
     for word in typed:
         if len(found := [name for name in METHODS if name.startswith(word.removesuffix("s"))]) != 1:
-            message = "{option.methods}: there is no method {name!r}"
-            raise InputError(
-                message, code="unknown_generation_method", name=word[:80], hint=suggest(word[:80], METHODS)
-            )
+            message, name = "{option.methods}: there is no method {name!r}", word[:80]
+            raise InputError(message, code="unknown_generation_method", name=name, hint=suggest(name, METHODS))
         named.update(found)
     if PARAPHRASE in named and not has_model:
         hint = "Set {option.writer} to a judge or target of {option.suite}."

@@ -17,7 +17,7 @@ MODEL_MADE = "model-made"  # a tag
 PARAPHRASE = "paraphrase"
 FROM_DOCUMENT = "from_document"
 
-_PROVENANCE_FIELDS = (GENERATION_METHOD, GENERATION_MODEL, COPIED, "parent_source")
+_KNOWN_FIELDS = (*FIELDS, GENERATION_METHOD, GENERATION_MODEL, COPIED, "parent_source")
 
 
 class NotGenerated(Exception):
@@ -34,9 +34,7 @@ def make_variant(parent: Case, changes: Json, case_id: str, method: str, model: 
     """Return the parent's fields with `changes` applied. A change to None removes the field."""
     own = {"id": case_id, "parent": parent.id, "source": "synthetic" if model else "adversarial"}
     fields = parent.fields | changes | own | {"parent_source": parent.source}
-    copied = [
-        name for name, value in fields.items() if name not in (*FIELDS, *_PROVENANCE_FIELDS) and value is not None
-    ]
+    copied = [name for name, value in fields.items() if name not in _KNOWN_FIELDS and value is not None]
     fields[COPIED] = ", ".join(copied) or None
     return with_provenance({name: value for name, value in fields.items() if value is not None}, method, model)
 

@@ -5,7 +5,7 @@ The substitution tables are model-written. No entry adds or removes a number or 
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import cycle, islice
 from random import Random
@@ -165,11 +165,8 @@ class Original:
 
     def with_opening(self, opening: str) -> str:
         """Put an opening before the text, unless it starts with code or data that must keep its own line."""
-        return (
-            opening + self.text
-            if self.text[:1].isalnum() and (self.mask[0] != PROTECTED or "\n" not in self.text)
-            else self.text
-        )
+        is_prose = self.text[:1].isalnum() and (self.mask[0] != PROTECTED or "\n" not in self.text)
+        return opening + self.text if is_prose else self.text
 
 
 class _Substitutions:
@@ -193,10 +190,8 @@ _HOMOPHONES, _COLLOQUIAL, _FOREIGN = map(_Substitutions, (HOMOPHONES, COLLOQUIAL
 
 
 def typo(original: Original, random: Random) -> str:
-    typos = [(*word.span(), _mistype(word[0], random)) for word in _LONG_WORD.finditer(original.mask)]
-    harmless = [
-        edit for edit in typos if edit[2] != original.text[edit[0] : edit[1]] and not PROTECTED_WORD.match(edit[2])
-    ]
+    typos = [(word, _mistype(word[0], random)) for word in _LONG_WORD.finditer(original.mask)]
+    harmless = [(*word.span(), typed) for word, typed in typos if typed != word[0] and not PROTECTED_WORD.match(typed)]
     return original.edited([*harmless, *_HOMOPHONES.edits(original, random)], random)
 
 
@@ -234,12 +229,7 @@ def mixed(original: Original, random: Random) -> str:
     return original.with_opening(random.choice(FOREIGN_OPENINGS[original.chinese]))
 
 
-METHODS: dict[str, Callable[[Original, Random], str]] = {
-    "typo": typo,
-    "colloquial": colloquial,
-    "noise": noise,
-    "mixed": mixed,
-}
+METHODS = {"typo": typo, "colloquial": colloquial, "noise": noise, "mixed": mixed}
 
 
 MAX_PER_CASE = 100
@@ -318,9 +308,7 @@ def _texts_in(value: Any) -> Iterator[str]:
 
 
 def _resolve_kinds(kinds: Sequence[str]) -> list[str]:
-    typed = [
-        name.lower().replace("-", "_") for each in kinds for name in each.replace("，", ",").replace(",", " ").split()
-    ]
+    typed = " ".join(kinds).lower().replace("-", "_").replace("，", " ").replace(",", " ").split()
     names = [_KIND_ALIASES.get(name, name) for name in typed]
     for name in names:
         if name not in METHODS:

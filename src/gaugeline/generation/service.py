@@ -42,6 +42,8 @@ from gaugeline.targets.base import Provider, provider
 from gaugeline.targets.registry import RegistryQueries
 from gaugeline.traces.options import TraceFilter
 
+_NO_EXPECTATION = N_("{count:# paraphrase has|# paraphrases have} no reference or check for a metric to test against")
+
 
 @keyword_options
 def generate_cases(
@@ -64,7 +66,7 @@ def generate_cases(
     name, task, writer, suite = options.name, options.task, options.writer, options.suite
     documents, only_failing = options.documents, options.only_failing
     _check_sources(options, dataset=dataset, failed_in=failed_in, traces=traces)
-    requested = list(as_list(options.methods or ()))
+    requested = as_list(options.methods or ())
     methods = resolve_methods(requested, has_model=bool(writer)) if documents is None else [FROM_DOCUMENT]
 
     with authorize(workspace, Permission.EDIT, "dataset.generate", name) as workspace, ExitStack() as files:
@@ -111,7 +113,7 @@ def generate_cases(
             author=storable(workspace.actor),
         )
         draft = DraftWriter(store, name, origin, filtered=bool(failure_filter))
-        generator = Generator(draft, options, (writer, model) if writer and model else None)
+        generator = Generator(draft, options, model)
         if documents is None:
             generator.from_cases(cases, methods, _answer_columns(loaded_suite or (run.suite if run else None)))
         else:
@@ -130,14 +132,13 @@ def generate_cases(
 
         suites = filter(None, (loaded_suite, writer_suite))
         stop = run_with_resources(store, suites, watcher, work, budget) if writer or failure_filter else None
-        warnings = [*(source.warnings if source else ()), *generator.warnings]
+        warnings = list(source.warnings if source else ())
+        if draft.is_full:
+            warnings.append(msg("the draft is full: commit it, and generate again for the rest"))
         if generator.last_error and not stop:
             warnings.append(msg("a call of {writer} failed: {cause}", writer=writer, cause=generator.last_error))
         if count := draft.without_expectation:
-            message = N_(
-                "{count:# paraphrase has|# paraphrases have} no reference or check for a metric to test against"
-            )
-            warnings.append(msg(message, count=count))
+            warnings.append(msg(_NO_EXPECTATION, count=count))
         result = Generated(
             dataset=name,
             sources=generator.sources,
@@ -241,8 +242,7 @@ def perturb_dataset(
         raise InputError(message, code="perturb_overwrites_source", hint="Name another file.")
     if out is not None:
         check_suffix(path, SUFFIXES)
-    kinds = options.kinds or []
-    perturbation = Perturbation(seed, [kinds] if isinstance(kinds, str) else kinds, options.per_case)
+    perturbation = Perturbation(seed, as_list(options.kinds or ()), options.per_case)
     with (
         authorize(workspace, Permission.EDIT, "dataset.perturb", dataset, name) as workspace,
         open_reference(str(dataset), workspace.store) as source,

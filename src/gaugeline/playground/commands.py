@@ -36,14 +36,13 @@ def list_prompts(name: str | None = None, /, *, json: AsJson = False) -> None:
 
     result = service.list_prompts(name)
     if json:
-        show_json(result)
-        return
+        return show_json(result)
     rows = (
         (str(each), each.digest[:8], f"{each.created_at.astimezone():%Y-%m-%d %H:%M}", each.author, each.note)
         for each in result.prompts
     )
     empty = "No prompt is saved yet. Save one with `gaugeline prompt save FILE --name NAME`."
-    show_table(("prompt", "digest", "saved", "by", "note"), rows, empty=empty)
+    return show_table(("prompt", "digest", "saved", "by", "note"), rows, empty=empty)
 
 
 def show(version: str, /, *, json: AsJson = False) -> None:

@@ -5,16 +5,13 @@ from difflib import unified_diff
 from pathlib import Path
 
 from gaugeline.auth.workspace import Workspace, authorize
-from gaugeline.core.errors import InputError, Location, NotFound, Problems, suggest
+from gaugeline.core.errors import InputError, Location, Problems, suggest
 from gaugeline.core.files import expand_user, read_text
-from gaugeline.core.jsonio import loads
 from gaugeline.core.messages import msg
 from gaugeline.core.options import validate
 from gaugeline.core.permissions import Permission
-from gaugeline.core.run import Run
 from gaugeline.core.suite import PROMPT_ROLES, Prompt, PromptVersion
 from gaugeline.core.yaml_file import YamlFile
-from gaugeline.db.store import Store
 from gaugeline.playground.models import Playground, PromptDiff, PromptInfo, PromptList, SavedPrompt, Trial, TrialList
 from gaugeline.playground.queries import TrialQueries
 from gaugeline.playground.trials import MAX_CASES, MAX_TARGETS, available_targets, describe_target, run_trial
@@ -115,7 +112,7 @@ def open_playground(run: RunRef, cases: Sequence[str] = (), *, workspace: Worksp
         sources = available_targets(store, found)
         failing = TrialQueries.of(store).first_slots(found, FAILING_OFFERED, passed=False)
         suggested = failing + TrialQueries.of(store).first_slots(found, PASSING_OFFERED, passed=True)
-        slots = _slots(store, found, cases[: 3 * MAX_CASES]) or failing[:3] or suggested[:3] or [0]
+        slots = TrialQueries.of(store).slots(found, cases[: 3 * MAX_CASES]) or failing[:3] or suggested[:3] or [0]
         chosen = list(ResultQueries.of(store).records(found, slots))
         others = list(ResultQueries.of(store).records(found, (slot for slot in suggested if slot not in slots)))
     case = chosen[0].case
@@ -150,7 +147,8 @@ def try_prompt(
         refuse_unregistered(store, found, "judge")
         for name in names:
             refuse_unregistered(store, sources[name], "target")
-        records = list(ResultQueries.of(store).records(found, _slots(store, found, cases), {}, repeat=0))
+        slots = TrialQueries.of(store).slots(found, cases)
+        records = list(ResultQueries.of(store).records(found, slots, {}, repeat=0))
         prompt = normalize_prompt(system, user)
         return run_trial(store, found, prompt, records, [sources[name] for name in names], workspace.actor)
 
@@ -158,9 +156,7 @@ def try_prompt(
 def show_trial(trial_id: str, *, workspace: Workspace | None = None) -> Trial:
     """Return a stored trial."""
     with authorize(workspace, Permission.READ, "try.read", trial_id) as workspace:
-        if (body := TrialQueries.of(workspace.store).get(trial_id)) is None:
-            raise NotFound("there is no try {trial_id!r}", code="unknown_trial", trial_id=trial_id[:200])
-    return Trial(**loads(body))
+        return TrialQueries.of(workspace.store).get(trial_id)
 
 
 def list_trials(
@@ -169,13 +165,4 @@ def list_trials(
     """Return a page of trials, newest first."""
     with authorize(workspace, Permission.READ) as workspace:
         found = find_or_import_run(workspace.store, run) if run else None
-        total, bodies = TrialQueries.of(workspace.store).newest(found, offset, limit)
-    return TrialList(total=total, tries=[Trial(**loads(body)) for body in bodies])
-
-
-def _slots(store: Store, run: Run, cases: Sequence[str]) -> list[int]:
-    slots = TrialQueries.of(store).slots(run, cases) if cases else {}
-    for unknown in (case for case in cases if case not in slots):
-        message = "there is no case {case!r} in run {run}"
-        raise NotFound(message, code="unknown_trial_case", case=unknown[:200], run=run.label)
-    return [slots[case] for case in dict.fromkeys(cases)]
+        return TrialQueries.of(workspace.store).newest(found, offset, limit)

@@ -108,8 +108,10 @@ def run_trial(
             scoring, targets = build_scoring(suite), [target_with_prompt(source, prompt) for source in sources]
         jobs = _jobs(records, targets, scoring)
 
-        async def work(resources: Resources) -> str:
-            await _finish_all(resources, jobs, scoring)
+        async def work(resources: Resources) -> Trial:
+            for provider in (*(target.provider for target in targets), *scoring.providers.values()):
+                provider.window(resources.services)  # a shared service learns every target's limits before any call
+            await asyncio.gather(*(_finish(resources, job, scoring) for job in jobs))
             trial = Trial(
                 id=secrets.token_hex(6),
                 run=run.id,
@@ -123,11 +125,10 @@ def run_trial(
                 author=author,
                 at=datetime.now(UTC),
             )
-            return resources.hide(dumps(trial.model_dump()))
+            return Trial(**loads(resources.hide(dumps(trial.model_dump()))))  # without keys
 
-        body = run_with_resources(store, [run.suite, *(source.suite for source in sources)], None, work)
-    trial = Trial(**loads(body))
-    TrialQueries.of(store).add(trial.id, run, trial.at, body)
+        trial = run_with_resources(store, [run.suite, *(source.suite for source in sources)], None, work)
+    TrialQueries.of(store).add(trial)
     return trial
 
 
@@ -161,12 +162,6 @@ def _jobs(records: Sequence[CaseRecord], targets: list[Target], scoring: Scoring
         problems.add(InputError(message, code="trial_too_many_calls", calls=calls, limit=MAX_CALLS, hint=hint))
     problems.raise_any()
     return jobs
-
-
-async def _finish_all(resources: Resources, jobs: list[_Job], scoring: Scoring) -> None:
-    for provider in (*(job.target.provider for job in jobs), *scoring.providers.values()):
-        provider.window(resources.services)  # a shared service learns every target's limits before any call
-    await asyncio.gather(*(_finish(resources, job, scoring) for job in jobs))
 
 
 async def _finish(resources: Resources, job: _Job, scoring: Scoring) -> None:

@@ -9,7 +9,7 @@ from gaugeline.ui.logs import json_logs, log_notice
 from gaugeline.ui.output import AsJson, echo, show_json
 
 if TYPE_CHECKING:
-    from gaugeline.server.server import Server
+    from gaugeline.server.app import Server
 
 
 def serve(

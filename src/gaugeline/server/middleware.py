@@ -2,7 +2,6 @@
 
 import logging
 import time
-from time import perf_counter
 
 from fastapi import HTTPException, Request, Response
 from fastapi.responses import PlainTextResponse
@@ -11,7 +10,7 @@ from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from gaugeline.auth.authentication import WORKSPACE_HEADER, Authenticator, session_key, workspace_cookie
-from gaugeline.auth.pages.session import KEY_PATH, key_challenge, require_sign_in, sign_in_with_token
+from gaugeline.auth.pages import KEY_PATH, key_challenge, require_sign_in, sign_in_with_token
 from gaugeline.auth.sessions import Principal
 from gaugeline.core.errors import Stopped
 from gaugeline.core.messages import as_field, msg, naming_options
@@ -37,9 +36,11 @@ HEADERS = {
     "cache-control": "no-store",
 }
 
+_log = logging.getLogger("gaugeline.web")
+
 
 class Guard:
-    """Authenticates each request and adds security headers. Every route needs a principal unless it is exempt here."""
+    """Authenticates and logs each request, and adds security headers. Every route needs a user, unless exempt here."""
 
     def __init__(self, app: ASGIApp, authenticator: Authenticator) -> None:
         self._app, self._authenticator = app, authenticator
@@ -47,25 +48,37 @@ class Guard:
         self._senders_until = 0.0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request, start, status = Request(scope), time.perf_counter(), None
+        request.state.authenticator, request.state.principal, request.state.workspace = self._authenticator, None, None
+
         async def send_with_headers(message: Message) -> None:
+            nonlocal status
             if message["type"] == "http.response.start":
-                headers = MutableHeaders(scope=message)
+                status, headers = message["status"], MutableHeaders(scope=message)
                 for name, value in HEADERS.items():
                     headers.setdefault(name, value)
             await send(message)
 
-        request = Request(scope)
-        request.state.authenticator, request.state.principal, request.state.workspace = self._authenticator, None, None
         try:
-            rejection = None if scope["path"] == HEALTH else await self._check(request)
-        except Stopped:  # its message names the database, and nobody is signed in yet
-            rejection = error_response(request, 503, "The store cannot be reached.")
-        respond = rejection or self._app
-        with naming_options(as_field):
-            await respond(scope, _limit_body(request, receive), send_with_headers)
+            try:
+                respond = await self._check(request) or self._app
+            except Stopped:  # its message names the database, and nobody is signed in yet
+                respond = error_response(request, 503, "The store cannot be reached.")
+            with naming_options(as_field):
+                await respond(scope, _limit_body(request, receive), send_with_headers)
+        except Exception:  # FastAPI's own reply to a bug would lack the headers
+            if status:
+                raise
+            logging.getLogger("gaugeline").exception("%s %r failed", request.method, scope["path"])
+            message = msg("This is a bug in Gaugeline. The server's log has the details.")
+            await error_response(request, 500, message)(scope, receive, send_with_headers)
+        finally:
+            _log_request(request, status, time.perf_counter() - start)
 
     async def _check(self, request: Request) -> Response | None:
         """Return the rejection of a request, if any. A trace sender's token is cached, since looking it up is slow."""
+        if request.scope["path"] == HEALTH:
+            return None
         if not (request.scope["path"].startswith("/v1/") and request.headers.get("authorization", "")[:7] == "Bearer "):
             return await run_in_threadpool(self._rejection, request)
         if time.monotonic() > self._senders_until:
@@ -86,11 +99,8 @@ class Guard:
             return PlainTextResponse("This server does not answer to that name. See `serve --allow-host`.\n", 400)
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() == "bearer":
-            return (
-                None
-                if _set_principal(request, self._authenticator.by_token(token.strip(), request))
-                else require_sign_in(request)
-            )
+            principal = self._authenticator.by_token(token.strip(), request)
+            return None if _set_principal(request, principal) else require_sign_in(request)
         if reads and "token" in request.query_params:
             return sign_in_with_token(request, request.query_params["token"], url_with(request, token=None))
         if path == KEY_PATH:
@@ -100,9 +110,9 @@ class Guard:
         # A 401 makes a browser forget its key, which another site must not be able to cause.
         if not authenticated and (reads or path != SIGN_IN) and not (key and foreign):
             return require_sign_in(request)
-        return (
-            error_response(request, 403, "This request came from another site, so it was refused.") if foreign else None
-        )
+        if foreign:
+            return error_response(request, 403, "This request came from another site, so it was refused.")
+        return None
 
 
 def _set_principal(request: Request, principal: Principal | None) -> bool:
@@ -142,39 +152,18 @@ def _limit_body(request: Request, receive: Receive) -> Receive:
     return counting
 
 
-_log = logging.getLogger("gaugeline.web")
-
-
-class RequestLog:
-    """Logs each request. It names the route and not the URL, which may contain a token or a case's text."""
-
-    def __init__(self, app: ASGIApp) -> None:
-        self._app = app
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        start, status = perf_counter(), None
-
-        async def record_status(message: Message) -> None:
-            nonlocal status
-            status = message.get("status", status)
-            await send(message)
-
-        try:
-            await self._app(scope, receive, record_status)
-        finally:
-            # A probe or a batch of spans that went well would flood the log.
-            if not (scope["path"] == HEALTH or (status == 200 and scope["path"].startswith("/v1/"))):
-                _log.info("request", extra={"fields": _fields(scope, status, start)})
-
-
-def _fields(scope: Scope, status: int | None, start: float) -> dict[str, object]:
-    workspace = scope.get("state", {}).get("workspace")
-    return {
-        "method": scope["method"],
-        "route": getattr(scope.get("route"), "path", None),
+def _log_request(request: Request, status: int | None, seconds: float) -> None:
+    """Log a request. The line names the route and not the URL, which may contain a token or a case's text."""
+    path, workspace = request.scope["path"], request.state.workspace
+    if path == HEALTH or (status == 200 and path.startswith("/v1/")):  # probes and spans would flood the log
+        return
+    fields = {
+        "method": request.method,
+        "route": getattr(request.scope.get("route"), "path", None),
         "status": status,
-        "ms": round(1000 * (perf_counter() - start), 1),
-        "client": (scope.get("client") or [None])[0],
+        "ms": round(1000 * seconds, 1),
+        "client": request.client and request.client.host,
         "actor": workspace and workspace.actor,
         "workspace": workspace and workspace.store.workspace,
     }
+    _log.info("request", extra={"fields": fields})

@@ -16,7 +16,7 @@ from gaugeline.db.moving import copy_store
 from gaugeline.jobs.service import count_live_workers
 
 if TYPE_CHECKING:
-    from gaugeline.server.server import Server
+    from gaugeline.server.app import Server
 
 
 def serve(
@@ -35,9 +35,10 @@ def serve(
         worker: Whether this process also runs submitted jobs.
         ready: Called with the server once it listens.
     """
-    from gaugeline.server.server import listening
+    from gaugeline.server.app import Server, listen
 
-    with listening(host, port, allow_hosts, logged=not sys.stdout.isatty()) as server:
+    with listen(host, port) as listener, closing(Workspace.local()) as owner:
+        server = Server(listener, owner, [host, *allow_hosts], logged=not sys.stdout.isatty())
         ready(server)
         server.run(worker=worker)
 

@@ -1,6 +1,5 @@
 """Turning errors into responses: a page, or JSON in the API. Only the server's log ever shows a traceback."""
 
-import logging
 from collections.abc import Sequence
 from http import HTTPStatus
 from typing import Any
@@ -11,17 +10,18 @@ from fastapi.responses import JSONResponse
 from google.protobuf.wrappers_pb2 import Int32Value, StringValue
 from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from gaugeline.core.errors import Forbidden, GaugelineError, InputError, InputErrors, NotFound, more_problems
 from gaugeline.core.jsonio import storable
 from gaugeline.core.keys import KeyHider
-from gaugeline.core.messages import Translatable, as_json, msg
+from gaugeline.core.messages import Translatable, as_json
 from gaugeline.core.options import cause_of
 from gaugeline.ui.rendering import render
 
 API = "/api/v1"
 PROTOBUF = "application/x-protobuf"
+HANDLED_ERRORS = (GaugelineError, RequestValidationError, HTTPException)
+_STATUSES = {Forbidden: 403, NotFound: 404, InputError: 400}
 _RPC_CODES = {401: 16, 403: 7, 404: 5, 413: 8, 429: 8, 500: 13, 503: 14}  # else 3, an invalid argument
 
 
@@ -76,7 +76,8 @@ def error_response(request: Request, status: int, problems: str | Sequence[Probl
 def handle_error(request: Request, error: Exception) -> Response:
     """Return the response for an exception of one of the HANDLED_ERRORS."""
     if isinstance(error, GaugelineError):
-        return error_response(request, _status(error), problems_of(error))
+        status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 503)
+        return error_response(request, status, problems_of(error))
     if isinstance(error, RequestValidationError):
         errors = error.errors()[:20]
         problems = [Problem(message=cause_of(each), where=_field(each["loc"]), code="invalid_value") for each in errors]
@@ -85,35 +86,6 @@ def handle_error(request: Request, error: Exception) -> Response:
     response = error_response(request, error.status_code, error.detail)
     response.headers.update(error.headers or {})
     return response
-
-
-HANDLED_ERRORS = (GaugelineError, RequestValidationError, HTTPException)
-
-
-class UnhandledErrorMiddleware:
-    """Logs a bug and replies 500. Unlike FastAPI's handler it runs inside the guard, so the reply has its headers."""
-
-    def __init__(self, app: ASGIApp) -> None:
-        self._app = app
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        started = False
-
-        async def send_and_track(message: Message) -> None:
-            nonlocal started
-            started = True
-            await send(message)
-
-        try:
-            await self._app(scope, receive, send_and_track)
-        except Exception:
-            if started:
-                raise
-            logging.getLogger("gaugeline").exception("%s %r failed", scope["method"], scope["path"])
-            response = error_response(
-                Request(scope), 500, msg("This is a bug in Gaugeline. The server's log has the details.")
-            )
-            await response(scope, receive, send)
 
 
 def _for_sdk(request: Request, status: int, problems: list[Problem]) -> Response:
@@ -131,11 +103,6 @@ def _for_sdk(request: Request, status: int, problems: list[Problem]) -> Response
 def _code(status: int) -> str:
     """Name an HTTP status, as in "not_found". Python 3.13 renamed 413, and a code must not depend on that."""
     return "too_large" if status == 413 else HTTPStatus(status).name.lower()
-
-
-def _status(error: GaugelineError) -> int:
-    statuses = {Forbidden: 403, NotFound: 404, InputError: 400}
-    return next((status for kind, status in statuses.items() if isinstance(error, kind)), 503)
 
 
 def _field(location: Sequence[object]) -> str:

@@ -49,7 +49,7 @@ def render(request: Request, template: str, /, *, status: int = 200, **values: o
         "navigation": navigation(request),
         "principal": principal,
     }
-    shared = {"request": request, "frame": frame, "here": current_url(request), "changed": partial(url_with, request)}
+    shared = {"request": request, "frame": frame, "here": url_with(request), "changed": partial(url_with, request)}
     shared["can"] = _permissions(request).__contains__
     return HTMLResponse(environment(language).get_template(template).render(shared | values), status)
 
@@ -72,10 +72,6 @@ def url_with(request: Request, /, **changes: object) -> str:
     return url(quote(request.scope["path"], safe="/@"), **query | changes)
 
 
-def current_url(request: Request) -> str:
-    return url_with(request)
-
-
 def gettext_for(request: Request) -> Callable[..., str]:
     """Return `_` for the reader's language, for text that is not in a template, such as an export's headings."""
     return translator(request_language(request)).gettext
@@ -89,7 +85,9 @@ def translator(language: str) -> Translator:
 @cache
 def environment(language: str) -> Environment:
     areas = {name: FileSystemLoader(folder / "templates") for name, folder in package_folders().items()}
-    libraries = template_libraries()
+    # A feature's `templating` module has a `LOADER` of macros for all pages, and the `GLOBALS` that they use.
+    names = (f"gaugeline.{feature}.templating" for feature in package_folders() if feature != "ui")
+    libraries = [import_module(name) for name in names if find_spec(name)]
     loader = ChoiceLoader([PrefixLoader(areas), *(each.LOADER for each in libraries)])
     jinja = new_environment(translator(language), loader)
     for library in libraries:
@@ -166,12 +164,6 @@ def feature_modules(kind: str) -> list[ModuleType]:
     """Import every feature's `pages` or `routes`. Where that is a package with no router, import its modules."""
     names = (f"gaugeline.{feature}.{kind}" for feature in package_folders())
     return [module for name in names if find_spec(name) for module in _with_routers(name)]
-
-
-def template_libraries() -> list[ModuleType]:
-    """Import every feature's `templating`, whose `LOADER` has macros for all pages and `GLOBALS` their names."""
-    names = (f"gaugeline.{feature}.templating" for feature in package_folders() if feature != "ui")
-    return [import_module(name) for name in names if find_spec(name)]
 
 
 def _with_routers(name: str) -> list[ModuleType]:

@@ -23,7 +23,7 @@ def new_environment(translator: Translator, loader: BaseLoader) -> Environment:
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
-        finalize=partial(_translated, translator),
+        finalize=partial(_finalize, translator),
     )
     environment.globals.update(
         _=translator.gettext,
@@ -47,8 +47,8 @@ def _with_code(text: str) -> Markup:
     return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(_escape_unprintable(text))))
 
 
-def _translated(translator: Translator, value: object) -> object:
-    """Translate a `Message` that a template prints, so that `{{ warning }}` is in the reader's language."""
+def _finalize(translator: Translator, value: object) -> object:
+    """Prepare a value that a template prints. A `Message` is translated, so `{{ warning }}` needs no filter."""
     return _escape_unprintable(translator.render(value) if isinstance(value, Message) else value)
 
 
