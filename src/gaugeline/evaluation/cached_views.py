@@ -17,7 +17,7 @@ from gaugeline.core.run import Run
 from gaugeline.db.cache import Cache, CacheEntry, PartKey
 from gaugeline.db.store import Store
 from gaugeline.evaluation.comparing import compare_runs, rank_runs
-from gaugeline.evaluation.drift import baseline_signatures
+from gaugeline.evaluation.models import RunPair
 from gaugeline.evaluation.safeguards import earlier_baselines
 from gaugeline.reports.charts import ByLength, judged_by_length
 from gaugeline.reports.models import ComparisonReport, comparison_report
@@ -62,8 +62,24 @@ def comparison_view(
     """Return the comparison under the rules of `release`, by default the newest verdict on these two runs."""
     stored = release or release_of_pair(store, base, candidate)
     inputs = partial(_comparison_inputs, store, base, candidate, stored)
-    compute = partial(_compute_comparison_view, store, base, candidate, stored, score)
     name = _entry_name(ComparisonView, [base, candidate], stored.id if stored else "")
+
+    def compute() -> tuple[ComparisonView, PackedParts]:
+        pair = RunPair.of(store, base, candidate)
+        comparison, evidence = compare_runs(pair, stored, None, score=score)
+        slots, of_base = pair.pairing.slots, pair.base_signatures(comparison.signatures)
+        listing, sets = sets_of_comparison(store, base, candidate, slots, evidence, comparison, of_base).packed()
+        lists = {name: getattr(comparison, name)[:MAX_IDS] for name in UNPAIRED}
+        lists |= {name: [] for name in ("regressions", "improvements", "worsened", "intermittent", "flaky")}
+        view = ComparisonView(
+            listing=listing,
+            by_length=judged_by_length(store, candidate),
+            comparison=comparison.model_copy(update=lists),
+            report=comparison_report(comparison),
+            unpaired={name: len(getattr(comparison, name)) for name in UNPAIRED},
+        )
+        return view, sets
+
     return Cache.of(store).entry(name, ComparisonView, compute, inputs, changes_inputs=score)
 
 
@@ -75,24 +91,6 @@ def ranking_view(store: Store, runs: Sequence[Run], *, score: bool = False) -> R
     return Cache.of(store).entry(_entry_name(Ranking, runs), Ranking, compute, inputs, changes_inputs=score).value
 
 
-def _compute_comparison_view(
-    store: Store, base: Run, candidate: Run, stored: ReleaseStatus | None, score: bool
-) -> tuple[ComparisonView, PackedParts]:
-    comparison, pairing, evidence = compare_runs(store, base, candidate, stored, None, score=score)
-    of_base = baseline_signatures(base, candidate, comparison.signatures)
-    listing, sets = sets_of_comparison(store, base, candidate, pairing.slots, evidence, comparison, of_base).packed()
-    lists = {name: getattr(comparison, name)[:MAX_IDS] for name in UNPAIRED}
-    lists |= {name: [] for name in ("regressions", "improvements", "worsened", "intermittent", "flaky")}
-    view = ComparisonView(
-        listing=listing,
-        by_length=judged_by_length(store, candidate),
-        comparison=comparison.model_copy(update=lists),
-        report=comparison_report(comparison),
-        unpaired={name: len(getattr(comparison, name)) for name in UNPAIRED},
-    )
-    return view, sets
-
-
 def _entry_name(kind: type, runs: Sequence[Run], variant: str = "") -> str:
     ids = [run.id for run in runs]
     # The ids of a large ranking would not fit into PostgreSQL's index.
@@ -101,7 +99,7 @@ def _entry_name(kind: type, runs: Sequence[Run], variant: str = "") -> str:
 
 def _comparison_inputs(store: Store, base: Run, candidate: Run, stored: ReleaseStatus | None) -> str:
     """Return the cache key, which also covers the stored verdict, sign-offs, anchors and earlier baselines."""
-    lines = [line for line in earlier_baselines(store, base, candidate) if line]
+    lines = earlier_baselines(store, base, candidate)
     earlier = [run_id for line in lines for run_id in line]
     steps = [each.id for each in ReleaseQueries.of(store).for_candidates([*earlier, base.id])] if earlier else []
     signoffs = [each.id for each in ReleaseQueries.of(store).signoffs([candidate.id])]

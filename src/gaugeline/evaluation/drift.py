@@ -9,7 +9,7 @@ from gaugeline.core.case import Case
 from gaugeline.core.label import answer_digest
 from gaugeline.core.run import CaseRecord, Run, Signatures
 from gaugeline.core.sentences import Sentence
-from gaugeline.db.store import Store
+from gaugeline.evaluation.models import RunPair
 from gaugeline.lib.stats.estimates import ALPHA
 from gaugeline.runs.pending import ReusableScores
 from gaugeline.runs.queries.results import ResultQueries
@@ -19,23 +19,15 @@ from gaugeline.runs.stored_scoring import score_stored
 from gaugeline.scorers.scoring import Scoring
 from gaugeline.verdicts import wording
 from gaugeline.verdicts.comparison import differences
-from gaugeline.verdicts.evidence import Evidence, Pairing
+from gaugeline.verdicts.evidence import Evidence
 from gaugeline.verdicts.models import Difference
 from gaugeline.verdicts.usage import recheck_signatures, rejudged_signatures
 
 Each = TypeVar("Each")
 
 TOLERATED_DRIFT = 1  # points
-SAMPLE_SIZES = (
-    400,
-    1_600,
-)  # cases; showing a drift of under 1 point takes at least 370
+SAMPLE_SIZES = (400, 1_600)  # cases; showing a drift of under 1 point takes at least 370
 MAX_SHARED_CASES = 2_000
-
-
-def baseline_signatures(base: Run, candidate: Run, signatures: Signatures) -> Signatures:
-    """Return the signatures under which the baseline's scores are read in this comparison."""
-    return rejudged_signatures(candidate, signatures) if candidate.rejudged.get(base.id) else signatures
 
 
 def drift_unchecked(base: Run, candidate: Run) -> bool:
@@ -47,85 +39,74 @@ def same_judges(base: Run, candidate: Run) -> bool:
     return all(base.signatures.get(name) == candidate.signatures[name] for name in candidate.judged)
 
 
-async def score_baseline(
-    resources: Resources, base: Run, candidate: Run, pairing: Pairing, scoring: Scoring, *, judged_earlier: bool
-) -> None:
+async def score_baseline(resources: Resources, pair: RunPair, scoring: Scoring, *, judged_earlier: bool) -> None:
     """Add every score that the baseline needs, and record on the candidate whether it was judged again.
 
     `judged_earlier` means that the candidate has judge scores from before this command, perhaps from a changed judge.
     """
+    base, candidate = pair.base, pair.candidate
     signatures = {name: scoring.signatures[name] for name in candidate.signatures}
     if candidate.judged and base.id != candidate.id:
-        slots = sorted(pairing.slots.items(), key=lambda slots: slots[1])  # the candidate's order is random
-        rejudged = await _rejudge_baseline(
-            resources, base, candidate, slots, scoring, rejudged_signatures(candidate, signatures)
-        )
+        slots = sorted(pair.pairing.slots.items(), key=lambda slots: slots[1])  # the candidate's order is random
+        rejudged = await _rejudge_baseline(resources, pair, slots, scoring, rejudged_signatures(candidate, signatures))
         if rejudged and judged_earlier:
-            rejudged = not await _judge_changed_after_both(
-                resources, base, candidate, dict(slots[: SAMPLE_SIZES[0]]), scoring
-            )
+            rejudged = not await _judge_changed_after_both(resources, pair, dict(slots[: SAMPLE_SIZES[0]]), scoring)
         candidate.rejudged[base.id] = rejudged
-    await score_stored(
-        resources, base, candidate, pairing.slots, scoring, baseline_signatures(base, candidate, signatures)
-    )
+    await score_stored(resources, base, candidate, pair.pairing.slots, scoring, pair.base_signatures(signatures))
 
 
 async def _rejudge_baseline(
-    resources: Resources,
-    base: Run,
-    candidate: Run,
-    slots: list[tuple[int, int]],
-    scoring: Scoring,
-    rejudged: Signatures,
+    resources: Resources, pair: RunPair, slots: list[tuple[int, int]], scoring: Scoring, rejudged: Signatures
 ) -> bool:
     """Judge growing samples of the baseline again. Return False if a sample showed that the judge is stable."""
-    reusable = ReusableScores(resources.store, candidate, candidate, scoring)
-    for size in (*(size for size in SAMPLE_SIZES if size < len(slots) and same_judges(base, candidate)), None):
+    reusable = ReusableScores(pair.store, pair.candidate, pair.candidate, scoring)
+    for size in (
+        *(size for size in SAMPLE_SIZES if size < len(slots) and same_judges(pair.base, pair.candidate)),
+        None,
+    ):
         sample = dict(slots[:size])
-        await asyncio.to_thread(reusable.copy_to, base, sample, rejudged)
-        await score_stored(resources, base, candidate, sample, scoring, rejudged, retry=True)
+        await asyncio.to_thread(reusable.copy_to, pair.base, sample, rejudged)
+        await score_stored(resources, pair.base, pair.candidate, sample, scoring, rejudged, retry=True)
         if size:
-            drifts = await asyncio.to_thread(_baseline_drift, resources.store, base, candidate, sample)
-            if len(drifts) == len(candidate.judged) and all(map(_is_tolerable, drifts.values())):
+            drifts = await asyncio.to_thread(_baseline_drift, pair, sample)
+            if len(drifts) == len(pair.candidate.judged) and all(map(_is_tolerable, drifts.values())):
                 return False
     return True
 
 
 async def _judge_changed_after_both(
-    resources: Resources, base: Run, candidate: Run, sample: dict[int, int], scoring: Scoring
+    resources: Resources, pair: RunPair, sample: dict[int, int], scoring: Scoring
 ) -> bool:
     """Return whether the judge drifted equally on both runs' answers, and so changed after both ran."""
-    store = resources.store
-    shared = await asyncio.to_thread(_same_answers, store, base, candidate, sample)
+    shared = await asyncio.to_thread(_same_answers, pair, sample)
     differing = {old: new for old, new in sample.items() if old not in shared}
-    drifts = await asyncio.to_thread(_baseline_drift, store, base, candidate, differing)
-    if not differing or (same_judges(base, candidate) and not any(map(_is_large, drifts.values()))):
+    drifts = await asyncio.to_thread(_baseline_drift, pair, differing)
+    if not differing or (same_judges(pair.base, pair.candidate) and not any(map(_is_large, drifts.values()))):
         return False
-    own = {slot: slot for slot in differing.values()}
-    await score_stored(
-        resources, candidate, candidate, own, scoring, recheck_signatures(base.id, candidate), retry=True
-    )
-    since = await asyncio.to_thread(_candidate_drift, store, base, candidate)
+    own, checked = {slot: slot for slot in differing.values()}, recheck_signatures(pair.base.id, pair.candidate)
+    await score_stored(resources, pair.candidate, pair.candidate, own, scoring, checked, retry=True)
+    since = await asyncio.to_thread(_candidate_drift, pair)
     moves = [(drifts[name].delta or 0, each.delta or 0) for name, each in since.items() if name in drifts]
-    return same_judges(base, candidate) and sum(abs(old - new) - abs(new) for old, new in moves) < 0
+    return same_judges(pair.base, pair.candidate) and sum(abs(old - new) - abs(new) for old, new in moves) < 0
 
 
 def measure_drift(
-    store: Store, base: Run, candidate: Run, pairing: Pairing, signatures: Signatures, evidence: Evidence
+    pair: RunPair, signatures: Signatures, evidence: Evidence
 ) -> tuple[dict[str, Difference], list[Sentence]]:
     """Return how far each metric's judge drifted, and any reasons why the runs' scores cannot be compared."""
+    store, base, candidate = pair.store, pair.base, pair.candidate
     suite = " --suite SUITE" * RunQueries.of(store).imported(candidate)
     drift: dict[str, Difference] = {}
     doubts: list[Sentence] = []
     if base.id in candidate.rejudged:
-        drift = _baseline_drift(store, base, candidate, pairing.slots)
+        drift = _baseline_drift(pair, pair.pairing.slots)
         command = f"gaugeline rescore {candidate.id} --rejudge{suite}"
-        if doubts := list(_significant_drifts(wording.JUDGE_MOVED_SINCE, _candidate_drift(store, base, candidate))):
+        if doubts := list(_significant_drifts(wording.JUDGE_MOVED_SINCE, _candidate_drift(pair))):
             doubts.append(wording.sentence(wording.RESCORE, command=command))
     elif drift_unchecked(base, candidate):
         # Nothing was judged again, but answers that both runs share were judged at both times.
-        slots = dict(islice(pairing.slots.items(), MAX_SHARED_CASES))
-        shared = _same_answers(store, base, candidate, slots)
+        slots = dict(islice(pair.pairing.slots.items(), MAX_SHARED_CASES))
+        shared = _same_answers(pair, slots)
         moved = _judged_only(candidate, differences(store, base, candidate, shared, signatures))
         drift = {name: each for name, each in moved.items() if each.cases}
         command = f"gaugeline gate {base.id} {candidate.id}{suite}"
@@ -158,38 +139,30 @@ def _is_tolerable(drift: Difference) -> bool:
     return drift.low is not None and drift.high is not None and max(-drift.low, drift.high) <= TOLERATED_DRIFT
 
 
-def _baseline_drift(store: Store, base: Run, candidate: Run, slots: dict[int, int]) -> dict[str, Difference]:
+def _baseline_drift(pair: RunPair, slots: dict[int, int]) -> dict[str, Difference]:
     """Return the change in the baseline's scores when its answers were judged again for the candidate."""
-    judged = {
-        name: each for name, each in rejudged_signatures(candidate, base.signatures).items() if name in candidate.judged
-    }
-    if not judged:
+    base, candidate = pair.base, pair.candidate
+    if not (judged := _judged_only(candidate, rejudged_signatures(candidate, base.signatures))):
         return {}
-    moved = differences(store, base, base, {slot: slot for slot in slots}, judged, base.signatures)
+    moved = differences(pair.store, base, base, {slot: slot for slot in slots}, judged, base.signatures)
     return {name: each for name, each in _judged_only(candidate, moved).items() if each.cases}
 
 
-def _candidate_drift(store: Store, base: Run, candidate: Run) -> dict[str, Difference]:
+def _candidate_drift(pair: RunPair) -> dict[str, Difference]:
     """Return the change in the candidate's scores, for those of its answers that were judged again."""
-    checked = recheck_signatures(base.id, candidate)
-    own = {
-        row.slot: row.slot for row in ResultQueries.of(store).score_rows(candidate, _judged_only(candidate, checked))
-    }
-    return _judged_only(
-        candidate, differences(store, candidate, candidate, own, checked, candidate.signatures) if own else {}
-    )
+    store, run = pair.store, pair.candidate
+    checked = recheck_signatures(pair.base.id, run)
+    own = {row.slot: row.slot for row in ResultQueries.of(store).score_rows(run, _judged_only(run, checked))}
+    return _judged_only(run, differences(store, run, run, own, checked, run.signatures)) if own else {}
 
 
-def _same_answers(store: Store, base: Run, candidate: Run, slots: dict[int, int]) -> dict[int, int]:
+def _same_answers(pair: RunPair, slots: dict[int, int]) -> dict[int, int]:
     """Return the slots in which both runs gave the same answer, either in each repeat or throughout."""
+    results, candidate = ResultQueries.of(pair.store), pair.candidate
 
     def said(record: CaseRecord, case: Case) -> list[str]:
         marks = [answer_digest(candidate, case, each, candidate.judged[0]) for each in record.answers.values()]
         return marks[:1] if len(set(marks)) == 1 else marks
 
-    records = zip(
-        ResultQueries.of(store).records(base, slots, {}),
-        ResultQueries.of(store).records(candidate, slots.values(), {}),
-        strict=True,
-    )
+    records = zip(results.records(pair.base, slots, {}), results.records(candidate, slots.values(), {}), strict=True)
     return {old.slot: new.slot for old, new in records if said(old, new.case) == said(new, new.case)}

@@ -91,10 +91,34 @@ class DeleteOptions:
 
 
 @dataclass(frozen=True, kw_only=True)
+class ServerOptions:
+    """The server that a command works on. `latest` is another run there, so no variable sets it."""
+
+    server: str | None = option(
+        None, "Work on this server instead of the local store. GAUGELINE_TOKEN holds your token."
+    )
+    allow_http: bool = option(False, "Send the token unencrypted, even to another machine.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class RemoteSignoffOptions(ServerOptions, SignoffOptions):
+    """The options of the `signoff` command, which can also sign on a server."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class TransferOptions:
     only: Literal["run", "dataset"] | None = option(None, "Which to take if a name matches both a run and a dataset.")
     server: str | None = option(None, "The server's address; by default GAUGELINE_SERVER. Set GAUGELINE_TOKEN too.")
     allow_http: bool = option(False, "Send the token unencrypted, even to another machine.")
+
+
+MAX_SEARCH_LENGTH = 200
+
+
+def check_search(text: str) -> None:
+    if len(text) > MAX_SEARCH_LENGTH:
+        message = "a search may have {limit} characters at most"
+        raise InputError(message, code="search_too_long", limit=MAX_SEARCH_LENGTH)
 
 
 def check_limit(limit: int | None) -> None:

@@ -3,56 +3,43 @@
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
-from sqlalchemy import Connection, Select, and_, delete, exists, select, update
+from sqlalchemy import Connection, Select, delete, exists, select, update
 
 from gaugeline.core.jsonio import dumps, loads, storable
 from gaugeline.core.run import Run
-from gaugeline.db.schema import (
-    answers,
-    baselines,
-    blobs,
-    cases,
-    decisions,
-    jobs,
-    labels,
-    metadata,
-    plans,
-    run_files,
-    runs,
-    schedules,
-    tries,
-    views,
-)
-from gaugeline.db.store import Store
+from gaugeline.db import schema
+from gaugeline.db.schema import answers, blobs, cases, labels, plans, run_files, runs, schedules, tries, views
+from gaugeline.db.store import Queries, Store
+from gaugeline.runs.queries.results import PLANNED_CASES
 from gaugeline.runs.queries.runs import RunQueries
 
 _ANSWER_FIELDS = ("output", "documents", "tool_calls", "turns", "error")
 
 
-class CaseQueries:
+class CaseQueries(Queries):
     def __init__(self, store: Store) -> None:
-        self._store = store
+        super().__init__(store)
+        self._runs = RunQueries.of(store)
 
     def slots(self, run: Run, case_id: str) -> dict[int, int]:
         """Return the case's slot in each of the run's datasets that has it, by the dataset's index."""
-        wanted = (plans.c.case_id == storable(case_id), plans.c.run_key == RunQueries.of(self._store).key(run))
+        wanted = (plans.c.case_id == storable(case_id), plans.c.run_key == self._runs.key(run))
         query = select(plans.c.dataset, plans.c.slot).where(*wanted).order_by(plans.c.dataset, plans.c.slot)
-        return {row.dataset: row.slot for row in self._store.database.read(query)}
+        return {row.dataset: row.slot for row in self._database.read(query)}
 
     def cases_with(self, run: Run, text: str) -> Iterator[int]:
-        same_case = and_(cases.c.dataset_key == plans.c.dataset_key, cases.c.position == plans.c.position)
-        query = select(plans.c.slot, cases.c.body).select_from(plans.join(cases, same_case))
-        return self._slots_containing(query.where(plans.c.run_key == RunQueries.of(self._store).key(run)), text, None)
+        query = select(plans.c.slot, cases.c.body).select_from(PLANNED_CASES)
+        return self._slots_containing(query.where(plans.c.run_key == self._runs.key(run)), text, None)
 
     def answers_with(self, run: Run, text: str) -> Iterator[int]:
-        query = select(answers.c.slot, answers.c.body).where(answers.c.run_key == RunQueries.of(self._store).key(run))
+        query = select(answers.c.slot, answers.c.body).where(answers.c.run_key == self._runs.key(run))
         return self._slots_containing(query, text, _ANSWER_FIELDS)
 
     def _slots_containing(self, query: Select[int, str], text: str, fields: tuple[str, ...] | None) -> Iterator[int]:
         """Yield the slots whose JSON values contain the text, in any case. SQLite folds only ASCII."""
         wanted = storable(text).casefold()
         as_stored = dumps(wanted)[1:-1]
-        with self._store.database.reading() as connection:
+        with self._database.reading() as connection:
             for slot, body in connection.execution_options(yield_per=2_000).execute(query):
                 if as_stored in body.casefold():
                     values = [value for name, value in loads(body).items() if fields is None or name in fields]
@@ -85,9 +72,8 @@ class Deletion:
     def scheduled_baselines(self) -> dict[str, str]:
         """Return the `against` of each schedule that has one, by the schedule's name."""
         query = select(schedules.c.name, schedules.c.body).where(schedules.c.workspace == self._workspace)
-        orders = {
-            name: loads(body)["order"] for name, body in self._connection.execute(query.order_by(schedules.c.name))
-        }
+        rows = self._connection.execute(query.order_by(schedules.c.name))
+        orders = {name: loads(body)["order"] for name, body in rows}
         return {name: order["against"] for name, order in orders.items() if order.get("against")}
 
     def mark_imported(self, run_id: str) -> None:
@@ -100,7 +86,7 @@ class Deletion:
             key = execute(select(runs.c.key).where(self._ours, runs.c.id == run_id)).scalar_one()
             files.update(execute(select(run_files.c.digest).where(run_files.c.run_key == key)).scalars())
             requests.update(execute(self._large_requests().where(runs.c.key == key)).scalars())
-            for table in reversed(metadata.sorted_tables):
+            for table in reversed(schema.metadata.sorted_tables):
                 for link in table.foreign_keys:
                     if link.column is runs.c.key:
                         execute(delete(table).where(link.parent == key))
@@ -123,7 +109,7 @@ class Deletion:
 
     def _file_in_use(self, digest: str) -> bool:
         uses = [exists().where(run_files.c.digest == digest, run_files.c.run_key == runs.c.key, self._ours)]
-        for table in (jobs, schedules):
+        for table in (schema.jobs, schedules):
             uses.append(exists().where(table.c.workspace == self._workspace, table.c.submitted.contains(digest)))
         return any(self._connection.scalar(select(use)) for use in uses)
 
@@ -135,5 +121,5 @@ def deletion_transaction(store: Store) -> Iterator[Deletion]:
     It also keeps them from sharing a blob that is about to be deleted.
     """
     with store.database.writing(exclusive=True) as connection:
-        store.database.lock(connection, blobs, baselines, decisions, labels)
+        store.database.lock(connection, blobs, schema.baselines, schema.decisions, labels)
         yield Deletion(store, connection)

@@ -83,20 +83,9 @@ def record_signoff(store: Store, release: Release, candidate: Run, actor: str, *
 
 def notify_verdict(store: Store, base: Run, candidate: Run, comparison: Comparison) -> None:
     """Send a notification once per verdict, and again if the last one has become wrong."""
+    verdict, queries = comparison.verdict, ReleaseQueries.of(store)
     findings = sorted((each.rule, each.verdict) for each in comparison.rules if each.source)
-    other_verdicts = [
-        str(each.at)
-        for each in ReleaseQueries.of(store).for_candidates([candidate.id])
-        if each.verdict != comparison.verdict
-    ]
-    signoffs = [each.id for each in ReleaseQueries.of(store).signoffs([candidate.id]) if each.candidate == candidate.id]
-    identity = [
-        base.id,
-        candidate.id,
-        findings,
-        comparison.verdict,
-        comparison.may_ship,
-        *other_verdicts[:1],
-        *signoffs[:1],
-    ]
+    other_verdicts = [str(each.at) for each in queries.for_candidates([candidate.id]) if each.verdict != verdict]
+    signoffs = [each.id for each in queries.signoffs([candidate.id]) if each.candidate == candidate.id]
+    identity = [base.id, candidate.id, findings, verdict, comparison.may_ship, *other_verdicts[:1], *signoffs[:1]]
     notify(store, Notice(event="verdict", **verdict_notice(base, candidate, comparison)), once=digest(identity))

@@ -1,7 +1,9 @@
 """The run, baseline and sign-off service functions on a remote server, with the same names and results."""
 
 from gaugeline.auth.remote import Remote
+from gaugeline.core.errors import InputError
 from gaugeline.evaluation.models import Runs
+from gaugeline.evaluation.options import SignoffOptions
 from gaugeline.evaluation.service.runs import Baselines, NewBaseline, RemovedBaseline
 from gaugeline.verdicts.models import Comparison
 
@@ -17,9 +19,8 @@ class RemoteRuns:
         return Runs.model_validate(self._remote.get(f"/runs/{run}"))
 
     def set_baseline(self, name: str, run: str, *, strict: bool) -> NewBaseline:
-        return NewBaseline.model_validate(
-            self._remote.send("PUT", f"/baselines/{name}", {"run": run, "strict": strict})
-        )
+        answer = self._remote.send("PUT", f"/baselines/{name}", {"run": run, "strict": strict})
+        return NewBaseline.model_validate(answer)
 
     def remove_baseline(self, name: str) -> RemovedBaseline:
         return RemovedBaseline.model_validate(self._remote.send("DELETE", f"/baselines/{name}"))
@@ -27,7 +28,10 @@ class RemoteRuns:
     def list_baselines(self) -> Baselines:
         return Baselines.model_validate(self._remote.get("/baselines"))
 
-    def signoff(self, base: str, candidate: str, release: str | None, **details: str) -> Comparison:
-        """Sign off a release. `details` are `by`, `reason` and `rollback`."""
-        signing = {"base": base, "candidate": candidate} | details | ({"release": release} if release else {})
+    def signoff(self, base: str, candidate: str, options: SignoffOptions) -> Comparison:
+        if options.suite:
+            message = "{option.suite} cannot be used with {option.server}, because the server cannot read your files"
+            raise InputError(message, code="suite_with_server", hint="Use {option.release}.")
+        release = {"release": options.release} if options.release else {}
+        signing = {"base": base, "candidate": candidate} | options.statement | release
         return Comparison.model_validate(self._remote.send("POST", "/signoffs", signing))

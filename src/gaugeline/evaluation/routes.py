@@ -11,11 +11,7 @@ from gaugeline.core.parameters import body_options
 from gaugeline.core.run import Status
 from gaugeline.core.suite import Verdict
 from gaugeline.evaluation.models import Runs
-from gaugeline.evaluation.options import (
-    ReportOptions,
-    RuleOptions,
-    SignoffOptions,
-)
+from gaugeline.evaluation.options import ReportOptions, RuleOptions, SignoffOptions
 from gaugeline.evaluation.service import archives, cases, comparing, overview, runs, trends
 from gaugeline.evaluation.service.cases import CaseFilter
 from gaugeline.evaluation.service.views import resolve_runs
@@ -38,10 +34,10 @@ async def _run_filter(
 Filtered = Annotated[RunFilter, Depends(_run_filter)]
 
 
-cases_router = APIRouter(tags=["cases"])
+router = APIRouter()
 
 
-@cases_router.get("/cases")
+@router.get("/cases", tags=["cases"])
 def list_cases(
     workspace: WorkspaceDep,
     run: Annotated[list[str], Query(max_length=2)],
@@ -49,32 +45,24 @@ def list_cases(
     window: WindowDep,
 ) -> cases.CasePage:
     """List the cases of one run, or of a baseline and a candidate. Texts are shortened to previews."""
-    runs = resolve_runs(run, workspace=workspace)
-    return cases.browse_cases(runs, wanted, offset=window.offset, limit=window.limit, workspace=workspace)
+    return cases.browse_cases(resolve_runs(run, workspace=workspace), wanted, **vars(window), workspace=workspace)
 
 
-@cases_router.get("/cases/history")
+@router.get("/cases/history", tags=["cases"])
 def case_history(
     workspace: WorkspaceDep, run: str, case: str, window: WindowDep, dataset: int | None = None
 ) -> cases.CaseHistory:
     """List the case's result in every run of this run's suite, newest first."""
     [*_, found] = resolve_runs([run], workspace=workspace)
-    return cases.case_history(
-        found, case, dataset=dataset, offset=window.offset, limit=window.limit, workspace=workspace
-    )
+    return cases.case_history(found, case, dataset=dataset, **vars(window), workspace=workspace)
 
 
-@cases_router.get("/trends")
+@router.get("/trends", tags=["cases"])
 def trend(
     workspace: WorkspaceDep, window: WindowDep, suite: str = "", task: str = "", metric: str = "", target: str = ""
 ) -> trends.Trend:
     """Get a suite's scores over time. The offset counts from the newest run, and the points come oldest first."""
-    return trends.trend(
-        suite, task=task, metric=metric, target=target, offset=window.offset, limit=window.limit, workspace=workspace
-    )
-
-
-releases_router = APIRouter(tags=["releases"])
+    return trends.trend(suite, task=task, metric=metric, target=target, **vars(window), workspace=workspace)
 
 
 @body_options(RuleOptions, exclude=("suite",))  # a request may never name a file on the server
@@ -88,7 +76,7 @@ class Signing(Pair):
     by: str = ""  # only the store's owner may name someone; an account always signs as itself
 
 
-@releases_router.get("/compare")
+@router.get("/compare", tags=["releases"])
 def compare(
     workspace: WorkspaceDep,
     run: Annotated[list[str], Query(max_length=1000)],
@@ -98,47 +86,46 @@ def compare(
     return comparing.compare(*run, by=by, score=False, workspace=workspace)
 
 
-@releases_router.post("/gate")
+@router.post("/gate", tags=["releases"])
 def gate(workspace: WorkspaceDep, pair: Pair) -> Comparison:
     """Compare two runs and record the verdict. The status is 200 whatever the verdict: read `may_ship`."""
     return comparing.gate(**dict(pair), workspace=workspace)
 
 
-@releases_router.post("/signoffs")
+@router.post("/signoffs", tags=["releases"])
 def sign_off(workspace: WorkspaceDep, signing: Signing) -> Comparison:
     """Let the candidate ship despite its verdict."""
     return comparing.signoff(**signing.model_dump(), workspace=workspace)
 
 
-@releases_router.get("/releases")
+@router.get("/releases", tags=["releases"])
 def list_releases(workspace: WorkspaceDep, window: WindowDep, suite: str = "") -> overview.ReleasePage:
     """List the recorded verdicts, newest first."""
-    return overview.browse_releases(suite=suite, offset=window.offset, limit=window.limit, workspace=workspace)
+    return overview.browse_releases(suite=suite, **vars(window), workspace=workspace)
 
 
-@releases_router.get("/releases/{release:path}")
+@router.get("/releases/{release:path}", tags=["releases"])
 def show_release(workspace: WorkspaceDep, release: str) -> overview.ReleaseRecord:
     """Get a verdict by its id, or the newest verdict on a candidate run."""
     return overview.show_release(release, workspace=workspace)
 
 
-runs_router = APIRouter(tags=["runs"])
 ReportFormat = Literal["html", "json", "jsonl", "csv", "xlsx", "md", "xml"]
 
 
-@runs_router.get("/runs")
+@router.get("/runs", tags=["runs"])
 def list_runs(workspace: WorkspaceDep, wanted: Filtered, window: WindowDep) -> overview.RunPage:
     """List runs with their main figures, newest first."""
-    return overview.browse_runs(wanted, offset=window.offset, limit=window.limit, workspace=workspace)
+    return overview.browse_runs(wanted, **vars(window), workspace=workspace)
 
 
-@runs_router.get("/suites")
+@router.get("/suites", tags=["runs"])
 def list_suites(workspace: WorkspaceDep, window: WindowDep) -> overview.Standings:
     """List each suite's latest run and latest verdict."""
-    return overview.standings(offset=window.offset, limit=window.limit, workspace=workspace)
+    return overview.standings(**vars(window), workspace=workspace)
 
 
-@runs_router.post("/archives")
+@router.post("/archives", tags=["runs"])
 @takes_upload
 def import_run(workspace: WorkspaceDep, file: UploadFile) -> archives.Imported:
     """Import an exported run, adding only what the store lacks. No code in it is executed."""
@@ -146,18 +133,18 @@ def import_run(workspace: WorkspaceDep, file: UploadFile) -> archives.Imported:
         return archives.import_run(path, workspace=workspace)
 
 
-@runs_router.get("/runs/{run:path}/answers")
+@router.get("/runs/{run:path}/answers", tags=["runs"])
 def list_answers(workspace: WorkspaceDep, run: str, window: WindowDep) -> overview.AnswerPage:
     """List the rows of the JSONL report, in run order. `limit`, `offset` and `total` count cases."""
-    return overview.browse_answers(run, offset=window.offset, limit=window.limit, workspace=workspace)
+    return overview.browse_answers(run, **vars(window), workspace=workspace)
 
 
-@runs_router.get("/runs/{run:path}/archive", response_class=FileResponse)
+@router.get("/runs/{run:path}/archive", tags=["runs"], response_class=FileResponse)
 def export_run(workspace: WorkspaceDep, run: str) -> FileResponse:
     return download(f"{run}.zip", lambda path: archives.export_run(run, path, workspace=workspace))
 
 
-@runs_router.get("/runs/{run:path}/report", response_class=FileResponse)
+@router.get("/runs/{run:path}/report", tags=["runs"], response_class=FileResponse)
 def report(
     workspace: WorkspaceDep,
     run: str,
@@ -169,39 +156,36 @@ def report(
     return download(f"{run}.{kind}", write)
 
 
-@runs_router.get("/runs/{run:path}")
+@router.get("/runs/{run:path}", tags=["runs"])
 def show_run(workspace: WorkspaceDep, run: str) -> Runs:
     """Get a run by id, name, baseline or `latest`."""
     return runs.show_run(run, workspace=workspace)
 
 
-@runs_router.get("/baselines")
+@router.get("/baselines", tags=["runs"])
 def list_baselines(workspace: WorkspaceDep) -> runs.Baselines:
     return runs.list_baselines(workspace=workspace)
 
 
-@runs_router.get("/baselines/{name:path}")
+@router.get("/baselines/{name:path}", tags=["runs"])
 def baseline_history(workspace: WorkspaceDep, name: str) -> runs.BaselineHistory:
     return runs.baseline_history(name, workspace=workspace)
 
 
-@runs_router.put("/baselines/{name:path}")
+@router.put("/baselines/{name:path}", tags=["runs"])
 def set_baseline(
     workspace: WorkspaceDep, name: str, run: Annotated[JsonText, Body()], strict: Annotated[bool, Body()] = False
 ) -> runs.NewBaseline:
     return runs.set_baseline(name, run, strict=strict, workspace=workspace)
 
 
-@runs_router.delete("/baselines/{name:path}")
+@router.delete("/baselines/{name:path}", tags=["runs"])
 def remove_baseline(workspace: WorkspaceDep, name: str) -> runs.RemovedBaseline:
     """Remove a baseline. Its run and its history stay."""
     return runs.remove_baseline(name, workspace=workspace)
 
 
-transfers_router = APIRouter(prefix=archives.PATH, tags=["transfers"])
-
-
-@transfers_router.get("")
+@router.get(archives.PATH, tags=["transfers"])
 def resolve(
     workspace: WorkspaceDep, name: Annotated[list[str], Query(default_factory=list)], only: archives.Kind | None = None
 ) -> archives.Packables:
@@ -209,20 +193,15 @@ def resolve(
     return archives.resolve(*name, only=only, workspace=workspace)
 
 
-@transfers_router.get("/archive", response_class=FileResponse)
+@router.get(f"{archives.PATH}/archive", tags=["transfers"], response_class=FileResponse)
 def pack(workspace: WorkspaceDep, kind: archives.Kind, wanted: Annotated[str, Query(alias="id")]) -> FileResponse:
     item = archives.Packable(kind=kind, id=wanted)
     return download(f"{wanted}.zip", lambda path: archives.pack(item, path, workspace=workspace))
 
 
-@transfers_router.post("")
+@router.post(archives.PATH, tags=["transfers"])
 @takes_upload
 def unpack(workspace: WorkspaceDep, file: UploadFile) -> archives.Arrived:
     """Import the archive of a run or a dataset, adding only what the store lacks."""
     with saved_upload(file) as path:
         return archives.unpack(path, workspace=workspace)
-
-
-router = APIRouter()
-for group in (cases_router, releases_router, runs_router, transfers_router):
-    router.include_router(group)

@@ -1,7 +1,7 @@
 """Execute prepared runs to their end, and gate those that have a baseline."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial, reduce
 from itertools import chain
@@ -10,25 +10,26 @@ from gaugeline.core.errors import Stopped
 from gaugeline.core.messages import msg
 from gaugeline.core.run import Run, Status
 from gaugeline.db.store import Store
-from gaugeline.evaluation.comparing import gate_scored, load_snapshot
-from gaugeline.evaluation.drift import baseline_signatures, score_baseline
-from gaugeline.evaluation.models import Runs, Unfinished, resume_hint
+from gaugeline.evaluation.comparing import Snapshot
+from gaugeline.evaluation.drift import score_baseline
+from gaugeline.evaluation.models import RunPair, Runs, Unfinished, resume_hint
 from gaugeline.evaluation.releases import notify_verdict, record_release
 from gaugeline.evaluation.safeguards import remaining_slide_margin
 from gaugeline.runs.execution import Execution
-from gaugeline.runs.pending import AnswerAndScoreReuse, AnswerReuse, WorkSource, all_steps, steps_of
+from gaugeline.runs.pending import AnswerAndScoreReuse, AnswerReuse, Step, WorkSource, all_steps, steps_of
 from gaugeline.runs.preparation import PreparedRun
-from gaugeline.runs.progress import Progress
+from gaugeline.runs.progress import Progress, Watcher
 from gaugeline.runs.queries.results import PAGE, ResultQueries
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.runs.resources import Resources, judged_metrics
 from gaugeline.verdicts.arrays import CONFIRMED_AFTER
 from gaugeline.verdicts.comparison import cases_to_confirm
 from gaugeline.verdicts.early_stopping import EarlyStop
-from gaugeline.verdicts.evidence import pair_cases
 from gaugeline.verdicts.gate import GateTerms
 from gaugeline.verdicts.models import Comparison, RunSummary
 from gaugeline.verdicts.stored_summaries import save_summary
+
+Execute = Callable[[Iterable[Step]], Awaitable[None]]
 
 
 async def finish_runs(resources: Resources, prepared_runs: list[PreparedRun]) -> list[RunSummary]:
@@ -36,13 +37,9 @@ async def finish_runs(resources: Resources, prepared_runs: list[PreparedRun]) ->
     for prepared in prepared_runs:
         for provider in prepared.providers.values():
             provider.window(resources.services)  # a shared service learns every target's limits before any call
-    summaries = {}
+    summaries, alone = {}, len(prepared_runs) == 1
     for anchors in (True, False):
-        finishing = [
-            _finish_run(resources, each, len(prepared_runs) == 1)
-            for each in prepared_runs
-            if each.run.is_anchor == anchors
-        ]
+        finishing = [_finish_run(resources, each, alone) for each in prepared_runs if each.run.is_anchor == anchors]
         for outcome in await asyncio.gather(*finishing, return_exceptions=True):
             if isinstance(outcome, BaseException):
                 raise outcome
@@ -62,19 +59,30 @@ async def _finish_run(resources: Resources, prepared: PreparedRun, alone: bool) 
         reuse = await asyncio.to_thread(_build_reuse, resources, prepared, alone)
         source = WorkSource(store, run, run.signatures, prepared.target, reuse)
         comparison = None
+
+        async def execute(steps: Iterable[Step]) -> None:
+            await Execution(resources, source, scoring, progress, lock).run(steps)
+
         try:
-            execution = Execution(source, scoring, resources.services, resources.hide, progress, lock)
             resources.watcher.started(progress)
             if not prepared.plan_is_done and (progress.done < progress.total or progress.errors):
                 await probe_providers(resources, prepared)
             if scoring.providers:
                 from gaugeline.review.judge_check import check_judges  # a run without judges need not load them
 
-                await check_judges(
-                    resources, run, scoring, prepared.reuse if isinstance(reuse, AnswerAndScoreReuse) else None
-                )
+                scored_by = prepared.reuse if isinstance(reuse, AnswerAndScoreReuse) else None
+                await check_judges(resources, run, scoring, scored_by)
                 RunQueries.of(store).update(run)
-            comparison = await _execute_and_gate(resources, prepared, execution, judged_earlier)
+            if not (prepared.against and prepared.stop_early):
+                if not prepared.plan_is_done:
+                    await execute(all_steps(store, run))
+                run.status = _status(store, run, otherwise="incomplete")
+            if prepared.against:
+                pair = await asyncio.to_thread(RunPair.of, store, prepared.against, run)
+                await score_baseline(resources, pair, scoring, judged_earlier=judged_earlier)
+                if prepared.stop_early:
+                    await _execute_until_settled(pair, execute, resources.watcher)
+                comparison = await _confirm_and_gate(pair, execute, progress)
         except Stopped as stop:
             if resources.reraises(stop):
                 raise
@@ -109,40 +117,34 @@ async def probe_providers(resources: Resources, prepared: PreparedRun) -> None:
         await judge.probe(resources.services)
 
 
-async def _execute_and_gate(
-    resources: Resources, prepared: PreparedRun, execution: Execution, judged_earlier: bool
-) -> Comparison | None:
-    store, run, base = resources.store, prepared.run, prepared.against
-    if not (base and prepared.stop_early):
-        if not prepared.plan_is_done:
-            await execution.work(all_steps(store, run))
-        run.status = _status(store, run, otherwise="incomplete")
-    if base is None:
-        return None
-    pairing = await asyncio.to_thread(pair_cases, store, base, run)
-    await score_baseline(resources, base, run, pairing, execution.scoring, judged_earlier=judged_earlier)
-    of_base = baseline_signatures(base, run, run.signatures)
-    if prepared.stop_early:
-        early_stop = await asyncio.to_thread(EarlyStop, store, base, run, pairing, of_base)
-        if notice := early_stop.notice():
-            resources.watcher.noted(notice)
-        margin = await asyncio.to_thread(remaining_slide_margin, store, base, run, run.signatures)
-        while answers := await asyncio.to_thread(early_stop.next_answers, margin):
-            await execution.work(steps_of(answers))
-        run.status = _status(store, run, otherwise="stopped_early")
-    load = partial(load_snapshot, store, base, run, pairing, run.signatures, GateTerms(run.suite.rules))
+async def _execute_until_settled(pair: RunPair, execute: Execute, watcher: Watcher) -> None:
+    store, run = pair.store, pair.candidate
+    of_base = pair.base_signatures(run.signatures)
+    early_stop = await asyncio.to_thread(EarlyStop, store, pair.base, run, pair.pairing, of_base)
+    if notice := early_stop.notice():
+        watcher.noted(notice)
+    margin = await asyncio.to_thread(remaining_slide_margin, pair, run.signatures)
+    while answers := await asyncio.to_thread(early_stop.next_answers, margin):
+        await execute(steps_of(answers))
+    run.status = _status(store, run, otherwise="stopped_early")
+
+
+async def _confirm_and_gate(pair: RunPair, execute: Execute, progress: Progress) -> Comparison:
+    """Repeat the cases whose failure needs confirming, then record the verdict."""
+    store, run = pair.store, pair.candidate
+    load = partial(Snapshot, pair, run.signatures, GateTerms(run.suite.rules))
     snapshot = await asyncio.to_thread(load)
     for repeat in range(run.repeats + 1, CONFIRMED_AFTER + 1):
         slots = await asyncio.to_thread(cases_to_confirm, store, run, snapshot.evidence)
         if not slots:
             break
         del snapshot  # two snapshots of a large run would double the peak memory
-        execution.progress.total += len(slots)
-        await execution.work(steps_of((slot, repeat) for slot in slots))
+        progress.total += len(slots)
+        await execute(steps_of((slot, repeat) for slot in slots))
         snapshot = await asyncio.to_thread(load)
-    comparison, release = await asyncio.to_thread(gate_scored, store, snapshot)
+    comparison, release = await asyncio.to_thread(snapshot.decide)
     await asyncio.to_thread(record_release, store, release)
-    await asyncio.to_thread(notify_verdict, store, base, run, comparison)
+    await asyncio.to_thread(notify_verdict, store, pair.base, run, comparison)
     return comparison
 
 
@@ -181,9 +183,8 @@ def check_finished(store: Store, runs: list[RunSummary], stored: list[Run]) -> R
             by_cause.setdefault(cause, []).append(run)
     if by_cause:
         lines = [msg("{runs} {cause}", runs=_describe_runs(group), cause=cause) for cause, group in by_cause.items()]
-        raise Unfinished(
-            msg("{problems:lines}", problems=lines), result, resume_hint(chain.from_iterable(by_cause.values()))
-        )
+        hint = resume_hint(chain.from_iterable(by_cause.values()))
+        raise Unfinished(msg("{problems:lines}", problems=lines), result, hint)
     return result
 
 

@@ -5,13 +5,14 @@ baseline. Changed metrics: a change must not loosen the metric that judges it, s
 baseline's settings.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from gaugeline.core.run import Baseline, Run, Signatures
 from gaugeline.core.sentences import Sentence
 from gaugeline.core.suite import OVERALL
 from gaugeline.db.store import Store
-from gaugeline.evaluation.drift import baseline_signatures
+from gaugeline.evaluation.drift import same_judges
+from gaugeline.evaluation.models import MissingScores, RunPair
 from gaugeline.lib.stats.estimates import ALPHA
 from gaugeline.runs.queries.baselines import BaselineQueries
 from gaugeline.runs.queries.releases import ReleaseQueries
@@ -20,15 +21,13 @@ from gaugeline.runs.stored_scoring import missing_scores, score_offline
 from gaugeline.verdicts import wording
 from gaugeline.verdicts.comparison import differences
 from gaugeline.verdicts.early_stopping import change_between, may_exceed
-from gaugeline.verdicts.evidence import Evidence, Pairing, pair_cases
+from gaugeline.verdicts.evidence import Evidence, pair_cases
 from gaugeline.verdicts.implicit_rules import NOTICEABLE_DROP
 from gaugeline.verdicts.release_status import signoff_covers_scores
 from gaugeline.verdicts.safety import is_safety_metric
 from gaugeline.verdicts.wording import format_score, sentence
 
 MAX_SLIDE = 2  # points
-
-Rescorer = Callable[[Store, Run, Run, dict[int, int], Signatures], str | None]  # like `score_offline`
 
 
 def baseline_histories(store: Store, run_ids: set[str]) -> list[list[Baseline]]:
@@ -60,94 +59,94 @@ def baselines_since_signoff(store: Store, history: list[Baseline], base: str, ca
 
 def earlier_baselines(store: Store, base: Run, candidate: Run) -> list[list[str]]:
     """Return the earlier run ids of each baseline that pointed at `base`."""
-    return [
-        baselines_since_signoff(store, history, base.id, candidate.id)
-        for history in baseline_histories(store, {base.id})
-    ]
+    histories = baseline_histories(store, {base.id})
+    lines = (baselines_since_signoff(store, history, base.id, candidate.id) for history in histories)
+    return [line for line in lines if line]
 
 
-def remaining_slide_margin(
-    store: Store, base: Run, candidate: Run, signatures: Signatures, rescore: Rescorer = score_offline
-) -> float | None:
+def remaining_slide_margin(pair: RunPair, signatures: Signatures, *, score: bool = True) -> float | None:
     """Return how far the candidate may drop before it is a slow slide; None without earlier baselines."""
-    margins = []
-    for earlier in earlier_baselines(store, base, candidate):
-        now = (base, baseline_signatures(base, candidate, signatures), pair_cases(store, base, candidate).slots)
-        for index, old, slots in _comparable_baselines(store, earlier, candidate, signatures, rescore):
-            if (so_far := change_between(store, candidate, (old, signatures, slots), now)) is not None:
-                stepped = _sum_of_steps(store, earlier[index:], base, candidate)
+    margins, now = [], (pair.base, pair.base_signatures(signatures), pair.pairing.slots)
+    for earlier in earlier_baselines(pair.store, pair.base, pair.candidate):
+        for index, old, slots in _comparable_baselines(pair, earlier, signatures, score):
+            if (so_far := change_between(pair.store, pair.candidate, (old, signatures, slots), now)) is not None:
+                stepped = _sum_of_steps(pair, earlier[index:])
                 margins.append(MAX_SLIDE + (so_far if stepped is None else stepped))
                 break
     return min(margins, default=None)
 
 
 def measure_slide(
-    store: Store, base: Run, candidate: Run, signatures: Signatures, evidence: Evidence, rescore: Rescorer
+    pair: RunPair, signatures: Signatures, evidence: Evidence, *, score: bool
 ) -> tuple[list[Sentence], list[Sentence]]:
-    """Return the findings of a slow slide, and the notes on earlier baselines that could not be compared."""
-    lines = [line for line in earlier_baselines(store, base, candidate) if line]
+    """Return the findings of a slow slide, and the notes on earlier baselines that could not be compared.
+
+    Without `score`, the slide stays undecided if an earlier baseline needs scoring first.
+    """
+    lines = earlier_baselines(pair.store, pair.base, pair.candidate)
     step = evidence.difference(evidence.scores()).delta if lines else None
-    found = {
-        str(each): each
-        for line in lines
-        for each in _slide_findings(store, line, base, candidate, signatures, step, rescore)
-    }
-    slid = [each for each in found.values() if each.pattern == wording.SLID]
-    if not slid and candidate.status == "stopped_early":
-        room = remaining_slide_margin(store, base, candidate, signatures, rescore)
-        if room is not None and may_exceed(evidence, room):
-            slid.append(wording.sentence(wording.SLIDE_NOT_SETTLED))
+    try:
+        found = {str(each): each for line in lines for each in _slide_findings(pair, line, signatures, step, score)}
+        slid = [each for each in found.values() if each.pattern == wording.SLID]
+        if not slid and pair.candidate.status == "stopped_early":
+            room = remaining_slide_margin(pair, signatures, score=score)
+            if room is not None and may_exceed(evidence, room):
+                slid.append(sentence(wording.SLIDE_NOT_SETTLED))
+    except MissingScores as lack:
+        return [sentence(wording.SLIDE_PENDING, run=lack.run.label)], []
     return slid, [each for each in found.values() if each.pattern != wording.SLID]
 
 
 def _slide_findings(
-    store: Store,
-    earlier: list[str],
-    base: Run,
-    candidate: Run,
-    signatures: Signatures,
-    last_step: float | None,
-    rescore: Rescorer,
+    pair: RunPair, earlier: list[str], signatures: Signatures, last_step: float | None, score: bool
 ) -> Iterator[Sentence]:
     """Compare the candidate with the oldest earlier baseline that is comparable."""
-    for index, old, slots in _comparable_baselines(store, earlier, candidate, signatures, rescore):
-        change = differences(store, old, candidate, slots, signatures)[OVERALL]
+    for index, old, slots in _comparable_baselines(pair, earlier, signatures, score):
+        change = differences(pair.store, old, pair.candidate, slots, signatures)[OVERALL]
         if change.delta is None or change.high is None or change.p is None:
             continue
         if index:
-            yield wording.sentence(wording.SLIDE_UNCHECKED, run=earlier[0])
+            yield sentence(wording.SLIDE_UNCHECKED, run=earlier[0])
         delta, significant = change.delta, change.p < ALPHA
-        stepped = _sum_of_steps(store, earlier[index:], base, candidate)
+        stepped = _sum_of_steps(pair, earlier[index:])
         if stepped is not None and last_step is not None:
             delta = stepped + last_step
             significant = change.high + delta - change.delta < 0
         if significant and -delta > MAX_SLIDE + 1e-9:
-            yield wording.sentence(wording.SLID, amount=-delta, run=old.id, margin=MAX_SLIDE)
+            yield sentence(wording.SLID, amount=-delta, run=old.id, margin=MAX_SLIDE)
         return
-    if earlier:
-        yield wording.sentence(wording.SLIDE_UNCHECKED, run=earlier[0])
+    yield sentence(wording.SLIDE_UNCHECKED, run=earlier[0])
 
 
 def _comparable_baselines(
-    store: Store, earlier: list[str], candidate: Run, signatures: Signatures, rescore: Rescorer
+    pair: RunPair, earlier: list[str], signatures: Signatures, score: bool
 ) -> Iterator[tuple[int, Run, dict[int, int]]]:
-    """Yield the index, run and paired slots of each earlier baseline that can be scored like the candidate."""
-    for index, old in enumerate(map(RunQueries.of(store).get, earlier)):
-        slots = pair_cases(store, old, candidate).slots if old else {}
-        if old and slots and not rescore(store, old, candidate, slots, signatures):
-            yield index, old, slots
+    """Yield the index, run and paired slots of each earlier baseline that can be scored like the candidate.
 
-
-def _sum_of_steps(store: Store, line: list[str], base: Run, candidate: Run) -> float | None:
-    """Add up the recorded changes from the first run of `line` to `base`. Each of them is free of judge drift.
-
-    Return None if no baseline on the way was judged again, `base` included, or a step is not recorded.
+    Without `score`, raise MissingScores for one that would have to be scored first.
     """
-    known = {*line, base.id}
-    steps = {
-        each.candidate: each for each in reversed(ReleaseQueries.of(store).for_candidates(known)) if each.base in known
-    }
-    at, total, rejudged = base.id, 0.0, candidate.rejudged.get(base.id, False)
+    store, candidate = pair.store, pair.candidate
+    for index, old in enumerate(map(RunQueries.of(store).get, earlier)):
+        if not old or not (slots := pair_cases(store, old, candidate).slots):
+            continue
+        if score:
+            if not score_offline(store, old, candidate, slots, signatures):
+                yield index, old, slots
+        elif not (lacking := missing_scores(store, old, candidate, slots, signatures)):
+            yield index, old, slots
+        elif same_judges(old, candidate):  # another judge's scores could not be added offline anyway
+            raise MissingScores(old, candidate, len(lacking))
+
+
+def _sum_of_steps(pair: RunPair, line: list[str]) -> float | None:
+    """Add up the recorded changes from the first run of `line` to the baseline. Each is free of judge drift.
+
+    Return None if no baseline on the way was judged again, the current one included, or a step is not recorded.
+    """
+    known = {*line, pair.base.id}
+    releases = ReleaseQueries.of(pair.store).for_candidates(known)
+    steps = {each.candidate: each for each in reversed(releases) if each.base in known}
+    at, total, rejudged = pair.base.id, 0.0, pair.candidate.rejudged.get(pair.base.id, False)
     while at != line[0]:
         if not (step := steps.pop(at, None)) or step.delta is None:
             return None
@@ -155,11 +154,12 @@ def _sum_of_steps(store: Store, line: list[str], base: Run, candidate: Run) -> f
     return total if rejudged else None
 
 
-def hidden_drops(store: Store, base: Run, candidate: Run, pairing: Pairing, *, score: bool) -> Iterator[Sentence]:
+def hidden_drops(pair: RunPair, *, score: bool) -> Iterator[Sentence]:
     """Yield the clear drops that show under the baseline's settings of a metric, where the candidate's differ.
 
     No service is called, so judged metrics are left out. If `score` is false, only stored scores are read.
     """
+    store, base, candidate, pairing = pair.store, pair.base, pair.candidate, pair.pairing
     changed = {
         name: signature
         for name, signature in base.signatures.items()
@@ -177,9 +177,8 @@ def hidden_drops(store: Store, base: Run, candidate: Run, pairing: Pairing, *, s
         if found.base is None or found.candidate is None:
             continue
         drop = found.base - found.candidate
-        if (drop >= NOTICEABLE_DROP and (found.p or 0) < ALPHA) or (
-            drop > 0 and is_safety_metric(base.suite.metrics[name])
-        ):
+        is_clear = drop >= NOTICEABLE_DROP and (found.p or 0) < ALPHA
+        if is_clear or (drop > 0 and is_safety_metric(base.suite.metrics[name])):
             scores = {"base": format_score(found.base), "candidate": format_score(found.candidate)}
             yield sentence(wording.FELL_BY_EARLIER_SETTINGS, metric=name, **scores)
 

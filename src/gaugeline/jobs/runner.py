@@ -129,7 +129,7 @@ class JobRunner:
         run, scoring = prepared.run, prepared.scoring
         source = WorkSource(self.store, run, scoring.signatures, prepared.target)
         async with self._isolating_stop(run.id):
-            await Execution(source, scoring, self.services, self._resources.hide, Progress(run, 0), self).work(steps())
+            await Execution(self._resources, source, scoring, Progress(run, 0), self).run(steps())
         return shard._replace(first=rest) if rest < shard.end else None
 
     async def finish(self, stops: dict[str, str]) -> None:

@@ -5,26 +5,24 @@ New, resumed, reused and rescored runs differ only in what they find already sto
 
 import asyncio
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from time import monotonic
 from typing import TypeVar
 
 from gaugeline.core.answer import total_usage
 from gaugeline.core.errors import GaugelineError, Stopped
 from gaugeline.core.run import Run
-from gaugeline.db.store import Store
 from gaugeline.runs.lease import RunLock
 from gaugeline.runs.pending import Step, WorkItem, WorkSource, steps_of
 from gaugeline.runs.progress import Progress
 from gaugeline.runs.queries.results import NewAnswer, NewScore, ResultQueries
-from gaugeline.runs.resources import OtherRunAnswers
+from gaugeline.runs.resources import OtherRunAnswers, Resources
 from gaugeline.scorers.base import ScoringContext
 from gaugeline.scorers.guards import cpu_time
 from gaugeline.scorers.scoring import Scoring
 from gaugeline.targets.base import Provider
-from gaugeline.targets.limits import PendingWrites
 from gaugeline.targets.overload import OverloadDetector
 from gaugeline.targets.services import Services
 
@@ -37,10 +35,10 @@ Item = TypeVar("Item")
 class ResultWriter:
     """Stores answers and scores in batches, off the event loop. Any thread may append to `answers` and `scores`."""
 
-    def __init__(self, store: Store, run: Run, hide: Callable[[str], str], writes: PendingWrites) -> None:
+    def __init__(self, resources: Resources, run: Run) -> None:
         self.answers: deque[NewAnswer] = deque()
         self.scores: deque[NewScore] = deque()
-        self._store, self._run, self._hide, self._writes = store, run, hide, writes
+        self._resources, self._run = resources, run
         self._flush_lock = asyncio.Lock()
 
     @property
@@ -66,8 +64,8 @@ class ResultWriter:
                     await write  # an interrupt must not leave a batch half way
 
     def _write(self, answers: list[NewAnswer], scores: list[NewScore]) -> None:
-        with self._writes.tracking():
-            ResultQueries.of(self._store).write(self._run, answers, scores, self._hide)
+        with self._resources.services.writes.tracking():
+            ResultQueries.of(self._resources.store).write(self._run, answers, scores, self._resources.hide)
 
 
 def _pop_all(queue: deque[Item]) -> list[Item]:
@@ -204,30 +202,21 @@ class ScoringStage:
 LAST_SCORING_SECONDS = 2  # time allowed after an interrupt to score the answers that have arrived
 
 
-@dataclass(frozen=True)
 class Execution:
-    source: WorkSource
-    scoring: Scoring
-    services: Services
-    hide: Callable[[str], str]
-    progress: Progress
-    lock: RunLock | None = None
+    """Runs the calling, scoring and writing stages together. An instance is run only once."""
 
-    async def work(self, steps: Iterable[Step]) -> None:
-        """Execute the steps and store the results. Results so far are also stored on an error or cancellation."""
-        await _ExecutionPass(self).run(steps)
-
-
-class _ExecutionPass:
-    """The state of one call to `Execution.work`, which runs the calling, scoring and writing stages together."""
-
-    def __init__(self, execution: Execution) -> None:
-        self._execution = execution
-        self._source = execution.source
-        self._writer = ResultWriter(self._source.store, self._source.run, execution.hide, execution.services.writes)
-        self._scoring = ScoringStage(
-            execution.scoring, self._writer, execution.services, self._source, execution.progress
-        )
+    def __init__(
+        self,
+        resources: Resources,
+        source: WorkSource,
+        scoring: Scoring,
+        progress: Progress,
+        lock: RunLock | None = None,
+    ) -> None:
+        self._services, self._source, self._progress, self._lock = resources.services, source, progress, lock
+        self._variant_metrics = scoring.variant_metrics
+        self._writer = ResultWriter(resources, source.run)
+        self._scoring = ScoringStage(scoring, self._writer, self._services, source, progress)
         self._in_flight = 0
         self._one_ended = asyncio.Event()
         self._retry_later: list[tuple[int, int]] = []
@@ -236,6 +225,7 @@ class _ExecutionPass:
         self._stop: Stopped | None = None
 
     async def run(self, steps: Iterable[Step]) -> None:
+        """Execute the steps and store the results. Results so far are also stored on an error or cancellation."""
         processing = asyncio.create_task(self._process_all(steps))
         stages = [asyncio.create_task(self._writer.keep_writing()), asyncio.create_task(self._scoring.keep_scoring())]
         try:
@@ -257,15 +247,13 @@ class _ExecutionPass:
                 await asyncio.gather(processing, *stages, return_exceptions=True)
                 await self._writer.flush()
         if overloaded := self._overload.overloaded():
-            await asyncio.to_thread(
-                ResultQueries.of(self._source.store).mark_above_capacity, self._source.run, overloaded
-            )
+            results = ResultQueries.of(self._source.store)
+            await asyncio.to_thread(results.mark_above_capacity, self._source.run, overloaded)
         if stop := self._stopped():
             raise stop
 
     def _stopped(self) -> Stopped | None:
-        lock = self._execution.lock
-        return (lock.stop() if lock else None) or self._execution.services.halted or self._stop or self._scoring.stop
+        return (self._lock.stop() if self._lock else None) or self._services.halted or self._stop or self._scoring.stop
 
     async def _process_all(self, steps: Iterable[Step]) -> None:
         self._scoring.calling = self._source.target is not None
@@ -281,7 +269,7 @@ class _ExecutionPass:
 
     async def _score_stored(self, answers: list[tuple[int, int]], *, with_parents: bool) -> None:
         for step in steps_of(answers):
-            if self._scoring.stop or self._execution.services.halted:
+            if self._scoring.stop or self._services.halted:
                 return
             items = await asyncio.to_thread(self._source.items, step)
             if with_parents:
@@ -291,8 +279,7 @@ class _ExecutionPass:
 
     async def _dispatch(self, steps: Iterable[Step], *, last_retry: bool = False) -> None:
         """Start a call for each missing answer. After a stop, only wait for those in flight: they are paid for."""
-        target, services = self._source.target, self._execution.services
-        remaining = iter(steps)
+        target, remaining = self._source.target, iter(steps)
 
         def next_items() -> list[WorkItem] | None:
             step = next(remaining, None)
@@ -306,10 +293,10 @@ class _ExecutionPass:
                     if self._writer.behind:
                         await self._writer.flush()
                     if item.answer or target is None:
-                        self._execution.progress.reused += item.request is not None
+                        self._progress.reused += item.request is not None
                         await self._on_answer(item)
                         continue
-                    while self._in_flight >= target.provider.window(services):
+                    while self._in_flight >= target.provider.window(self._services):
                         self._one_ended.clear()
                         await self._one_ended.wait()
                     if self._stopped():
@@ -319,7 +306,7 @@ class _ExecutionPass:
 
     async def _call_target(self, item: WorkItem, last_retry: bool) -> None:
         assert self._source.target and item.request is not None
-        progress, services = self._execution.progress, self._execution.services
+        progress, services = self._progress, self._services
         try:
             provider = self._source.target.provider
             request, paid_before = item.request, 0.0
@@ -349,13 +336,12 @@ class _ExecutionPass:
         error = item.answer.error
         if item.request is not None:
             self._writer.answers.append(NewAnswer(item.slot, item.repeat, item.answer, item.request))
-            progress = self._execution.progress
-            progress.done += item.failed is None
-            progress.errors += (error is not None) - (item.failed is not None)
+            self._progress.done += item.failed is None
+            self._progress.errors += (error is not None) - (item.failed is not None)
         if error:
             if error.retry_later:
                 self._retry_later.append((item.slot, item.repeat))
-        elif self._execution.scoring.variant_metrics.intersection(item.metrics):
+        elif self._variant_metrics.intersection(item.metrics):
             self._variants.append((item.slot, item.repeat))
         else:
             await self._scoring.offer(item)

@@ -74,9 +74,8 @@ def _find_runs(store: Store, reference: RunRef) -> list[Run]:
         message = "{count} run ids begin with {prefix!r}"
         raise InputError(message, code="ambiguous_run_id", count=len(runs), prefix=text, hint="Type more of the id.")
     if not runs:
-        hint = suggest(text, [*baselines, *RunQueries.of(store).names()]) or msg(
-            "`gaugeline runs list` shows the runs in this store."
-        )
+        hint = suggest(text, [*baselines, *RunQueries.of(store).names()])
+        hint = hint or msg("`gaugeline runs list` shows the runs in this store.")
         raise NotFound("there is no run or baseline {name!r}", code="unknown_run", name=text, hint=hint)
     return runs
 
@@ -108,9 +107,7 @@ def check_run_name(store: Store, name: str | None, targets: Collection[str] = ()
     check_name(name)
     _refuse_id_prefix(store, name)
     if taken := _baseline_named(store, name, targets):
-        hint = msg(
-            "Choose another name. To make the run that baseline, use `gaugeline baseline set {taken} RUN`.", taken=taken
-        )
+        hint = "Choose another name. To make the run that baseline, use `gaugeline baseline set {taken} RUN`."
         message = "{taken!r} is the name of a baseline, so a run cannot have it"
         raise InputError(message, code="name_is_baseline", taken=taken, hint=hint)
 
@@ -144,16 +141,14 @@ def _baseline_named(store: Store, name: str, targets: Collection[str]) -> str | 
 
 
 def _refuse_id_prefix(store: Store, name: str) -> None:
-    if len(name) >= SHORTEST_ID_PREFIX and any(
-        run.id.startswith(name) for run in RunQueries.of(store).with_id_prefix(name)
-    ):
+    runs = RunQueries.of(store).with_id_prefix(name) if len(name) >= SHORTEST_ID_PREFIX else []
+    if any(run.id.startswith(name) for run in runs):  # the database may ignore letter case
         raise InputError("{name!r} is how a run's id begins, so it cannot be a name", code="name_is_run_id", name=name)
 
 
 def cache_key(store: Store, runs: Sequence[Run], others: Sequence[str] = (), facts: object = None) -> str:
     """Return a digest that changes with the runs' state, results or labels, the results of `others`, or `facts`."""
     states = [(run.name, run.status, run.signatures, run.judged, run.rejudged) for run in runs]
-    labels = [
-        LabelQueries.of(store).cache_key(suite) for suite in sorted({run.suite.name for run in runs})
-    ]  # labels carry over between a suite's runs
+    suites = sorted({run.suite.name for run in runs})  # labels carry over between a suite's runs
+    labels = [LabelQueries.of(store).cache_key(suite) for suite in suites]
     return digest([states, labels, Cache.of(store).run_changes([*(run.id for run in runs), *others]), facts])

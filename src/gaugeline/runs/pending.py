@@ -134,9 +134,8 @@ class WorkSource:
         if self.target is None:
             return None
         request = self.target.request(record.case)
-        return WorkItem(
-            record.slot, repeat, record.case, record.metrics, {}, None, request, answer, provider=self.target.provider
-        )
+        provider = self.target.provider
+        return WorkItem(record.slot, repeat, record.case, record.metrics, {}, None, request, answer, provider=provider)
 
 
 class ReusableScores:
@@ -162,11 +161,10 @@ class ReusableScores:
         copied, remaining, hide = 0, iter(slots), KeyHider()
         while self.signatures and (page := list(islice(remaining, PAGE))):
             originals = self.records([slots[slot] for slot in page])
+            records = ResultQueries.of(self._store).records(run, page, signatures)
             new = [
                 NewScore(record.slot, repeat, name, signatures[name], score)
-                for record, original in zip(
-                    ResultQueries.of(self._store).records(run, page, signatures), originals, strict=True
-                )
+                for record, original in zip(records, originals, strict=True)
                 for repeat, answer in record.answers.items()
                 for name, score in self.matching(record.case, answer, repeat, original).items()
                 if name not in record.scores.get(repeat, {}) and (run is not self._reference or name in record.metrics)
@@ -206,16 +204,14 @@ class AnswerAndScoreReuse(AnswerReuse):
     def fill(self, items: list[WorkItem], repeat: int) -> None:
         super().fill(items, repeat)
         reused = [item for item in items if item.request and item.answer and item.case.id in self._by_id]
+        originals = self._scores.records([self._by_id[item.case.id] for item in reused])
         answers, scores = [], []
-        for item, original in zip(
-            reused, self._scores.records([self._by_id[item.case.id] for item in reused]), strict=True
-        ):
+        for item, original in zip(reused, originals, strict=True):
             assert item.answer and item.request
             reusable = self._scores.matching(item.case, item.answer, repeat, original)
             item.scores |= {name: score for name, score in reusable.items() if name in item.metrics}
             answers.append(NewAnswer(item.slot, repeat, item.answer, item.request))
-            scores += [
-                NewScore(item.slot, repeat, name, self._run.signatures[name], s) for name, s in item.scores.items()
-            ]
+            for name, score in item.scores.items():
+                scores.append(NewScore(item.slot, repeat, name, self._run.signatures[name], score))
         if scores:
             ResultQueries.of(self._store).write(self._run, answers, scores, self._hide)

@@ -121,12 +121,9 @@ class Preflight:
         self._negative_cases: set[tuple[int, int]] = set()
 
         if (tier := scope.selection.tier) is not None and tier not in suite.tier_sizes:
-            problems.add(
-                InputError(
-                    "there is no tier {tier!r}", code="unknown_tier", tier=tier, hint=suggest(tier, suite.tier_sizes)
-                ),
-                suite.locate("tiers"),
-            )
+            hint = suggest(tier, suite.tier_sizes)
+            error = InputError("there is no tier {tier!r}", code="unknown_tier", tier=tier, hint=hint)
+            problems.add(error, suite.locate("tiers"))
         prompts = Prompts(suite, problems)
         for name in scope.targets:
             with problems.caught(suite.locate("targets", name)):
@@ -182,18 +179,15 @@ class Preflight:
         sources = self.suite.dataset_sources
         if not sources:
             hint = "Name a file, as in `dataset: cases.jsonl`."
-            message = "the suite has no dataset"
-            self._problems.add(
-                InputError(message, code="suite_without_dataset", hint=hint), self.suite.locate("dataset")
-            )
+            error = InputError("the suite has no dataset", code="suite_without_dataset", hint=hint)
+            self._problems.add(error, self.suite.locate("dataset"))
         for task, source in sources:
             with self._problems.caught(self.suite.locate(*(("task_tree", task) if task else ()), "dataset")):
                 use = suite_use(self.suite, self.recorded_columns())
                 dataset = files.enter_context(open_dataset(source, self.suite.folder, store, use))
                 self.datasets.append(dataset)
-                self._warnings += [
-                    msg("{context}: {cause}", context=dataset.name, cause=warning) for warning in dataset.warnings
-                ]
+                for warning in dataset.warnings:
+                    self._warnings.append(msg("{context}: {cause}", context=dataset.name, cause=warning))
         return len(self.datasets) == len(sources) > 0
 
     def _check_cases(self, prompts: Prompts) -> None:
@@ -225,7 +219,7 @@ class Preflight:
             problems.add(first)
         check_gate(suite, suite.gate or [], columns, coverage.metrics_of_task, problems)
         if not errors and not missing:
-            self._warnings += coverage.review(problems) + self._unsent.warnings()
+            self._warnings += [*coverage.review(problems), *self._unsent.warnings()]
             if not self.cases:
                 hint = "Check {option.where} and {option.failed_in}."
                 problems.add(InputError("no case is selected", code="no_case_selected", hint=hint))

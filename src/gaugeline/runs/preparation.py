@@ -125,25 +125,26 @@ def prepare_resume(store: Store, run: Run, against: Run | None) -> PreparedRun:
     if against and against.id == run.id:
         message = "run {run} cannot be its own baseline"
         raise InputError(message, code="own_baseline", run=run.label, hint="Set {option.against} to the earlier run.")
-    with with_scorer_files(store, run, _with_current_limits(run)) as suite:
-        return _prepare_resume(store, run, suite, against)
-
-
-def _prepare_resume(store: Store, run: Run, suite: Suite, against: Run | None) -> PreparedRun:
     answered, errors = ResultQueries.of(store).answered(run)
-    if answered == run.cases * run.repeats and not errors and not against:
-        return PreparedRun(run, build_scoring(suite), target=None)
+    with with_scorer_files(store, run, _with_current_limits(run)) as suite:
+        if answered == run.cases * run.repeats and not errors and not against:
+            return PreparedRun(run, build_scoring(suite), target=None)
+        target = _reopen_target(run, suite, has_answers=answered > errors)
+        return PreparedRun(run, build_scoring(suite), target, against, RunQueries.of(store).get(run.reused_from))
+
+
+def _reopen_target(run: Run, suite: Suite, *, has_answers: bool) -> Target:
     target = Target(suite, run.target, Prompts(suite, Problems()))
     target.provider.check_keys()
     target.provider.match_columns(run.columns)
-    target.provider.keep_defaults(run.target_identity if answered > errors else {})
+    target.provider.keep_defaults(run.target_identity if has_answers else {})
     changed = [key for key, value in target.provider.identity().items() if run.target_identity.get(key) != value]
-    if changed and answered > errors:
+    if changed and has_answers:
         message = "target {target!r} has changed since run {run} began (its {changed:list})"
         hint = "One run cannot mix two versions. Undo the change, or start a new run."
         raise InputError(message, code="target_changed", target=run.target, run=run.label, changed=changed, hint=hint)
     run.target_identity |= target.provider.identity()
-    return PreparedRun(run, build_scoring(suite), target, against, RunQueries.of(store).get(run.reused_from))
+    return target
 
 
 def _with_current_limits(run: Run) -> Suite:
@@ -200,9 +201,8 @@ class Rescoring:
             pattern = N_("leaving out {count:# case|# cases} of {source} that the suite has changed or removed")
             watcher.noted(msg(pattern, count=changed, source=source.label))
         if (new := self._unanswered - changed) > 0 and source.selection.every_case:
-            watcher.noted(
-                msg("leaving out {count:# case|# cases} that {source} did not run", count=new, source=source.label)
-            )
+            pattern = N_("leaving out {count:# case|# cases} that {source} did not run")
+            watcher.noted(msg(pattern, count=new, source=source.label))
         watcher.checked(checked.forecast())
         plan = in_run_order(checked.cases, source.seed)
         read = None if source.columns_read is None else set(source.columns_read)
@@ -229,16 +229,12 @@ class Rescoring:
             run.suite_path = SUBMITTED
         slots = {case.slot: self._old_slots[case.dataset, case.case_id] for case in plan}
         ResultQueries.of(store).copy_answers(source, run, {old: new for new, old in slots.items()})
-        if not rejudge and (
-            copied := ReusableScores(store, source, run, self.scoring).copy_to(run, slots, run.signatures)
-        ):
-            watcher.noted(
-                msg(
-                    "keeping {count:# judged score|# judged scores} of {source}; {option.rejudge} judges them again",
-                    count=copied,
-                    source=source.label,
-                )
+        reusable = ReusableScores(store, source, run, self.scoring)
+        if not rejudge and (copied := reusable.copy_to(run, slots, run.signatures)):
+            pattern = N_(
+                "keeping {count:# judged score|# judged scores} of {source}; {option.rejudge} judges them again"
             )
+            watcher.noted(msg(pattern, count=copied, source=source.label))
         return PreparedRun(run, self.scoring, target=None)
 
     def _question(self, case: Case) -> str:

@@ -17,7 +17,7 @@ from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError, Problems, Stopped
 from gaugeline.core.jsonio import Json
 from gaugeline.core.keys import KeyHider
-from gaugeline.core.messages import msg
+from gaugeline.core.messages import N_, msg
 from gaugeline.core.run import SUBMITTED, Run
 from gaugeline.core.suite import Suite, describe_entry
 from gaugeline.db.blobs import BlobQueries
@@ -40,6 +40,14 @@ from gaugeline.targets.shared_limits import shared_services
 DRAIN_SECONDS = 25  # under the 30 s that Kubernetes allows between SIGTERM and SIGKILL
 WRAP_UP_SECONDS = 2  # for the work to store and score the last answers, and end by itself
 LONG_STALL_SECONDS = 2
+
+_STOPPING = N_(
+    "Stopping: no new calls are made. Waiting up to {drain_seconds:g} s for {count:# call|# calls} in flight, to store"
+    " what is paid for. Press Ctrl-C again to leave at once."
+)
+_ABANDONED = N_(
+    "Abandoned {count:# call|# calls} in flight. They may still be billed, but are not counted in the run's cost."
+)
 
 Result = TypeVar("Result")
 
@@ -68,26 +76,13 @@ async def drain(in_flight: Callable[[], int], warn: Callable[[str], None]) -> bo
     """Wait a limited time for the calls in flight, and warn of those that remain. Return whether all of them ended."""
     deadline = monotonic() + DRAIN_SECONDS
     if calls := in_flight():
-        warn(
-            msg(
-                "Stopping: no new calls are made. Waiting up to {drain_seconds:g} s for {count:# call|# calls} in"
-                " flight, to store what is paid for. Press Ctrl-C again to leave at once.",
-                drain_seconds=DRAIN_SECONDS,
-                count=calls,
-            )
-        )
+        warn(msg(_STOPPING, drain_seconds=DRAIN_SECONDS, count=calls))
     try:
         while in_flight() and monotonic() < deadline:
             await asyncio.sleep(0.02)
     finally:
         if calls := in_flight():
-            warn(
-                msg(
-                    "Abandoned {count:# call|# calls} in flight. They may still be billed, but are not counted in the"
-                    " run's cost.",
-                    count=calls,
-                )
-            )
+            warn(msg(_ABANDONED, count=calls))
     return not calls
 
 
@@ -137,9 +132,8 @@ def run_with_resources(
     watcher = watcher or Watcher()
 
     async def opened() -> Result:
-        async with (
-            shared_services(store, budget) if store.served else Services(BlobQueries.of(store).get, budget) as services
-        ):
+        connections = shared_services(store, budget) if store.served else Services(BlobQueries.of(store).get, budget)
+        async with connections as services:
             resources = Resources(store, services, hide, watcher, lock=partial(Lease, writes=services.writes))
             return await drain_on_cancel(work(resources), services, watcher.warned)
 
@@ -156,11 +150,6 @@ def with_scorer_files(store: Store, run: Run, suite: Suite) -> Iterator[Suite]:
         for name, digest in RunQueries.of(store).files(run).items():
             Path(folder, Path(name).name).write_bytes(BlobQueries.of(store).get(digest))
         yield suite.model_copy().with_source(Path(folder, "suite.yaml"))
-
-
-def judge_providers(scoring: Scoring) -> dict[str, Provider]:
-    """Return the judges' providers, by a description for messages."""
-    return {describe_entry("judges", name): judge for name, judge in scoring.providers.items()}
 
 
 def build_scoring(suite: Suite) -> Scoring:
@@ -180,10 +169,8 @@ def refuse_unregistered(store: Store, run: Run, kind: Kind) -> None:
         return
     registered = [_service_settings(entry.settings) for entry in RegistryQueries.of(store).all(kind).values()]
     for name, spec in (run.suite.judges if kind == "judge" else {run.target: run.suite.targets[run.target]}).items():
-        if (
-            spec.provider != "recorded"
-            and _service_settings({"provider": spec.provider} | spec.options) not in registered
-        ):
+        settings = _service_settings({"provider": spec.provider} | spec.options)
+        if spec.provider != "recorded" and settings not in registered:
             message = "{entry} of run {run} is no longer registered with the settings that it had"
             hint = "Submit the suite again, and use its new run."
             entry = describe_entry(f"{kind}s", name)
@@ -196,7 +183,8 @@ def _service_settings(settings: Json) -> Json:
 
 def called_providers(targets: Iterable[Target], scoring: Scoring) -> dict[str, Provider]:
     """Return the targets' and judges' providers, by a description for messages."""
-    return {describe_entry("targets", target.name): target.provider for target in targets} | judge_providers(scoring)
+    called = {describe_entry("targets", target.name): target.provider for target in targets}
+    return called | {describe_entry("judges", name): judge for name, judge in scoring.providers.items()}
 
 
 def build_budget(called: Mapping[str, Provider], max_cost: float | None, max_tokens: int | None) -> Budget | None:

@@ -5,7 +5,7 @@ from typing import Literal
 
 from gaugeline.core.case import KINDS
 from gaugeline.core.errors import InputError, Problems, suggest
-from gaugeline.core.messages import msg
+from gaugeline.core.messages import N_, msg
 from gaugeline.core.suite import OVERALL, RATES, USAGE_FIGURES, Rule, Suite
 from gaugeline.scorers.base import SetLevelScorer, set_level_scorer
 
@@ -37,14 +37,11 @@ def check_rules(suite: Suite, rules: Sequence[Rule], problems: Problems, tasks: 
 
     `tasks` are the tasks that the cases name. They are used if the suite has no task tree.
     """
+    message = "gate rule {index} {problem}"
     for index, rule in enumerate(rules):
         for key, problem, hint in _rule_errors(suite, rule, suite.task_tree or tasks):
-            problems.add(
-                InputError(
-                    "gate rule {index} {problem}", code="invalid_gate_rule", index=index + 1, problem=problem, hint=hint
-                ),
-                suite.locate("gate", index, key),
-            )
+            error = InputError(message, code="invalid_gate_rule", index=index + 1, problem=problem, hint=hint)
+            problems.add(error, suite.locate("gate", index, key))
 
 
 def _details_of(suite: Suite, metric: str) -> list[str] | None:
@@ -63,44 +60,25 @@ def _rule_errors(suite: Suite, rule: Rule, tasks: Collection[str] | None) -> Ite
         hint = suggest(rule.metric, [OVERALL, *suite.metrics, *details, *USAGE_FIGURES])
         yield "metric", msg("names {metric!r}, which is no metric or figure of this suite", metric=rule.metric), hint
     if rule.task is not None and tasks is not None and rule.task not in tasks:
-        yield (
-            "task",
-            msg("names the task {task!r}, which this suite does not have", task=rule.task),
-            suggest(rule.task, tasks),
-        )
+        hint = suggest(rule.task, tasks)
+        yield "task", msg("names the task {task!r}, which this suite does not have", task=rule.task), hint
     elif rule.task is not None and subject in ("metric", "detail") and metric not in _metrics_of_task(suite, rule.task):
-        hint = msg("Add {metric!r} to the task's capabilities.", metric=metric)
-        yield (
-            "metric",
-            msg("names {metric!r}, which the task {task!r} does not use", metric=metric, task=rule.task),
-            hint,
-        )
+        problem = msg("names {metric!r}, which the task {task!r} does not use", metric=metric, task=rule.task)
+        yield "metric", problem, msg("Add {metric!r} to the task's capabilities.", metric=metric)
     for kind in rule.where.get("kind", []):
         if kind.strip().casefold() not in KINDS:
             yield "where", msg("selects the kind {kind!r}, which no case can have", kind=kind), suggest(kind, KINDS)
     on_a_scale = subject not in ("usage", None) or rule.metric in RATES
     for condition in rule.conditions:
         if condition in ("max_failed", "max_regressed") and subject in ("detail", "usage"):
-            yield (
-                condition,
-                msg("counts cases, but no case passes or fails {metric!r}", metric=rule.metric),
-                msg("Use max_drop, min or max."),
-            )
+            problem = msg("counts cases, but no case passes or fails {metric!r}", metric=rule.metric)
+            yield condition, problem, msg("Use max_drop, min or max.")
         elif condition in ("min", "max") and on_a_scale and not 0 <= getattr(rule, condition) <= 100:
-            yield (
-                condition,
-                msg(
-                    "has a {condition} outside the scale of {metric!r}, which is 0 to 100",
-                    condition=condition,
-                    metric=rule.metric,
-                ),
-                None,
-            )
+            pattern = N_("has a {condition} outside the scale of {metric!r}, which is 0 to 100")
+            yield condition, msg(pattern, condition=condition, metric=rule.metric), None
     if rule.needs_labels and subject not in ("metric", None):
-        key, hint = (
-            "corrected" if rule.corrected else "min_kappa",
-            msg("Name one of: {metrics:list}.", metrics=suite.metrics),
-        )
+        key = "corrected" if rule.corrected else "min_kappa"
+        hint = msg("Name one of: {metrics:list}.", metrics=suite.metrics)
         yield key, msg("has `{key}`, but people label metrics, not {metric!r}", key=key, metric=rule.metric), hint
     if rule.min is not None and rule.max is not None and rule.min > rule.max:
         yield "min", msg("has a min above its max, so it can never pass"), None

@@ -11,7 +11,7 @@ from typing import Any
 
 from gaugeline.core.errors import InputError, Problems
 from gaugeline.core.keys import KeyHider
-from gaugeline.core.messages import msg
+from gaugeline.core.messages import N_, msg
 from gaugeline.core.run import Run, Signatures
 from gaugeline.core.suite import MetricSpec
 from gaugeline.db.blobs import BlobQueries
@@ -19,7 +19,7 @@ from gaugeline.db.store import Store
 from gaugeline.runs.execution import Execution
 from gaugeline.runs.pending import WorkSource, steps_of
 from gaugeline.runs.progress import Progress
-from gaugeline.runs.queries.results import PAGE, NewScore, ResultQueries
+from gaugeline.runs.queries.results import NewScore, ResultQueries
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.runs.resources import Resources, with_scorer_files
 from gaugeline.runs.scorer_files import FILE_OPTIONS, file_names
@@ -44,12 +44,10 @@ async def score_stored(
         if score.value is None and score.reason == "judge_error" and score.slot in slots:
             answers.add((score.slot, score.repeat))
     if answers:
-        resources.watcher.noted(
-            msg("scoring {count:# stored answer|# stored answers} of {run} again", count=len(answers), run=run.label)
-        )
+        pattern = N_("scoring {count:# stored answer|# stored answers} of {run} again")
+        resources.watcher.noted(msg(pattern, count=len(answers), run=run.label))
         source = WorkSource(resources.store, run, signatures, scored_like=(reference, slots))
-        execution = Execution(source, scoring, resources.services, resources.hide, Progress(run, len(answers)))
-        await execution.work(steps_of(answers))
+        await Execution(resources, source, scoring, Progress(run, len(answers))).run(steps_of(answers))
 
 
 def missing_scores(
@@ -94,27 +92,27 @@ def score_offline(store: Store, run: Run, reference: Run, slots: dict[int, int],
 
     Return the name of a metric that cannot be scored offline, or None if all scores now exist.
     """
-    missing = sorted({slot for slot, _ in missing_scores(store, run, reference, slots, signatures)})
+    missing = missing_scores(store, run, reference, slots, signatures)
     if not missing:
         return None
     hide = KeyHider(reference.suite.key_variables)
+    source = WorkSource(store, run, signatures, scored_like=(reference, slots))
     with _offline_scoring(store, reference) as scoring:
         usable = {
             name
             for name, metric in scoring.metrics.items()
             if metric.signature == signatures.get(name) and not (metric.is_async or metric.providers)
         }
-        for start in range(0, len(missing), PAGE):
-            page, new = missing[start : start + PAGE], []
-            in_reference = ResultQueries.of(store).records(reference, [slots[slot] for slot in page], {}, repeat=0)
-            for record, seen in zip(ResultQueries.of(store).records(run, page, signatures), in_reference, strict=True):
-                for repeat, answer in record.answers.items():
-                    scores = record.scores.get(repeat, {})
-                    names = () if answer.error else tuple(name for name in seen.metrics if name not in scores)
-                    if unusable := [name for name in names if name not in usable]:
-                        return unusable[0]
-                    scoring.score_sync(seen.case, answer, names, scores)
-                    new += [NewScore(record.slot, repeat, name, signatures[name], scores[name]) for name in names]
+        for step in steps_of(missing):
+            new = []
+            for item in source.items(step):
+                assert item.answer
+                scores = item.scores | item.unscored
+                names = tuple(name for name in item.metrics if name not in scores)
+                if unusable := [name for name in names if name not in usable]:
+                    return unusable[0]
+                scoring.score_sync(item.case, item.answer, names, scores)
+                new += [NewScore(item.slot, item.repeat, name, signatures[name], scores[name]) for name in names]
             ResultQueries.of(store).write(run, [], new, hide)
     return None
 

@@ -5,7 +5,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout, suppress
+from contextlib import AbstractContextManager, contextmanager, redirect_stdout, suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import TYPE_CHECKING
@@ -15,8 +15,6 @@ from gaugeline.runs.progress import Progress, Watcher
 from gaugeline.ui.output import echo, new_console, warn
 
 if TYPE_CHECKING:
-    from rich.console import RenderableType
-
     from gaugeline.runs.preflight import Forecast, TargetForecast
 
 LOG_SECONDS = 10
@@ -87,28 +85,46 @@ class TerminalWatcher(Watcher):
         with suppress(OSError):  # the terminal or the pipe may be gone, and the answers must still be stored
             echo(message, err=True)
 
-    def bars(self) -> "RenderableType":
+    def as_bars(self) -> AbstractContextManager[object]:
+        from rich.live import Live
         from rich.progress_bar import ProgressBar
         from rich.table import Table
         from rich.text import Text
 
-        grid = Table.grid(padding=(0, 1))
-        for each in list(self.tracked):
-            bar = ProgressBar(each.progress.total, each.progress.done, width=20)
-            grid.add_row(Text(each.progress.run.target), bar, Text(each.status()))
-        return grid
+        def bars() -> Table:
+            grid = Table.grid(padding=(0, 1))
+            for each in list(self.tracked):
+                bar = ProgressBar(each.progress.total, each.progress.done, width=20)
+                grid.add_row(Text(each.progress.run.target), bar, Text(each.status()))
+            return grid
 
-    def log(self, *, ended_too: bool) -> None:
-        for each in list(self.tracked):
-            if ended_too or not each.progress.finished:
+        return Live(get_renderable=bars, console=new_console(errors=True), refresh_per_second=5, redirect_stdout=False)
+
+    @contextmanager
+    def as_lines(self) -> Iterator[None]:
+        ended = threading.Event()
+
+        def log(runs: list[_TrackedRun]) -> None:
+            for each in runs:
                 echo(f"{each.progress.run.target}: {each.status()}", err=True)
+
+        def keep_logging() -> None:
+            while not ended.wait(LOG_SECONDS):
+                log([each for each in self.tracked if not each.progress.finished])
+
+        threading.Thread(target=keep_logging, daemon=True).start()
+        try:
+            yield
+        finally:
+            ended.set()
+            log(self.tracked)
 
 
 @contextmanager
 def show_progress() -> Iterator[TerminalWatcher]:
     """Show progress during the block. What user code prints goes to standard error, so it cannot corrupt JSON."""
     shown = TerminalWatcher()
-    with _progress_bars(shown) if sys.stderr.isatty() else _progress_lines(shown), _redirect_stdout_to_stderr():
+    with shown.as_bars() if sys.stderr.isatty() else shown.as_lines(), _redirect_stdout_to_stderr():
         yield shown
 
 
@@ -125,27 +141,3 @@ def _redirect_stdout_to_stderr() -> Iterator[None]:
         sys.stdout.flush()
         os.dup2(real, 1)
         os.close(real)
-
-
-@contextmanager
-def _progress_bars(shown: TerminalWatcher) -> Iterator[None]:
-    from rich.live import Live
-
-    with Live(get_renderable=shown.bars, console=new_console(errors=True), refresh_per_second=5, redirect_stdout=False):
-        yield
-
-
-@contextmanager
-def _progress_lines(shown: TerminalWatcher) -> Iterator[None]:
-    ended = threading.Event()
-
-    def keep_logging() -> None:
-        while not ended.wait(LOG_SECONDS):
-            shown.log(ended_too=False)
-
-    threading.Thread(target=keep_logging, daemon=True).start()
-    try:
-        yield
-    finally:
-        ended.set()
-        shown.log(ended_too=True)

@@ -124,9 +124,8 @@ class Coverage:
             hint = suggest(case.task or "", tree)
             if not case.task:
                 raise InputError("the case names no task", code="case_without_task", hint=hint)
-            raise InputError(
-                "the task {task!r} is not in the task tree", code="task_not_in_tree", task=case.task, hint=hint
-            )
+            message = "the task {task!r} is not in the task tree"
+            raise InputError(message, code="task_not_in_tree", task=case.task, hint=hint)
         for name in case.fields.get("metrics", ()):
             if name not in metrics:
                 message = "the case names {name!r}, which is no metric"
@@ -156,9 +155,8 @@ class Coverage:
             lack = msg("{count:# case lacks|# cases lack} {needs}", count=count, needs=needs)
             if name not in used and not metric.is_automatic:
                 cause = lack if count else msg("its `where`, the task tree or the cases' `metrics` exclude every case")
-                error = InputError(
-                    "metric {name!r} applies to no case: {cause}", code="unused_metric", name=name, cause=cause
-                )
+                message = "metric {name!r} applies to no case: {cause}"
+                error = InputError(message, code="unused_metric", name=name, cause=cause)
                 if count and "reference" in needs:
                     how = column_names.how_to_map("reference", "COLUMN")
                     error.hint = msg("If a column holds it, name that: {how}.", how=how)
@@ -167,9 +165,8 @@ class Coverage:
                 warnings.append(msg("metric {name!r} does not apply everywhere: {lack}", name=name, lack=lack))
         for task, spec in suite.task_tree.items():
             if task not in self.metrics_of_task:
-                warnings.append(
-                    msg("task {task!r} has no cases, so it and the overall score will be missing", task=task)
-                )
+                pattern = N_("task {task!r} has no cases, so it and the overall score will be missing")
+                warnings.append(msg(pattern, task=task))
                 continue
             for name in sorted(used.intersection(spec.capabilities) - self.metrics_of_task[task]):
                 message = "metric {name!r} applies to no case of the task {task!r}"
@@ -206,6 +203,13 @@ _QUESTION_COLUMN_NAMES = {
 }
 
 
+_UNSENT = N_(
+    "target {target!r} is not sent {columns!r:list}, which may be part of the question; to send a column,"
+    " name it in the prompt or the request, as in {{ {column} }}"
+)
+_REPEATED = N_("target {target!r} is sent the options twice: the input holds them, and its template adds {column!r}")
+
+
 class UnsentColumns:
     """Finds columns that look like part of the question but are not sent to a target.
 
@@ -215,7 +219,7 @@ class UnsentColumns:
     def __init__(self) -> None:
         self._checked: Counter[str] = Counter()
         self._unsent: dict[str, dict[str, None]] = defaultdict(dict)  # by target
-        self._repeated: dict[str, dict[str, None]] = defaultdict(dict)
+        self._repeated: dict[tuple[str, str], None] = {}  # target and column
 
     def add(self, target: Target, case: Case, request: Json) -> None:
         if self._checked[target.name] == CASES_CHECKED or not (columns := _question_columns(tuple(case.fields))):
@@ -226,36 +230,18 @@ class UnsentColumns:
             return
         sent = "\n".join(_texts(request))
         for column in columns:
+            holds_options = column_names.fold(column) in column_names.OPTIONS_NAMES
             if column not in sent_columns:
                 if not _appears_in(case[column], sent):
                     self._unsent[target.name][column] = None
-            elif (
-                "input" in sent_columns
-                and column_names.fold(column) in column_names.OPTIONS_NAMES
-                and _appears_in(case[column], case.input)
-            ):
-                self._repeated[target.name][column] = None
+            elif holds_options and "input" in sent_columns and _appears_in(case[column], case.input):
+                self._repeated[target.name, column] = None
 
-    def warnings(self) -> list[str]:
-        unsent: list[str] = [
-            msg(
-                "target {target!r} is not sent {columns!r:list}, which may be part of the question; to send a column,"
-                " name it in the prompt or the request, as in {{ {column} }}",
-                target=target,
-                columns=columns,
-                column=next(iter(columns)),
-            )
-            for target, columns in self._unsent.items()
-        ]
-        return unsent + [
-            msg(
-                "target {target!r} is sent the options twice: the input holds them, and its template adds {column!r}",
-                target=target,
-                column=column,
-            )
-            for target, columns in self._repeated.items()
-            for column in columns
-        ]
+    def warnings(self) -> Iterator[str]:
+        for target, columns in self._unsent.items():
+            yield msg(_UNSENT, target=target, columns=columns, column=next(iter(columns)))
+        for target, column in self._repeated:
+            yield msg(_REPEATED, target=target, column=column)
 
 
 @lru_cache(256)

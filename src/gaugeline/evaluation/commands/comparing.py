@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from gaugeline.core.errors import InputError, counted
+from gaugeline.core.errors import counted
 from gaugeline.core.parameters import command_options
-from gaugeline.evaluation.options import CompareOptions, GateOptions, ReportOptions, SignoffOptions
-from gaugeline.evaluation.terminal import RunName, exit_code
+from gaugeline.evaluation.options import CompareOptions, GateOptions, RemoteSignoffOptions, ReportOptions
+from gaugeline.evaluation.terminal import RunName, exit_code, local_time, show
 from gaugeline.runs.terminal import show_progress
 from gaugeline.ui.commands import CommandGroup
-from gaugeline.ui.output import AllowHttp, AsJson, NamedServer, echo, new_console, parse_where, show_json, show_table
+from gaugeline.ui.output import AsJson, echo, new_console, parse_where, show_json, show_table
 
 
 @command_options
@@ -65,42 +65,22 @@ def report(run: str, /, *, out: Path, options: ReportOptions, json: AsJson = Fal
 
     with show_progress() as watcher:
         path = comparing.report(run, out, options=options, watcher=watcher)
-    if json:
-        show_json({"report": str(path)})
-    else:
-        echo(f"Wrote {path}")
+    show({"report": str(path)}, json, f"Wrote {path}")
 
 
 @command_options
-def signoff(
-    base: RunName,
-    candidate: RunName,
-    /,
-    *,
-    options: SignoffOptions,
-    server: NamedServer = None,
-    allow_http: AllowHttp = False,
-    json: AsJson = False,
-) -> None:
+def signoff(base: RunName, candidate: RunName, /, *, options: RemoteSignoffOptions, json: AsJson = False) -> None:
     """Let a run ship despite its verdict, on record."""
+    from gaugeline.evaluation.remote import RemoteRuns
     from gaugeline.evaluation.service import comparing
 
-    if server:
-        from gaugeline.evaluation.remote import RemoteRuns
-
-        if options.suite:
-            message = "{option.suite} cannot be used with {option.server}, because the server cannot read your files"
-            raise InputError(message, code="suite_with_server", hint="Use {option.release}.")
-        signed = RemoteRuns(server, allow_http).signoff(base, candidate, options.release, **options.statement)
+    if options.server:
+        signed = RemoteRuns(options.server, options.allow_http).signoff(base, candidate, options)
     else:
         with show_progress() as watcher:
-            signed = comparing.signoff(base, candidate, options=options, watcher=watcher)
-    if json:
-        show_json(signed)
-    else:
-        echo(
-            f"Signed off run {signed.candidate} against {signed.base}, with the verdict {signed.verdict}. It may ship."
-        )
+            signed = comparing.sign_off(base, candidate, options, watcher, None)
+    runs = f"run {signed.candidate} against {signed.base}"
+    show(signed, json, f"Signed off {runs}, with the verdict {signed.verdict}. It may ship.")
 
 
 def list_releases(*, limit: int = 20, json: AsJson = False) -> None:
@@ -118,7 +98,7 @@ def list_releases(*, limit: int = 20, json: AsJson = False) -> None:
         return
     rows = (
         (
-            *(each.id, f"{each.at.astimezone():%Y-%m-%d %H:%M}", each.suite),
+            *(each.id, local_time(each.at), each.suite),
             *(each.base_name or each.base, each.candidate_name or each.candidate, points(each.delta), each.state),
             " ".join(each.valid_signoff.by.split()) if each.valid_signoff else "",
             " ".join(each.headline.split()),
@@ -151,9 +131,8 @@ def show_release(release: str, /, *, json: AsJson = False) -> None:
     if record.replaced_by:
         echo(f"The candidate's current verdict is release {record.replaced_by}.")
     if record.compared is not None:
-        echo(
-            f"{counted(record.compared, 'case')} compared: {record.regressed:,} regressed, {record.improved:,} improved"
-        )
+        changes = f"{record.regressed:,} regressed, {record.improved:,} improved"
+        echo(f"{counted(record.compared, 'case')} compared: {changes}")
     for case in record.regressions:
         echo(f"  {case.id}  {' '.join(case.input.split())}")
     for finding in sorted(record.rules, key=lambda each: -VERDICTS.index(each.verdict)):
@@ -163,9 +142,9 @@ def show_release(release: str, /, *, json: AsJson = False) -> None:
     echo(f"Change in overall: {points(record.delta)} {points_interval(record.low, record.high)}")
     for each in record.signoffs:
         signed = "A lapsed sign-off" if record.lapsed else "Signed off"
-        echo(f"{signed} by {each.by}, {each.at.astimezone():%Y-%m-%d %H:%M} (recorded by {each.actor})")
+        echo(f"{signed} by {each.by}, {local_time(each.at)} (recorded by {each.actor})")
         echo(f"  Reason: {each.reason}\n  Rollback: {each.rollback}")
-    echo(f"Release {record.id} of {record.suite}, {record.at.astimezone():%Y-%m-%d %H:%M}")
+    echo(f"Release {record.id} of {record.suite}, {local_time(record.at)}")
     commit = f", at commit {record.commit}" if record.commit else ""
     echo(f"Candidate {record.candidate} against baseline {record.base}{commit}")
 

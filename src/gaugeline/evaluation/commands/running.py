@@ -1,17 +1,13 @@
 """The commands that start a project, check a suite and run it."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from gaugeline.core.errors import counted
 from gaugeline.core.parameters import command_options
 from gaugeline.evaluation.options import BudgetOptions, CheckOptions, RescoreOptions, RunOptions
-from gaugeline.evaluation.terminal import RunName, run_and_show
+from gaugeline.evaluation.terminal import RunName, run_and_show, show
 from gaugeline.runs.terminal import describe_forecast, describe_size, show_progress
 from gaugeline.ui.output import AsJson, echo, new_console, parse_where, show_json, show_table, warn
-
-if TYPE_CHECKING:
-    pass
 
 
 @command_options
@@ -26,16 +22,11 @@ def check(suite: Path, /, *, options: CheckOptions, json: AsJson = False) -> Non
     with show_progress():
         forecast = running.check(suite, options=options)
     warn(forecast.warnings)
-    if json:
-        show_json(forecast)
-        return
-    echo(f"{suite} is ready: {describe_size(forecast)}")
-    for name, cases in forecast.metrics.items():
-        echo(f"  metric {name}: {counted(cases, 'case')}")
-    for name, estimate in forecast.targets.items():
-        echo(f"  target {name}: {describe_forecast(estimate)}")
-    for name, estimate in forecast.judges.items():
-        echo(f"  judge {name}: up to {describe_forecast(estimate)}")
+    lines = [f"{suite} is ready: {describe_size(forecast)}"]
+    lines += [f"  metric {name}: {counted(cases, 'case')}" for name, cases in forecast.metrics.items()]
+    lines += [f"  target {name}: {describe_forecast(each)}" for name, each in forecast.targets.items()]
+    lines += [f"  judge {name}: up to {describe_forecast(each)}" for name, each in forecast.judges.items()]
+    show(forecast, json, *lines)
 
 
 @command_options
@@ -113,13 +104,8 @@ def init(folder: Path = Path(), /, *, example: str = "starter", list: bool = Fal
         else:
             show_table(("example", "shows"), found.examples.items(), empty="")
         return
-    files = projects.init(folder, example=example)
-    if json:
-        show_json({"files": [str(file) for file in files]})
-        return
-    for file in files:
-        echo(f"Wrote {file}")
-    echo(f"Next: gaugeline run {folder / 'suite.yaml'}")
+    files = [str(file) for file in projects.init(folder, example=example)]
+    show({"files": files}, json, *(f"Wrote {file}" for file in files), f"Next: gaugeline run {folder / 'suite.yaml'}")
 
 
 def schema(*, json: AsJson = True) -> None:

@@ -5,31 +5,30 @@ from typing import TYPE_CHECKING, cast
 
 from gaugeline.core.errors import counted
 from gaugeline.core.parameters import command_options
-from gaugeline.evaluation.options import DeleteOptions, TransferOptions
-from gaugeline.evaluation.terminal import RunName, show_result
+from gaugeline.evaluation.options import DeleteOptions, ServerOptions, TransferOptions
+from gaugeline.evaluation.terminal import RunName, local_time, show, show_result
 from gaugeline.ui.commands import CommandGroup
-from gaugeline.ui.output import AllowHttp, AsJson, NamedServer, echo, show_json, show_table
+from gaugeline.ui.output import AsJson, echo, show_json, show_table
 
 if TYPE_CHECKING:
     from gaugeline.evaluation.remote import RemoteRuns
     from gaugeline.evaluation.service.archives import Synced
 
 
-def list_runs(
-    *, limit: int = 20, server: NamedServer = None, allow_http: AllowHttp = False, json: AsJson = False
-) -> None:
+@command_options
+def list_runs(*, limit: int = 20, options: ServerOptions, json: AsJson = False) -> None:
     """List the newest runs.
 
     Args:
         limit: How many runs to list. By default 20.
     """
-    result = _service(server, allow_http).list_runs(limit=limit)
+    result = _service(options).list_runs(limit=limit)
     if json:
         show_json(result)
         return
     rows = (
         (
-            *(run.id, run.name or "", run.target, f"{run.created_at.astimezone():%Y-%m-%d %H:%M}", run.status),
+            *(run.id, run.name or "", run.target, local_time(run.created_at), run.status),
             *(f"{run.cases:,}", f"{run.errors:,}", "–" if run.overall.score is None else f"{run.overall.score:.1f}"),
         )
         for run in result.runs
@@ -38,11 +37,10 @@ def list_runs(
     show_table(headers, rows, empty="No runs yet. Start one with `gaugeline run SUITE`.")
 
 
-def show_run(
-    run: RunName, /, *, server: NamedServer = None, allow_http: AllowHttp = False, json: AsJson = False
-) -> None:
+@command_options
+def show_run(run: RunName, /, *, options: ServerOptions, json: AsJson = False) -> None:
     """Show a run's figures."""
-    show_result(_service(server, allow_http).show_run(run), json)
+    show_result(_service(options).show_run(run), json)
 
 
 def export_run(run: RunName, /, *, out: Path, json: AsJson = False) -> None:
@@ -54,10 +52,7 @@ def export_run(run: RunName, /, *, out: Path, json: AsJson = False) -> None:
     from gaugeline.evaluation.service import archives
 
     result = archives.export_run(run, out)
-    if json:
-        show_json(result)
-    else:
-        echo(f"Wrote run {result.id}{_related_runs(result.carried)} to {result.file}")
+    show(result, json, f"Wrote run {result.id}{_related_runs(result.carried)} to {result.file}")
 
 
 def import_run(file: Path, /, *, json: AsJson = False) -> None:
@@ -69,10 +64,8 @@ def import_run(file: Path, /, *, json: AsJson = False) -> None:
     from gaugeline.evaluation.service import archives
 
     result = archives.import_run(file)
-    if json:
-        show_json(result)
-    else:
-        echo(f"{'Imported' if result.id in result.new else 'Merged'} run {result.id}{_related_runs(result.carried)}")
+    done = "Imported" if result.id in result.new else "Merged"
+    show(result, json, f"{done} run {result.id}{_related_runs(result.carried)}")
 
 
 @command_options
@@ -85,25 +78,21 @@ def delete_runs(*run: str, options: DeleteOptions, json: AsJson = False) -> None
     from gaugeline.evaluation.service import deleting
 
     result = deleting.delete_runs(*run, options=options)
-    if json:
-        show_json(result)
-        return
-    for each in result.kept:
-        echo(f"Kept {each.id}{f' ({each.name})' if each.name else ''}: {each.why}")
-    for each in result.deleted:
-        echo(f"{'Would delete' if options.dry_run else 'Deleted'} {each.id}{f' ({each.name})' if each.name else ''}")
-    for name, now in result.baselines.items():
-        echo(f"Baseline {name} is now {f'run {now}' if now else 'unset'}")
+    done = "Would delete" if options.dry_run else "Deleted"
+    lines = [f"Kept {each.title}: {each.why}" for each in result.kept]
+    lines += [f"{done} {each.title}" for each in result.deleted]
+    lines += [f"Baseline {name} is now {f'run {now}' if now else 'unset'}" for name, now in result.baselines.items()]
     if not result.deleted:
-        echo("Nothing to delete")
+        lines.append("Nothing to delete")
+    show(result, json, *lines)
 
 
-def _service(server: str | None, allow_http: bool) -> "RemoteRuns":
+def _service(options: ServerOptions) -> "RemoteRuns":
     """Return the functions of the named server, or else the local ones with the same names."""
-    if server:
+    if options.server:
         from gaugeline.evaluation.remote import RemoteRuns
 
-        return RemoteRuns(server, allow_http)
+        return RemoteRuns(options.server, options.allow_http)
     from gaugeline.evaluation.service import runs as local
 
     return cast("RemoteRuns", local)
@@ -113,15 +102,9 @@ def _related_runs(others: list[str]) -> str:
     return f" and {counted(len(others), 'related run')}" if others else ""
 
 
+@command_options
 def set_baseline(
-    name: str,
-    run: RunName,
-    /,
-    *,
-    strict: bool = False,
-    server: NamedServer = None,
-    allow_http: AllowHttp = False,
-    json: AsJson = False,
+    name: str, run: RunName, /, *, strict: bool = False, options: ServerOptions, json: AsJson = False
 ) -> None:
     """Point a baseline at a run.
 
@@ -129,39 +112,32 @@ def set_baseline(
         name: The baseline's name, such as `prod`.
         strict: Refuse a run that is partial or unfinished, or lacks scores: gates against it may only get `review`.
     """
-    result = _service(server, allow_http).set_baseline(name, run, strict=strict)
+    result = _service(options).set_baseline(name, run, strict=strict)
     if result.warning:
         echo(f"warning: {result.warning}", err=True)
-    if json:
-        show_json(result)
-    else:
-        echo(f"Baseline {result.name} is now run {result.run}")
+    show(result, json, f"Baseline {result.name} is now run {result.run}")
 
 
-def remove_baseline(
-    name: str, /, *, server: NamedServer = None, allow_http: AllowHttp = False, json: AsJson = False
-) -> None:
+@command_options
+def remove_baseline(name: str, /, *, options: ServerOptions, json: AsJson = False) -> None:
     """Remove a baseline. Its run and its history stay.
 
     Args:
         name: The baseline's name.
     """
-    result = _service(server, allow_http).remove_baseline(name)
-    if json:
-        show_json(result)
-    else:
-        echo(f"Removed baseline {result.name}, which was run {result.run}")
+    result = _service(options).remove_baseline(name)
+    show(result, json, f"Removed baseline {result.name}, which was run {result.run}")
 
 
-def list_baselines(*, server: NamedServer = None, allow_http: AllowHttp = False, json: AsJson = False) -> None:
+@command_options
+def list_baselines(*, options: ServerOptions, json: AsJson = False) -> None:
     """List the baselines."""
-    result = _service(server, allow_http).list_baselines()
+    result = _service(options).list_baselines()
     if json:
         show_json(result)
         return
     rows = (
-        (each.name, each.run, each.run_name or "", f"{each.set_at.astimezone():%Y-%m-%d %H:%M}", each.set_by)
-        for each in result.baselines
+        (each.name, each.run, each.run_name or "", local_time(each.set_at), each.set_by) for each in result.baselines
     )
     empty = "No baselines yet. Set one with `gaugeline baseline set NAME RUN`."
     show_table(("baseline", "run", "run's name", "set", "by"), rows, empty=empty)
@@ -185,7 +161,7 @@ def baseline_history(name: str, /, *, json: AsJson = False) -> None:
         current = "current" if each.run == result.current else ""
         events.append((each.set_at, each.run, each.run_name or "", each.set_by, signed, current))
     events += [(each.removed_at, "", "", each.removed_by, "", "removed") for each in result.removals]
-    rows = ((f"{at.astimezone():%Y-%m-%d %H:%M}", *map(str, rest)) for at, *rest in sorted(events))
+    rows = ((local_time(at), *map(str, rest)) for at, *rest in sorted(events))
     show_table(("set", "run", "run's name", "by", "", ""), rows, empty="")
 
 

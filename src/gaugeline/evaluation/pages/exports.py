@@ -6,17 +6,18 @@ from datetime import datetime
 from fastapi import Request, Response
 
 from gaugeline.core.errors import NotFound, suggest
-from gaugeline.core.jsonio import Json, dumps, storable
+from gaugeline.core.jsonio import Json
 from gaugeline.core.release import ReleaseStatus, Signoff
 from gaugeline.core.run import Baseline
 from gaugeline.core.suite import OVERALL
 from gaugeline.evaluation.service.cases import ListedCase, Outcome, PastOutcome
 from gaugeline.evaluation.service.overview import ListedRun
+from gaugeline.evaluation.service.trends import Point, Trend
 from gaugeline.evaluation.service.views import ComparisonDetail, RunDetail
 from gaugeline.lib.tables.table import Cell
 from gaugeline.reports.charts import ByLength
 from gaugeline.ui.rendering import gettext_for, request_language, translator
-from gaugeline.ui.transfers import download, table_file
+from gaugeline.ui.transfers import table_file
 from gaugeline.verdicts.models import Difference, Figure, Ranking, RunSummary, Setting
 
 Table = Iterator[Sequence[Cell]]  # its header, then its rows
@@ -73,10 +74,9 @@ def comparison_table(request: Request, kind: str, table: str, shown: ComparisonD
 
     tables = {"scores": scores(), "parts": parts(), "slices": slices(), "rules": rules()}
     tables |= _breakdowns(_, shown.candidate)
-    tables |= {"versions": _settings(_, [_("Baseline"), _("Candidate")], shown.settings)}
-    return _download_table(
-        kind, table, tables | {"history": _decisions(_, shown.history), "judges": _by_length(_, shown.by_length)}
-    )
+    tables["versions"] = _settings(_, [_("Baseline"), _("Candidate")], shown.settings)
+    tables |= {"history": _decisions(_, shown.history), "judges": _by_length(_, shown.by_length)}
+    return _download_table(kind, table, tables)
 
 
 def ranking_table(request: Request, kind: str, table: str, ranking: Ranking) -> Response:
@@ -110,12 +110,8 @@ def case_list(request: Request, kind: str, runs: int, found: Iterable[ListedCase
 
 def case_history(request: Request, kind: str, found: Iterable[PastOutcome]) -> Response:
     _ = gettext_for(request)
-    rows = ([e.run, e.label, e.target, e.created_at.isoformat(timespec="seconds"), *_outcome(e)] for e in found)
+    rows = ([each.run, each.label, each.target, _time(each.created_at), *_outcome(each)] for each in found)
     return table_file("history", kind, ["ID", _("Run"), _("Target"), _("Started"), *_outcome_header(_)], rows)
-
-
-def whole_case(content: Json) -> Response:
-    return download("case.json", lambda path: path.write_text(storable(dumps(content)), encoding="utf-8"))
 
 
 def _download_table(kind: str, name: str, tables: Mapping[str, Table]) -> Response:
@@ -156,10 +152,12 @@ def _decisions(_: Gettext, made: Sequence[ReleaseStatus | Signoff]) -> Table:
     signing = (_("Signed off by"), _("Reason"), _("Rollback plan"))
     yield "ID", _("Decided"), _("Baseline"), _("Candidate"), _("Verdict"), *signing
     for each in made:
-        signed = each if isinstance(each, Signoff) else each.valid_signoff
-        words = (signed.by, signed.reason, signed.rollback) if signed else (None,) * 3
-        verdict = each.verdict if isinstance(each, Signoff) else each.state
-        yield each.id, each.at.isoformat(timespec="seconds"), each.base, each.candidate, verdict, *words
+        signoff, verdict = (each, each.verdict) if isinstance(each, Signoff) else (each.valid_signoff, each.state)
+        yield each.id, _time(each.at), each.base, each.candidate, verdict, *_statement(signoff)
+
+
+def _statement(signoff: Signoff | None) -> list[Cell]:
+    return [signoff.by, signoff.reason, signoff.rollback] if signoff else [None] * 3
 
 
 def _by_length(_: Gettext, metrics: Mapping[str, ByLength]) -> Table:
@@ -172,8 +170,8 @@ def _figure_header(_: Gettext) -> list[str]:
     return [_("Score"), _("95% low"), _("95% high")]
 
 
-def _figure(figure: Figure) -> list[Cell]:
-    return [figure.score, figure.low, figure.high]
+def _figure(figure: Figure | None) -> list[Cell]:
+    return [figure.score, figure.low, figure.high] if figure else [None] * 3
 
 
 def _difference(each: Difference) -> list[Cell]:
@@ -197,21 +195,43 @@ def _counts(reasons: Mapping[str, int]) -> str:
 
 def run_list(request: Request, kind: str, found: Iterable[ListedRun]) -> Response:
     _ = gettext_for(request)
-    header = [
-        *("ID", _("Name"), _("Suite"), _("Target"), _("Dataset"), _("Started"), _("Status"), _("Verdict")),
-        *(_("Baseline"), _("Overall score"), _("95% low"), _("95% high"), _("Cases"), _("Errors")),
-        *(_("P95 latency") + " (ms)", _("Cost"), _("Currency")),
-    ]
-    rows = (
-        [
-            *(run.id, run.name, run.suite, run.target, ", ".join(run.datasets), _time(run.created_at), run.status),
-            *(run.release.state if run.release else None, ", ".join(run.baselines)),
-            *(run.overall.score, run.overall.low, run.overall.high, run.cases, run.errors),
-            *(run.usage.latency_p95_ms, run.usage.cost, run.usage.currency),
-        ]
-        for run in found
-    )
-    return table_file("runs", kind, header, rows)
+    header = ["ID", _("Name"), _("Suite"), _("Target"), _("Dataset"), _("Started"), _("Status"), _("Verdict")]
+    header += [_("Baseline"), _("Overall score"), _("95% low"), _("95% high"), _("Cases"), _("Errors")]
+    header += [_("P95 latency") + " (ms)", _("Cost"), _("Currency")]
+
+    def row(run: ListedRun) -> list[Cell]:
+        about = run.id, run.name, run.suite, run.target, ", ".join(run.datasets), _time(run.created_at), run.status
+        standing = run.release.state if run.release else None, ", ".join(run.baselines)
+        usage = run.usage.latency_p95_ms, run.usage.cost, run.usage.currency
+        return [*about, *standing, *_figure(run.overall), run.cases, run.errors, *usage]
+
+    return table_file("runs", kind, header, map(row, found))
+
+
+def release_list(request: Request, kind: str, found: Iterable[ReleaseStatus]) -> Response:
+    _, words = gettext_for(request), translator(request_language(request))
+    header = ["ID", _("Decided"), _("Suite"), _("Baseline"), _("Candidate"), _("Commit"), _("Verdict"), _("Change")]
+    header += [_("95% low"), _("95% high"), _("Signed off by"), _("Reason for the sign-off"), _("Rollback plan")]
+
+    def row(each: ReleaseStatus) -> list[Cell]:
+        about = each.id, _time(each.at), each.suite, each.base_name or each.base, each.candidate_name or each.candidate
+        outcome = each.state, each.delta, each.low, each.high
+        headline = words.sentences([each.sentences.headline] if each.sentences else [])
+        return [*about, each.commit, *outcome, *_statement(each.valid_signoff), headline]
+
+    return table_file("verdicts", kind, [*header, _("Headline")], map(row, found))
+
+
+def trend(request: Request, kind: str, found: Trend) -> Response:
+    _ = gettext_for(request)
+    header = ["ID", _("Name"), _("Target"), _("Started"), *_figure_header(_), _("Cases"), _("Partial run")]
+    header += [_("What changed"), *(f"{_('Calibrated by the anchor')} · {title}" for title in _figure_header(_))]
+
+    def row(each: Point) -> list[Cell]:
+        about = each.run, each.name, each.target, _time(each.created_at)
+        return [*about, *_figure(each), each.cases, each.partial, ", ".join(each.marks), *_figure(each.calibrated)]
+
+    return table_file("trend", kind, header, map(row, found.points))
 
 
 def baseline_list(request: Request, kind: str, found: Iterable[Baseline]) -> Response:

@@ -9,10 +9,11 @@ from fastapi import APIRouter, Depends, Form, Query, Request, Response
 
 from gaugeline.auth.authentication import WorkspaceDep
 from gaugeline.core.errors import InputError
-from gaugeline.core.jsonio import Json
+from gaugeline.core.jsonio import Json, dumps, storable
 from gaugeline.core.messages import Message
 from gaugeline.core.run import Run
-from gaugeline.evaluation.comparing import DRIFT_UNCHECKED, MissingScores
+from gaugeline.evaluation.comparing import DRIFT_UNCHECKED
+from gaugeline.evaluation.models import MissingScores
 from gaugeline.evaluation.options import SignoffOptions
 from gaugeline.evaluation.pages import exports
 from gaugeline.evaluation.service import cases, comparing, views
@@ -24,6 +25,7 @@ from gaugeline.runs.progress import Watcher
 from gaugeline.ui.errors import problems_of
 from gaugeline.ui.parameters import MAX_OFFSET, ExportFormat, FormText, Paging, PagingDep
 from gaugeline.ui.rendering import redirect, render, url
+from gaugeline.ui.transfers import download
 
 MAX_PICTURES = 50  # of one case
 
@@ -87,9 +89,8 @@ def run_page(
         return exports.run_table(request, export, table, shown)
     audit = cached_judge_validation(found[0], workspace=workspace)
     agreement = review_agreement(found[0], workspace=workspace) if audit else None
-    return render(
-        request, "evaluation/results/run.html", shown=shown, audit=audit, agreement=agreement, to=Links([found[0].id])
-    )
+    to = Links([found[0].id])
+    return render(request, "evaluation/results/run.html", shown=shown, audit=audit, agreement=agreement, to=to)
 
 
 @router.get("/compare")
@@ -105,26 +106,21 @@ def compare_page(
     found = views.resolve_runs(run, workspace=workspace)
     if len(found) < 2:
         return redirect(url("/runs", *(each.id for each in found)))
+    ranked = not len(run) == len(found) == 2
     try:
-        if len(run) == len(found) == 2:
+        if not ranked:
             if export:
                 compared = views.view_comparison(found[0], found[1], release, workspace=workspace)
                 return exports.comparison_table(request, export, table, compared)
             return _render_comparison(request, workspace, found, release)
         ranking = views.view_ranking(found, workspace=workspace)
     except MissingScores as missing:
-        return offer_to_score(request, workspace, found, missing, ranked=not len(run) == len(found) == 2)
+        return offer_to_score(request, workspace, found, missing, ranked=ranked)
     if export:
         return exports.ranking_table(request, export, table, ranking)
     charts = {name: drawn for name in ranking.weighed if (drawn := tradeoff_chart(ranking, name))}
-    return render(
-        request,
-        "evaluation/results/ranking.html",
-        suite=found[-1].suite.name,
-        ranking=ranking,
-        tradeoffs=charts,
-        links=lambda *ids: Links(ids),
-    )
+    template, suite = "evaluation/results/ranking.html", found[-1].suite.name
+    return render(request, template, suite=suite, ranking=ranking, tradeoffs=charts, links=lambda *ids: Links(ids))
 
 
 @router.post("/compare/scores")
@@ -143,9 +139,8 @@ def gate(
     decided = comparing.gate(base, candidate, release=release or None, watcher=notes, workspace=workspace)
     ids = [decided.base, decided.candidate]
     if failures := [each for each in notes.texts if isinstance(each, Message) and each.pattern == DRIFT_UNCHECKED]:
-        return _render_comparison(
-            request, workspace, views.resolve_runs(ids, workspace=workspace), None, alert=failures[0]
-        )
+        runs = views.resolve_runs(ids, workspace=workspace)
+        return _render_comparison(request, workspace, runs, None, alert=failures[0])
     return redirect(Links(ids).below())
 
 
@@ -216,10 +211,7 @@ HISTORY_PAGE = 10
 def _runs(request: Request, workspace: WorkspaceDep) -> list[Run]:
     """Return the run named in the path, or the runs named in the query."""
     named = [request.path_params["run"]] if "run" in request.path_params else request.query_params.getlist("run")
-    if not 1 <= len(named) <= 2:
-        raise InputError(
-            "cases are listed for one run, or for a baseline and a candidate", code="cases_need_one_or_two_runs"
-        )
+    cases.check_one_or_two(named)
     return resolve_runs(named, workspace=workspace)
 
 
@@ -296,7 +288,8 @@ def one_case(
 @router.get("/runs/{run}/case.json")
 def whole_case(workspace: WorkspaceDep, runs: Runs, which: CaseId) -> Response:
     """Download a case in full, since its page may shorten it."""
-    return exports.whole_case(cases.case_in_full(runs[0], which.case, dataset=which.dataset, workspace=workspace))
+    text = storable(dumps(cases.case_in_full(runs[0], which.case, dataset=which.dataset, workspace=workspace)))
+    return download("case.json", lambda path: path.write_text(text, encoding="utf-8"))
 
 
 @router.get("/runs/{run}/picture/{number}")

@@ -1,6 +1,5 @@
 """The home page, and the lists of runs, baselines and recorded verdicts."""
 
-from collections.abc import Iterable
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
@@ -8,7 +7,6 @@ from fastapi import APIRouter, Query, Request, Response
 from gaugeline.auth.authentication import WorkspaceDep
 from gaugeline.core.errors import InputError
 from gaugeline.core.permissions import Permission
-from gaugeline.core.release import ReleaseStatus
 from gaugeline.evaluation.pages import exports
 from gaugeline.evaluation.routes import Filtered
 from gaugeline.evaluation.service import overview
@@ -17,8 +15,7 @@ from gaugeline.evaluation.service.runs import list_baselines, remove_baseline, s
 from gaugeline.runs.queries.runs import RunFilter
 from gaugeline.ui.errors import problems_of
 from gaugeline.ui.parameters import ExportFormat, FormText, Paging, PagingDep
-from gaugeline.ui.rendering import NavigationItem, navigation, redirect, render, request_language, translator, url
-from gaugeline.ui.transfers import table_file
+from gaugeline.ui.rendering import NavigationItem, navigation, redirect, render, url
 
 router = APIRouter()
 NAVIGATION = [
@@ -29,13 +26,13 @@ NAVIGATION = [
 SUITES_PER_PAGE = 12
 RECENT_RUNS = 8
 MAX_PICKED = 1000
+BASELINES_PAGE = "evaluation/runs/baselines.html"
 
 
 @router.get("/")
 def home(request: Request, workspace: WorkspaceDep, paging: PagingDep) -> Response:
-    if (
-        workspace.logged_in and Permission.READ not in workspace.permissions
-    ):  # a reviewer, or someone who is in no workspace yet
+    # A reviewer, or someone who is in no workspace yet, may not read runs.
+    if workspace.logged_in and Permission.READ not in workspace.permissions:
         return redirect(next((entry.path for entry in navigation(request)), "/account"))
     paging = Paging(paging.page, SUITES_PER_PAGE)
     return render(
@@ -84,7 +81,7 @@ def baselines(request: Request, workspace: WorkspaceDep, export: ExportFormat = 
     found = list_baselines(workspace=workspace).baselines
     if export:
         return exports.baseline_list(request, export, found)
-    return render(request, "evaluation/runs/baselines.html", baselines=found, name="", run="", problems=[])
+    return render(request, BASELINES_PAGE, baselines=found, name="", run="", problems=[])
 
 
 @router.post("/baselines")
@@ -94,14 +91,8 @@ def point_baseline(
     try:
         set_baseline(name.strip(), run.strip(), strict=True, workspace=workspace)
     except InputError as error:
-        typed = {"name": name, "run": run, "problems": problems_of(error)}
-        return render(
-            request,
-            "evaluation/runs/baselines.html",
-            status=400,
-            baselines=list_baselines(workspace=workspace).baselines,
-            **typed,
-        )
+        found, problems = list_baselines(workspace=workspace).baselines, problems_of(error)
+        return render(request, BASELINES_PAGE, status=400, baselines=found, name=name, run=run, problems=problems)
     return redirect(back or "/baselines")
 
 
@@ -116,7 +107,7 @@ def releases(
     request: Request, workspace: WorkspaceDep, paging: PagingDep, suite: str = "", export: ExportFormat = None
 ) -> Response:
     if export:
-        return _export_releases(request, export, overview.iter_releases(suite=suite, workspace=workspace))
+        return exports.release_list(request, export, overview.iter_releases(suite=suite, workspace=workspace))
     found = overview.browse_releases(suite=suite, offset=paging.offset, limit=paging.per_page, workspace=workspace)
     choices = overview.run_choices(workspace=workspace)
     return render(request, "evaluation/releases/list.html", paging=paging, found=found, choices=choices)
@@ -126,24 +117,3 @@ def releases(
 def one_release(request: Request, workspace: WorkspaceDep, release: str) -> Response:
     """Show a stored verdict, which works even if its runs were deleted."""
     return render(request, "evaluation/releases/release.html", release=show_release(release, workspace=workspace))
-
-
-def _export_releases(request: Request, kind: str, found: Iterable[ReleaseStatus]) -> Response:
-    words = translator(request_language(request))
-    _ = words.gettext
-    header = [
-        *("ID", _("Decided"), _("Suite"), _("Baseline"), _("Candidate"), _("Commit"), _("Verdict")),
-        *(_("Change"), _("95% low"), _("95% high"), _("Signed off by"), _("Reason for the sign-off")),
-        *(_("Rollback plan"), _("Headline")),
-    ]
-    rows = (
-        [
-            *(each.id, each.at.isoformat(timespec="seconds"), each.suite),
-            *(each.base_name or each.base, each.candidate_name or each.candidate, each.commit),
-            *(each.state, each.delta, each.low, each.high),
-            *((given.by, given.reason, given.rollback) if (given := each.valid_signoff) else (None,) * 3),
-            words.sentences([each.sentences.headline] if each.sentences else []),
-        ]
-        for each in found
-    )
-    return table_file("verdicts", kind, header, rows)

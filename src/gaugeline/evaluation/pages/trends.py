@@ -7,11 +7,11 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Request, Response
 
 from gaugeline.auth.authentication import WorkspaceDep
-from gaugeline.evaluation.service.trends import NEW_SCALE, Mark, Point, Trend, trend
+from gaugeline.evaluation.pages import exports
+from gaugeline.evaluation.service.trends import NEW_SCALE, Mark, Point, trend
 from gaugeline.reports.charts import linear_scale
 from gaugeline.ui.parameters import MAX_OFFSET, ExportFormat, Paging
-from gaugeline.ui.rendering import NavigationItem, gettext_for, render
-from gaugeline.ui.transfers import table_file
+from gaugeline.ui.rendering import NavigationItem, render
 from gaugeline.verdicts.models import Figure
 
 COLOURS = 6
@@ -93,28 +93,6 @@ def trends(
     """Chart the `last` runs, skipping the `before` newest ones. `page` applies to the table under the chart."""
     found = trend(suite, task=task, metric=metric, target=target, offset=before, limit=last, workspace=workspace)
     if export:
-        return _export_trend(request, export, found)
-    values: dict[str, Any] = {
-        "task": task,
-        "metric": metric,
-        "last": last,
-        "before": before,
-        "paging": Paging(page, 10),
-    }
-    return render(request, "evaluation/trends/trends.html", found=found, drawing=TrendChart(found.points), **values)
-
-
-def _export_trend(request: Request, kind: str, found: Trend) -> Response:
-    _ = gettext_for(request)
-    figure = [_("Score"), _("95% low"), _("95% high")]
-    header = ["ID", _("Name"), _("Target"), _("Started"), *figure, _("Cases"), _("Partial run"), _("What changed")]
-    header += [f"{_('Calibrated by the anchor')} · {title}" for title in figure]
-    rows = (
-        [
-            *(each.run, each.name, each.target, each.created_at.isoformat(timespec="seconds")),
-            *(each.score, each.low, each.high, each.cases, each.partial, ", ".join(each.marks)),
-            *(each.calibrated.model_dump().values() if each.calibrated else [None] * 3),
-        ]
-        for each in found.points
-    )
-    return table_file("trend", kind, header, rows)
+        return exports.trend(request, export, found)
+    view: dict[str, Any] = {"task": task, "metric": metric, "last": last, "before": before, "paging": Paging(page, 10)}
+    return render(request, "evaluation/trends/trends.html", found=found, drawing=TrendChart(found.points), **view)

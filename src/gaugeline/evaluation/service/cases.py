@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import lru_cache
-from itertools import chain
 
 import numpy as np
 from pydantic import Field
@@ -22,7 +21,8 @@ from gaugeline.db.cache import Cache, PartKey
 from gaugeline.db.database import Database
 from gaugeline.db.store import Store
 from gaugeline.evaluation.cached_views import comparison_view, run_view
-from gaugeline.evaluation.drift import baseline_signatures
+from gaugeline.evaluation.models import baseline_signatures
+from gaugeline.evaluation.options import check_search
 from gaugeline.evaluation.queries import CaseQueries
 from gaugeline.lib.stats.estimates import Ints, Mask
 from gaugeline.reports.examples import ShownAnswer, shown_answer
@@ -34,8 +34,6 @@ from gaugeline.verdicts.case_sets import FIELDS, SLOTS, Show, Sort, field_key, u
 from gaugeline.verdicts.labels import apply_labels
 from gaugeline.verdicts.models import ResultModel
 from gaugeline.verdicts.wording import around_difference, call_text
-
-MAX_SEARCH_LENGTH = 200
 
 
 @dataclass(frozen=True)
@@ -57,8 +55,14 @@ class CaseFilter:
     sort: Sort | None = None  # by default, the datasets' order
 
 
+def check_one_or_two(runs: Sequence[object]) -> None:
+    if not 1 <= len(runs) <= 2:
+        message = "cases are listed for one run, or for a baseline and a candidate"
+        raise InputError(message, code="cases_need_one_or_two_runs")
+
+
 @lru_cache(maxsize=8)
-def _cached_labels(database: Database, workspace: str, run_id: str, stamp: str) -> dict[ScoreRef, Consensus]:
+def _cached_labels(database: Database, workspace: str, run_id: str, cache_key: str) -> dict[ScoreRef, Consensus]:
     """Return the run's final labels. They are cached with the view, or each page would read all of the suite's."""
     store = Store(database, workspace)
     return LabelQueries.of(store).consensus(run) if (run := RunQueries.of(store).get(run_id)) else {}
@@ -72,19 +76,16 @@ class FilteredCases:
 
     def __init__(self, store: Store, runs: Sequence[Run], wanted: CaseFilter) -> None:
         self._store, self._runs = store, runs
+        check_one_or_two(runs)
         if len(runs) == 1:
             alone = run_view(store, runs[0])
-            key, self.listing, self._signatures = alone.id, alone.value.listing, [runs[0].signatures]
-            self._cache_key = alone.key
-        elif len(runs) == 2:
+            key, self.listing, self._cache_key = alone.id, alone.value.listing, alone.key
+            self._signatures = [runs[0].signatures]
+        else:
             both = comparison_view(store, runs[0], runs[1])
             signatures = both.value.comparison.signatures
             key, self.listing, self._cache_key = both.id, both.value.listing, both.key
             self._signatures = [baseline_signatures(runs[0], runs[1], signatures), signatures]
-        else:
-            raise InputError(
-                "cases are listed for one run, or for a baseline and a candidate", code="cases_need_one_or_two_runs"
-            )
         self.show = wanted.show or next(iter(self.listing.counts))
         if self.show not in self.listing.counts:
             message = "there are no {show} cases here"
@@ -105,9 +106,7 @@ class FilteredCases:
         self.counts: dict[Show, int] = {show: int(np.count_nonzero(mask)) for show, mask in masks.items()}
         self._shown = masks[self.show]
         self._order = unpack_slots(sets[sort]).astype(int) if sort in sets else None
-        self.places: Ints = (
-            np.flatnonzero(self._shown) if self._order is None else self._order[self._shown[self._order]]
-        )
+        self.places = np.flatnonzero(self._shown) if self._order is None else self._order[self._shown[self._order]]
 
     def count_before(self, place: int) -> int:
         """Count the matching cases that come before this one, which need not match itself."""
@@ -145,15 +144,13 @@ class FilteredCases:
         return np.isin(self._slots[-1], slots)
 
     def _matching_text(self, text: str) -> Mask:
-        if len(text) > MAX_SEARCH_LENGTH:
-            message = "a search may have {limit} characters at most"
-            raise InputError(message, code="search_too_long", limit=MAX_SEARCH_LENGTH)
+        check_search(text)
         found = np.full(self.listing.cases, not text)
         if text:
-            case_queries = CaseQueries(self._store)
+            queries = CaseQueries.of(self._store)
+            found |= np.isin(self._slots[-1], list(queries.cases_with(self._runs[-1], text)))
             for run, slots in zip(self._runs, self._slots, strict=True):
-                in_cases = case_queries.cases_with(run, text) if slots is self._slots[-1] else ()
-                found |= np.isin(slots, list(chain(in_cases, case_queries.answers_with(run, text))))
+                found |= np.isin(slots, list(queries.answers_with(run, text)))
         return found
 
 
@@ -267,13 +264,11 @@ def show_case(
         assert newest
         listed = at < len(found.places) and found.places[at] == own
         around = (found.places[max(at - 1, 0) : at], found.places[at + listed : at + listed + 1])
+        sides = zip(runs, records, _representative_answers(runs, records), strict=True)
         return CaseDetail(
             case=newest.case,
             dataset=newest.dataset,
-            runs=[
-                _run_answer(store, run, record, side, repeat)
-                for run, record, side in zip(runs, records, _representative_answers(runs, records), strict=True)
-            ],
+            runs=[_run_answer(store, run, record, side, repeat) for run, record, side in sides],
             show=found.show,
             total=len(found.places),
             place=at if listed else None,
@@ -282,17 +277,11 @@ def show_case(
 
 
 def case_history(
-    run: Run,
-    case_id: str,
-    *,
-    dataset: int | None = None,
-    offset: int = 0,
-    limit: int = 10,
-    workspace: Workspace | None = None,
+    run: Run, case_id: str, *, dataset: int | None, offset: int, limit: int, workspace: Workspace | None = None
 ) -> CaseHistory:
     """Return the case's result in each run of the suite that had this id, as scored by that run."""
     with authorize(workspace, Permission.READ) as workspace:
-        store, case_queries = workspace.store, CaseQueries(workspace.store)
+        store, case_queries = workspace.store, CaseQueries.of(workspace.store)
         [now] = ResultQueries.of(store).records(run, [_slot(store, run, case_id, dataset)], {}, repeat=0)
         listing, wanted = RunListQueries.of(store), RunFilter(suite=run.suite.name, case_id=case_id)
         past = []
@@ -333,15 +322,14 @@ def case_image(
 ) -> tuple[str, bytes]:
     """Return the media type and bytes of one of a case's stored images, counted from 0."""
     with authorize(workspace, Permission.READ) as workspace:
-        [record] = ResultQueries.of(workspace.store).records(
-            run, [_slot(workspace.store, run, case_id, dataset)], {}, repeat=0
-        )
+        slot = _slot(workspace.store, run, case_id, dataset)
+        [record] = ResultQueries.of(workspace.store).records(run, [slot], {}, repeat=0)
         stored = [each for each in record.case.images if each.startswith(BLOB)]
         return picture(stored[number] if 0 <= number < len(stored) else "", BlobQueries.of(workspace.store).get)
 
 
 def _slot(store: Store, run: Run, case_id: str, dataset: int | None) -> int:
-    slots = [slot for number, slot in CaseQueries(store).slots(run, case_id).items() if dataset in (None, number)]
+    slots = [slot for number, slot in CaseQueries.of(store).slots(run, case_id).items() if dataset in (None, number)]
     if not slots:
         message = "there is no case {case_id!r} in run {run}"
         raise NotFound(message, code="unknown_case_in_run", case_id=case_id, run=run.label)
@@ -382,22 +370,16 @@ def _run_answer(
         return RunAnswer(run, record, None, None, {})
     if repeat is not None and repeat in record.answers:
         side = side.at(run, record, repeat)
-    return RunAnswer(
-        run, record, side, ResultQueries.of(store).request(run, record.slot, side.repeat), _passed_by_repeat(record)
-    )
+    request = ResultQueries.of(store).request(run, record.slot, side.repeat)
+    return RunAnswer(run, record, side, request, _passed_by_repeat(record))
 
 
 def _listed_case(runs: Sequence[Run], records: Sequence[CaseRecord | None]) -> ListedCase:
     assert records[-1]
-    case, sides = records[-1].case, _representative_answers(runs, records)
+    case, dataset, sides = records[-1].case, records[-1].dataset, _representative_answers(runs, records)
     outcomes = [record and _outcome(run, record, side) for run, record, side in zip(runs, records, sides, strict=True)]
     return ListedCase(
-        id=case.id,
-        dataset=records[-1].dataset,
-        task=case.task,
-        input=case.input,
-        images=len(case.images),
-        outcomes=outcomes,
+        id=case.id, dataset=dataset, task=case.task, input=case.input, images=len(case.images), outcomes=outcomes
     )
 
 
@@ -427,9 +409,9 @@ def _mean(amounts: Iterable[float | None]) -> float | None:
 def _answer_text(answer: Answer) -> str:
     if answer.error:
         return answer.error.message
-    return (
-        answer.output if answer.output.strip() else " ".join(call_text(c.name, c.arguments) for c in answer.tool_calls)
-    )
+    if answer.output.strip():
+        return answer.output
+    return " ".join(call_text(call.name, call.arguments) for call in answer.tool_calls)
 
 
 def _with_previews(case: ListedCase) -> ListedCase:

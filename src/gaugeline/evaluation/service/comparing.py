@@ -1,36 +1,29 @@
 """Compare, gate and sign off runs, and write reports on them."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from gaugeline.auth.workspace import Workspace, authorize
 from gaugeline.core.errors import InputError, Location, Problems
 from gaugeline.core.files import expand_user
-from gaugeline.core.messages import msg, option
+from gaugeline.core.messages import N_, msg, option
 from gaugeline.core.options import as_conditions
 from gaugeline.core.parameters import keyword_options
 from gaugeline.core.permissions import Permission
 from gaugeline.core.release import Release
-from gaugeline.core.run import Run
 from gaugeline.core.suite_file import load_suite
 from gaugeline.db.store import Store
 from gaugeline.evaluation.comparing import (
+    Snapshot,
     align_scores,
     check_drift,
     compare_runs,
-    gate_scored,
-    load_snapshot,
     rank_runs,
     with_registered_judges_only,
 )
-from gaugeline.evaluation.drift import baseline_signatures
-from gaugeline.evaluation.options import (
-    CompareOptions,
-    GateOptions,
-    ReportOptions,
-    RuleOptions,
-    SignoffOptions,
-)
+from gaugeline.evaluation.models import RunPair
+from gaugeline.evaluation.options import CompareOptions, GateOptions, ReportOptions, RuleOptions, SignoffOptions
 from gaugeline.evaluation.releases import notify_verdict, record_release, record_signoff
 from gaugeline.reports.files import ReportInput, check_report_path, write_report
 from gaugeline.runs.archive.importing import find_or_import_run, find_or_import_runs
@@ -40,7 +33,6 @@ from gaugeline.runs.resources import build_budget, refuse_unregistered
 from gaugeline.runs.validation import check_columns
 from gaugeline.targets.budget import Budget, BudgetExhausted
 from gaugeline.verdicts.comparison import filter_comparison
-from gaugeline.verdicts.evidence import pair_cases
 from gaugeline.verdicts.gate import GateTerms, terms_of_release, terms_of_suite
 from gaugeline.verdicts.models import Comparison, Ranking
 from gaugeline.verdicts.release_status import release_of_pair, written_rules
@@ -78,13 +70,12 @@ def compare(
         problems.raise_any()
         if len(runs) == len(found) == 2:
             base, candidate = found
-            whole, *_ = compare_runs(
-                store, base, candidate, release_of_pair(store, base, candidate), watcher, score=score
-            )
-            of_base = baseline_signatures(base, candidate, whole.signatures)
-            return (
-                filter_comparison(store, base, candidate, whole, of_base, fields, wanted) if fields or wanted else whole
-            )
+            pair = RunPair.of(store, base, candidate)
+            whole, _ = compare_runs(pair, release_of_pair(store, base, candidate), watcher, score=score)
+            if not (fields or wanted):
+                return whole
+            of_base = pair.base_signatures(whole.signatures)
+            return filter_comparison(store, base, candidate, whole, of_base, fields, wanted)
         if fields:
             message = "{option.by} only applies to a comparison of two runs"
             raise InputError(message, code="slices_need_two_runs", hint="To rank on one slice, use {option.where}.")
@@ -103,50 +94,45 @@ def gate(
     """Compare a candidate with its baseline under the candidate's rules, and record the verdict as its current one."""
     budget = build_budget({}, options.max_cost, options.max_tokens)
     with authorize(workspace, Permission.EDIT, "release.gate") as workspace:
-        old, new = find_or_import_run(workspace.store, base), find_or_import_run(workspace.store, candidate)
+        pair = _find_pair(workspace.store, base, candidate)
         try:
-            comparison, decided = evaluate_gate(workspace.store, old, new, options, watcher, budget)
+            comparison, decided = _evaluate_gate(pair, options, watcher, budget)
         except BudgetExhausted as spent:
             spent.hint = msg(
                 "There is no verdict yet. The scores so far are stored, and the same command continues from there."
             )
             raise
         record_release(workspace.store, decided)
-        notify_verdict(workspace.store, old, new, comparison)
+        notify_verdict(workspace.store, pair.base, pair.candidate, comparison)
         return comparison
 
 
-def evaluate_gate(
-    store: Store,
-    base: Run,
-    candidate: Run,
-    options: RuleOptions,
-    watcher: Watcher | None,
-    budget: Budget | None = None,
-    *,
-    rejudge: bool = True,
+def _find_pair(store: Store, base: RunRef, candidate: RunRef) -> RunPair:
+    return RunPair.of(store, find_or_import_run(store, base), find_or_import_run(store, candidate))
+
+
+def _evaluate_gate(
+    pair: RunPair, options: RuleOptions, watcher: Watcher | None, budget: Budget | None = None, *, rejudge: bool = True
 ) -> tuple[Comparison, Release]:
     """Compute a verdict and its record. The caller checks permission and stores the record."""
-    suite, release = options.suite, options.release
-    if suite and release:
+    store, candidate = pair.store, pair.candidate
+    if options.suite and options.release:
         raise InputError("the rules come from a suite or from a release, and not from both", code="suite_and_release")
-    own = load_suite(expand_user(suite)) if suite else None
-    stored = release_of_pair(store, base, candidate, release) if release else None
+    own = load_suite(expand_user(options.suite)) if options.suite else None
+    stored = release_of_pair(store, pair.base, candidate, options.release) if options.release else None
     terms = terms_of_suite(store, candidate, own) if own else terms_of_release(store, candidate, stored)
     if rejudge:  # a gate computes everything again, while a sign-off applies to the stored verdict
         terms = GateTerms(terms.rules, terms.rules_from)
-    pairing = pair_cases(store, base, candidate)
-    if rejudge:
         try:
             refuse_unregistered(store, candidate, "judge")
         except InputError:
             pass  # drift stays unchecked, and the verdict says so
         else:
-            check_drift(store, base, candidate, pairing, watcher, own, budget)
+            check_drift(pair, watcher, own, budget)
     signatures = terms.signatures or with_registered_judges_only(
-        store, lambda score: align_scores(store, base, candidate, pairing, watcher, own, budget, score=score)
+        store, partial(align_scores, pair, watcher, own, budget)
     )
-    comparison, decided = gate_scored(store, load_snapshot(store, base, candidate, pairing, signatures, terms))
+    comparison, decided = Snapshot(pair, signatures, terms).decide()
     decided.alone = True
     return comparison, decided
 
@@ -188,12 +174,17 @@ def report(
             subject.base = find_or_import_run(store, against)
             subject.base_summary = summary_of(store, subject.base)
             stored = release_of_pair(store, subject.base, candidate, options.release)
-            subject.summary.comparison, *_ = compare_runs(store, subject.base, candidate, stored, watcher, score=score)
+            pair = RunPair.of(store, subject.base, candidate)
+            subject.summary.comparison, _ = compare_runs(pair, stored, watcher, score=score)
         write_report(subject, path, options.language)
     return path
 
 
 MAX_SIGNOFF_LENGTH = 10_000  # characters
+_OTHER_RULES = N_(
+    "warning: this signs for the candidate's own rules. The last gate gave {verdict} under other rules: to sign for"
+    " those, add {option.release} {before}"
+)
 
 
 @keyword_options
@@ -222,39 +213,28 @@ def sign_off(
         options = replace(options, by=workspace.actor)
     problems = Problems()
     for name, text in options.statement.items():
+        field = option(name)
         if not any(character.isalnum() for character in text):
             message = "{field} is blank: a sign-off says who, why, and how to roll back"
-            problems.add(InputError(message, code="blank_signoff_field", field=option(name)))
+            problems.add(InputError(message, code="blank_signoff_field", field=field))
         elif len(text) > MAX_SIGNOFF_LENGTH:
             message = "{field} is over the limit of {limit:,} characters"
-            problems.add(
-                InputError(message, code="signoff_field_too_long", field=option(name), limit=MAX_SIGNOFF_LENGTH)
-            )
+            problems.add(InputError(message, code="signoff_field_too_long", field=field, limit=MAX_SIGNOFF_LENGTH))
     problems.raise_any()
     with authorize(workspace, Permission.SIGN_OFF, "release.signoff") as workspace:
-        old, new = find_or_import_run(workspace.store, base), find_or_import_run(workspace.store, candidate)
+        pair = _find_pair(workspace.store, base, candidate)
+        old, new = pair.base, pair.candidate
         if old.id == new.id:
             message = "the baseline and the candidate are both run {run}"
             hint = "Name the baseline, and then the candidate."
             raise InputError(message, code="signoff_same_run", run=old.label, hint=hint)
         before = release_of_pair(workspace.store, old, new)
-        comparison, decided = evaluate_gate(workspace.store, old, new, options, watcher, rejudge=False)
+        comparison, decided = _evaluate_gate(pair, options, watcher, rejudge=False)
         if seen and not decided.failed.items() <= {(each.rule, each.verdict) for each in seen.rules}:
             raise changed_since_opened()
-        if (
-            watcher
-            and before
-            and not (options.suite or options.release)
-            and {*written_rules(before)} != {*written_rules(decided)}
-        ):
-            watcher.noted(
-                msg(
-                    "warning: this signs for the candidate's own rules. The last gate gave {verdict} under other"
-                    " rules: to sign for those, add {option.release} {before}",
-                    verdict=before.verdict,
-                    before=before.id,
-                )
-            )
+        own_rules = not (options.suite or options.release)
+        if watcher and before and own_rules and {*written_rules(before)} != {*written_rules(decided)}:
+            watcher.noted(msg(_OTHER_RULES, verdict=before.verdict, before=before.id))
         record_release(workspace.store, decided)
         comparison.signoff = record_signoff(workspace.store, decided, new, workspace.actor, **options.statement)
         notify_verdict(workspace.store, old, new, comparison)

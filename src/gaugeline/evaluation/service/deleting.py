@@ -33,6 +33,10 @@ class Considered(BaseModel, defer_build=True):
     name: str | None
     why: Translatable | None = None  # why it was kept, or would have been without `force`
 
+    @property
+    def title(self) -> str:
+        return f"{self.id} ({self.name})" if self.name else self.id
+
 
 class Deleted(BaseModel, defer_build=True):
     deleted: list[Considered]
@@ -104,17 +108,14 @@ def _runs_older_than(store: Store, days: int, suite: str | None) -> list[Run]:
 def _in_progress(store: Store, chosen: Collection[str]) -> dict[str, str]:
     """Return why each run is busy: it is in progress, or a run in progress uses it. A dead process does not count."""
     busy: dict[str, str] = {}
-    holders = [
-        (run, RunQueries.of(store).worker(run))
-        for run in RunQueries.of(store).newest()
-        if not RunQueries.of(store).summary(run)
-    ]
+    queries = RunQueries.of(store)
+    holders = [(run, queries.worker(run)) for run in queries.newest() if not queries.summary(run)]
     deadline = time.monotonic() + HEARTBEAT_SECONDS * MAX_MISSED_HEARTBEATS
     for run, (holder, beat) in holders:
         sources = [each for each in (run.against, run.reused_from, run.rescored_from, run.anchor) if each]
         if not holder or not any(each in chosen for each in (run.id, *sources)):
             continue
-        while not (alive := holder.startswith(HELD_BY_JOB) or RunQueries.of(store).worker(run) != (holder, beat)):
+        while not (alive := holder.startswith(HELD_BY_JOB) or queries.worker(run) != (holder, beat)):
             if time.monotonic() > deadline:
                 break
             time.sleep(HEARTBEAT_SECONDS / 2)
@@ -135,9 +136,8 @@ def _reasons_to_keep(
     """Return why each run should stay. If there are several reasons, the last one found here is shown."""
     reasons: dict[str, str] = dict.fromkeys(deletion.labelled(), msg("people have labelled its answers"))
     for signoff in ReleaseQueries.of(store).signoffs(chosen):
-        reasons |= dict.fromkeys(
-            (signoff.base, signoff.candidate), msg("{by} signed off a release with it", by=signoff.by)
-        )
+        reason = msg("{by} signed off a release with it", by=signoff.by)
+        reasons |= {signoff.base: reason, signoff.candidate: reason}
     for name, against in deletion.scheduled_baselines().items():
         with suppress(InputError):  # it may name no run yet
             for run in find_runs(store, against):

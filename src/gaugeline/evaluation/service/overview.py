@@ -19,7 +19,7 @@ from gaugeline.core.run import Selection, Status, UtcTime
 from gaugeline.core.sentences import Sentence
 from gaugeline.core.suite import VERDICTS
 from gaugeline.db.store import Store
-from gaugeline.evaluation.options import check_limit
+from gaugeline.evaluation.options import check_limit, check_search
 from gaugeline.reports.data import answer_rows
 from gaugeline.reports.wording import PROBLEM_STATISTICS
 from gaugeline.runs.archive.importing import find_or_import_run
@@ -80,7 +80,6 @@ def listed_release(store: Store, release: ReleaseStatus) -> ListedRelease:
     return listed
 
 
-MAX_SEARCH_LENGTH = 200
 _PAGE_SIZE = 200
 
 Item = TypeVar("Item")
@@ -152,9 +151,7 @@ class Choices(ResultModel):
 
 def browse_runs(wanted: RunFilter, *, offset: int = 0, limit: int = 50, workspace: Workspace | None = None) -> RunPage:
     """Return a page of runs, newest first. A filter by verdict ignores verdicts that have lapsed."""
-    if len(wanted.search) > MAX_SEARCH_LENGTH:
-        message = "a search may have {limit} characters at most"
-        raise InputError(message, code="search_too_long", limit=MAX_SEARCH_LENGTH)
+    check_search(wanted.search)
     with authorize(workspace, Permission.READ) as workspace:
         listing = RunListQueries.of(workspace.store)
         if wanted.verdict:
@@ -306,9 +303,8 @@ def list_releases(*, limit: int | None = 20, workspace: Workspace | None = None)
     """List the newest `limit` verdicts of `gate` and `run(against=...)`, newest first. None lists all."""
     check_limit(limit)
     with authorize(workspace, Permission.READ) as workspace:
-        return Releases(
-            releases=with_status(workspace.store, RunListQueries.of(workspace.store).releases("", 0, limit))
-        )
+        newest = RunListQueries.of(workspace.store).releases("", 0, limit)
+        return Releases(releases=with_status(workspace.store, newest))
 
 
 def show_release(release: RunRef, *, workspace: Workspace | None = None) -> ReleaseRecord:

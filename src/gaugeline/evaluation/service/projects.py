@@ -82,10 +82,8 @@ def init(folder: str | Path = ".", *, example: str = "starter") -> list[Path]:
     files = _example_files(name) | {SCHEMA_FILE: json.dumps(schema(), ensure_ascii=False, indent=1).encode()}
     if taken := [name for name in files if (Path(folder) / name).exists()]:
         hint = "Give another folder, as in `gaugeline init evals`."
-        message = "{taken:list} would be overwritten"
-        raise InputError(
-            message, code="example_would_overwrite", taken=taken, where=Location(Path(folder).absolute()), hint=hint
-        )
+        message, where = "{taken:list} would be overwritten", Location(Path(folder).absolute())
+        raise InputError(message, code="example_would_overwrite", taken=taken, where=where, hint=hint)
     return _write_files(files, Path(folder))
 
 
@@ -104,9 +102,8 @@ def demo(folder: str | Path = "gaugeline-demo", *, watcher: Watcher | None = Non
         base = run(suite, target="v1", name="v1", watcher=watcher, workspace=workspace).run
         set_baseline("demo", base, workspace=workspace)
         candidate = run(suite, target="v2", name="v2", against="demo", watcher=watcher, workspace=workspace).run
-        return Demo(
-            folder, base, candidate, report(candidate, folder / "report.html", against=base, workspace=workspace)
-        )
+        path = report(candidate, folder / "report.html", against=base, workspace=workspace)
+    return Demo(folder, base, candidate, path)
 
 
 def _example_files(name: str) -> dict[str, bytes]:
@@ -121,8 +118,6 @@ def _write_files(files: Mapping[str, bytes], folder: Path) -> list[Path]:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(content)
     except OSError as error:
-        message = "cannot write there: {strerror}"
-        raise InputError(
-            message, code="unwritable_project_folder", strerror=error.strerror, where=Location(folder)
-        ) from None
+        message, where = "cannot write there: {strerror}", Location(folder)
+        raise InputError(message, code="unwritable_project_folder", strerror=error.strerror, where=where) from None
     return [folder / name for name in files]

@@ -1,5 +1,6 @@
 """List and show stored runs, trace their lineage, and manage baselines."""
 
+from collections.abc import Collection
 from pathlib import Path
 
 from pydantic import Field
@@ -85,33 +86,27 @@ def set_baseline(name: str, run: RunRef, *, strict: bool = False, workspace: Wor
 def remove_baseline(name: str, *, workspace: Workspace | None = None) -> RemovedBaseline:
     """Remove the baseline `name`. Its run and its history stay."""
     with authorize(workspace, Permission.EDIT, "baseline.remove", name) as workspace:
-        current = BaselineQueries.of(workspace.store).current()
-        if name not in current:
-            message = "there is no baseline {name!r}"
-            raise NotFound(message, code="unknown_baseline", name=name, hint=suggest(name, current))
+        baselines = BaselineQueries.of(workspace.store)
+        current = baselines.current()
+        _check_known(name, current)
         workspace.store.note_runs(filter(None, [RunQueries.of(workspace.store).get(current[name].run)]))
-        return RemovedBaseline(
-            **dict(_removal(BaselineQueries.of(workspace.store).remove(name, workspace.actor))), run=current[name].run
-        )
+        removal = _removal(baselines.set(name, None, workspace.actor))
+        return RemovedBaseline(**dict(removal), run=current[name].run)
 
 
 def list_baselines(*, workspace: Workspace | None = None) -> Baselines:
     """List the current baselines, by name."""
     with authorize(workspace, Permission.READ) as workspace:
-        return Baselines(
-            baselines=sorted(BaselineQueries.of(workspace.store).current().values(), key=lambda each: each.name)
-        )
+        current = BaselineQueries.of(workspace.store).current()
+        return Baselines(baselines=[current[name] for name in sorted(current)])
 
 
 def baseline_history(name: str, *, workspace: Workspace | None = None) -> BaselineHistory:
     """Return every run that the baseline `name` has pointed at, oldest first."""
     with authorize(workspace, Permission.READ, "baseline.read", name) as workspace:
         settings = BaselineQueries.of(workspace.store).history()
-        if not (history := [each for each in settings if each.name == name]):
-            message = "there is no baseline {name!r}"
-            raise NotFound(
-                message, code="unknown_baseline", name=name, hint=suggest(name, {each.name for each in settings})
-            )
+        _check_known(name, {each.name for each in settings})
+        history = [each for each in settings if each.name == name]
         ids, current = {each.run for each in history}, BaselineQueries.of(workspace.store).current().get(name)
         verdicts = with_status(workspace.store, ReleaseQueries.of(workspace.store).for_candidates(ids))
         return BaselineHistory(
@@ -120,6 +115,11 @@ def baseline_history(name: str, *, workspace: Workspace | None = None) -> Baseli
             signed_off=sorted({each.candidate for each in verdicts if each.valid_signoff}),
             removals=[_removal(each) for each in BaselineQueries.of(workspace.store).removals([name])],
         )
+
+
+def _check_known(name: str, known: Collection[str]) -> None:
+    if name not in known:
+        raise NotFound("there is no baseline {name!r}", code="unknown_baseline", name=name, hint=suggest(name, known))
 
 
 def _removal(row: Baseline) -> Removal:
@@ -141,13 +141,8 @@ def _baseline_problem(run: RunSummary) -> InputError | None:
         problem = msg("lacks over {limit:.0%} of its scores", limit=MAX_BASELINE_GAPS)
     else:
         return None
-    return InputError(
-        "run {run} is unfit as a baseline: it {problem}",
-        code="unfit_baseline",
-        run=run.name or run.id,
-        problem=problem,
-        hint=hint,
-    )
+    message = "run {run} is unfit as a baseline: it {problem}"
+    return InputError(message, code="unfit_baseline", run=run.name or run.id, problem=problem, hint=hint)
 
 
 def lineage(subject: RunRef | Path, *, workspace: Workspace | None = None) -> Lineage:
@@ -157,11 +152,11 @@ def lineage(subject: RunRef | Path, *, workspace: Workspace | None = None) -> Li
         subject: A dataset, the path of a source file or folder, or a run. Text is tried in that order.
     """
     with authorize(workspace, Permission.READ) as workspace:
-        store = workspace.store
+        store, graph = workspace.store, LineageGraph(workspace.store)
         if isinstance(subject, Path):
-            return LineageGraph(store).of_path(absolute(subject))
+            return graph.of_path(absolute(subject))
         if not isinstance(subject, str):
-            return LineageGraph(store).of_runs(subject.id, find_or_import_runs(store, subject))
+            return graph.of_runs(subject.id, find_or_import_runs(store, subject))
         text = storable(subject)
         name, pinned, _ = text.partition("@")
         if DatasetQueries.of(store).current(name) and (store.served or not (pinned and exists(text))):

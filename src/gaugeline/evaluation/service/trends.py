@@ -121,9 +121,8 @@ def _lacks_many_scores(summary: Json) -> bool:
     if not summary:
         return False
     scores = summary["repeats"] * sum(each["of"] for each in summary["metrics"].values())
-    return bool(
-        summary["errors"] > MAX_BASELINE_GAPS * summary["answers"] or summary["unscored"] > MAX_BASELINE_GAPS * scores
-    )
+    many_errors = summary["errors"] > MAX_BASELINE_GAPS * summary["answers"]
+    return bool(many_errors or summary["unscored"] > MAX_BASELINE_GAPS * scores)
 
 
 def _changes(before: Json, now: Json, task: str, metric: str) -> list[Mark]:
@@ -153,9 +152,8 @@ def _weights(run: Json, task: str) -> object:
     suite = run["suite"]
     tree = suite.get("task_tree") or {}
     usual = {name: each.get("weight", 1) for name, each in suite["metrics"].items()}
-    within = {
-        name: _shares(tree.get(name, {}).get("capabilities") or usual) for name in ([task] if task else tree or [""])
-    }
+    tasks = [task] if task else tree or [""]
+    within = {name: _shares(tree.get(name, {}).get("capabilities") or usual) for name in tasks}
     return within if task else (within, _shares({name: each.get("weight", 1) for name, each in tree.items()}))
 
 

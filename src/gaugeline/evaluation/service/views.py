@@ -122,7 +122,7 @@ def score_for_view(runs: Sequence[Run], *, ranked: bool, workspace: Workspace | 
     with authorize(workspace, Permission.EDIT, "run.score", *(run.id for run in runs)) as workspace:
         store = workspace.store
         view = partial(ranking_view, store, runs) if ranked else partial(comparison_view, store, runs[0], runs[1])
-        with_registered_judges_only(store, lambda score: view(score=score))
+        with_registered_judges_only(store, view)
 
 
 def sign_off_as_viewed(

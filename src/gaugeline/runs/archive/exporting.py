@@ -39,12 +39,8 @@ def write_archive(store: Store, manifest: Manifest, path: Path) -> None:
 
 def _cases(store: Store, version: DatasetVersion, blobs: set[str]) -> Iterator[str]:
     """Yield the JSON of each case, and add the digests of its images to `blobs`."""
-    query = (
-        select(cases.c.body)
-        .where(cases.c.dataset_key == DatasetQueries.of(store).key(version))
-        .order_by(cases.c.position)
-    )
-    for (body,) in _rows(store, query):
+    query = select(cases.c.body).where(cases.c.dataset_key == DatasetQueries.of(store).key(version))
+    for (body,) in _rows(store, query.order_by(cases.c.position)):
         if '"blob:' in body:
             blobs.update(image_digests(loads(body)))
         yield body

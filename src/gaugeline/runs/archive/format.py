@@ -121,16 +121,8 @@ class Counts(RootModel[dict[str, float | bool]], strict=True, defer_build=True):
 
 PAGE = 500
 PAGE_BYTES = 2_000_000
-_CORRUPTION_ERRORS = (
-    BadZipFile,
-    zlib.error,
-    EOFError,
-    ValueError,
-    LookupError,
-    TypeError,
-    AttributeError,
-    RuntimeError,
-)
+_UNZIP_ERRORS = (BadZipFile, zlib.error, EOFError, RuntimeError)
+_CONTENT_ERRORS = (ValueError, LookupError, TypeError, AttributeError)
 
 
 def require(condition: object, problem: str) -> None:
@@ -168,9 +160,10 @@ class ArchiveReader:
         return data
 
     def lines(self, name: str) -> Iterator[bytes]:
+        what = msg("a line of {name}", name=name)
         with BufferedReader(self._archive.open(name), 2**18) as member:  # type: ignore[type-var]
             while line := member.readline(MAX_ITEM_BYTES + 1):
-                _check_size(msg("a line of {name}", name=name), len(line))
+                _check_size(what, len(line))
                 yield line
 
     def pages(self, run: Run, table: Table) -> Iterator[list[tuple[Any, ...]]]:
@@ -233,7 +226,7 @@ def open_archive(path: Path) -> Iterator[ArchiveReader]:
     except OSError as error:
         message = "cannot read the archive: {strerror}"
         raise InputError(message, code="unreadable_archive", strerror=error.strerror, where=where) from None
-    except _CORRUPTION_ERRORS as error:
+    except _UNZIP_ERRORS + _CONTENT_ERRORS as error:
         cause = _describe_damage(error)
         hint = "To export a run, use `gaugeline runs export RUN --out FILE`."
         message = "this is not an exported run, or it is damaged: {cause}"

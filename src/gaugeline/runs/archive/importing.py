@@ -41,6 +41,12 @@ from gaugeline.runs.queries.runs import metric_names, run_columns
 
 _STATUS_ORDER = ("incomplete", "stopped_early", "complete")
 _IDENTITY_FIELDS = {"created_at", "target", "cases", "seed"}
+# These are checked for every row, so their messages are built only once.
+_INVALID_PLAN = msg("a run's plan is invalid")
+_MISPLACED_ANSWER = msg("an answer does not fit the run's plan")
+_INVALID_ANSWER = msg("an answer is invalid")
+_MISPLACED_SCORE = msg("a score has no answer or is out of range")
+_INVALID_SCORE = msg("a score is invalid")
 
 
 @dataclass
@@ -115,9 +121,8 @@ class _Importer:
 
     def import_run(self, archived: Run, in_passing: bool) -> Run:
         require(re.fullmatch("[0-9a-f]{12}", archived.id), msg("a run's id is invalid"))
-        require(
-            {*archived.judged} <= {*archived.signatures} <= {*archived.suite.metrics}, msg("a signature has no metric")
-        )
+        have_metrics = {*archived.judged} <= {*archived.signatures} <= {*archived.suite.metrics}
+        require(have_metrics, msg("a signature has no metric"))
         require(archived.target in archived.suite.targets, msg("a run's suite lacks its target"))
         same = (runs.c.workspace == self._store.workspace) & (runs.c.id == archived.id)
         existing = self._connection.execute(select(runs.c.key, runs.c.body, runs.c.in_passing).where(same)).first()
@@ -135,10 +140,8 @@ class _Importer:
         more_labels = self._add_review(existing.key, run, answered)
         # Its suite stays as it is: an archive must not change what a run that was made here would execute.
         if more_answers or _STATUS_ORDER.index(archived.status) > _STATUS_ORDER.index(run.status):
-            run.status, run.stop_reason = (
-                max(run.status, archived.status, key=_STATUS_ORDER.index),
-                archived.stop_reason,
-            )
+            run.status = max(run.status, archived.status, key=_STATUS_ORDER.index)
+            run.stop_reason = archived.stop_reason
         run.rejudged = archived.rejudged | run.rejudged
         changes = {**run_columns(run), "in_passing": existing.in_passing and in_passing}
         if more_answers or more_scores or more_labels or changes["body"] != existing.body:
@@ -157,10 +160,7 @@ class _Importer:
         for page in self._reader.pages(run, plans):
             for slot, dataset, position, _, case_id, *_, metrics in page:
                 fits = slot == planned and min(dataset, position) >= 0 and ids[dataset][position] == case_id
-                require(
-                    fits and all(name in run.signatures for name in metric_names(metrics)),
-                    msg("a run's plan is invalid"),
-                )
+                require(fits and run.signatures.keys() >= {*metric_names(metrics)}, _INVALID_PLAN)
                 planned += 1
             rows = ((key, slot, dataset, dataset_keys[dataset], *rest) for slot, dataset, *rest in page)
             database.insert_rows(self._connection, database.insert(plans), rows)
@@ -175,10 +175,8 @@ class _Importer:
         name_and_digest = f"{claimed.name}@{claimed.digest}"
         if name_and_digest not in self._datasets:
             content = ArchivedDataset(self._reader, claimed)
-            self._datasets[name_and_digest] = (
-                *DatasetQueries.of(self._store).adopt(self._connection, content.version, content),
-                content.ids,
-            )
+            key, version = DatasetQueries.of(self._store).adopt(self._connection, content.version, content)
+            self._datasets[name_and_digest] = key, version, content.ids
         return self._datasets[name_and_digest]
 
     def _add_answers(self, key: int, run: Run) -> tuple[set[tuple[int, int]], bool]:
@@ -192,15 +190,12 @@ class _Importer:
             new = []
             for row in page:
                 slot, repeat, error, *_, request_digest, request, body, _attempts, _timeouts, _truncated, _reused = row
-                require(
-                    last < (slot, repeat) and 0 <= slot < run.cases and repeat > 0,
-                    msg("an answer does not fit the run's plan"),
-                )
+                require(last < (slot, repeat) and 0 <= slot < run.cases and repeat > 0, _MISPLACED_ANSWER)
                 seen.add(last := (slot, repeat))
                 ours = existing.get(last)
                 if ours is None or (ours.error and not error):
                     AnswerBody.model_validate_json(body)
-                    require(bool(Answer.from_json(loads(body)).error) == bool(error), msg("an answer is invalid"))
+                    require(bool(Answer.from_json(loads(body)).error) == bool(error), _INVALID_ANSWER)
                     if request is None:
                         self._add_blob(request_digest)
                     new.append((key, *row))
@@ -222,14 +217,11 @@ class _Importer:
             for row in page:
                 score_key, (value, _, _, counts, usage, _, evidence) = row[:4], row[4:]
                 if score_key not in existing or (existing[score_key] is None and value is not None):
-                    require(
-                        score_key[:2] in answered and 0 <= (value or 0) <= 1,
-                        msg("a score has no answer or is out of range"),
-                    )
+                    require(score_key[:2] in answered and 0 <= (value or 0) <= 1, _MISPLACED_SCORE)
                     for text, model in ((counts, Counts), (usage, Usage)):
                         if text:
                             model.model_validate_json(text)
-                    require(not evidence or isinstance(loads(evidence), dict), msg("a score is invalid"))
+                    require(not evidence or isinstance(loads(evidence), dict), _INVALID_SCORE)
                     new[score_key] = (key, *row)
             ResultQueries.of(self._store).merge(self._connection, score_rows=list(new.values()))
             changed = changed or bool(new)
@@ -239,9 +231,8 @@ class _Importer:
         """Merge the labels and the labelling queue. Return whether any label was new."""
         ledger = RunLabels(self._store.database, self._connection, key)
         archived = [Label.model_validate_json(body) for page in self._reader.pages(run, labels) for _, body in page]
-        queue = [
-            QueueItem.model_validate_json(body) for page in self._reader.pages(run, review_items) for _, body in page
-        ]
+        rows = (row for page in self._reader.pages(run, review_items) for row in page)
+        queue = [QueueItem.model_validate_json(body) for _, body in rows]
         for each in (*archived, *queue):
             in_place = each.source or (each.slot, each.repeat) in answered
             require(in_place and each.metric in run.signatures, msg("a label or a queue item has no answer or metric"))

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 from datetime import UTC, datetime
 
-from sqlalchemy import ColumnElement, Connection, Select, insert, select
+from sqlalchemy import ColumnElement, Connection, Insert, insert, select
 
 from gaugeline.core.run import Baseline, Run
 from gaugeline.db.schema import baselines, runs
@@ -18,24 +18,20 @@ class BaselineQueries(Queries):
         columns = (baselines.c[name] for name in Baseline.model_fields)
         self._all = select(*columns).where(baselines.c.workspace == store.workspace)
 
-    def set(self, name: str, run: Run, by: str) -> Baseline:
-        baseline = Baseline(name=name, run=run.id, run_name=run.name, set_by=by, set_at=datetime.now(UTC))
-        with self._database.writing() as connection:
-            self._insert(connection, baseline, imported=False)
+    def set(self, name: str, run: Run | None, by: str) -> Baseline:
+        """Point the baseline at a run. None removes it."""
+        run_id, run_name = (run.id, run.name) if run else (REMOVED, None)
+        baseline = Baseline(name=name, run=run_id, run_name=run_name, set_by=by, set_at=datetime.now(UTC))
+        self._database.write(self._insert(baseline, imported=False))
         return baseline
-
-    def remove(self, name: str, by: str) -> Baseline:
-        removal = Baseline(name=name, run=REMOVED, run_name=None, set_by=by, set_at=datetime.now(UTC))
-        with self._database.writing() as connection:
-            self._insert(connection, removal, imported=False)
-        return removal
 
     def merge(self, connection: Connection, history: Iterable[Baseline]) -> None:
         """Add the history rows from another store that this one does not have."""
-        known = {(each.name, each.run, each.set_at) for each in _read(connection, self._all)}
+        stored = map(Baseline.model_validate, connection.execute(self._all).mappings())
+        known = {(each.name, each.run, each.set_at) for each in stored}
         for each in history:
             if (each.name, each.run, each.set_at) not in known:
-                self._insert(connection, each, imported=True)
+                connection.execute(self._insert(each, imported=True))
 
     def history(self) -> list[Baseline]:
         """Return every setting of every baseline, oldest first. Imported ones may point at absent runs."""
@@ -48,8 +44,7 @@ class BaselineQueries(Queries):
     def ever(self, run_ids: Collection[str]) -> frozenset[str]:
         """Return those of the runs that have ever been a baseline."""
         query = select(baselines.c.run).where(baselines.c.workspace == self._workspace, baselines.c.run.in_(run_ids))
-        with self._database.reading() as connection:
-            return frozenset(connection.scalars(query))
+        return frozenset(self._database.read(query).scalars())
 
     def current(self) -> dict[str, Baseline]:
         """Return the baselines by name. An import never overrides a local setting, removal or run name."""
@@ -66,13 +61,9 @@ class BaselineQueries(Queries):
         return {each.name: each for each in found if each.run != REMOVED}
 
     def _oldest_first(self, wanted: ColumnElement[bool]) -> list[Baseline]:
-        with self._database.reading() as connection:
-            return _read(connection, self._all.where(wanted).order_by(baselines.c.set_at, baselines.c.key))
+        rows = self._database.read(self._all.where(wanted).order_by(baselines.c.set_at, baselines.c.key))
+        return [Baseline.model_validate(row) for row in rows.mappings()]
 
-    def _insert(self, connection: Connection, baseline: Baseline, *, imported: bool) -> None:
+    def _insert(self, baseline: Baseline, *, imported: bool) -> Insert:
         row = baseline.model_dump() | {"set_at": baseline.set_at.astimezone(UTC)}
-        connection.execute(insert(baselines).values(**row, workspace=self._workspace, imported=imported))
-
-
-def _read(connection: Connection, query: Select[*tuple[object, ...]]) -> list[Baseline]:
-    return [Baseline.model_validate(dict(row)) for row in connection.execute(query).mappings()]
+        return insert(baselines).values(**row, workspace=self._workspace, imported=imported)

@@ -6,7 +6,7 @@ sample. The labelling queue's own SQL is in `review.queries`.
 
 from collections import defaultdict
 from collections.abc import Container, Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from statistics import fmean
 
 from sqlalchemy import Connection, func, select
@@ -35,13 +35,13 @@ MIN_LABELLED_SHARE = 0.8
 IDS_PER_QUERY = 500
 
 
+@dataclass(frozen=True)
 class RunLabels:
     """Reads and writes one run's labels and queue items on a given connection."""
 
-    def __init__(self, database: Database, connection: Connection, run_key: int) -> None:
-        self._database = database
-        self._connection = connection
-        self._key = run_key
+    _database: Database
+    _connection: Connection
+    _key: int  # the run's row key
 
     def labels(self) -> list[Label]:
         """Return all labels, oldest first, including superseded and withdrawn ones."""
@@ -90,8 +90,7 @@ class LabelQueries(Queries):
         """Return the ids of a suite's runs that have labels, oldest first."""
         has_labels = select(labels.c.id).where(labels.c.run_key == runs.c.key).exists()
         query = select(runs.c.id).where(runs.c.workspace == self._workspace, runs.c.suite == suite, has_labels)
-        with self._database.reading() as connection:
-            return list(connection.scalars(query.order_by(runs.c.created_at)))
+        return list(self._database.read(query.order_by(runs.c.created_at)).scalars())
 
     def cache_key(self, suite: str) -> str:
         """Return a text that changes whenever a label or a queue of one of the suite's runs changes."""
@@ -121,9 +120,8 @@ class LabelQueries(Queries):
     ) -> tuple[dict[ScoreRef, Consensus], dict[ScoreRef, SplitVote]]:
         """Return the verdicts, and the sample's split votes. Omitting those hard answers would bias the sample."""
         own = {each[0].score_ref: each for each in current_labels(self.all(run)).values() if not each[0].source}
-        verdicts = (self._carried_over(run) if carried else {}) | {
-            score_ref: consensus_of(each) for score_ref, each in own.items()
-        }
+        verdicts: dict[ScoreRef, Consensus | None] = {**self._carried_over(run)} if carried else {}
+        verdicts |= {score_ref: consensus_of(each) for score_ref, each in own.items()}
         found, split = {score_ref: verdict for score_ref, verdict in verdicts.items() if verdict}, {}
         strata: defaultdict[tuple[str | None, str], list[QueueItem]] = defaultdict(list)
         for item in self.queue(run) if verdicts else ():
@@ -136,9 +134,8 @@ class LabelQueries(Queries):
                 if item.score_ref in found:
                     found[item.score_ref] = replace(found[item.score_ref], probability=probability)
                 else:
-                    split[item.score_ref] = SplitVote(
-                        fmean(bool(label.passed) for label in own[item.score_ref]), probability
-                    )
+                    share = fmean(bool(label.passed) for label in own[item.score_ref])
+                    split[item.score_ref] = SplitVote(share, probability)
         return found, split
 
     def _carried_over(self, run: Run) -> dict[ScoreRef, Consensus]:

@@ -1,7 +1,7 @@
 """Queries for verdicts and sign-offs. None is ever deleted, and a repeated verdict only becomes the newest."""
 
 from collections.abc import Collection, Iterable
-from datetime import UTC
+from datetime import UTC, datetime
 from typing import Any, TypeVar
 
 from sqlalchemy import ColumnElement, Connection, select
@@ -13,14 +13,18 @@ from gaugeline.db.store import Queries
 Kind = TypeVar("Kind", bound=Decision)
 
 
+def in_utc(time: datetime) -> datetime:
+    """Convert a time that was read from the database. SQLite gives it back without its zone."""
+    return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+
+
 class ReleaseQueries(Queries):
     def add(self, decision: Decision) -> None:
         """Store a decision, replacing the identical one with the same id."""
         statement = self._database.insert(decisions)
         again = {"at": statement.excluded.at, "body": statement.excluded.body}
-        with self._database.writing() as connection:
-            upsert = statement.on_conflict_do_update(index_elements=list(decisions.primary_key), set_=again)
-            connection.execute(upsert, self._row(decision))
+        upsert = statement.on_conflict_do_update(index_elements=list(decisions.primary_key), set_=again)
+        self._database.write(upsert, self._row(decision))
 
     def merge(self, connection: Connection, made: Iterable[Decision]) -> None:
         """Add the decisions of another store. For a verdict that exists here, only take a later time."""
@@ -55,11 +59,8 @@ class ReleaseQueries(Queries):
         own = (decisions.c.workspace == self._workspace) & (decisions.c.kind == kind.__name__)
         query = select(decisions.c.body, decisions.c.at).where(own, *wanted)
         query = query.order_by(decisions.c.at.desc(), decisions.c.id).offset(offset).limit(limit)
-        rows = self._database.read(query).all()
-        found = [kind.model_validate_json(row.body) for row in rows]
-        for each, row in zip(found, rows, strict=True):
-            each.at = row.at.astimezone(UTC) if row.at.tzinfo else row.at.replace(tzinfo=UTC)
-        return found
+        rows = self._database.read(query)
+        return [kind.model_validate_json(body).model_copy(update={"at": in_utc(at)}) for body, at in rows]
 
     def _row(self, decision: Decision, without: set[str] | None = None) -> dict[str, Any]:
         row = decision.model_dump(include={"id", "base", "candidate", "verdict"})

@@ -38,9 +38,8 @@ if TYPE_CHECKING:
 
 PAGE = 200
 LARGEST_INLINE_REQUEST = 2_000  # characters; a larger one is stored as a blob, once for all repeats and runs
-_PLANNED_CASES = plans.join(
-    cases, and_(cases.c.dataset_key == plans.c.dataset_key, cases.c.position == plans.c.position)
-)
+PLANNED_CASES = plans.join(cases, (cases.c.dataset_key == plans.c.dataset_key) & (cases.c.position == plans.c.position))
+_COUNT_ANSWERS = select(func.count(), func.count(answers.c.error))
 
 
 class NewAnswer(NamedTuple):
@@ -144,15 +143,19 @@ class ResultQueries(Queries):
         """
         remaining = iter(slots)
         while page := list(islice(remaining, PAGE)):
-            yield from self._page(run, page, run.signatures if signatures is None else signatures, repeat)
+            records = self._cases(run, page)
+            for slot, by_repeat in zip(page, self.answers(run, page, repeat), strict=True):
+                records[slot].answers = by_repeat
+            if any(record.answers for record in records.values()):  # no score is stored without its answer
+                self._read_scores(records, run, run.signatures if signatures is None else signatures, repeat)
+            yield from map(records.__getitem__, page)
 
     def cases(self, run: Run) -> Iterator[Case]:
         """Yield the run's cases in slot order."""
-        query = select(cases.c.body, plans.c.task).select_from(_PLANNED_CASES).where(self._of(plans, run))
+        query = select(cases.c.body, plans.c.task).select_from(PLANNED_CASES).where(self._of(plans, run))
         query = query.where(plans.c.slot >= bindparam("start")).order_by(plans.c.slot).limit(PAGE)
         for start in range(0, run.cases, PAGE):
-            rows = self._database.read(query, {"start": start}).all()
-            yield from starmap(_case, rows)
+            yield from starmap(_case, self._database.read(query, {"start": start}).all())
 
     def answers(self, run: Run, slots: Iterable[int], repeat: int | None = None) -> Iterator[dict[int, Answer]]:
         """Yield each slot's answers by repeat, reading a page at a time."""
@@ -174,13 +177,11 @@ class ResultQueries(Queries):
 
     def answer_rows(self, run: Run) -> Iterator[AnswerRow]:
         """Yield the numeric columns of every answer, without its text."""
-        query = select(*(answers.c[name] for name in AnswerRow._fields)).where(self._of(answers, run))
+        query = select(*answers.c[AnswerRow._fields]).where(self._of(answers, run))
         return map(AnswerRow._make, self._stream(query))
 
     def score_rows(self, run: Run, signatures: Signatures) -> Iterator[ScoreRow]:
-        query = select(*(scores.c[name] for name in ScoreRow._fields)).where(
-            self._of(scores, run), _has_signature(signatures)
-        )
+        query = select(*scores.c[ScoreRow._fields]).where(self._of(scores, run), _has_signature(signatures))
         return map(ScoreRow._make, self._stream(query))
 
     def scored_metrics(self, run: Run, signatures: Signatures) -> Iterator[tuple[int, int, frozenset[str]]]:
@@ -189,20 +190,16 @@ class ResultQueries(Queries):
         number = case({name: str(index) for index, name in enumerate(names)} or {"": ""}, value=scores.c.metric)
         own = (scores.c[key] == answers.c[key] for key in ("run_key", "slot", "repeat"))
         present = select(func.aggregate_strings(number, " ")).where(*own, _has_signature(signatures)).scalar_subquery()
-        query = select(answers.c.slot, answers.c.repeat, present).where(
-            self._of(answers, run), answers.c.error.is_(None)
-        )
+        query = select(answers.c.slot, answers.c.repeat, present)
+        query = query.where(self._of(answers, run), answers.c.error.is_(None))
         named = cache(lambda numbers: frozenset(names[int(each)] for each in (numbers or "").split()))
         return ((slot, repeat, named(numbers)) for slot, repeat, numbers in self._stream(query))
 
     def answered(self, run: Run) -> tuple[int, int]:
         """Count the run's answers and its errors, without the extra repeats that confirm a failure."""
-        query = select(func.count(), func.count(answers.c.error))
-        with self._database.reading() as connection:
-            total, errors = connection.execute(
-                query.where(self._of(answers, run), answers.c.repeat <= run.repeats)
-            ).one()
-            return total, errors
+        query = _COUNT_ANSWERS.where(self._of(answers, run), answers.c.repeat <= run.repeats)
+        total, errors = self._database.read(query).one()
+        return total, errors
 
     def unscored_reasons(self, run: Run) -> Counter[str]:
         """Count the reasons of the scores that have no value, without the extra repeats."""
@@ -228,20 +225,12 @@ class ResultQueries(Queries):
 
     def _cases(self, run: Run, slots: list[int]) -> dict[int, CaseRecord]:
         query = select(plans.c.slot, plans.c.dataset, plans.c.task, plans.c.metrics, cases.c.body)
-        query = query.select_from(_PLANNED_CASES).where(self._of(plans, run, slots))
+        query = query.select_from(PLANNED_CASES).where(self._of(plans, run, slots))
         rows = self._database.read(query).all()
         return {
             slot: CaseRecord(slot, dataset, _case(body, task), metric_names(metrics))
             for slot, dataset, task, metrics, body in rows
         }
-
-    def _page(self, run: Run, slots: list[int], signatures: Signatures, repeat: int | None) -> list[CaseRecord]:
-        records = self._cases(run, slots)
-        for slot, by_repeat in zip(slots, self.answers(run, slots, repeat), strict=True):
-            records[slot].answers = by_repeat
-        if any(record.answers for record in records.values()):  # no score is stored without its answer
-            self._read_scores(records, run, signatures, repeat)
-        return [records[slot] for slot in slots]
 
     def _read_scores(
         self, records: dict[int, CaseRecord], run: Run, signatures: Signatures, repeat: int | None
@@ -345,18 +334,13 @@ def stored_request(request: Json, hide: Callable[[str], str]) -> tuple[str, str]
 def write_counts(store: Store, run_ids: Collection[str]) -> dict[str, str]:
     """Return a token for each existing run, which changes when its results are written or it is imported again."""
     query = select(runs.c.id, runs.c.key, run_changes.c.changes).select_from(runs.outerjoin(run_changes))
-    with store.database.reading() as connection:
-        rows = connection.execute(query.where(runs.c.workspace == store.workspace, runs.c.id.in_(run_ids)))
-        return {run_id: f"{key}:{changes}" for run_id, key, changes in rows}
+    rows = store.database.read(query.where(runs.c.workspace == store.workspace, runs.c.id.in_(run_ids)))
+    return {run_id: f"{key}:{changes}" for run_id, key, changes in rows}
 
 
 def count_results(store: Store, run: Run, signatures: Signatures) -> tuple[int, int, int]:
     """Count the run's answers, its successful answers, and its scores under these signatures."""
     key = RunQueries.of(store).key(run)
-    with store.database.reading() as connection:
-        answered = select(func.count(), func.count(answers.c.error)).where(answers.c.run_key == key)
-        total, errors = connection.execute(answered).one()
-        scored = connection.execute(
-            select(func.count(scores.c.value)).where(scores.c.run_key == key, _has_signature(signatures))
-        )
-        return total, total - errors, scored.scalar_one()
+    total, errors = store.database.read(_COUNT_ANSWERS.where(answers.c.run_key == key)).one()
+    scored = select(func.count(scores.c.value)).where(scores.c.run_key == key, _has_signature(signatures))
+    return total, total - errors, store.database.read_value(scored)

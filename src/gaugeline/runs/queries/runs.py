@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from datetime import UTC
 from functools import lru_cache
 from sys import intern
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Select, exists, func, insert, or_, select, update
+from sqlalchemy import ColumnElement, exists, func, insert, or_, select, update
 
 from gaugeline.core.jsonio import digest_bytes, dumps, loads, storable
 from gaugeline.core.release import Release
@@ -43,6 +43,7 @@ class RunQueries(Queries):
         super().__init__(store)
         self._datasets = DatasetQueries.of(store)
         self._blobs = BlobQueries.of(store)
+        self._own = runs.c.workspace == store.workspace
         self._keys: dict[str, int] = {}
 
     def add(self, run: Run, plan: Iterable[PlannedCase]) -> None:
@@ -68,8 +69,7 @@ class RunQueries(Queries):
         self._database.write(update(runs).where(self._is(run)).values(**run_columns(run), summary=summary))
 
     def summary(self, run: Run) -> str | None:
-        with self._database.reading() as connection:
-            summary: str | None = connection.scalar(select(runs.c.summary).where(self._is(run)))
+        summary: str | None = self._database.read_value(select(runs.c.summary).where(self._is(run)))
         return summary
 
     def imported(self, run: Run) -> bool:
@@ -96,11 +96,8 @@ class RunQueries(Queries):
 
     def names(self, beginning: str = "") -> list[str]:
         """Return the run names with this prefix, newest first. The database may ignore letter case."""
-        query = select(runs.c.name).where(
-            runs.c.workspace == self._workspace, runs.c.name.startswith(beginning, autoescape=True)
-        )
-        with self._database.reading() as connection:
-            return list(dict.fromkeys(connection.scalars(query.order_by(*_NEWEST_FIRST))))
+        query = select(runs.c.name).where(self._own, runs.c.name.startswith(beginning, autoescape=True))
+        return list(dict.fromkeys(self._database.read(query.order_by(*_NEWEST_FIRST)).scalars()))
 
     def key(self, run: Run) -> int:
         """Return the run's row key. Every query of its rows uses this, so none can reach another workspace."""
@@ -123,27 +120,24 @@ class RunQueries(Queries):
     def batches(self, run: Run) -> list[range]:
         """Return the slots of each batch."""
         query = select(func.min(plans.c.slot), func.max(plans.c.slot)).where(plans.c.run_key == self.key(run))
-        with self._database.reading() as connection:
-            rows = connection.execute(query.group_by(plans.c.batch).order_by(plans.c.batch))
-            return [range(first, last + 1) for first, last in rows]
+        rows = self._database.read(query.group_by(plans.c.batch).order_by(plans.c.batch))
+        return [range(first, last + 1) for first, last in rows]
 
     def worker(self, run: Run) -> tuple[str | None, int]:
         """Return the holder of the run's lock, and its heartbeat counter."""
-        with self._database.reading() as connection:
-            worker, beat = connection.execute(select(runs.c.worker, runs.c.heartbeat).where(self._is(run))).one()
-            return worker, beat
+        worker, beat = self._database.read(select(runs.c.worker, runs.c.heartbeat).where(self._is(run))).one()
+        return worker, beat
 
     def transfer_lock(self, run: Run, holder: str | None, successor: str | None) -> bool:
         """Pass the lock on and return True, if `holder` has it. Passing it to oneself is a heartbeat."""
         statement = update(runs).where(self._is(run), runs.c.worker == holder)
-        with self._database.writing() as connection:
-            return connection.execute(statement.values(worker=successor, heartbeat=runs.c.heartbeat + 1)).rowcount == 1
+        return self._database.write(statement.values(worker=successor, heartbeat=runs.c.heartbeat + 1)) == 1
 
     def _is(self, run: Run) -> ColumnElement[bool]:
-        return (runs.c.workspace == self._workspace) & (runs.c.id == run.id)
+        return self._own & (runs.c.id == run.id)
 
     def _find(self, wanted: ColumnElement[bool], limit: int | None = None) -> list[Run]:
-        query = select(runs.c.id, runs.c.key, runs.c.body).where(runs.c.workspace == self._workspace, wanted)
+        query = select(runs.c.id, runs.c.key, runs.c.body).where(self._own, wanted)
         rows = self._database.read(query.order_by(*_NEWEST_FIRST).limit(limit)).all()
         self._keys.update((row.id, row.key) for row in rows)  # one that was deleted and imported again has a new key
         return [Run.model_validate_json(row.body) for row in rows]
@@ -185,18 +179,18 @@ class RunListQueries(Queries):
         """Return a page of the matching runs, newest first."""
         query = select(*(runs.c[name] for name in RunRow._fields)).where(*self._conditions(wanted))
         query = query.order_by(runs.c.created_at.desc(), runs.c.key.desc()).offset(offset).limit(limit)
-        return [RunRow(*row) for row in self._rows(query)]
+        return [RunRow(*row) for row in self._database.read(query)]
 
     def count(self, wanted: RunFilter) -> int:
-        return int(self._rows(select(func.count()).where(*self._conditions(wanted)))[0][0])
+        return int(self._database.read_value(select(func.count()).where(*self._conditions(wanted))))
 
     def suites(self) -> dict[str, int]:
         """Count the runs of each suite, starting with the suite that ran last."""
         query = select(runs.c.suite, func.count()).where(self._own).group_by(runs.c.suite)
-        return dict(self._rows(query.order_by(func.max(runs.c.created_at).desc())))
+        return {row[0]: row[1] for row in self._database.read(query.order_by(func.max(runs.c.created_at).desc()))}
 
     def targets(self, wanted: RunFilter) -> list[str]:
-        return sorted(name for (name,) in self._rows(select(runs.c.target).where(*self._conditions(wanted)).distinct()))
+        return sorted(self._database.read(select(runs.c.target).where(*self._conditions(wanted)).distinct()).scalars())
 
     def releases(self, suite: str, offset: int, limit: int | None, *, run: str = "") -> list[Release]:
         """Return a page of verdicts, newest first. With `run`, only those that have it on either side."""
@@ -210,10 +204,10 @@ class RunListQueries(Queries):
     def batch_of(self, run: Run) -> list[str]:
         """Return the ids of the runs that one command created together with this one, itself included."""
         together = (runs.c.suite == run.suite.name) & (runs.c.created_at == run.created_at.astimezone(UTC))
-        return [run_id for (run_id,) in self._rows(select(runs.c.id).where(self._own, together).order_by(runs.c.key))]
+        return list(self._database.read(select(runs.c.id).where(self._own, together).order_by(runs.c.key)).scalars())
 
     def count_releases(self, suite: str) -> int:
-        return int(self._rows(select(func.count()).where(*self._of_suite(suite)))[0][0])
+        return int(self._database.read_value(select(func.count()).where(*self._of_suite(suite))))
 
     def _newest_is(self, verdict: Verdict) -> list[ColumnElement[bool]]:
         order = func.row_number().over(partition_by=decisions.c.candidate, order_by=decisions.c.at.desc())
@@ -245,6 +239,3 @@ class RunListQueries(Queries):
         if wanted.locked:
             conditions.append(runs.c.worker.is_not(None))
         return conditions
-
-    def _rows(self, query: Select[*tuple[Any, ...]]) -> list[Any]:
-        return [tuple(row) for row in self._database.read(query)]

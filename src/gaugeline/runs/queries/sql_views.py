@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import UTC, datetime
 
 from sqlalchemy import DateTime, column, select, table
 
 from gaugeline.core.jsonio import Json
 from gaugeline.db.store import Store
+from gaugeline.runs.queries.releases import in_utc
 
 COLUMNS = {
     "workspace": ("key", "The Gaugeline workspace"),
@@ -91,8 +91,4 @@ class ViewRows:
             for values in connection.execute(query, execution_options={"yield_per": 1_000}):
                 row = dict(zip(names, values, strict=True))
                 self.count += 1
-                yield row | {name: _in_utc(row[name]) for name in times}
-
-
-def _in_utc(time: datetime) -> datetime:
-    return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+                yield row | {name: in_utc(row[name]) for name in times}
