@@ -47,7 +47,7 @@ def test_a_command_loads_no_other_command(project):
 
 
 @pytest.mark.parametrize("stop", ["SIGINT", "SIGTERM"])
-@pytest.mark.parametrize("loading", ["cyclopts", "gaugeline.evaluation.commands.runs", "sqlalchemy"])
+@pytest.mark.parametrize("loading", ["cyclopts", "gaugeline.evaluation.commands", "sqlalchemy"])
 def test_an_interruption_while_it_loads_shows_no_traceback(project, stop, loading):
     program = f"""
 import signal, sys

@@ -31,6 +31,9 @@ from gaugeline.verdicts.release_status import release_of_pair
 
 MAX_IDS = 100  # cached from each list of unpaired cases
 UNPAIRED = ("added", "removed", "changed")
+WARM_FROM_ANSWERS = 10_000  # the pages of a smaller run are computed within a second
+RECENT_VERDICTS = 5  # of each workspace
+WARM_INTERVAL_SECONDS = 3
 
 PackedParts = list[tuple[PartKey, bytes]]
 
@@ -106,11 +109,6 @@ def _comparison_inputs(store: Store, base: Run, candidate: Run, stored: ReleaseS
     anchors = [run.anchor for run in (base, candidate) if run.anchor]
     record = stored and [stored.id, stored.lapsed, stored.replaced_by, stored.rules_from]
     return cache_key(store, [base, candidate], [*earlier, *anchors], [lines, steps, signoffs, record])
-
-
-WARM_FROM_ANSWERS = 10_000  # the pages of a smaller run are computed within a second
-RECENT_VERDICTS = 5  # of each workspace
-WARM_INTERVAL_SECONDS = 3
 
 
 @contextmanager

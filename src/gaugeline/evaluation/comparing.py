@@ -14,10 +14,16 @@ from gaugeline.core.release import Release, ReleaseStatus
 from gaugeline.core.run import Run, Signatures
 from gaugeline.core.suite import Suite
 from gaugeline.db.store import Store
-from gaugeline.evaluation.drift import drift_unchecked, measure_drift, same_judges, score_baseline
 from gaugeline.evaluation.models import MissingScores, RunPair, baseline_signatures
 from gaugeline.evaluation.releases import build_release
-from gaugeline.evaluation.safeguards import hidden_drops, measure_slide
+from gaugeline.evaluation.safeguards import (
+    drift_unchecked,
+    hidden_drops,
+    measure_drift,
+    measure_slide,
+    same_judges,
+    score_baseline,
+)
 from gaugeline.reports.models import unscored_sentences
 from gaugeline.runs.progress import Watcher
 from gaugeline.runs.queries.runs import RunQueries
@@ -44,6 +50,8 @@ from gaugeline.verdicts.safeguards import History
 from gaugeline.verdicts.stored_summaries import save_summary, summary_of
 
 DRIFT_UNCHECKED = N_("the judge was not checked for drift: {cause}")
+
+Result = TypeVar("Result")
 
 
 def compare_runs(
@@ -179,9 +187,6 @@ def _score_both(pair: RunPair, suite: Suite, watcher: Watcher | None, budget: Bu
 
     run_with_resources(pair.store, [base.suite, suite], watcher, score_both, budget)
     return signatures
-
-
-Result = TypeVar("Result")
 
 
 def with_registered_judges_only(store: Store, work: Callable[..., Result]) -> Result:

@@ -8,6 +8,8 @@ from typing import Literal
 from gaugeline.core.errors import InputError
 from gaugeline.core.parameters import option
 
+MAX_SEARCH_LENGTH = 200
+
 
 @dataclass(frozen=True, kw_only=True)
 class BudgetOptions:
@@ -110,9 +112,6 @@ class TransferOptions:
     only: Literal["run", "dataset"] | None = option(None, "Which to take if a name matches both a run and a dataset.")
     server: str | None = option(None, "The server's address; by default GAUGELINE_SERVER. Set GAUGELINE_TOKEN too.")
     allow_http: bool = option(False, "Send the token unencrypted, even to another machine.")
-
-
-MAX_SEARCH_LENGTH = 200
 
 
 def check_search(text: str) -> None:

@@ -3,17 +3,18 @@
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
-from sqlalchemy import Connection, Select, delete, exists, select, update
+from sqlalchemy import ColumnElement, Connection, Select, delete, exists, select, update
 
 from gaugeline.core.jsonio import dumps, loads, storable
 from gaugeline.core.run import Run
 from gaugeline.db import schema
 from gaugeline.db.schema import answers, blobs, cases, labels, plans, run_files, runs, schedules, tries, views
 from gaugeline.db.store import Queries, Store
-from gaugeline.runs.queries.results import PLANNED_CASES
+from gaugeline.runs.queries.results import PLANNED_CASES, stream
 from gaugeline.runs.queries.runs import RunQueries
 
 _ANSWER_FIELDS = ("output", "documents", "tool_calls", "turns", "error")
+DIGESTS_PER_STATEMENT = 500
 
 
 class CaseQueries(Queries):
@@ -39,21 +40,17 @@ class CaseQueries(Queries):
         """Yield the slots whose JSON values contain the text, in any case. SQLite folds only ASCII."""
         wanted = storable(text).casefold()
         as_stored = dumps(wanted)[1:-1]
-        with self._database.reading() as connection:
-            for slot, body in connection.execution_options(yield_per=2_000).execute(query):
-                if as_stored in body.casefold():
-                    values = [value for name, value in loads(body).items() if fields is None or name in fields]
-                    if _contains_text(values, wanted):
-                        yield slot
+        for slot, body in stream(self._database, query):
+            if as_stored in body.casefold():
+                values = [value for name, value in loads(body).items() if fields is None or name in fields]
+                if _contains_text(values, wanted):
+                    yield slot
 
 
 def _contains_text(value: object, wanted: str) -> bool:
     if isinstance(value, dict | list):
         return any(_contains_text(item, wanted) for item in (value.values() if isinstance(value, dict) else value))
     return value is not None and wanted in str(value).casefold()
-
-
-DIGESTS_PER_STATEMENT = 500
 
 
 class Deletion:
@@ -64,10 +61,10 @@ class Deletion:
         self._ours = runs.c.workspace == store.workspace
 
     def labelled(self) -> set[str]:
-        return set(self._connection.scalars(self._ids().where(exists().where(labels.c.run_key == runs.c.key))))
+        return self._run_ids(exists().where(labels.c.run_key == runs.c.key))
 
     def imported(self) -> set[str]:
-        return set(self._connection.scalars(self._ids().where(runs.c.imported)))
+        return self._run_ids(runs.c.imported)
 
     def scheduled_baselines(self) -> dict[str, str]:
         """Return the `against` of each schedule that has one, by the schedule's name."""
@@ -101,8 +98,8 @@ class Deletion:
             page = blobs.c.digest.in_(unused[start : start + DIGESTS_PER_STATEMENT])
             execute(delete(blobs).where(blobs.c.workspace == self._workspace, page))
 
-    def _ids(self) -> Select[str]:
-        return select(runs.c.id).where(self._ours)
+    def _run_ids(self, wanted: ColumnElement[bool]) -> set[str]:
+        return set(self._connection.scalars(select(runs.c.id).where(self._ours, wanted)))
 
     def _large_requests(self) -> Select[str]:
         return select(answers.c.request_digest).join(runs).where(self._ours, answers.c.request.is_(None))

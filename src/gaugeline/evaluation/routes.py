@@ -20,6 +20,9 @@ from gaugeline.ui.parameters import JsonBody, JsonText, WindowDep
 from gaugeline.ui.transfers import download, saved_upload, takes_upload
 from gaugeline.verdicts.models import Comparison, Ranking
 
+router = APIRouter()
+ReportFormat = Literal["html", "json", "jsonl", "csv", "xlsx", "md", "xml"]
+
 
 async def _run_filter(
     q: Annotated[str, Query(description="Words that are all in the id, name, suite or target")] = "",
@@ -32,9 +35,6 @@ async def _run_filter(
 
 
 Filtered = Annotated[RunFilter, Depends(_run_filter)]
-
-
-router = APIRouter()
 
 
 @router.get("/cases", tags=["cases"])
@@ -54,7 +54,7 @@ def case_history(
 ) -> cases.CaseHistory:
     """List the case's result in every run of this run's suite, newest first."""
     [*_, found] = resolve_runs([run], workspace=workspace)
-    return cases.case_history(found, case, dataset=dataset, **vars(window), workspace=workspace)
+    return cases.case_history(found, cases.CaseRef(case, dataset), **vars(window), workspace=workspace)
 
 
 @router.get("/trends", tags=["cases"])
@@ -108,9 +108,6 @@ def list_releases(workspace: WorkspaceDep, window: WindowDep, suite: str = "") -
 def show_release(workspace: WorkspaceDep, release: str) -> overview.ReleaseRecord:
     """Get a verdict by its id, or the newest verdict on a candidate run."""
     return overview.show_release(release, workspace=workspace)
-
-
-ReportFormat = Literal["html", "json", "jsonl", "csv", "xlsx", "md", "xml"]
 
 
 @router.get("/runs", tags=["runs"])

@@ -11,12 +11,11 @@ from gaugeline.core.messages import msg
 from gaugeline.core.run import Run, Status
 from gaugeline.db.store import Store
 from gaugeline.evaluation.comparing import Snapshot
-from gaugeline.evaluation.drift import score_baseline
 from gaugeline.evaluation.models import RunPair, Runs, Unfinished, resume_hint
 from gaugeline.evaluation.releases import notify_verdict, record_release
-from gaugeline.evaluation.safeguards import remaining_slide_margin
+from gaugeline.evaluation.safeguards import remaining_slide_margin, score_baseline
 from gaugeline.runs.execution import Execution
-from gaugeline.runs.pending import AnswerAndScoreReuse, AnswerReuse, Step, WorkSource, all_steps, steps_of
+from gaugeline.runs.pending import Reuse, Step, WorkSource, all_steps, steps_of
 from gaugeline.runs.preparation import PreparedRun
 from gaugeline.runs.progress import Progress, Watcher
 from gaugeline.runs.queries.results import PAGE, ResultQueries
@@ -56,7 +55,10 @@ async def _finish_run(resources: Resources, prepared: PreparedRun, alone: bool) 
         RunQueries.of(store).update(run)
         progress = Progress(run, run.cases * run.repeats, *ResultQueries.of(store).answered(run))
         judged_earlier = bool(prepared.reuse or (progress.done and not prepared.plan_is_done))
-        reuse = await asyncio.to_thread(_build_reuse, resources, prepared, alone)
+        reuses_scores = alone and not run.anchor  # a batch must be judged at one time
+        reuse = None
+        if prepared.reuse:
+            reuse = await asyncio.to_thread(Reuse, store, prepared.reuse, resources.hide, run, scoring, reuses_scores)
         source = WorkSource(store, run, run.signatures, prepared.target, reuse)
         comparison = None
 
@@ -70,8 +72,7 @@ async def _finish_run(resources: Resources, prepared: PreparedRun, alone: bool) 
             if scoring.providers:
                 from gaugeline.review.judge_check import check_judges  # a run without judges need not load them
 
-                scored_by = prepared.reuse if isinstance(reuse, AnswerAndScoreReuse) else None
-                await check_judges(resources, run, scoring, scored_by)
+                await check_judges(resources, run, scoring, prepared.reuse if reuses_scores else None)
                 RunQueries.of(store).update(run)
             if not (prepared.against and prepared.stop_early):
                 if not prepared.plan_is_done:
@@ -97,14 +98,6 @@ async def _finish_run(resources: Resources, prepared: PreparedRun, alone: bool) 
         summary = await asyncio.to_thread(save_summary, store, run)
         summary.comparison = comparison
         return summary
-
-
-def _build_reuse(resources: Resources, prepared: PreparedRun, alone: bool) -> AnswerReuse | None:
-    """Return what fills in reused answers. Only a lone run reuses judge scores: a batch must be judged at one time."""
-    run, source = prepared.run, prepared.reuse
-    if source and alone and not run.anchor:
-        return AnswerAndScoreReuse(resources.store, source, resources.hide, run, prepared.scoring)
-    return AnswerReuse(resources.store, source, resources.hide) if source else None
 
 
 async def probe_providers(resources: Resources, prepared: PreparedRun) -> None:

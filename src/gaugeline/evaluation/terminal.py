@@ -1,6 +1,6 @@
 """Print the result of a run, and turn its verdict into an exit code."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,7 +9,7 @@ from cyclopts import Parameter
 from gaugeline.core.errors import Stopped
 from gaugeline.runs.progress import Watcher
 from gaugeline.runs.terminal import show_progress
-from gaugeline.ui.output import echo, new_console, show_error, show_json
+from gaugeline.ui.output import echo, new_console, show_error, show_json, show_table
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 RunName = Annotated[str, Parameter(help="A run's id or id prefix, its name, a baseline, `latest`, or an exported run.")]
 
+Row = Sequence[str]
 VERDICT_EXIT_CODES = {None: 0, "pass": 0, "review": 3, "block": 4}
 
 
@@ -35,6 +36,13 @@ def show(result: "BaseModel | Json", as_json: bool, *lines: str) -> None:
     else:
         for line in lines:
             echo(line)
+
+
+def show_rows(result: "BaseModel", as_json: bool, headers: Row, rows: Iterable[Row], empty: str = "") -> None:
+    if as_json:
+        show_json(result)
+    else:
+        show_table(headers, rows, empty=empty)
 
 
 def local_time(moment: datetime) -> str:

@@ -28,6 +28,14 @@ from gaugeline.targets.services import Services
 
 WRITE_INTERVAL_SECONDS = 0.1  # the most that a killed process loses, besides calls in flight
 MAX_UNWRITTEN = 1_000
+MAX_QUEUED = 1_000
+MIN_SCORING_CONCURRENCY = 16  # answers in async scorers at once; more if the judges allow it
+BATCH_WAIT_SECONDS = 0.05  # handing work to a thread costs more than scoring one answer
+# Scoring shares the GIL with the calls, so it is deferred once a few answers have taken this much CPU.
+HEAVY_SECONDS = 0.005
+HEAVY_ANSWERS = 3
+STUCK_SECONDS = 300  # for one answer; a thread cannot be killed, so the run stops
+LAST_SCORING_SECONDS = 2  # time allowed after an interrupt to score the answers that have arrived
 
 Item = TypeVar("Item")
 
@@ -70,15 +78,6 @@ class ResultWriter:
 
 def _pop_all(queue: deque[Item]) -> list[Item]:
     return [queue.popleft() for _ in range(len(queue))]
-
-
-MAX_QUEUED = 1_000
-MIN_SCORING_CONCURRENCY = 16  # answers in async scorers at once; more if the judges allow it
-BATCH_WAIT_SECONDS = 0.05  # handing work to a thread costs more than scoring one answer
-# Scoring shares the GIL with the calls, so it is deferred once a few answers have taken this much CPU.
-HEAVY_SECONDS = 0.005
-HEAVY_ANSWERS = 3
-STUCK_SECONDS = 300  # for one answer; a thread cannot be killed, so the run stops
 
 
 def scoring_concurrency(judges: Iterable[Provider], services: Services) -> int:
@@ -197,9 +196,6 @@ class ScoringStage:
                 if name in item.unscored:  # the failed attempt was paid for too
                     score = replace(score, usage=total_usage([item.unscored[name].usage, score.usage]))
                 self._writer.scores.append(NewScore(item.slot, item.repeat, name, self._source.signatures[name], score))
-
-
-LAST_SCORING_SECONDS = 2  # time allowed after an interrupt to score the answers that have arrived
 
 
 class Execution:

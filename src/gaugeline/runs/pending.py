@@ -1,6 +1,6 @@
 """Find the remaining work for each answer, and reuse another run's results. It blocks, so call it in a thread."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
@@ -57,29 +57,6 @@ class WorkItem:
     failed: Answer | None = None  # the error that the new answer replaces
     parent: CaseRecord | None = None
     unscored: dict[str, Score] = field(default_factory=dict)  # failed scores, which new ones replace
-    provider: Provider | None = None  # the provider that the request is for
-
-
-class AnswerReuse:
-    """Fills work items with another run's answers to identical requests."""
-
-    def __init__(self, store: Store, source: Run, hide: Callable[[str], str]) -> None:
-        self._store, self._source, self._hide = store, source, hide
-        self._slots: dict[tuple[str, int], dict[str, int]] = {}
-        for digest, repeat, slot, case_id in ResultQueries.of(store).requests(source):
-            self._slots.setdefault((digest, repeat), {})[case_id] = slot
-
-    def fill(self, items: list[WorkItem], repeat: int) -> None:
-        found = []
-        for item in items:
-            if item.request and (slots := self._slots.get((stored_request(item.request, self._hide)[1], repeat))):
-                # Cases that share a request each keep their own answer.
-                found.append((item, slots.get(item.case.id, next(iter(slots.values())))))
-        answers = ResultQueries.of(self._store).answers(self._source, [slot for _, slot in found], repeat)
-        for (item, _), by_repeat in zip(found, answers, strict=True):
-            item.answer = replace(by_repeat[repeat], reused=True)
-            if item.provider:
-                item.provider.reprice(item.answer, self._source.currency)
 
 
 @dataclass(frozen=True)
@@ -90,14 +67,15 @@ class WorkSource:
     run: Run
     signatures: Signatures
     target: Target | None = None
-    reuse: AnswerReuse | None = None
+    reuse: "Reuse | None" = None
     scored_like: tuple[Run, dict[int, int]] | None = None  # use this run's cases and metrics, by a slot map
 
     def items(self, step: Step) -> list[WorkItem]:
         records = self._records(step.slots, step.repeat)
         items = [item for record in records if (item := self._item(record, step.repeat))]
-        if self.reuse:
-            self.reuse.fill(items, step.repeat)
+        if self.reuse and self.target:
+            self.reuse.fill_answers(items, step.repeat, self.target.provider)
+            self.reuse.fill_scores(items, step.repeat)
         return items
 
     def add_parents(self, items: list[WorkItem], repeat: int) -> None:
@@ -134,8 +112,7 @@ class WorkSource:
         if self.target is None:
             return None
         request = self.target.request(record.case)
-        provider = self.target.provider
-        return WorkItem(record.slot, repeat, record.case, record.metrics, {}, None, request, answer, provider=provider)
+        return WorkItem(record.slot, repeat, record.case, record.metrics, {}, None, request, failed=answer)
 
 
 class ReusableScores:
@@ -192,17 +169,32 @@ class ReusableScores:
         return answer_digest(self._reference, case, answer, metric), case.task, answer.documents is None
 
 
-class AnswerAndScoreReuse(AnswerReuse):
-    """Reuses another run's answers together with the judges' scores of them."""
+class Reuse:
+    """Fills work items with another run's answers to identical requests and, if wanted, its judges' scores of them."""
 
-    def __init__(self, store: Store, source: Run, hide: KeyHider, run: Run, scoring: Scoring) -> None:
-        super().__init__(store, source, hide)
-        self._run, self._scores = run, ReusableScores(store, source, run, scoring)
-        plan = RunQueries.of(store).plan(source) if self._scores.signatures else ()
+    def __init__(
+        self, store: Store, source: Run, hide: KeyHider, run: Run, scoring: Scoring, with_scores: bool
+    ) -> None:
+        self._results, self._source, self._hide, self._run = ResultQueries.of(store), source, hide, run
+        self._slots: dict[tuple[str, int], dict[str, int]] = {}
+        for digest, repeat, slot, case_id in self._results.requests(source):
+            self._slots.setdefault((digest, repeat), {})[case_id] = slot
+        self._scores = ReusableScores(store, source, run, scoring)
+        plan = RunQueries.of(store).plan(source) if with_scores and self._scores.signatures else ()
         self._by_id = {case.case_id: case.slot for case in plan}
 
-    def fill(self, items: list[WorkItem], repeat: int) -> None:
-        super().fill(items, repeat)
+    def fill_answers(self, items: list[WorkItem], repeat: int, provider: Provider) -> None:
+        found = []
+        for item in items:
+            if item.request and (slots := self._slots.get((stored_request(item.request, self._hide)[1], repeat))):
+                # Cases that share a request each keep their own answer.
+                found.append((item, slots.get(item.case.id, next(iter(slots.values())))))
+        answers = self._results.answers(self._source, [slot for _, slot in found], repeat)
+        for (item, _), by_repeat in zip(found, answers, strict=True):
+            item.answer = replace(by_repeat[repeat], reused=True)
+            provider.reprice(item.answer, self._source.currency)
+
+    def fill_scores(self, items: list[WorkItem], repeat: int) -> None:
         reused = [item for item in items if item.request and item.answer and item.case.id in self._by_id]
         originals = self._scores.records([self._by_id[item.case.id] for item in reused])
         answers, scores = [], []
@@ -214,4 +206,4 @@ class AnswerAndScoreReuse(AnswerReuse):
             for name, score in item.scores.items():
                 scores.append(NewScore(item.slot, repeat, name, self._run.signatures[name], score))
         if scores:
-            ResultQueries.of(self._store).write(self._run, answers, scores, self._hide)
+            self._results.write(self._run, answers, scores, self._hide)

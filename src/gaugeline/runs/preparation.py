@@ -27,6 +27,8 @@ from gaugeline.runs.target import Prompts, Target
 from gaugeline.scorers.scoring import Scoring
 from gaugeline.targets.base import Provider
 
+QUESTION_FIELDS = ("input", "context", "history", "followups", "images", "tools")
+
 
 def create_runs(store: Store, checked: Preflight, name: str | None, reused: dict[str, str]) -> list[Run]:
     """Store one run per target, all with the same plan and time. `reused` maps a target to the run id it reuses."""
@@ -160,9 +162,6 @@ def _with_current_limits(run: Run) -> Suite:
                 if "limits" in current[name].options:
                     stored[name].options["limits"] = current[name].options["limits"]
     return suite
-
-
-QUESTION_FIELDS = ("input", "context", "history", "followups", "images", "tools")
 
 
 class Rescoring:

@@ -48,6 +48,7 @@ _STOPPING = N_(
 _ABANDONED = N_(
     "Abandoned {count:# call|# calls} in flight. They may still be billed, but are not counted in the run's cost."
 )
+_QUESTION_FIELDS = ("images", "tools", "context")
 
 Result = TypeVar("Result")
 
@@ -194,9 +195,6 @@ def build_budget(called: Mapping[str, Provider], max_cost: float | None, max_tok
     budget = Budget(max_cost, max_tokens)
     budget.check(called)
     return budget
-
-
-_QUESTION_FIELDS = ("images", "tools", "context")
 
 
 class OtherRunAnswers:

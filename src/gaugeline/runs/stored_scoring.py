@@ -25,6 +25,15 @@ from gaugeline.runs.resources import Resources, with_scorer_files
 from gaugeline.runs.scorer_files import FILE_OPTIONS, file_names
 from gaugeline.scorers.scoring import Scoring
 
+# The scorers that only read their options and data files. Any other, a plug-in too, is never built from an archive.
+ARCHIVE_SAFE_SCORERS = frozenset(
+    {
+        *("exact", "contains", "regex", "number", "choice", "label", "token_f1", "bleu", "chrf"),
+        *("rouge1", "rouge2", "rougeL", "json", "fields", "tool_calls", "citations", "retrieval"),
+        *("instructions", "length", "blocklist", "refusal", "generated_checks", "math"),
+    }
+)
+
 
 async def score_stored(
     resources: Resources,
@@ -61,16 +70,6 @@ def missing_scores(
         for slot, repeat, present in scored
         if slot in slots and not present.issuperset(needs[slots[slot]])
     ]
-
-
-# The scorers that only read their options and data files. Any other, a plug-in too, is never built from an archive.
-ARCHIVE_SAFE_SCORERS = frozenset(
-    {
-        *("exact", "contains", "regex", "number", "choice", "label", "token_f1", "bleu", "chrf"),
-        *("rouge1", "rouge2", "rougeL", "json", "fields", "tool_calls", "citations", "retrieval"),
-        *("instructions", "length", "blocklist", "refusal", "generated_checks", "math"),
-    }
-)
 
 
 def refuse_imported(store: Store, run: Run) -> None:

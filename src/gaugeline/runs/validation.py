@@ -22,6 +22,19 @@ from gaugeline.scorers.scoring import Scoring
 
 ColumnUse = tuple[str, Iterable[str], Location | None]  # the reader, its columns, its place in the suite
 _ANSWER_COLUMN_NAMES = {*column_names.LIKELY_ANSWER_NAMES, *column_names.POSSIBLE_ANSWER_NAMES}
+CASES_CHECKED = 200  # for each target, of those that have such a column
+WORDS_CHECKED = 50  # of each cell
+_QUESTION_COLUMN_NAMES = {
+    *column_names.OPTIONS_NAMES,
+    *column_names.PASSAGE_NAMES,
+    *column_names.LONG_PASSAGE_NAMES,
+    *column_names.QUESTION_PART_NAMES,
+}
+_UNSENT = N_(
+    "target {target!r} is not sent {columns!r:list}, which may be part of the question; to send a column,"
+    " name it in the prompt or the request, as in {{ {column} }}"
+)
+_REPEATED = N_("target {target!r} is sent the options twice: the input holds them, and its template adds {column!r}")
 
 
 def check_names(suite: Suite, problems: Problems) -> None:
@@ -190,24 +203,6 @@ def _checks_are_applied(case: Case, scorers: set[str]) -> bool:
         if all(isinstance(check, checks.Length) for check in checks.parse_checks(case.checks)):
             return True
     return not scorers.isdisjoint(("instructions", "generated_checks", "recurrence", "judge", "pairwise", "python"))
-
-
-CASES_CHECKED = 200  # for each target, of those that have such a column
-WORDS_CHECKED = 50  # of each cell
-
-_QUESTION_COLUMN_NAMES = {
-    *column_names.OPTIONS_NAMES,
-    *column_names.PASSAGE_NAMES,
-    *column_names.LONG_PASSAGE_NAMES,
-    *column_names.QUESTION_PART_NAMES,
-}
-
-
-_UNSENT = N_(
-    "target {target!r} is not sent {columns!r:list}, which may be part of the question; to send a column,"
-    " name it in the prompt or the request, as in {{ {column} }}"
-)
-_REPEATED = N_("target {target!r} is sent the options twice: the input holds them, and its template adds {column!r}")
 
 
 class UnsentColumns:

@@ -3,13 +3,14 @@
 import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Form, Query, Request, Response
 
 from gaugeline.auth.authentication import WorkspaceDep
 from gaugeline.core.errors import InputError
-from gaugeline.core.jsonio import Json, dumps, storable
+from gaugeline.core.jsonio import dumps, storable
 from gaugeline.core.messages import Message
 from gaugeline.core.run import Run
 from gaugeline.evaluation.comparing import DRIFT_UNCHECKED
@@ -28,6 +29,13 @@ from gaugeline.ui.rendering import redirect, render, url
 from gaugeline.ui.transfers import download
 
 MAX_PICTURES = 50  # of one case
+HISTORY_PAGE = 10
+
+router = APIRouter()
+RunsQuery = Annotated[list[str], Query(default_factory=list, max_length=1000)]
+RunsForm = Annotated[list[str], Form(max_length=1000)]
+CaseFilterQuery = Annotated[CaseFilter, Depends()]
+CaseId = Annotated[cases.CaseRef, Depends()]
 
 
 @dataclass(frozen=True)
@@ -71,17 +79,11 @@ class PictureLinks:
         return [url("/runs", self.run, "picture", n, case=self.case_id, dataset=self.dataset) for n in range(stored)]
 
 
-router = APIRouter()
-
-RunsQuery = Annotated[list[str], Query(default_factory=list, max_length=1000)]
-RunsForm = Annotated[list[str], Form(max_length=1000)]
-
-
 @router.get("/runs/{run}")
 def run_page(
     request: Request, workspace: WorkspaceDep, run: str, export: ExportFormat = None, table: str = "scores"
 ) -> Response:
-    found = views.resolve_runs([run], workspace=workspace)
+    found = resolve_runs([run], workspace=workspace)
     if len(found) > 1:
         return redirect(url("/compare", run=run))
     shown = views.view_run(found[0], workspace=workspace)
@@ -103,7 +105,7 @@ def compare_page(
     table: str = "scores",
 ) -> Response:
     """Show a comparison or a ranking. `release` selects an older verdict on the two runs."""
-    found = views.resolve_runs(run, workspace=workspace)
+    found = resolve_runs(run, workspace=workspace)
     if len(found) < 2:
         return redirect(url("/runs", *(each.id for each in found)))
     ranked = not len(run) == len(found) == 2
@@ -125,7 +127,7 @@ def compare_page(
 
 @router.post("/compare/scores")
 def score(workspace: WorkspaceDep, run: RunsForm, back: FormText, ranked: Annotated[bool, Form()] = False) -> Response:
-    found = views.resolve_runs(run, workspace=workspace)
+    found = resolve_runs(run, workspace=workspace)
     views.score_for_view(found, ranked=ranked or len(found) != 2, workspace=workspace)
     return redirect(back)
 
@@ -139,8 +141,8 @@ def gate(
     decided = comparing.gate(base, candidate, release=release or None, watcher=notes, workspace=workspace)
     ids = [decided.base, decided.candidate]
     if failures := [each for each in notes.texts if isinstance(each, Message) and each.pattern == DRIFT_UNCHECKED]:
-        runs = views.resolve_runs(ids, workspace=workspace)
-        return _render_comparison(request, workspace, runs, None, alert=failures[0])
+        alerts = problems_of(InputError(failures[0], code="drift_unchecked"))
+        return _render_comparison(request, workspace, resolve_runs(ids, workspace=workspace), None, alerts=alerts)
     return redirect(Links(ids).below())
 
 
@@ -155,14 +157,15 @@ def sign_off(
     reason: FormText = "",
     rollback: FormText = "",
 ) -> Response:
-    found = views.resolve_runs(run, workspace=workspace)
+    found = resolve_runs(run, workspace=workspace)
     options = SignoffOptions(by=by, reason=reason, rollback=rollback, release=release or None)
     if len(found) != 2:
         raise InputError("a sign-off is for a baseline and a candidate", code="signoff_needs_two_runs")
     try:
         views.sign_off_as_viewed(found[0], found[1], options, fingerprint, workspace=workspace)
     except InputError as error:
-        return _render_comparison(request, workspace, found, options.release, options.statement, error)
+        typed, problems = options.statement, problems_of(error)
+        return _render_comparison(request, workspace, found, options.release, 400, typed=typed, problems=problems)
     return redirect(Links([each.id for each in found]).below())
 
 
@@ -185,27 +188,13 @@ class _NoteCollector(Watcher):
 
 
 def _render_comparison(
-    request: Request,
-    workspace: WorkspaceDep,
-    runs: list[Run],
-    release: str | None,
-    typed: dict[str, str] | None = None,
-    error: InputError | None = None,
-    alert: str | None = None,
+    request: Request, workspace: WorkspaceDep, runs: list[Run], release: str | None, status: int = 200, **form: object
 ) -> Response:
-    return render(
-        request,
-        "evaluation/results/comparison.html",
-        status=400 if error else 200,
-        shown=views.view_comparison(runs[0], runs[1], release, workspace=workspace),
-        to=Links([run.id for run in runs], release=release),
-        typed=typed or {"by": workspace.actor, "reason": "", "rollback": ""},
-        problems=problems_of(error) if error else [],
-        alerts=problems_of(InputError(alert, code="drift_unchecked")) if alert else [],
-    )
-
-
-HISTORY_PAGE = 10
+    """Render the comparison. `form` may hold what was `typed` for a sign-off, its `problems`, and other `alerts`."""
+    shown = views.view_comparison(runs[0], runs[1], release, workspace=workspace)
+    blank = {"typed": {"by": workspace.actor, "reason": "", "rollback": ""}, "problems": [], "alerts": []}
+    to = Links([run.id for run in runs], release=release)
+    return render(request, "evaluation/results/comparison.html", status=status, shown=shown, to=to, **blank | form)
 
 
 def _runs(request: Request, workspace: WorkspaceDep) -> list[Run]:
@@ -215,15 +204,7 @@ def _runs(request: Request, workspace: WorkspaceDep) -> list[Run]:
     return resolve_runs(named, workspace=workspace)
 
 
-@dataclass
-class _CaseId:
-    case: str
-    dataset: int | None = None
-
-
 Runs = Annotated[list[Run], Depends(_runs)]
-CaseFilterQuery = Annotated[CaseFilter, Depends()]
-CaseId = Annotated[_CaseId, Depends()]
 
 
 @router.get("/runs/{run}/cases")
@@ -261,13 +242,11 @@ def one_case(
 ) -> Response:
     """Show one case. `page` and `export` apply to its history."""
     paging = Paging(1, MAX_OFFSET) if export else Paging(page, HISTORY_PAGE)
-    history = cases.case_history(
-        runs[-1], which.case, dataset=which.dataset, offset=paging.offset, limit=paging.per_page, workspace=workspace
-    )
+    history = cases.case_history(runs[-1], which, paging.offset, paging.per_page, workspace=workspace)
     if export:
         return exports.case_history(request, export, history.runs)
     try:
-        shown = cases.show_case(runs, which.case, wanted, dataset=which.dataset, repeat=repeat, workspace=workspace)
+        shown = cases.show_case(runs, which, wanted, repeat, workspace=workspace)
     except MissingScores as missing:
         return offer_to_score(request, workspace, runs, missing)
     return render(
@@ -281,26 +260,22 @@ def one_case(
         links=lambda *ids: Links(ids),
         pictures=PictureLinks(runs[-1].id, shown.case.id, shown.dataset),
         roomy=True,
-        pretty=_pretty,
+        pretty=partial(json.dumps, ensure_ascii=False, indent=2),
     )
 
 
 @router.get("/runs/{run}/case.json")
 def whole_case(workspace: WorkspaceDep, runs: Runs, which: CaseId) -> Response:
     """Download a case in full, since its page may shorten it."""
-    text = storable(dumps(cases.case_in_full(runs[0], which.case, dataset=which.dataset, workspace=workspace)))
+    text = storable(dumps(cases.case_in_full(runs[0], which, workspace=workspace)))
     return download("case.json", lambda path: path.write_text(text, encoding="utf-8"))
 
 
 @router.get("/runs/{run}/picture/{number}")
 def picture(workspace: WorkspaceDep, runs: Runs, which: CaseId, number: int) -> Response:
-    kind, content = cases.case_image(runs[0], which.case, number, dataset=which.dataset, workspace=workspace)
+    kind, content = cases.case_image(runs[0], which, number, workspace=workspace)
     return Response(content, media_type=kind)
 
 
 def _links(runs: list[Run], wanted: CaseFilter) -> Links:
     return Links([run.id for run in runs], {name: value for name, value in asdict(wanted).items() if value})
-
-
-def _pretty(value: Json) -> str:
-    return json.dumps(value, ensure_ascii=False, indent=2)

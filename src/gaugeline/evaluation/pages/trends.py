@@ -18,6 +18,8 @@ COLOURS = 6
 MAX_RUNS = 100  # in one drawing; more dots would merge
 MAX_MARKS = 40  # nearer ones are drawn as one
 
+router = APIRouter()
+
 
 @dataclass
 class Series:
@@ -73,7 +75,6 @@ class TrendChart:
         return f"M{x:.4g} {self.y(figure.low):g}V{self.y(figure.high):g}"
 
 
-router = APIRouter()
 NAVIGATION = [NavigationItem("Trends", "/trends", 20)]
 
 

@@ -26,8 +26,7 @@ from gaugeline.evaluation.options import TransferOptions
 from gaugeline.evaluation.safeguards import baseline_histories, baselines_since_signoff
 from gaugeline.evaluation.service.runs import list_baselines, set_baseline
 from gaugeline.lib.tables.writing import atomic_write
-from gaugeline.runs.archive.exporting import write_archive
-from gaugeline.runs.archive.format import ArchivedDataset, Manifest, NamedVersion, open_archive
+from gaugeline.runs.archive.format import ArchivedDataset, Manifest, NamedVersion, open_archive, write_archive
 from gaugeline.runs.archive.importing import Uploader, find_or_import_run, find_or_import_runs, import_archive
 from gaugeline.runs.lookup import RunRef
 from gaugeline.runs.queries.baselines import BaselineQueries
@@ -36,6 +35,10 @@ from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.verdicts.models import ResultModel
 from gaugeline.verdicts.release_status import with_known_lapses
 from gaugeline.verdicts.stored_summaries import ensure_summary, summary_of
+
+PATH = "/transfers"
+
+Kind = Literal["run", "dataset"]
 
 
 class Exported(ResultModel):
@@ -81,10 +84,6 @@ def import_run(file: str | Path, *, workspace: Workspace | None = None) -> Impor
 def _is_archive(path: Path) -> bool:
     """Return whether the file looks like an archive, even a damaged one. A workbook is a ZIP file too, but is not."""
     return path.suffix.lower() == ".zip" or (is_zipfile(path) and path.suffix.lower() not in (".xlsx", ".ods"))
-
-
-Kind = Literal["run", "dataset"]
-PATH = "/transfers"
 
 
 class Packable(BaseModel, defer_build=True):

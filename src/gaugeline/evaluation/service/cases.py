@@ -35,6 +35,8 @@ from gaugeline.verdicts.labels import apply_labels
 from gaugeline.verdicts.models import ResultModel
 from gaugeline.verdicts.wording import around_difference, call_text
 
+PREVIEW_LENGTH = 140  # characters
+
 
 @dataclass(frozen=True)
 class CaseFilter:
@@ -53,6 +55,12 @@ class CaseFilter:
     given: str = ""  # and the one that the answer gave
     q: str = ""  # text in the case or in an answer to it
     sort: Sort | None = None  # by default, the datasets' order
+
+
+@dataclass(frozen=True)
+class CaseRef:
+    case: str  # its id
+    dataset: int | None = None  # the index among the run's datasets, if several have that id
 
 
 def check_one_or_two(runs: Sequence[object]) -> None:
@@ -154,9 +162,6 @@ class FilteredCases:
         return found
 
 
-PREVIEW_LENGTH = 140  # characters
-
-
 class Outcome(ResultModel):
     """One run's result on a case. The counts are over its repeats."""
 
@@ -245,18 +250,12 @@ def iter_cases(runs: Sequence[Run], wanted: CaseFilter, *, workspace: Workspace 
 
 
 def show_case(
-    runs: Sequence[Run],
-    case_id: str,
-    wanted: CaseFilter,
-    *,
-    dataset: int | None = None,
-    repeat: int | None = None,
-    workspace: Workspace | None = None,
+    runs: Sequence[Run], which: CaseRef, wanted: CaseFilter, repeat: int | None, *, workspace: Workspace | None = None
 ) -> CaseDetail:
     """Return one case in detail. Without `repeat`, show a failed answer, and the other run's passing one."""
-    with authorize(workspace, Permission.READ, "case.read", *(run.id for run in runs), case_id) as workspace:
+    with authorize(workspace, Permission.READ, "case.read", *(run.id for run in runs), which.case) as workspace:
         store = workspace.store
-        slot = _slot(store, runs[-1], case_id, dataset)
+        slot = _slot(store, runs[-1], which)
         found = FilteredCases(store, runs, wanted)
         own = found.place_of(slot)
         [records] = found.records([own])
@@ -276,18 +275,15 @@ def show_case(
         )
 
 
-def case_history(
-    run: Run, case_id: str, *, dataset: int | None, offset: int, limit: int, workspace: Workspace | None = None
-) -> CaseHistory:
+def case_history(run: Run, which: CaseRef, offset: int, limit: int, *, workspace: Workspace | None) -> CaseHistory:
     """Return the case's result in each run of the suite that had this id, as scored by that run."""
     with authorize(workspace, Permission.READ) as workspace:
-        store, case_queries = workspace.store, CaseQueries.of(workspace.store)
-        [now] = ResultQueries.of(store).records(run, [_slot(store, run, case_id, dataset)], {}, repeat=0)
-        listing, wanted = RunListQueries.of(store), RunFilter(suite=run.suite.name, case_id=case_id)
-        past = []
+        store, past = workspace.store, []
+        [now] = ResultQueries.of(store).records(run, [_slot(store, run, which)], {}, repeat=0)
+        listing, wanted = RunListQueries.of(store), RunFilter(suite=run.suite.name, case_id=which.case)
         for row in listing.runs(wanted, offset, limit):
             each = Run.model_validate_json(row.body)
-            slots = case_queries.slots(each, case_id)
+            slots = CaseQueries.of(store).slots(each, which.case)
             [record] = ResultQueries.of(store).records(each, [slots.get(now.dataset, min(slots.values()))])
             [side] = _representative_answers([each], [record])
             past.append(
@@ -304,11 +300,11 @@ def case_history(
         return CaseHistory(total=listing.count(wanted), runs=past)
 
 
-def case_in_full(run: Run, case_id: str, *, dataset: int | None = None, workspace: Workspace | None = None) -> Json:
+def case_in_full(run: Run, which: CaseRef, *, workspace: Workspace | None = None) -> Json:
     """Return the case, and each answer to it with its request and its scores' evidence."""
-    with authorize(workspace, Permission.READ, "case.export", run.id, case_id) as workspace:
+    with authorize(workspace, Permission.READ, "case.export", run.id, which.case) as workspace:
         results = ResultQueries.of(workspace.store)
-        [record] = results.records(run, [_slot(workspace.store, run, case_id, dataset)])
+        [record] = results.records(run, [_slot(workspace.store, run, which)])
         answers = [
             {"repeat": repeat, "request": results.request(run, record.slot, repeat), **answer.to_json()}
             | {"scores": {name: asdict(score) for name, score in record.scores.get(repeat, {}).items()}}
@@ -317,23 +313,20 @@ def case_in_full(run: Run, case_id: str, *, dataset: int | None = None, workspac
         return {"run": run.id, "case": record.case.fields, "answers": answers}
 
 
-def case_image(
-    run: Run, case_id: str, number: int, *, dataset: int | None = None, workspace: Workspace | None = None
-) -> tuple[str, bytes]:
+def case_image(run: Run, which: CaseRef, number: int, *, workspace: Workspace | None = None) -> tuple[str, bytes]:
     """Return the media type and bytes of one of a case's stored images, counted from 0."""
     with authorize(workspace, Permission.READ) as workspace:
-        slot = _slot(workspace.store, run, case_id, dataset)
-        [record] = ResultQueries.of(workspace.store).records(run, [slot], {}, repeat=0)
+        [record] = ResultQueries.of(workspace.store).records(run, [_slot(workspace.store, run, which)], {}, repeat=0)
         stored = [each for each in record.case.images if each.startswith(BLOB)]
         return picture(stored[number] if 0 <= number < len(stored) else "", BlobQueries.of(workspace.store).get)
 
 
-def _slot(store: Store, run: Run, case_id: str, dataset: int | None) -> int:
-    slots = [slot for number, slot in CaseQueries.of(store).slots(run, case_id).items() if dataset in (None, number)]
-    if not slots:
-        message = "there is no case {case_id!r} in run {run}"
-        raise NotFound(message, code="unknown_case_in_run", case_id=case_id, run=run.label)
-    return slots[0]
+def _slot(store: Store, run: Run, which: CaseRef) -> int:
+    for dataset, slot in CaseQueries.of(store).slots(run, which.case).items():
+        if which.dataset in (None, dataset):
+            return slot
+    message = "there is no case {case_id!r} in run {run}"
+    raise NotFound(message, code="unknown_case_in_run", case_id=which.case, run=run.label)
 
 
 def _passed_by_repeat(record: CaseRecord) -> dict[int, bool | None]:

@@ -39,6 +39,11 @@ from gaugeline.verdicts.release_status import release_of_pair, written_rules
 from gaugeline.verdicts.stored_summaries import summary_of
 
 RANKING_FORMATS = (".html", ".json")
+MAX_SIGNOFF_LENGTH = 10_000  # characters
+_OTHER_RULES = N_(
+    "warning: this signs for the candidate's own rules. The last gate gave {verdict} under other rules: to sign for"
+    " those, add {option.release} {before}"
+)
 
 
 @keyword_options
@@ -178,13 +183,6 @@ def report(
             subject.summary.comparison, _ = compare_runs(pair, stored, watcher, score=score)
         write_report(subject, path, options.language)
     return path
-
-
-MAX_SIGNOFF_LENGTH = 10_000  # characters
-_OTHER_RULES = N_(
-    "warning: this signs for the candidate's own rules. The last gate gave {verdict} under other rules: to sign for"
-    " those, add {option.release} {before}"
-)
 
 
 @keyword_options

@@ -27,6 +27,8 @@ from gaugeline.verdicts.release_status import with_known_lapses
 
 MAX_DAYS = 36_500
 
+Ids = Collection[str]  # of runs
+
 
 class Considered(BaseModel, defer_build=True):
     id: str
@@ -88,7 +90,7 @@ def delete_runs(*runs: RunRef, options: DeleteOptions, workspace: Workspace | No
     )
 
 
-def _record_lapses(store: Store, runs: Collection[str]) -> None:
+def _record_lapses(store: Store, runs: Ids) -> None:
     """Store which verdicts have lapsed, or they and their sign-offs would be valid again once the run is gone."""
     for release in with_known_lapses(store, ReleaseQueries.of(store).involving(runs)):
         if release.known_lapse:
@@ -105,7 +107,7 @@ def _runs_older_than(store: Store, days: int, suite: str | None) -> list[Run]:
     return [run for run in existing if run.created_at.timestamp() < cut.timestamp() and suite in (None, run.suite.name)]
 
 
-def _in_progress(store: Store, chosen: Collection[str]) -> dict[str, str]:
+def _in_progress(store: Store, chosen: Ids) -> dict[str, str]:
     """Return why each run is busy: it is in progress, or a run in progress uses it. A dead process does not count."""
     busy: dict[str, str] = {}
     queries = RunQueries.of(store)
@@ -126,12 +128,7 @@ def _in_progress(store: Store, chosen: Collection[str]) -> dict[str, str]:
 
 
 def _reasons_to_keep(
-    store: Store,
-    deletion: Deletion,
-    existing: dict[str, Run],
-    chosen: Collection[str],
-    busy: Collection[str],
-    force: bool,
+    store: Store, deletion: Deletion, existing: dict[str, Run], chosen: Ids, busy: Ids, force: bool
 ) -> dict[str, str]:
     """Return why each run should stay. If there are several reasons, the last one found here is shown."""
     reasons: dict[str, str] = dict.fromkeys(deletion.labelled(), msg("people have labelled its answers"))
@@ -156,7 +153,7 @@ def _reasons_to_keep(
     return reasons
 
 
-def _refuse_deletion(kept: list[Considered], busy: Collection[str]) -> None:
+def _refuse_deletion(kept: list[Considered], busy: Ids) -> None:
     problems = Problems()
     for each in kept:
         hint = "Wait for the run, or stop it." if each.id in busy else "To delete it anyway, add {option.force}."
@@ -165,7 +162,7 @@ def _refuse_deletion(kept: list[Considered], busy: Collection[str]) -> None:
     problems.raise_any()
 
 
-def _propagate_imported_flag(deletion: Deletion, existing: dict[str, Run], gone: Collection[str]) -> None:
+def _propagate_imported_flag(deletion: Deletion, existing: dict[str, Run], gone: Ids) -> None:
     """Mark runs rescored from a deleted imported run as imported, so that its target is never called."""
     imported = deletion.imported()
     for run in existing.values():

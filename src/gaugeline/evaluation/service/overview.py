@@ -37,6 +37,9 @@ from gaugeline.verdicts.release_status import current_releases, lapse_notes, wit
 from gaugeline.verdicts.stored_summaries import save_summary
 
 PREVIEW_LENGTH = 120  # characters
+_PAGE_SIZE = 200
+
+Item = TypeVar("Item")
 
 
 class RegressedCase(ResultModel):
@@ -78,11 +81,6 @@ def listed_release(store: Store, release: ReleaseStatus) -> ListedRelease:
             figures = ListedRun.model_validate_json(summary)
             listed.usage, listed.errors = figures.usage, figures.errors
     return listed
-
-
-_PAGE_SIZE = 200
-
-Item = TypeVar("Item")
 
 
 class ListedRun(ResultModel):

@@ -22,6 +22,10 @@ from gaugeline.scorers.base import scorer
 from gaugeline.targets.base import provider
 from gaugeline.verdicts.models import RunSummary
 
+EXAMPLES = Path(__file__).parents[2] / "examples"
+SCHEMA_FILE = "suite.schema.json"
+_GENERATED_FILES = {"__pycache__", ".gaugeline", "report.html"}
+
 
 def schema() -> Json:
     """Return the JSON Schema of a suite for editors, built from the classes that validate one, plug-ins included."""
@@ -48,11 +52,6 @@ def schema() -> Json:
     suite["required"].remove("name")  # the file's name stands in
     suite["properties"]["task_tree"] = {"anyOf": [suite["properties"]["task_tree"], {"type": "string"}]}
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **suite, "$defs": definitions}
-
-
-EXAMPLES = Path(__file__).parents[2] / "examples"
-SCHEMA_FILE = "suite.schema.json"
-_GENERATED_FILES = {"__pycache__", ".gaugeline", "report.html"}
 
 
 @dataclass(frozen=True)

@@ -32,6 +32,8 @@ from gaugeline.targets.base import Provider
 from gaugeline.targets.budget import Budget
 from gaugeline.verdicts.summary import failed_cases
 
+Names = str | Sequence[str] | None
+
 
 def build_scope(
     store: Store, targets: list[str], options: RunOptions, failed_in: RunRef | None, problems: Problems
@@ -79,9 +81,6 @@ def runs_by_target(store: Store, reference: RunRef | None, targets: list[str], p
             raise InputError(message, code="no_run_of_target", count=len(runs), lacking=lacking[0], hint=hint)
         return {target: run for target, run in found.items() if target in targets}
     return {}
-
-
-Names = str | Sequence[str] | None
 
 
 @keyword_options

@@ -51,14 +51,7 @@ class Trend(ResultModel):
 
 
 def trend(
-    suite: str = "",
-    *,
-    task: str = "",
-    metric: str = "",
-    target: str = "",
-    offset: int = 0,
-    limit: int = 30,
-    workspace: Workspace | None = None,
+    suite: str, *, task: str, metric: str, target: str, offset: int, limit: int, workspace: Workspace | None = None
 ) -> Trend:
     """Return the scores of the newest `limit` runs after `offset`; by default the latest suite's overall score."""
     if not 1 <= limit <= MAX_POINTS:

@@ -12,8 +12,8 @@ from gaugeline.core.run import Run
 from gaugeline.db.store import Store
 from gaugeline.evaluation.cached_views import ComparisonView, RunView, comparison_view, ranking_view, run_view
 from gaugeline.evaluation.comparing import with_registered_judges_only
-from gaugeline.evaluation.drift import drift_unchecked
 from gaugeline.evaluation.options import SignoffOptions
+from gaugeline.evaluation.safeguards import drift_unchecked
 from gaugeline.evaluation.service.comparing import changed_since_opened, sign_off
 from gaugeline.evaluation.service.overview import ListedRelease, listed_release
 from gaugeline.runs.lookup import find_runs

@@ -1,4 +1,4 @@
-"""The archive format, and a reader that validates each item. Nothing is unpacked to disk or executed.
+"""The archive format, its writer, and a reader that validates each item. Nothing is unpacked to disk or executed.
 
 An archive is a ZIP file:
 
@@ -13,26 +13,31 @@ A new table or column needs a higher `FORMAT`. New columns come last, and are nu
 
 import hashlib
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from functools import cache
-from io import BufferedReader
+from io import BufferedReader, BufferedWriter
 from pathlib import Path
 from typing import Annotated, Any
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile
 
 from pydantic import BaseModel, ConfigDict, Field, RootModel, TypeAdapter, ValidationError
-from sqlalchemy import Column, Table
+from sqlalchemy import Column, Table, select
 
 from gaugeline.core.dataset import DatasetVersion
 from gaugeline.core.errors import InputError, Location
-from gaugeline.core.jsonio import Json, digest, digest_bytes, loads
+from gaugeline.core.jsonio import Json, digest, digest_bytes, dumps, loads
 from gaugeline.core.messages import Message, msg
 from gaugeline.core.release import Release, Signoff
 from gaugeline.core.run import Baseline, Run
 from gaugeline.datasets.images import image_digests
-from gaugeline.db.schema import answers, labels, plans, review_items, scores
+from gaugeline.datasets.queries import DatasetQueries
+from gaugeline.db.blobs import BlobQueries
+from gaugeline.db.schema import answers, cases, labels, plans, review_items, scores
+from gaugeline.db.store import Store
+from gaugeline.runs.queries.results import stream
+from gaugeline.runs.queries.runs import RunQueries
 
 FORMAT = 2
 MANIFEST = "manifest.json"
@@ -42,6 +47,11 @@ MAX_ITEM_BYTES = 100 * 10**6  # the manifest, a line or a blob
 # Answers go last, so that exporting a run in progress never gives a score or a label without its answer.
 RUN_TABLES = (plans, labels, review_items, scores, answers)
 _ADDED_IN_FORMAT = dict.fromkeys(answers.c["attempts", "timeouts", "truncated", "reused"], 2)
+EXPORT_PAGE = 200  # rows
+PAGE = 500
+PAGE_BYTES = 2_000_000
+_UNZIP_ERRORS = (BadZipFile, zlib.error, EOFError, RuntimeError)
+_CONTENT_ERRORS = (ValueError, LookupError, TypeError, AttributeError)
 
 
 class NamedVersion(BaseModel, defer_build=True):
@@ -117,12 +127,6 @@ class Usage(BaseModel, strict=True, defer_build=True):
 
 class Counts(RootModel[dict[str, float | bool]], strict=True, defer_build=True):
     pass
-
-
-PAGE = 500
-PAGE_BYTES = 2_000_000
-_UNZIP_ERRORS = (BadZipFile, zlib.error, EOFError, RuntimeError)
-_CONTENT_ERRORS = (ValueError, LookupError, TypeError, AttributeError)
 
 
 def require(condition: object, problem: str) -> None:
@@ -254,3 +258,36 @@ def _describe_damage(error: Exception) -> str:
         return error.errors()[0]["msg"]
     cause = error.args[0] if error.args else None
     return cause if isinstance(cause, Message) else str(error)[:200]
+
+
+def write_archive(store: Store, manifest: Manifest, path: Path) -> None:
+    blobs = {digest for files in manifest.files.values() for digest in files.values()}
+    with ZipFile(path, "w", ZIP_DEFLATED, compresslevel=3) as archive:
+        archive.writestr(MANIFEST, manifest.model_dump_json())
+        for name, version in {each.digest: each for each in manifest.versions}.items():
+            _write_lines(archive, f"datasets/{name}.jsonl", _cases(store, version, blobs))
+            archive.writestr(f"datasets/{name}.questions", DatasetQueries.of(store).fingerprints(version))
+        for run in manifest.runs:
+            key = RunQueries.of(store).key(run)
+            for table in RUN_TABLES:
+                query = select(*archived_columns(table)).where(table.c.run_key == key).order_by(*table.primary_key)
+                rows = stream(store.database, query, EXPORT_PAGE)
+                _write_lines(archive, rows_path(run, table), (dumps(tuple(row)) for row in rows))
+            large = select(answers.c.request_digest).where(answers.c.run_key == key, answers.c.request.is_(None))
+            blobs.update(name for (name,) in stream(store.database, large))
+        for name in sorted(blobs):
+            archive.writestr(f"blobs/{name}", BlobQueries.of(store).get(name))
+
+
+def _cases(store: Store, version: DatasetVersion, blobs: set[str]) -> Iterator[str]:
+    """Yield the JSON of each case, and add the digests of its images to `blobs`."""
+    query = select(cases.c.body).where(cases.c.dataset_key == DatasetQueries.of(store).key(version))
+    for (body,) in stream(store.database, query.order_by(cases.c.position), EXPORT_PAGE):
+        if '"blob:' in body:
+            blobs.update(image_digests(loads(body)))
+        yield body
+
+
+def _write_lines(archive: ZipFile, name: str, lines: Iterable[str]) -> None:
+    with BufferedWriter(archive.open(name, "w", force_zip64=True), 2**18) as member:
+        member.writelines(f"{line}\n".encode() for line in lines)

@@ -28,6 +28,7 @@ from gaugeline.core.case import Case
 from gaugeline.core.jsonio import Json, digest_bytes, dumps, loads, storable
 from gaugeline.core.run import CaseRecord, Run, Signatures
 from gaugeline.db.blobs import BlobQueries
+from gaugeline.db.database import Database
 from gaugeline.db.schema import answers, cases, plans, run_changes, runs, scores
 from gaugeline.db.store import Queries, Store
 from gaugeline.runs.queries.runs import RunQueries, metric_names
@@ -40,6 +41,8 @@ PAGE = 200
 LARGEST_INLINE_REQUEST = 2_000  # characters; a larger one is stored as a blob, once for all repeats and runs
 PLANNED_CASES = plans.join(cases, (cases.c.dataset_key == plans.c.dataset_key) & (cases.c.position == plans.c.position))
 _COUNT_ANSWERS = select(func.count(), func.count(answers.c.error))
+
+Records = dict[int, CaseRecord]  # by slot
 
 
 class NewAnswer(NamedTuple):
@@ -178,11 +181,11 @@ class ResultQueries(Queries):
     def answer_rows(self, run: Run) -> Iterator[AnswerRow]:
         """Yield the numeric columns of every answer, without its text."""
         query = select(*answers.c[AnswerRow._fields]).where(self._of(answers, run))
-        return map(AnswerRow._make, self._stream(query))
+        return map(AnswerRow._make, stream(self._database, query))
 
     def score_rows(self, run: Run, signatures: Signatures) -> Iterator[ScoreRow]:
         query = select(*scores.c[ScoreRow._fields]).where(self._of(scores, run), _has_signature(signatures))
-        return map(ScoreRow._make, self._stream(query))
+        return map(ScoreRow._make, stream(self._database, query))
 
     def scored_metrics(self, run: Run, signatures: Signatures) -> Iterator[tuple[int, int, frozenset[str]]]:
         """Yield the slot and repeat of each successful answer, and the metrics that have scored it."""
@@ -193,7 +196,7 @@ class ResultQueries(Queries):
         query = select(answers.c.slot, answers.c.repeat, present)
         query = query.where(self._of(answers, run), answers.c.error.is_(None))
         named = cache(lambda numbers: frozenset(names[int(each)] for each in (numbers or "").split()))
-        return ((slot, repeat, named(numbers)) for slot, repeat, numbers in self._stream(query))
+        return ((slot, repeat, named(numbers)) for slot, repeat, numbers in stream(self._database, query))
 
     def answered(self, run: Run) -> tuple[int, int]:
         """Count the run's answers and its errors, without the extra repeats that confirm a failure."""
@@ -205,13 +208,13 @@ class ResultQueries(Queries):
         """Count the reasons of the scores that have no value, without the extra repeats."""
         query = select(scores.c.reason, func.count()).where(self._of(scores, run), _has_signature(run.signatures))
         query = query.where(scores.c.value.is_(None), scores.c.repeat <= run.repeats).group_by(scores.c.reason)
-        return Counter({row[0]: row[1] for row in self._stream(query)})
+        return Counter({row[0]: row[1] for row in stream(self._database, query)})
 
     def requests(self, run: Run) -> Iterator[tuple[str, int, int, str]]:
         """Yield the request digest, repeat, slot and case id of each successful answer."""
         joined = answers.join(plans, and_(plans.c.run_key == answers.c.run_key, plans.c.slot == answers.c.slot))
         query = select(answers.c.request_digest, answers.c.repeat, answers.c.slot, plans.c.case_id).select_from(joined)
-        return map(tuple, self._stream(query.where(self._of(answers, run), answers.c.error.is_(None))))
+        return map(tuple, stream(self._database, query.where(self._of(answers, run), answers.c.error.is_(None))))
 
     def copy_answers(self, source: Run, destination: Run, slots: Mapping[int, int]) -> None:
         """Copy answers to another run. `slots` maps the source's slots to the destination's."""
@@ -223,7 +226,7 @@ class ResultQueries(Queries):
             connection.execute(statement, [{"old_slot": old, "new_slot": new} for old, new in slots.items()])
             self._database.insert_rows(connection, self._count_change, [(self._runs.key(destination), 1)])
 
-    def _cases(self, run: Run, slots: list[int]) -> dict[int, CaseRecord]:
+    def _cases(self, run: Run, slots: list[int]) -> Records:
         query = select(plans.c.slot, plans.c.dataset, plans.c.task, plans.c.metrics, cases.c.body)
         query = query.select_from(PLANNED_CASES).where(self._of(plans, run, slots))
         rows = self._database.read(query).all()
@@ -232,9 +235,7 @@ class ResultQueries(Queries):
             for slot, dataset, task, metrics, body in rows
         }
 
-    def _read_scores(
-        self, records: dict[int, CaseRecord], run: Run, signatures: Signatures, repeat: int | None
-    ) -> None:
+    def _read_scores(self, records: Records, run: Run, signatures: Signatures, repeat: int | None) -> None:
         slots = sorted(records)
         query = select(*scores.c["slot", "repeat", "metric", "value", "passed", "reason", "comment"])
         query = query.add_columns(*scores.c["counts", "evidence", "usage"])
@@ -255,15 +256,17 @@ class ResultQueries(Queries):
             wanted.append(table.c.repeat == repeat)
         return and_(*wanted)
 
-    def _stream(self, query: Select[*tuple[Any, ...]]) -> Iterator[Sequence[Any]]:
-        with self._database.reading() as connection:
-            for rows in connection.execution_options(yield_per=2_000).execute(query).partitions():
-                yield from rows
-
     def _upsert(self, table: Table, replacing: ColumnElement[bool]) -> "Insert":
         statement = self._database.insert(table)
         changes = {column.name: statement.excluded[column.name] for column in table.c if not column.primary_key}
         return statement.on_conflict_do_update(index_elements=list(table.primary_key), set_=changes, where=replacing)
+
+
+def stream(database: Database, query: Select[*tuple[Any, ...]], page: int = 2_000) -> Iterator[Sequence[Any]]:
+    """Yield a query's rows, holding only a page of them in memory."""
+    with database.reading() as connection:
+        for rows in connection.execution_options(yield_per=page).execute(query).partitions():
+            yield from rows
 
 
 def _case(body: str, task: str | None) -> Case:

@@ -24,13 +24,12 @@ PAGE = 2_000
 # By time, since an imported run may be old. A run imported only as a side effect never takes over `latest` or a name.
 _NEWEST_FIRST = (runs.c.in_passing, runs.c.created_at.desc(), runs.c.key.desc())
 
+_stored_names = lru_cache(maxsize=1024)(dumps)
+
 
 @lru_cache(maxsize=1024)
 def metric_names(stored: str) -> tuple[str, ...]:
     return tuple(loads(stored))
-
-
-_stored_names = lru_cache(maxsize=1024)(dumps)
 
 
 def run_columns(run: Run) -> dict[str, str]:

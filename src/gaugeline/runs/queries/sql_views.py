@@ -8,6 +8,7 @@ from sqlalchemy import DateTime, column, select, table
 from gaugeline.core.jsonio import Json
 from gaugeline.db.store import Store
 from gaugeline.runs.queries.releases import in_utc
+from gaugeline.runs.queries.results import stream
 
 COLUMNS = {
     "workspace": ("key", "The Gaugeline workspace"),
@@ -87,8 +88,7 @@ class ViewRows:
         run = source.c["run_id" if "run_id" in names else "candidate_id"]
         query = select(source).where(source.c.workspace == self.store.workspace, run == self.run_id)
         self.count = 0
-        with self.store.database.reading() as connection:
-            for values in connection.execute(query, execution_options={"yield_per": 1_000}):
-                row = dict(zip(names, values, strict=True))
-                self.count += 1
-                yield row | {name: in_utc(row[name]) for name in times}
+        for values in stream(self.store.database, query, 1_000):
+            row = dict(zip(names, values, strict=True))
+            self.count += 1
+            yield row | {name: in_utc(row[name]) for name in times}

@@ -1,1 +1,0 @@
-"""The commands that run suites, compare runs and manage stored runs."""
