@@ -12,7 +12,7 @@ import gaugeline
 from gaugeline.auth.models import ROLES
 from gaugeline.core.errors import Forbidden
 from gaugeline.core.jsonio import dumps
-from gaugeline.integrations import delivery
+from gaugeline.integrations import notifications
 from gaugeline.integrations.models import Notice
 from gaugeline.integrations.notifications import notify
 from support.hooks import HANG, Hook
@@ -36,13 +36,13 @@ def text_of(body):
 
 
 def message(title="t", lines=(), link=None):
-    return delivery.ChatMessage("id", "verdict", "default", title, list(lines), link, {})
+    return notifications.ChatMessage("id", "verdict", "default", title, list(lines), link, {})
 
 
 @pytest.fixture
 def runs(project, monkeypatch):
     """`old` passes every case, and `new` none."""
-    monkeypatch.setattr(delivery, "RETRY_WAITS", (0.01, 0.01))
+    monkeypatch.setattr(notifications, "RETRY_WAITS", (0.01, 0.01))
     cases = [{"id": f"private-id{n}", "input": f"private {n}", "reference": "a", "old": "a"} for n in range(20)]
     project.cases([case | {"new": "private answer"} for case in cases])
     targets = {name: {"provider": "recorded", "column": name} for name in ("old", "new")}
@@ -53,13 +53,13 @@ def runs(project, monkeypatch):
 
 
 def test_the_published_signatures():
-    feishu = delivery.FORMATS["feishu"].post(message(), "secret", 1700000000).body
+    feishu = notifications.FORMATS["feishu"].post(message(), "secret", 1700000000).body
     assert (feishu["timestamp"], feishu["sign"]) == ("1700000000", "fiWS2+gh28DOydAv7hzONH/mDn9+b1Y4Y5ivXWXy8vA=")
-    assert delivery.FORMATS["dingtalk"].post(message(), "secret", 1700000000).query == (
+    assert notifications.FORMATS["dingtalk"].post(message(), "secret", 1700000000).query == (
         "timestamp=1700000000000&sign=OuzzJR5%2BxZ4%2FEYwqtNt6sMYZQMTa%2FHEGvc9miJe7XzY%3D"
     )
     standard = ("whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw", "msg_p5jXN8AQM9LWM0D4loKWxJek", 1614265330)
-    assert delivery.webhook_signature(*standard, '{"test": 2432232314}') == (
+    assert notifications.webhook_signature(*standard, '{"test": 2432232314}') == (
         "v1,g0hM9SsE+OTPJTGt/tmIKtSyZlE3uFJELVlNIOLJ1OE="
     )
 
@@ -122,7 +122,7 @@ def test_a_stored_channel_gets_what_it_asked_for_in_chinese(runs, monkeypatch, c
     with Hook(ACCEPTED[kind]) as hook:
         monkeypatch.setenv("TEAM_HOOK", hook.url)
         monkeypatch.setenv("TEAM_SIGNING", "a-signing-s3cret")
-        secret = ("--secret-env", "TEAM_SIGNING") if delivery.FORMATS[kind].signed else ()
+        secret = ("--secret-env", "TEAM_SIGNING") if notifications.FORMATS[kind].signed else ()
         options = ("--url-env", "TEAM_HOOK", "--on", "review,block", "--language", "zh", *secret)
         assert runs.cli("channel", "add", "发布群", kind, *options).code == 0
         assert runs.cli("gate", "new", "old").code == 0
@@ -146,7 +146,7 @@ def test_a_stored_channel_gets_what_it_asked_for_in_chinese(runs, monkeypatch, c
 
 @pytest.mark.parametrize("kind", ACCEPTED)
 def test_names_stay_text(kind):
-    text = text_of(delivery.FORMATS[kind].post(message(HOSTILE, [HOSTILE]), "", 0).body)
+    text = text_of(notifications.FORMATS[kind].post(message(HOSTILE, [HOSTILE]), "", 0).body)
     assert not re.search(r"[<>@\[\]]|://|evil\.example|10\.1\.2\.3", text)
     assert text.count("\n") == 1
     assert ("&amp;" in text) == (kind == "slack")
@@ -157,7 +157,8 @@ def test_names_stay_text(kind):
 )
 def test_size_limits_are_in_bytes_and_keep_the_link(title, lines):
     posts = {
-        kind: form.post(message(title, lines, "https://g.example/x"), "s", 0) for kind, form in delivery.FORMATS.items()
+        kind: form.post(message(title, lines, "https://g.example/x"), "s", 0)
+        for kind, form in notifications.FORMATS.items()
     }
     assert len(posts["wecom"].body["text"]["content"].encode()) <= 2048
     assert len(dumps(posts["feishu"].body).encode()) <= 20_000
@@ -196,7 +197,7 @@ def test_a_refusal_is_warned_of_and_the_next_gate_tries_again(runs, monkeypatch,
 
 
 def test_a_hanging_channel_holds_up_neither_the_verdict_nor_the_others(runs, monkeypatch, caplog):
-    monkeypatch.setattr(delivery, "SEND_TIMEOUT", 1.5)
+    monkeypatch.setattr(notifications, "SEND_TIMEOUT", 1.5)
     with Hook(HANG) as hanging, Hook((429, ""), (200, "ok")) as busy:
         monkeypatch.setenv("GAUGELINE_NOTICE_WEBHOOK", hanging.url)
         monkeypatch.setenv("GAUGELINE_NOTICE_SLACK", busy.url)

@@ -13,11 +13,11 @@ from gaugeline.targets.builtin.anthropic import Messages, MessagesReader
 from gaugeline.targets.builtin.coze import CozeReader
 from gaugeline.targets.builtin.dify import DifyReader, WorkflowReader
 from gaugeline.targets.builtin.openai import Chat, ChatReader, Responses, ResponsesReader
-from gaugeline.targets.embeddings import _VectorReader
+from gaugeline.targets.embeddings import encode_vector
 from gaugeline.targets.http.endpoint import Endpoint
 from gaugeline.targets.http.errors import classify_error
+from gaugeline.targets.http.replies import MALFORMED, EventStream, JsonReader, ReportedError
 from gaugeline.targets.http.reply_paths import MappedReader, ReplyPaths
-from gaugeline.targets.http.wire import MALFORMED, EventStream, ReportedError
 from gaugeline.targets.models import CallError
 
 USAGE = {"prompt_tokens": 3, "completion_tokens": 2, "input_tokens": 3, "output_tokens": 2, "input_count": 3}
@@ -108,7 +108,7 @@ FORMATS = {  # a reader, the events of a stream, and a whole body
         {"code": 4000, "msg": "no"},
     ),
     "http": (lambda: MappedReader(PATHS), [OWN, OWN], OWN),
-    "embeddings": (_VectorReader, [], {"data": [{"embedding": [0.6, 0.8]}], "usage": USAGE}),
+    "embeddings": (lambda: JsonReader(encode_vector), [], {"data": [{"embedding": [0.6, 0.8]}], "usage": USAGE}),
     "error": (ChatReader, [ERROR], ERROR),
 }
 WIRES = {"chat": Chat(), "messages": Messages(), "responses": Responses()}

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gaugeline.core.case import Case
-from gaugeline.targets.http.templates import RequestTemplate, body_structure
+from gaugeline.targets.http.application import RequestTemplate, body_structure
 from support.service import DONE, PICTURE, Raw, error, event, named_event, stream
 
 KEY = "made-up+key/0123456789"

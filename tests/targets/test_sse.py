@@ -3,7 +3,7 @@ from itertools import pairwise
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gaugeline.targets.http.wire import EventStream
+from gaugeline.targets.http.replies import EventStream
 
 lines = st.text(st.sampled_from("a :好\u0085\u2028\x0b\x0c😀"), min_size=1, max_size=6)
 noise = st.sampled_from([[], [": keep-alive"], ["event: message", "id: 1"], [""], ["", "", ": ping", ""]])

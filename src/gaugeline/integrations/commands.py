@@ -103,7 +103,7 @@ def remove(name: str, /, *, json: AsJson = False) -> None:
 
 
 CHANNEL = CommandGroup(
-    "Tell groups and webhooks of verdicts, failed jobs and alerts.",
+    "Notify chat groups and webhooks of verdicts, failed jobs and alerts.",
     add=add,
     list=list_channels,
     test=test,

@@ -1,18 +1,16 @@
 """Notices, notification channels, and the results of the integration service functions."""
 
-from typing import Literal, get_args
+from typing import Literal
 
 from pydantic import BaseModel, Field
 
 from gaugeline.core.errors import InputError, suggest
 from gaugeline.core.jsonio import Json
-from gaugeline.core.messages import msg
 from gaugeline.core.suite import VERDICTS
 
 NoticeEvent = Literal["verdict", "job_failed", "alert", "test"]
 ChannelKind = Literal["webhook", "feishu", "dingtalk", "wecom", "slack"]
 
-CHANNEL_KINDS: tuple[ChannelKind, ...] = get_args(ChannelKind)
 TOPICS = (*VERDICTS, "job_failed", "alert")
 
 
@@ -48,9 +46,8 @@ def topics(wanted: str) -> list[str]:
     words = wanted.lower().replace(",", " ").replace("，", " ").split()
     for word in words:
         if word not in (known := (*TOPICS, "verdict")):
-            hint = suggest(word, known) or msg("Choose from: {known:list}.", known=known)
             message = "there is no notification topic {word!r}"
-            raise InputError(message, code="unknown_notice_topic", word=word[:40], hint=hint)
+            raise InputError(message, code="unknown_notice_topic", word=word[:40], hint=suggest(word, known))
     return [each for each in TOPICS if not words or each in words or (each in VERDICTS and "verdict" in words)]
 
 

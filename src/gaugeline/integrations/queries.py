@@ -15,8 +15,7 @@ REMEMBERED_SECONDS = 90 * 24 * 3600
 class NotificationQueries(Queries):
     def channels(self) -> list[Channel]:
         query = select(channels.c.body).where(channels.c.workspace == self._workspace).order_by(channels.c.name)
-        with self._database.reading() as connection:
-            return [Channel.model_validate_json(body) for body in connection.scalars(query)]
+        return [Channel.model_validate_json(body) for body in self._database.read(query).scalars()]
 
     def put(self, channel: Channel) -> None:
         body = {"body": channel.model_dump_json()}

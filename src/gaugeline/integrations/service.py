@@ -9,7 +9,6 @@ from gaugeline.core.errors import InputError, NotFound, suggest
 from gaugeline.core.messages import option
 from gaugeline.core.permissions import Permission
 from gaugeline.datasets.connectors import ConnectorSession, connector
-from gaugeline.integrations.delivery import FORMATS
 from gaugeline.integrations.models import (
     Channel,
     ChannelKind,
@@ -21,7 +20,7 @@ from gaugeline.integrations.models import (
     Written,
     topics,
 )
-from gaugeline.integrations.notifications import PREFIX, channels_of, deliver
+from gaugeline.integrations.notifications import FORMATS, PREFIX, channels_of, deliver
 from gaugeline.integrations.queries import NotificationQueries
 from gaugeline.runs.archive.importing import find_or_import_runs
 from gaugeline.runs.lookup import RunRef

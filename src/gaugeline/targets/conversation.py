@@ -1,10 +1,10 @@
-"""Answers that take several calls: follow-up turns, and rounds of scripted tool calls within a turn.
+"""Conversations: their messages, in the form of Chat Completions, and answers that take several calls.
 
-Such a request has a `script`. Without it, it is the first call's request, and each later one is made from the one
-before. Every call waits for the limits and is retried by itself, so no answered call is made twice.
+A request with follow-up turns or scripted tool results has a `script`. The rest of it is the first call's request, and
+each later one is made from the one before. Every call is retried by itself, so no answered call is made twice.
 """
 
-from collections.abc import Coroutine, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
 from typing import Any
@@ -12,12 +12,73 @@ from typing import Any
 from gaugeline.core.answer import Answer, Failure, ToolCall
 from gaugeline.core.errors import InputError, Stopped
 from gaugeline.core.jsonio import Json, as_text, dumps
-from gaugeline.targets.models import Estimate
+from gaugeline.core.template import Documents
+from gaugeline.targets.models import Estimate, Question
 from gaugeline.targets.pricing import estimate_tokens
 from gaugeline.targets.retrying import RetryingProvider
 from gaugeline.targets.services import Services
 
 _SCRIPT_KEYS = ("result", "results")
+
+
+def system_text(question: Question, column: str) -> str | None:
+    """Return the rendered system prompt, or else the case's value in `column`."""
+    if question.system is None and (cell := question.case.fields.get(column)) is not None:
+        return as_text(cell)
+    return question.system
+
+
+def user_text(question: Question) -> str:
+    """Return the rendered user prompt, or else the case's context and input."""
+    case = question.case
+    if question.user is not None:
+        return question.user
+    return f"{Documents(case.context)}\n\n{case.input}" if case.fields.get("context") else case.input
+
+
+def build_messages(system: str | None, history: list[Json], user: str, images: list[str]) -> list[Json]:
+    """Return the messages of a call: the system prompt, the history, and the user's text with its images."""
+    content: Any = user
+    if images:
+        content = [*([{"type": "text", "text": user}] if user else []), *map(image_part, images)]
+    opening = [{"role": "system", "content": system}] if system else []
+    return [*opening, *history, {"role": "user", "content": content}]
+
+
+def image_part(url: str) -> Json:
+    return {"type": "image_url", "image_url": {"url": url}}
+
+
+def image_in(part: Any) -> str | None:
+    """Return the URL of a content part, or None if it is not an image."""
+    match part:
+        case {"type": "image_url", "image_url": {"url": str(url)} | str(url)}:
+            return url
+    return None
+
+
+def images_in(messages: list[Json]) -> list[str]:
+    contents = (message["content"] for message in messages if type(message["content"]) is list)
+    return [url for parts in contents for part in parts if (url := image_in(part))]
+
+
+def convert_content(content: Any, text_type: str, image: Callable[[str], Json]) -> Any:
+    """Convert a message's content parts to another format. Parts of an unknown kind are left unchanged."""
+
+    def convert_part(part: Any) -> Any:
+        match part:
+            case str(text) | {"type": "text", "text": text}:
+                return {"type": text_type, "text": text}
+        return image(url) if (url := image_in(part)) else part
+
+    return list(map(convert_part, content)) if isinstance(content, list) else content
+
+
+def text_in(content: Any) -> str:
+    """Return the text of a message's content, which may be a list of parts."""
+    if isinstance(content, list):
+        return "\n".join(str(part.get("text", "") if isinstance(part, dict) else part) for part in content)
+    return str(content or "")
 
 
 def tool_definitions(tools: list[Json]) -> list[Json]:
@@ -40,10 +101,8 @@ def _choices(tool: Json) -> list[Json]:
     return [*choices, {"result": tool["result"]}] if tool.get("result") is not None else choices
 
 
-def _is_choice(choice: Any) -> bool:
-    return (
-        isinstance(choice, dict) and choice.keys() - {"when"} == {"result"} and isinstance(choice.get("when", {}), dict)
-    )
+def _is_choice(item: Any) -> bool:
+    return isinstance(item, dict) and item.keys() - {"when"} == {"result"} and isinstance(item.get("when", {}), dict)
 
 
 def can_answer(calls: list[ToolCall], results: dict[str, list[Json]]) -> bool:

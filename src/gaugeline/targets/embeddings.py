@@ -22,7 +22,7 @@ from gaugeline.core.options import Text
 from gaugeline.targets.builtin.openai import Azure, OpenAI
 from gaugeline.targets.http.endpoint import AZURE, Params, Url, Vendor, with_path
 from gaugeline.targets.http.provider import HttpProvider
-from gaugeline.targets.http.wire import ReplyReader, parse, raise_if_error_body
+from gaugeline.targets.http.replies import JsonReader, ReportedError
 from gaugeline.targets.models import Question
 from gaugeline.targets.pricing import estimate_tokens, token_count
 from gaugeline.targets.services import Service, Services
@@ -78,11 +78,10 @@ class Embeddings(HttpProvider):
     async def call(self, request: Json, service: Service, services: Services) -> Answer:
         revealed = {name: expand_keys(value) for name, value in self.params.items() if isinstance(value, str)}
         data = dumps(request["body"] | revealed).encode(errors="replace")
-        return await self.send(data, _VectorReader(), services, streamed=False)
+        return await self.send(data, JsonReader(encode_vector), services)
 
     async def ping(self, service: Service, services: Services) -> Answer:
-        quick = self.model_copy(update={"limits": self.probe_limits})
-        return await quick.call(self.request_for(PROBE_TEXT), service, services)
+        return await self.for_probe().call(self.request_for(PROBE_TEXT), service, services)
 
 
 class _AzureEmbeddings(Embeddings):
@@ -90,24 +89,16 @@ class _AzureEmbeddings(Embeddings):
     key_header: ClassVar[str] = Azure.key_header
 
 
-class _VectorReader(ReplyReader):
-    def read_events(self, events: list[bytes]) -> None:
-        raise ValueError("embeddings are never streamed")
-
-    def read_body(self, body: bytes) -> None:
-        reply = parse(body)
-        raise_if_error_body(reply, "data")
-        [item] = reply["data"]
-        vector = array("f", item["embedding"])
-        if not 0 < math.hypot(*vector) < math.inf:
-            raise ValueError("the vector has no direction")
-        usage = reply.get("usage") or {}
-        tokens = token_count(usage.get("prompt_tokens") or usage.get("total_tokens"))
-        self._answer = Answer(b64encode(vector).decode(), input_tokens=tokens, output_tokens=0)
-        self.complete = True
-
-    def answer(self) -> Answer:
-        return self._answer if self.complete else Answer()
+def encode_vector(reply: Any) -> Answer:
+    """Return the answer for a reply from an embeddings endpoint."""
+    ReportedError.raise_if_missing(reply, "data")
+    [item] = reply["data"]
+    vector = array("f", item["embedding"])
+    if not 0 < math.hypot(*vector) < math.inf:
+        raise ValueError("the vector has no direction")
+    usage = reply.get("usage") or {}
+    tokens = token_count(usage.get("prompt_tokens") or usage.get("total_tokens"))
+    return Answer(b64encode(vector).decode(), input_tokens=tokens, output_tokens=0)
 
 
 def decode_vector(answer: Answer) -> Vector:

@@ -120,11 +120,6 @@ class TokenBucket:
         return self._level
 
 
-def stricter_bucket(bucket: TokenBucket | None, per_minute: float | None) -> TokenBucket | None:
-    """Return `bucket`, or a new one if `per_minute` is a lower rate."""
-    return TokenBucket(per_minute) if per_minute and (bucket is None or per_minute < bucket.per_minute) else bucket
-
-
 STALL_SECONDS = 0.25  # a write that takes longer holds back new calls
 
 

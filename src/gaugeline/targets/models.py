@@ -1,15 +1,12 @@
 """The types that providers exchange with the runner: what to send, what it may cost, and why a call failed."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from enum import Enum, auto
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from gaugeline.core.case import Case, Document
 from gaugeline.core.messages import msg
-
-if TYPE_CHECKING:
-    pass
 
 
 class OnError(Enum):
@@ -20,6 +17,7 @@ class OnError(Enum):
     STOP = auto()  # stop the run, because no further call can succeed
 
 
+@dataclass(eq=False)
 class CallError(Exception):
     """One attempt to call a target failed.
 
@@ -32,25 +30,17 @@ class CallError(Exception):
         over_quota: Whether the service blamed a quota of requests or tokens per minute or second.
     """
 
-    def __init__(
-        self,
-        code: str,
-        message: str,
-        action: OnError,
-        *,
-        wait: float | None = None,
-        hint: str | None = None,
-        status: int | None = None,
-        over_quota: bool = False,
-    ) -> None:
-        super().__init__(message)
-        self.code = code
-        self.message = message
-        self.action = action
-        self.wait = wait
-        self.hint = hint
-        self.status = status
-        self.over_quota = over_quota
+    code: str
+    message: str
+    action: OnError
+    _: KW_ONLY
+    wait: float | None = None
+    hint: str | None = None
+    status: int | None = None
+    over_quota: bool = False
+
+    def __str__(self) -> str:
+        return str(self.message)
 
 
 @dataclass(frozen=True, slots=True)

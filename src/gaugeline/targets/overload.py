@@ -1,13 +1,13 @@
 """Overload detection: which refusals and slow answers were caused by sending too many calls at once.
 
-A load is a number of calls in flight.
+A load is a number of calls in flight. Times are in seconds.
 """
 
 from collections import Counter, defaultdict
-from math import log
+from dataclasses import dataclass
+from math import log, sqrt
+from operator import mul
 from typing import NamedTuple
-
-from gaugeline.targets.latency import NEGLIGIBLE, RISE, RunningStats
 
 REFUSAL_WEIGHT = 2  # a load is too high when more than one call in three is refused at it
 MAX_REFUSED_BELOW = 0.1  # of the calls at lighter loads; more than this means that load is not the cause
@@ -37,11 +37,56 @@ class RefusalCounts:
         return threshold if refused < MAX_REFUSED_BELOW * (accepted + refused) and by_chance < MAX_BY_CHANCE else None
 
 
+RISE = 1.15  # a slowdown that is acted on
+NEGLIGIBLE = 0.01  # below this, latency is mostly our own event loop, and no faster for fewer calls
 BATCH_SIZE = 500  # answers that are compared with each other; over more, the service itself may change
 MIN_TIMED_ANSWERS = 10  # fewer would understate P95
 EVIDENCE = 9  # how much better than flat latency a rise must fit, in variances: three standard errors
 
 AnswerKey = tuple[int, int]  # a slot and a repeat
+
+
+@dataclass(slots=True)
+class RunningStats:
+    """The count, mean and variance of values that arrive one at a time."""
+
+    count: int = 0
+    total: float = 0.0
+    squares: float = 0.0
+
+    @classmethod
+    def of(cls, values: list[float]) -> "RunningStats":
+        return cls(len(values), sum(values), sum(map(mul, values, values)))
+
+    def add(self, value: float) -> None:
+        self.count += 1
+        self.total += value
+        self.squares += value * value
+
+    def __add__(self, other: "RunningStats") -> "RunningStats":
+        return RunningStats(self.count + other.count, self.total + other.total, self.squares + other.squares)
+
+    def shifted(self, by: float) -> "RunningStats":
+        squares = self.squares + by * (2 * self.total + by * self.count)
+        return RunningStats(self.count, self.total + by * self.count, squares)
+
+    @property
+    def mean(self) -> float:
+        return self.total / max(self.count, 1)
+
+    @property
+    def variance(self) -> float:
+        return max(self.squares - self.total * self.mean, 0) / max(self.count - 1, 1)
+
+    def rise_over(self, other: "RunningStats", errors: float) -> float:
+        """Return the difference of the means, or 0 if it is within `errors` standard errors."""
+        if not (self.count and other.count):
+            return 0
+        # A few calls understate their own spread, so both sides take the wider, relative to their means.
+        relative = max(each.variance / max(each.mean, NEGLIGIBLE) ** 2 for each in (self, other))
+        error = sqrt(relative * self.mean * other.mean * (1 / self.count + 1 / other.count))
+        rise = self.mean - other.mean
+        return rise if abs(rise) > errors * error else 0
 
 
 class _Timing(NamedTuple):

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from sqlalchemy import insert, select
+from sqlalchemy import Select, insert, select
 
 from gaugeline.core.errors import InputError, Location, NotFound, Problems, suggest
 from gaugeline.core.jsonio import digest, storable
@@ -13,14 +13,12 @@ from gaugeline.db.store import Queries, Store
 
 
 class PromptQueries(Queries):
-    def __init__(self, store: Store) -> None:
-        super().__init__(store)
-        self._bodies = select(prompts.c.body).where(prompts.c.workspace == store.workspace)
+    """A workspace's saved prompts."""
 
     def add(self, version: PromptVersion) -> tuple[PromptVersion, bool]:
-        """Store the prompt under the next number, unless its name has these templates. Also return if it is new."""
+        """Store the prompt under the next number, unless a version is identical. Also return whether it is new."""
         with self._database.writing(exclusive=True) as connection:
-            bodies = connection.scalars(self._bodies.where(prompts.c.name == version.name))
+            bodies = connection.scalars(self._bodies(version.name))
             known = {each.digest: each for each in map(PromptVersion.model_validate_json, bodies)}
             if version.digest in known:
                 return known[version.digest], False
@@ -31,10 +29,11 @@ class PromptQueries(Queries):
 
     def versions(self, name: str | None = None) -> list[PromptVersion]:
         """Return the versions, ordered by name and then oldest first."""
-        query = self._bodies if name is None else self._bodies.where(prompts.c.name == name)
-        with self._database.reading() as connection:
-            bodies = connection.scalars(query.order_by(prompts.c.name, prompts.c.number))
-            return [PromptVersion.model_validate_json(body) for body in bodies]
+        return list(map(PromptVersion.model_validate_json, self._database.read(self._bodies(name)).scalars()))
+
+    def _bodies(self, name: str | None) -> Select[str]:
+        query = select(prompts.c.body).filter_by(workspace=self._workspace).order_by(prompts.c.name, prompts.c.number)
+        return query if name is None else query.where(prompts.c.name == name)
 
 
 MAX_TEMPLATE_CHARACTERS = 200_000
@@ -60,6 +59,7 @@ def compile_prompt(prompt: Prompt, problems: Problems) -> dict[str, Template]:
 
 
 def save_version(store: Store, name: str, prompt: Prompt, author: str, note: str) -> tuple[PromptVersion, bool]:
+    """Validate and store a prompt. Return its version, and whether that is new."""
     problems = Problems()
     if not PROMPT_NAME.fullmatch(name):
         hint = "Use up to 100 letters, digits, dots, dashes and underscores. Versions number themselves."
@@ -93,10 +93,8 @@ def find_prompt(store: Store, wanted: str) -> PromptVersion:
     for version in reversed(versions):
         if not pinned or number == str(version.number):
             return version
-    message = "there is no prompt version {wanted!r}"
-    raise NotFound(
-        message, code="unknown_prompt_version", wanted=wanted, versions=versions[-1], hint="The newest is {versions}."
-    )
+    message, hint = "there is no prompt version {wanted!r}", "The newest is {versions}."
+    raise NotFound(message, code="unknown_prompt_version", wanted=wanted, versions=versions[-1], hint=hint)
 
 
 def pin_prompts(suite: Suite, store: Store, problems: Problems) -> Suite:

@@ -51,9 +51,8 @@ class RegistryQueries(Queries):
 
     def all(self, kind: Kind) -> dict[str, Registered]:
         query = select(registered.c.name, registered.c.body).where(registered.c.kind == kind)
-        with self._database.reading() as connection:
-            rows = connection.execute(query.order_by(registered.c.name))
-            return {name: Registered.model_validate_json(body) for name, body in rows}
+        rows = self._database.read(query.order_by(registered.c.name))
+        return {name: Registered.model_validate_json(body) for name, body in rows}
 
 
 def with_registered_judges(suite: Suite, store: Store) -> Suite:

@@ -15,12 +15,20 @@ from gaugeline.core.messages import msg
 from gaugeline.targets.base import Provider
 from gaugeline.targets.budget import Account
 from gaugeline.targets.limits import MAX_AUTO_IN_PROCESS, Limits, max_connections
-from gaugeline.targets.models import CallError, OnError
+from gaugeline.targets.models import CallError, Estimate, OnError
 from gaugeline.targets.pricing import Price
 from gaugeline.targets.reasoning import ReasoningTags, separate_reasoning
-from gaugeline.targets.services import NO_ESTIMATE, PROBE, QUEUE_TIMEOUT, Send, Service, Services
+from gaugeline.targets.services import PROBE, QUEUE_TIMEOUT, Send, Service, Services
 
+FIRST_WAIT = 0.5  # seconds
+MAX_WAIT = 45
+MAX_RETRY_AFTER = 120
+PROBE_RETRIES = 2
+FAILURES_BEFORE_PROBE = 10
+# These errors may have nothing to do with the case, so one case that exhausts its retries on them triggers a probe.
+_SERVICE_ERRORS = ("unreachable", "rate_limited", "forbidden")
 TIMEOUTS = ("timeout", "first_token_timeout")
+NO_ESTIMATE = Estimate(calls=1)
 
 
 class _FailedAttempt(NamedTuple):
@@ -39,11 +47,11 @@ class Attempts:
 
     async def send(self) -> Answer:
         clock = asyncio.get_running_loop().time  # the clock of the timeouts, so that none is measured as shorter
-        started, load = clock(), self._service.in_flight
+        started, load = clock(), len(self._service.in_flight)
         try:
             answer = await self._send()
         except CallError as error:
-            load = max(load, self._service.in_flight)  # calls that started just after it may have arrived first
+            load = max(load, len(self._service.in_flight))  # calls that started after it may have arrived first
             self._failed.append(_FailedAttempt(error, clock() - started, load))
             if _is_refusal(error) and not error.over_quota:
                 self._service.refusals.refused[load] += 1
@@ -68,7 +76,7 @@ class Attempts:
 
         How many there are depends on our pace and on what was left of a quota, so they say nothing about a release.
         """
-        if not self._service.seeks_capacity:
+        if not self._service.capacity:
             return self._failed
         overload = self._service.refusals.overload() or inf
         return [
@@ -84,13 +92,9 @@ def _is_refusal(error: CallError) -> bool:
     return refused and error.action is OnError.RETRY
 
 
-FIRST_WAIT = 0.5  # seconds
-MAX_WAIT = 45
-MAX_RETRY_AFTER = 120
-PROBE_RETRIES = 2
-FAILURES_BEFORE_PROBE = 10
-# These errors may have nothing to do with the case, so one case that exhausts its retries on them triggers a probe.
-_SERVICE_ERRORS = ("unreachable", "rate_limited", "forbidden")
+class _Binding(NamedTuple):
+    service: Service
+    account: Account | None  # None without a budget
 
 
 class RetryingProvider(Provider):
@@ -142,13 +146,13 @@ class RetryingProvider(Provider):
                 part.cost = self.price.of_answer(part)
 
     def window(self, services: Services) -> int:
-        return self._service(services).window
+        return self._bind(services).service.window
 
     def seeks_capacity(self, services: Services) -> bool:
-        return self._service(services).seeks_capacity
+        return self._bind(services).service.capacity is not None
 
     async def probe(self, services: Services) -> None:
-        service = self._service(services)
+        service = self._bind(services).service
         async with service.probing:
             service.raise_if_stopped()
             if service.probed:
@@ -161,10 +165,9 @@ class RetryingProvider(Provider):
             service.probed = True
 
     async def ask(self, request: Json, services: Services, *, last_retry: bool = False) -> Answer:
-        service = self._service(services)
+        service, account = self._bind(services)
         defer_last = self.limits.retries > 0 and not last_retry
-        account = self._account(services) if services.budget else None
-        estimate = self.estimate(request) if account or service.counts_tokens else NO_ESTIMATE
+        estimate = self.estimate(request) if account or service.tokens else NO_ESTIMATE
         attempts = Attempts(partial(self.call, request, service, services), service)
         attempt = partial(service.call, attempts.send, estimate, account, self.limits.queue_timeout)
         while True:
@@ -213,25 +216,17 @@ class RetryingProvider(Provider):
                     raise service.stop(error) from None
 
     async def _ping(self, service: Service, services: Services) -> Answer:
-        return await service.call(partial(self.ping, service, services), PROBE)
+        return await service.call(partial(self.ping, service, services), PROBE, account=None, max_wait=None)
 
-    def _service(self, services: Services) -> Service:
-        if services not in self._services:
+    def _bind(self, services: Services) -> _Binding:
+        if services not in self._bindings:
             most = MAX_AUTO_IN_PROCESS if self.in_process else max_connections()
-            self._services[services] = services.service(*self.locate(), self.limits, most)
-        return self._services[services]
-
-    def _account(self, services: Services) -> Account | None:
-        if services.budget and services not in self._accounts:
-            self._accounts[services] = Account(services.budget, self.price)
-        return self._accounts.get(services)
+            account = Account(services.budget, self.price) if services.budget else None
+            self._bindings[services] = _Binding(services.service(*self.locate(), self.limits, most), account)
+        return self._bindings[services]
 
     @cached_property
-    def _accounts(self) -> dict[Services, Account]:
-        return {}
-
-    @cached_property
-    def _services(self) -> dict[Services, Service]:
+    def _bindings(self) -> dict[Services, _Binding]:
         return {}
 
 
@@ -252,9 +247,8 @@ async def _with_retries(service: Service, attempt: Send, retries: int, busy_is_e
             if error.action is not OnError.RETRY:
                 raise
             if error.wait and error.wait > MAX_RETRY_AFTER:
-                error.message = msg(
-                    "{cause}; it asks for a wait of {wait:,.0f} s", cause=error.message, wait=error.wait
-                )
+                pattern = "{cause}; it asks for a wait of {wait:,.0f} s"
+                error.message = msg(pattern, cause=error.message, wait=error.wait)
                 raise service.stop(error) from None
             free = limited and await service.answers_others(answers_before)
             if used >= retries and not free:

@@ -17,9 +17,9 @@ from gaugeline.db.outages import retry_in_thread, retry_on_outage
 from gaugeline.db.schema import claims, paces, workers
 from gaugeline.db.store import Queries, Store
 from gaugeline.targets.budget import Account, Budget
-from gaugeline.targets.limits import MAX_CONCURRENCY, Limits, PendingWrites, Slots, TokenBucket
+from gaugeline.targets.limits import MAX_CONCURRENCY, PendingWrites, Slots, TokenBucket
 from gaugeline.targets.models import Estimate
-from gaugeline.targets.services import NO_ESTIMATE, Send, Service, Services
+from gaugeline.targets.services import Send, Service, Services
 
 _NOW = {
     "sqlite": "((julianday('now') - 2440587.5) * 86400)",
@@ -132,11 +132,12 @@ class ConcurrencyLimiter:
 
     def __init__(self, service: str, worker: str, workers: WorkerQueries, max_calls: int) -> None:
         self.slots = Slots(max_calls)
+        self.service, self.workers = service, workers
         self._claim = partial(workers.claim, service, worker)
         self._max_calls = max_calls
         self._limits: Counter[int] = Counter()  # of the calls that wait or are in flight
         self._latest: int | None = None  # of a call since the last claim
-        self._claiming: asyncio.Task[None] | None = None
+        self.claiming: asyncio.Task[None] | None = None  # ends once all slots are given back
 
     @asynccontextmanager
     async def slot(self, limit: int | None) -> AsyncIterator[None]:
@@ -144,9 +145,9 @@ class ConcurrencyLimiter:
         counted = Counter([limit] if limit else [])
         self._limits += counted
         self._latest = limit or self._latest
-        if limit and not self._claiming:
+        if limit and not self.claiming:
             self.slots.resize(0)
-            self._claiming = asyncio.create_task(self._keep_claiming())
+            self.claiming = asyncio.create_task(self._keep_claiming())
         try:
             await self.slots.acquire()
             try:
@@ -155,11 +156,6 @@ class ConcurrencyLimiter:
                 self.slots.release()
         finally:
             self._limits -= counted
-
-    async def wait_released(self) -> None:
-        """Wait until the worker has given back all its slots, once its calls have ended."""
-        if self._claiming:
-            await self._claiming
 
     async def _keep_claiming(self) -> None:
         slots = self.slots
@@ -172,64 +168,41 @@ class ConcurrencyLimiter:
                 await asyncio.sleep(CLAIM_SECONDS)
             slots.resize(0)
             await retry_in_thread(self._claim, 0, 0, 0)
-        self._claiming = None
+        self.claiming = None
         slots.resize(self._max_calls)
 
 
 class SharedService(Service):
     """A service whose limits are shared with other workers."""
 
-    def __init__(
-        self,
-        name: str,
-        most_at_once: int,
-        writes: PendingWrites,
-        key: str,
-        limiter: ConcurrencyLimiter,
-        workers: WorkerQueries,
-    ) -> None:
+    def __init__(self, name: str, most_at_once: int, writes: PendingWrites, limiter: ConcurrencyLimiter) -> None:
         super().__init__(name, most_at_once, writes)
-        self._key, self._limiter, self._workers = key, limiter, workers
+        self._limiter = limiter
 
-    def limit(self, limits: Limits) -> None:
-        super().limit(limits)
-        self._requests, self._tokens = self._shared(self._requests, "rpm"), self._shared(self._tokens, "tpm")
+    def _new_bucket(self, per_minute: float, unit: str) -> TokenBucket:
+        return SharedBucket(per_minute, f"{self._limiter.service} {unit}", self._limiter.workers)
 
     @property
     def window(self) -> int:
         return min(super().window, 2 * max(self._limiter.slots.size, 1) + self.retrying)
 
-    async def call(
-        self,
-        send: Send,
-        estimate: Estimate = NO_ESTIMATE,
-        account: Account | None = None,
-        queue_timeout: float | None = None,
-    ) -> Answer:
-        async with self._limiter.slot(None if self._capacity else self._slots.size):
-            return await super().call(send, estimate, account, queue_timeout)
-
-    def _shared(self, bucket: TokenBucket | None, unit: str) -> TokenBucket | None:
-        if bucket is None or isinstance(bucket, SharedBucket):
-            return bucket
-        return SharedBucket(bucket.per_minute, f"{self._key} {unit}", self._workers)
+    async def call(self, send: Send, estimate: Estimate, account: Account | None, max_wait: float | None) -> Answer:
+        async with self._limiter.slot(None if self.capacity else self._slots.size):
+            return await super().call(send, estimate, account, max_wait)
 
 
-class ConcurrencyLimiters:
-    """One worker's limiters, by service. `max_calls` is the worker's own cap for each service."""
+class ConcurrencyLimiters(dict[str, ConcurrencyLimiter]):
+    """One worker's limiters, by service, each created on first use. `max_calls` is the worker's own cap for each."""
 
     def __init__(self, worker: str, workers: WorkerQueries, max_calls: int | None) -> None:
-        self.workers = workers
         self._new = partial(ConcurrencyLimiter, worker=worker, workers=workers, max_calls=max_calls or MAX_CONCURRENCY)
-        self._limiters: dict[str, ConcurrencyLimiter] = {}
 
-    def __getitem__(self, service: str) -> ConcurrencyLimiter:
-        if service not in self._limiters:
-            self._limiters[service] = self._new(service)
-        return self._limiters[service]
+    def __missing__(self, service: str) -> ConcurrencyLimiter:
+        return self.setdefault(service, self._new(service))
 
     async def wait_released(self) -> None:
-        await asyncio.gather(*(limiter.wait_released() for limiter in self._limiters.values()))
+        """Wait until the worker has given back all its slots, once its calls have ended."""
+        await asyncio.gather(*(limiter.claiming for limiter in self.values() if limiter.claiming))
 
 
 class SharedServices(Services):
@@ -241,7 +214,7 @@ class SharedServices(Services):
 
     def _new_service(self, key: Hashable, name: str, most_at_once: int) -> Service:
         shared = digest(repr(key))[:16]  # hashed, because `key` contains the API key
-        return SharedService(name, most_at_once, self.writes, shared, self._limiters[shared], self._limiters.workers)
+        return SharedService(name, most_at_once, self.writes, self._limiters[shared])
 
 
 @asynccontextmanager

@@ -44,33 +44,30 @@ class AllData(Connector):
                 message = "the total went from {total:,} to {new_total} during the import"
                 hint = "Try again."
                 raise Stopped(message, code="alldata_total_changed", total=total, new_total=page["total"], hint=hint)
-            if len(rows) != min(self.page_size, total - rows_read):
+            expected, rows_read = min(rows_read + self.page_size, total), rows_read + len(rows)
+            if rows_read != expected:
                 message = "{rows:,} rows came by page {page}, of a total of {total:,}"
-                raise Stopped(
-                    message, code="alldata_rows_missing", rows=rows_read + len(rows), page=number, total=total
-                )
+                raise Stopped(message, code="alldata_rows_missing", rows=rows_read, page=number, total=total)
             for row in rows:
                 if (first := page_of_row.setdefault(digest(row), number)) != number:
                     hint = "Have the API's query select a unique key and ORDER BY it."
                     message = "page {number} repeats a row of page {first}, so another may be missing"
                     raise Stopped(message, code="alldata_row_repeated", number=number, first=first, hint=hint)
             yield from rows
-            if (rows_read := rows_read + len(rows)) == total:
+            if rows_read == total:
                 return
 
     def _first_page(self) -> Json:
         """Fetch page 1, and detect the paging style: some releases read it from the body, others from the query."""
-        try:
-            self.paging = "body"
-            return self._page(1)
-        except _Refused as first:
+        causes = []
+        for paging in ("body", "query"):
+            self.paging = paging
             try:
-                self.paging = "query"
                 return self._page(1)
-            except _Refused as second:
-                hint = "Check the keys, `method` and `params`."
-                causes = list(dict.fromkeys((first.message, second.message)))
-                raise Stopped("{causes:clauses}", code="alldata_refused", causes=causes, hint=hint) from None
+            except _Refused as refusal:
+                causes.append(refusal.message)
+        hint = "Check the keys, `method` and `params`."
+        raise Stopped("{causes:clauses}", code="alldata_refused", causes=dict.fromkeys(causes), hint=hint)
 
     def _page(self, number: int) -> Json:
         """Fetch one page, waiting for the rate limit if necessary."""
@@ -78,9 +75,10 @@ class AllData(Connector):
         query, body = ({}, params) if self.paging == "body" else (params, None)
         headers = {"api_key": self.api_key, "secret_key": self.secret_key, **self.headers}
         deadline, pause = time.monotonic() + self.wait, 0.1
-        while RATE_LIMIT_MESSAGE in str(
-            (reply := fetch_json(self.method, self.address, query, headers, body)).get("msg")
-        ):
+        while True:
+            reply = fetch_json(self.method, self.address, query, headers, body)
+            if RATE_LIMIT_MESSAGE not in str(reply.get("msg")):
+                break
             if time.monotonic() + pause > deadline:
                 hint = "Raise `wait`, or ask for a higher limit."
                 message = "the rate limit held page {number} back for {wait:g} seconds"

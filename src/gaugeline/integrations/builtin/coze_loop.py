@@ -134,14 +134,9 @@ class CozeLoop(Connector):
             return download(urljoin(self.files_url or self.address, stored["url"]))
         except GaugelineError as error:
             hint = "Set the option `files_url` to the address of Coze-Loop's pages, such as http://HOST:8082."
-            message = "cannot fetch {what}: {cause}"
-            raise Stopped(
-                message,
-                code="coze_loop_download_failed",
-                what=what,
-                cause=error.message,
-                hint=hint if stored["url"].startswith("/") else None,
-            ) from None
+            relative = stored["url"].startswith("/")
+            message = msg("cannot fetch {what}: {cause}", what=what, cause=error.message)
+            raise Stopped(message, code="coze_loop_download_failed", hint=hint if relative else None) from None
 
     @classmethod
     def export(cls, cases: Callable[[], Iterator[Case]], columns: list[str], path: Path) -> list[str]:

@@ -13,26 +13,10 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import Field
-from sqlalchemy import (
-    URL,
-    BigInteger,
-    Column,
-    Connection,
-    DateTime,
-    Double,
-    MetaData,
-    NullPool,
-    Table,
-    Text,
-    Unicode,
-    UnicodeText,
-    create_engine,
-    inspect,
-    make_url,
-)
+from sqlalchemy import URL, Column, Connection, MetaData, NullPool, Table, create_engine, inspect, make_url
 from sqlalchemy.dialects.mysql import LONGTEXT
 from sqlalchemy.exc import ArgumentError, DBAPIError, NoSuchModuleError
-from sqlalchemy.types import TypeEngine
+from sqlalchemy.types import BigInteger, DateTime, Double, Text, TypeEngine, Unicode, UnicodeText
 
 from gaugeline.core.errors import InputError, Location, Stopped
 from gaugeline.core.files import expand_user, open_bytes, open_text
@@ -55,14 +39,6 @@ _TYPES: dict[str, TypeEngine[Any]] = {
     "time": DateTime(timezone=True),
 }
 _KEYS = {"runs": ("workspace", "run_id"), "verdicts": ("workspace", "release_id")}
-
-
-def write_results(connection: Connection, prefix: str, runs: Iterator[Results]) -> None:
-    """Create the missing result tables, then write each run in a transaction of its own."""
-    tables = _result_tables(prefix)
-    _commit_with_retries(connection, partial(_create_tables, connection, list(tables.values())))
-    for results in runs:
-        _commit_with_retries(connection, partial(_replace_run, connection, tables, results))
 
 
 def _commit_with_retries(connection: Connection, step: Callable[[], None]) -> None:
@@ -198,8 +174,12 @@ class Sql(Connector):
                 raise kind(message, code="sql_query_failed") from None
 
     def write(self, runs: Iterator[Results]) -> None:
+        """Create the missing result tables, then write each run in a transaction of its own."""
+        tables = _result_tables(self.prefix)
         with self._connect(reading=False) as connection:
-            write_results(connection, self.prefix, runs)
+            _commit_with_retries(connection, partial(_create_tables, connection, list(tables.values())))
+            for results in runs:
+                _commit_with_retries(connection, partial(_replace_run, connection, tables, results))
 
     def _query(self) -> str:
         if (self.query is None) == (self.query_file is None):

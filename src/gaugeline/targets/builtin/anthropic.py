@@ -1,29 +1,31 @@
 """The provider for Anthropic's Messages protocol."""
 
 from collections import defaultdict
+from functools import cached_property
 from typing import Any, ClassVar
 
 from gaugeline.core.answer import Answer, ToolCall
 from gaugeline.core.jsonio import Json, dumps
 from gaugeline.core.messages import msg
 from gaugeline.targets.base import provider
+from gaugeline.targets.conversation import convert_content, text_in
 from gaugeline.targets.http.endpoint import Url, with_path
-from gaugeline.targets.http.model import ModelProvider, safe_max_tokens
-from gaugeline.targets.http.wire import (
-    DONE,
+from gaugeline.targets.http.model import (
     LENGTH_PARAMS,
     NO_PARAMETERS,
-    ReplyReader,
-    ReportedError,
+    ModelProvider,
     WireFormat,
     calls_in,
-    convert_content,
+    safe_max_tokens,
+)
+from gaugeline.targets.http.replies import (
+    DONE,
+    ReplyReader,
+    ReportedError,
     join_pieces,
     parse,
     parse_arguments,
     parse_exactly,
-    raise_if_error_body,
-    text_in,
 )
 from gaugeline.targets.models import CallError, OnError
 from gaugeline.targets.pricing import token_count
@@ -80,7 +82,7 @@ class MessagesReader(ReplyReader):
 
     def read_body(self, body: bytes) -> None:
         reply = parse_exactly(body)  # a tool's arguments are part of this JSON
-        raise_if_error_body(reply, "content")
+        ReportedError.raise_if_missing(reply, "content")
         self._blocks = dict(enumerate(reply["content"]))
         self._read_message(reply)
         self.complete = self.ended = True
@@ -177,13 +179,14 @@ class Anthropic(ModelProvider):
     """Messages, at Anthropic or any compatible service."""
 
     key_header: ClassVar[str] = "x-api-key"
-    # Later versions refuse a temperature for every model.
+    # Later versions of the API refuse a temperature for every model.
     default_headers: ClassVar[dict[str, str]] = {"anthropic-version": "2023-06-01"}
 
     base_url: Url = "https://api.anthropic.com"
     """With or without /v1."""
 
-    def protocol(self) -> WireFormat:
+    @cached_property
+    def wire(self) -> WireFormat:
         return Messages()
 
     @property

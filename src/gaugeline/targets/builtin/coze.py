@@ -8,18 +8,11 @@ from gaugeline.core.answer import Answer, ToolCall
 from gaugeline.core.jsonio import Json, as_text, dumps
 from gaugeline.core.options import Text
 from gaugeline.targets.base import provider
-from gaugeline.targets.http.application import ApplicationProvider, upload_image
+from gaugeline.targets.conversation import text_in
+from gaugeline.targets.http.application import ApplicationProvider
 from gaugeline.targets.http.endpoint import COZE, Url, Vendor, with_path
+from gaugeline.targets.http.replies import ReplyReader, ReportedError, join_pieces, parse, parse_arguments, split_event
 from gaugeline.targets.http.reply_paths import parse_tool_call
-from gaugeline.targets.http.wire import (
-    ReplyReader,
-    ReportedError,
-    join_pieces,
-    parse,
-    parse_arguments,
-    split_event,
-    text_in,
-)
 from gaugeline.targets.pricing import token_count
 from gaugeline.targets.services import Services
 
@@ -144,7 +137,7 @@ class Coze(ApplicationProvider):
         if not image.startswith("data:"):
             return {"type": "image", "file_url": image}
         path = self.endpoint.path.removesuffix(_PATH) + "/v1/files/upload"
-        return {"type": "image", "file_id": await upload_image(self, path, image, {}, services)}
+        return {"type": "image", "file_id": await self.upload_image(path, image, {}, services)}
 
 
 def _message(role: str, content: str, content_type: str = "text") -> Json:

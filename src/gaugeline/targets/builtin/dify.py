@@ -11,10 +11,10 @@ from gaugeline.core.jsonio import Json, as_text
 from gaugeline.core.messages import msg
 from gaugeline.core.options import Text
 from gaugeline.targets.base import provider
-from gaugeline.targets.http.application import ApplicationProvider, upload_image
+from gaugeline.targets.http.application import ApplicationProvider
 from gaugeline.targets.http.endpoint import DIFY, RequestTarget, Url, Vendor, with_path
+from gaugeline.targets.http.replies import ReplyReader, ReportedError, join_pieces, parse_arguments, parse_exactly
 from gaugeline.targets.http.reply_paths import PATH_MISSED, JsonPath, PathNotFound, PathText, describe_keys
-from gaugeline.targets.http.wire import ReplyReader, ReportedError, join_pieces, parse_arguments, parse_exactly
 from gaugeline.targets.models import CallError, OnError
 from gaugeline.targets.pricing import parse_usage, token_count
 from gaugeline.targets.services import Services
@@ -249,7 +249,7 @@ class Dify(ApplicationProvider):
         user, files = as_text(body["user"]), []
         for image in body["files"]:
             if image.startswith("data:"):
-                file_id = await upload_image(self, f"{self._root}/files/upload", image, {"user": user}, services)
+                file_id = await self.upload_image(f"{self._root}/files/upload", image, {"user": user}, services)
                 files.append({"type": "image", "transfer_method": "local_file", "upload_file_id": file_id})
             else:
                 files.append({"type": "image", "transfer_method": "remote_url", "url": image})

@@ -9,11 +9,10 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from gaugeline.core.jsonio import Json
 from gaugeline.core.messages import msg
 from gaugeline.targets.base import provider
-from gaugeline.targets.http.application import ApplicationProvider
+from gaugeline.targets.http.application import CONVERSATION_ID, ApplicationProvider, body_structure, fixed_part
 from gaugeline.targets.http.endpoint import check_params, check_url
+from gaugeline.targets.http.replies import ReplyReader
 from gaugeline.targets.http.reply_paths import MappedReader, ReplyPaths
-from gaugeline.targets.http.templates import CONVERSATION_ID, body_structure, fixed_part
-from gaugeline.targets.http.wire import ReplyReader
 
 
 def _url(text: str) -> str:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, ClassVar, Literal
 from urllib.parse import parse_qsl, quote, urlsplit
 from uuid import uuid4
@@ -13,23 +14,10 @@ from gaugeline.core.jsonio import Json, as_text
 from gaugeline.core.messages import msg
 from gaugeline.core.options import Text
 from gaugeline.targets.base import provider
+from gaugeline.targets.conversation import convert_content, text_in
 from gaugeline.targets.http.endpoint import AZURE, Url, Vendor, with_path
-from gaugeline.targets.http.model import ModelProvider
-from gaugeline.targets.http.wire import (
-    DONE,
-    NO_PARAMETERS,
-    ReplyReader,
-    ReportedError,
-    WireFormat,
-    calls_in,
-    convert_content,
-    image_part,
-    join_pieces,
-    parse,
-    parse_arguments,
-    raise_if_error_body,
-    text_in,
-)
+from gaugeline.targets.http.model import NO_PARAMETERS, ModelProvider, WireFormat, calls_in
+from gaugeline.targets.http.replies import DONE, ReplyReader, ReportedError, join_pieces, parse, parse_arguments
 from gaugeline.targets.models import CallError, OnError
 from gaugeline.targets.pricing import parse_usage
 
@@ -87,7 +75,7 @@ class ChatReader(ReplyReader):
 
     def read_body(self, body: bytes) -> None:
         reply = parse(body)
-        raise_if_error_body(reply, "choices")
+        ReportedError.raise_if_missing(reply, "choices")
         self._read(reply, "message")
         cut_short = self._finish_reason in ("content_filter", "length")  # Gemini may then send no message
         if not cut_short and not isinstance(reply["choices"][0]["message"], dict):
@@ -96,12 +84,11 @@ class ChatReader(ReplyReader):
 
     def answer(self) -> Answer:
         tokens = parse_usage(self._usage)
+        calls = [ToolCall(call.name, parse_arguments(join_pieces(call.arguments)), call.id) for call in self._calls]
         answer = Answer(
             output=join_pieces(self._text + self._refusal),
             reasoning=join_pieces(self._reasoning),
-            tool_calls=[
-                ToolCall(call.name, parse_arguments(join_pieces(call.arguments)), call.id) for call in self._calls
-            ],
+            tool_calls=calls,
             finish_reason="content_filter" if self._refusal else self._finish_reason,
             model=self._model,
             input_tokens=tokens.input,
@@ -192,15 +179,6 @@ class Chat(WireFormat):
     reader = ChatReader
     streaming: ClassVar[Json] = {"stream": True, "stream_options": {"include_usage": True}}
 
-    def prompt(self, messages: list[Json]) -> Json:
-        return {"messages": messages}
-
-    def tool(self, tool: Json) -> Json:
-        return {"type": "function", "function": tool}
-
-    def image(self, url: str) -> Json:
-        return image_part(url)
-
     def with_results(self, answer: Answer) -> list[Json]:
         """Send reasoning back in the field that it came in, which DeepSeek and Moonshot require."""
         thought, signatures = answer.carried
@@ -252,7 +230,7 @@ class ResponsesReader(ReplyReader):
 
     def read_body(self, body: bytes) -> None:
         reply = parse(body)
-        raise_if_error_body(reply, "output")
+        ReportedError.raise_if_missing(reply, "output")
         if "output" not in reply:
             raise KeyError("output")
         self._read_response(reply)
@@ -323,10 +301,9 @@ class Responses(WireFormat):
                 items.append({"role": role, "content": convert_content(content, "input_text", self.image)})
             else:
                 items += [_assistant(text_in(content))] if content else []
-                items += [
-                    {"type": "function_call", "call_id": c.id, "name": c.name, "arguments": as_text(c.arguments)}
-                    for c in calls_in(message)
-                ]
+                for call in calls_in(message):
+                    function = {"call_id": call.id, "name": call.name, "arguments": as_text(call.arguments)}
+                    items.append({"type": "function_call", **function})
         return {"input": items}
 
     def tool(self, tool: Json) -> Json:
@@ -365,7 +342,8 @@ class OpenAI(ModelProvider):
     api: Literal["chat", "responses"] = "chat"
     """Chat Completions, or Responses."""
 
-    def protocol(self) -> WireFormat:
+    @cached_property
+    def wire(self) -> WireFormat:
         return Chat() if self.api == "chat" else Responses()
 
 

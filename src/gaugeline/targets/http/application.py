@@ -1,9 +1,15 @@
-"""The base class for applications: a templated request, and conversations whose state either side may keep."""
+"""The base class for applications: a templated request, and conversations whose state either side may keep.
 
+Templates are parsed before any case is seen, so a case's text can only ever fill in a value. `${NAME}` becomes a
+template variable, like a column. Rendered text is never searched for `${NAME}` again.
+"""
+
+import re
 from base64 import b64decode
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, ClassVar, Self
-from urllib.parse import urlencode
+from urllib.parse import quote, urlencode, urlsplit
 from uuid import uuid4
 
 from pydantic import model_validator
@@ -11,31 +17,157 @@ from pydantic import model_validator
 from gaugeline.core.answer import Answer
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError
-from gaugeline.core.jsonio import Json, as_text, dumps
+from gaugeline.core.jsonio import Json, as_text, dumps, loads
 from gaugeline.core.keys import VARIABLE, read_variable
 from gaugeline.core.messages import msg
-from gaugeline.targets.conversation import script, tool_definitions
-from gaugeline.targets.http.endpoint import APPLICATION, RequestTarget, Vendor
-from gaugeline.targets.http.errors import safe_excerpt
-from gaugeline.targets.http.provider import HttpProvider
+from gaugeline.core.template import Template
+from gaugeline.targets import conversation
+from gaugeline.targets.http.endpoint import APPLICATION, CONTROL, RequestTarget, Vendor
+from gaugeline.targets.http.provider import HttpProvider, connections_class
+from gaugeline.targets.http.replies import JsonReader, ReplyReader, ReportedError
 from gaugeline.targets.http.reply_paths import PATH_MISSED
-from gaugeline.targets.http.templates import CONVERSATION_ID, KEY_PREFIX, RequestTemplate
-from gaugeline.targets.http.wire import (
-    ReplyReader,
-    ReportedError,
-    build_messages,
-    convert_content,
-    image_part,
-    images_in,
-    parse,
-    system_text,
-    text_in,
-    user_text,
-)
 from gaugeline.targets.models import CallError, OnError, Question
 from gaugeline.targets.pricing import TYPICAL_OUTPUT_TOKENS, estimate_tokens
 from gaugeline.targets.reasoning import tags_setting
 from gaugeline.targets.services import Service, Services, load_images, stored_images
+
+KEY_PREFIX = "_key_"
+CONVERSATION_ID = "conversation_id"
+_EXPRESSION = re.compile(r"\{\{-?((?:(?!\}\}).)*?)-?\}\}", re.DOTALL)
+_TAG = re.compile(r"\{\{.*?\}\}|\{%.*?%\}|" + VARIABLE.pattern, re.DOTALL)
+_JSON_TOKEN = re.compile(r'"(?:\\.|[^"\\])*"|\ue000\d+\ue001')
+_MARK = re.compile("\ue000(\\d+)\ue001")
+_ABSENT: Any = object()
+
+
+class ValueTemplate:
+    """The template of one value. If it is a single `{{ … }}`, the rendered value keeps its JSON type."""
+
+    def __init__(self, source: str, *, textual: bool = False) -> None:
+        source = VARIABLE.sub("{{ " + KEY_PREFIX + r"\1 }}", source)
+        whole = _EXPRESSION.fullmatch(source)
+        self._name = whole[1].strip() if whole else None
+        self._typed = whole is not None and not textual
+        self.template = Template("{{ (" + whole[1] + ") | tojson }}" if whole and self._typed else source)
+
+    def render(self, case: Case, names: Json) -> Any:
+        if self._name:
+            value = names.get(self._name, case.fields.get(self._name))
+            if type(value) is str:
+                return value
+            if value is None and self._name == CONVERSATION_ID:
+                return _ABSENT  # until the application has given one
+        text = self.template.render(case, names)
+        return loads(text) if self._typed else text
+
+
+def body_structure(body: Any) -> Any:
+    """Parse a body that is written as JSON text. A `{{ … }}` in it may be inside or outside quotes."""
+    if not isinstance(body, str) or _EXPRESSION.fullmatch(body.strip()):
+        return body.strip() if isinstance(body, str) else body
+    tags: list[str] = []
+
+    def set_aside(tag: re.Match[str]) -> str:
+        tags.append(tag[0])
+        return f"\ue000{len(tags) - 1}\ue001"
+
+    def in_quotes(token: re.Match[str]) -> str:
+        if mark := _MARK.fullmatch(token[0]):
+            tags[int(mark[1])] = re.sub(r"\|\s*tojson\s*(?=-?\}\}$)", "", tags[int(mark[1])])
+            return f'"{token[0]}"'
+        return token[0]
+
+    def put_back(node: Any) -> Any:
+        if isinstance(node, dict):
+            return {put_back(key): put_back(value) for key, value in node.items()}
+        if isinstance(node, list):
+            return list(map(put_back, node))
+        return _MARK.sub(lambda mark: tags[int(mark[1])], node) if isinstance(node, str) else node
+
+    try:
+        return put_back(loads(_JSON_TOKEN.sub(in_quotes, _TAG.sub(set_aside, body))))
+    except (ValueError, RecursionError) as error:
+        cause = getattr(error, "msg", "too deep")
+        message = msg('is not JSON ({cause}). Write a mapping, as in {query: "{{ input }}"}', cause=cause)
+        raise ValueError(message) from None
+
+
+def fixed_part(url: str) -> str:
+    """Return the part of a URL before its first template expression."""
+    return url.partition("{{")[0]
+
+
+class RequestTemplate:
+    """The templates of a URL, a body and the headers that depend on the case. Raises InputError if one is invalid."""
+
+    def __init__(self, method: str, url: str, headers: dict[str, str], body: Any) -> None:
+        self._method = method
+        self._templates: list[Template] = []
+        fixed = urlsplit(fixed_part(url))
+        rest = url[len(f"{fixed.scheme}://{fixed.netloc}") :]
+        # Expressions may hold ? and &, so they are set aside while the address is split.
+        self._in_url = (match[0] for match in _TAG.finditer(rest))
+        path, _, query = _TAG.sub("\0", rest).partition("#")[0].partition("?")
+        self._path = self._pieces(path or "/")
+        self.path_varies = any(isinstance(piece, ValueTemplate) for piece in self._path)
+        self._query = [self._pieces(parameter) for parameter in query.split("&") if parameter]
+        self._headers = {name.lower(): self._value(source, textual=True) for name, source in headers.items()}
+        self._body = self._compiled(body)
+        self.variables = frozenset[str]().union(*(template.variables for template in self._templates))
+        self.required = frozenset[str]().union(*(template.required_variables for template in self._templates))
+
+    def _value(self, source: str, *, textual: bool = False) -> ValueTemplate:
+        value = ValueTemplate(source, textual=textual)
+        self._templates.append(value.template)
+        return value
+
+    def _pieces(self, text: str) -> list[str | ValueTemplate]:
+        parts = filter(None, re.split("(\0)", text))
+        return [self._value(next(self._in_url), textual=True) if part == "\0" else part for part in parts]
+
+    def _compiled(self, node: Any) -> Any:
+        if isinstance(node, dict):
+            if any(map(_TAG.search, node)):
+                message = "a name in the body cannot be a template"
+                raise InputError(message, code="template_in_body_key", hint="Only values can be templates.")
+            return {key: self._compiled(value) for key, value in node.items()}
+        if isinstance(node, list):
+            return list(map(self._compiled, node))
+        return self._value(node) if isinstance(node, str) and _TAG.search(node) else node
+
+    def body(self, case: Case, names: Json) -> Any:
+        def rendered(node: Any) -> Any:
+            if isinstance(node, dict):
+                return {key: value for key, each in node.items() if (value := rendered(each)) is not _ABSENT}
+            if isinstance(node, list):
+                return [value for value in map(rendered, node) if value is not _ABSENT]
+            return node.render(case, names) if isinstance(node, ValueTemplate) else node
+
+        return None if (body := rendered(self._body)) is _ABSENT else body
+
+    def address(self, case: Case, names: Json) -> RequestTarget:
+        def encoded(pieces: list[str | ValueTemplate]) -> Iterator[Any]:
+            for piece in pieces:
+                if isinstance(piece, ValueTemplate):
+                    value = piece.render(case, names)
+                    yield value if value is _ABSENT else quote(as_text(value), safe="", errors="replace")
+                else:
+                    yield piece
+
+        path = "".join(piece for piece in encoded(self._path) if piece is not _ABSENT)
+        if not {".", ".."}.isdisjoint(path.split("/")):
+            message = "the address would have '.' or '..' as a path segment, and lead somewhere else"
+            raise InputError(message, code="dot_segment_in_url")
+        parameters = [list(encoded(pieces)) for pieces in self._query]
+        query = "&".join("".join(pieces) for pieces in parameters if _ABSENT not in pieces)
+        rendered = {name: value.render(case, names) for name, value in self._headers.items()}
+        headers = {name: text for name, text in rendered.items() if text is not _ABSENT}
+        for name, text in headers.items():
+            if CONTROL.search(text):
+                message = "the header {name} would hold a line break or another control character"
+                raise InputError(message, code="control_character_in_header", name=name)
+        return RequestTarget(self._method, f"{path}?{query}" if query else path, headers)
+
 
 SESSION_ID = "session_id"
 FAILURES_BEFORE_ANY_ANSWER = 10
@@ -118,26 +250,28 @@ class ApplicationProvider(HttpProvider):
             message = "the case has {needed}, but the request cannot carry a conversation"
             raise InputError(message, code="request_lacks_conversation", needed=needed, hint=hint)
         fields = {name: value for name, value in case.fields.items() if name in reads and name not in _TURN_FIELDS}
-        fields |= {"tools": tool_definitions(case.tools)} if "tools" in fields else {}
-        turn = {"input": case.input, "prompt": user_text(question), "images": case.images}
-        system = system_text(question, self.system_column)
+        fields |= {"tools": conversation.tool_definitions(case.tools)} if "tools" in fields else {}
+        turn = {"input": case.input, "prompt": conversation.user_text(question), "images": case.images}
+        system = conversation.system_text(question, self.system_column)
         state: Json = {"fields": fields, "system": system, "history": [], "turn": turn}
         replayed = []
         if reads & _SENDS_HISTORY:
             state["history"] = case.history
         else:  # the application keeps its own, so the user's earlier messages are replayed
-            replayed = [text_in(message["content"]) for message in case.history if message["role"] == "user"]
+            replayed = [
+                conversation.text_in(message["content"]) for message in case.history if message["role"] == "user"
+            ]
         if replayed:
             state |= {"turn": _followup(replayed[0]), "question": turn, "turns_to_question": len(replayed)}
         address, body = self._rendered(state, self._key_names)
         call = {"call": address._asdict(), "body": body, "reading": self.reply_options(), "state": state}
         request = self.destination | call
-        return request | script([*replayed, case.input, *case.followups], replayed=len(replayed))
+        return request | conversation.script([*replayed, case.input, *case.followups], replayed=len(replayed))
 
     def after_turn(self, request: Json, answer: Answer, followup: str) -> Json:
         state = request["state"]
         images = state["turn"]["images"] if "messages" in self.template.variables else []
-        messages = build_messages(None, [], state["turn"]["prompt"], images)
+        messages = conversation.build_messages(None, [], state["turn"]["prompt"], images)
         messages.append({"role": "assistant", "content": answer.output})
         left = state.get("turns_to_question", 0) - 1
         turn = state["question"] if left == 0 else _followup(followup)
@@ -146,15 +280,17 @@ class ApplicationProvider(HttpProvider):
 
     def likely_usage(self, request: Json) -> tuple[int, int] | None:
         """Estimate the tokens from the body alone, as what the application adds to its model's prompt is unknown."""
-        return (
-            (estimate_tokens(dumps(request["body"])), TYPICAL_OUTPUT_TOKENS) if self.price or self.limits.tpm else None
-        )
+        if self.price or self.limits.tpm:
+            return estimate_tokens(dumps(request["body"])), TYPICAL_OUTPUT_TOKENS
+        return None
 
     def _rendered(self, state: Json, keys: dict[str, str]) -> tuple[RequestTarget, Any]:
         turn, case = state["turn"], Case(state["fields"])
         names = {"system": state["system"] or "", "history": state["history"], **turn, **keys}
         if "messages" in self.template.variables:
-            names["messages"] = build_messages(state["system"], state["history"], turn["prompt"], turn["images"])
+            names["messages"] = conversation.build_messages(
+                state["system"], state["history"], turn["prompt"], turn["images"]
+            )
         names[CONVERSATION_ID] = state.get(CONVERSATION_ID)
         names[SESSION_ID] = case.fields.get(SESSION_ID) or state.get(SESSION_ID, "new")
         return self.template.address(case, names), self.template.body(case, names)
@@ -175,29 +311,26 @@ class ApplicationProvider(HttpProvider):
         state = request["state"]
         if SESSION_ID in self.template.variables and SESSION_ID not in state:
             state = state | {SESSION_ID: str(uuid4())}  # only now: repeats share a request, but not a conversation
-        if (
-            state["history"]
-            and self.template.variables & _CONVERSATION_VARIABLES == {CONVERSATION_ID}
-            and CONVERSATION_ID not in state
-        ):
+        needs_id = state["history"] and self.template.variables & _CONVERSATION_VARIABLES == {CONVERSATION_ID}
+        if needs_id and CONVERSATION_ID not in state:
             message = msg("the application gave no conversation id, so the conversation cannot continue")
             raise CallError("no_conversation", message, OnError.FAIL)
         carried = {name: state[name] for name in _KEEPS_STATE if name in state}
-        if blobs := stored_images(state["turn"]["images"] + images_in(state["history"])):
+        if blobs := stored_images(state["turn"]["images"] + conversation.images_in(state["history"])):
             state = _with_images(state, dict(zip(blobs, await load_images(blobs, services), strict=True)))
         try:
             address, body = self._rendered(state, self._keys)
         except InputError as error:
-            raise CallError("bad_request", safe_excerpt(error.message, self.endpoint), OnError.FAIL) from None
+            raise CallError("bad_request", self.endpoint.excerpt(error.message), OnError.FAIL) from None
         try:
             data = self._encoded(await self.finalize_body(body, services))
-            answer = await self.send(data, self.reader(), services, streamed=None, to=address)
+            answer = await self.send(data, self.reader(), services, address)
         except CallError as error:
             raise self._track_failure(error) from None
         self._history.answered = True
         if answer.conversation_id:
             carried[CONVERSATION_ID] = answer.conversation_id if answer.carried is None else answer.carried
-        if not answer.conversation_id:
+        else:
             answer.conversation_id = None if SESSION_ID in state["fields"] else state.get(SESSION_ID)
         answer.carried = carried
         return answer
@@ -210,7 +343,7 @@ class ApplicationProvider(HttpProvider):
     def _track_failure(self, error: CallError) -> CallError:
         """Count a failure. Stop if a wrong path has failed every case so far, since each of them is paid for."""
         if error.code == PATH_MISSED:
-            error.message = safe_excerpt(error.message, self.endpoint)
+            error.message = self.endpoint.excerpt(error.message)
         if error.code == PATH_MISSED or (error.code == "not_found" and self.template.path_varies):
             self._history.misread += 1
             never_worked = self._history.misread >= FAILURES_BEFORE_ANY_ANSWER and not self._history.answered
@@ -221,9 +354,21 @@ class ApplicationProvider(HttpProvider):
     async def ping(self, service: Service, services: Services) -> Answer:
         if not self._history.answered and self._history.failed >= FAILURES_BEFORE_ANY_ANSWER:
             raise CallError("server_error", msg("its server replies, but it has answered no case"), OnError.FAIL)
-        connections = self.connections(services)
-        await connections.probe(self.endpoint, self.probe_address(), self.probe_limits, self.probe_failure_statuses)
+        connections, limits = services.shared(connections_class()), self.for_probe().limits
+        await connections.probe(self.endpoint, self.probe_address(), limits, self.probe_failure_statuses)
         return Answer()
+
+    async def upload_image(self, path: str, data_url: str, fields: dict[str, str], services: Services) -> str:
+        """Upload a data URL as a file and return its id, for platforms without inline images. Raises CallError."""
+        head, _, data = data_url.partition(",")
+        media_type, boundary = head.removeprefix("data:").partition(";")[0], uuid4().hex
+        opening = f"--{boundary}\r\nContent-Disposition: form-data; name="
+        form = "".join(f'{opening}"{name}"\r\n\r\n{value}\r\n' for name, value in fields.items())
+        extension = media_type.rpartition("/")[2]
+        form += f'{opening}"file"; filename="image.{extension}"\r\nContent-Type: {media_type}\r\n\r\n'
+        body = form.encode(errors="replace") + b64decode(data) + f"\r\n--{boundary}--\r\n".encode()
+        address = RequestTarget("POST", path, {"content-type": f"multipart/form-data; boundary={boundary}"})
+        return (await self.send(body, JsonReader(_file_id), services, address)).output
 
 
 def _followup(text: str) -> Json:
@@ -232,34 +377,16 @@ def _followup(text: str) -> Json:
 
 def _with_images(state: Json, urls: dict[str, str]) -> Json:
     def filled(message: Json) -> Json:
-        content = convert_content(message["content"], "text", lambda url: image_part(urls.get(url, url)))
+        content = conversation.convert_content(
+            message["content"], "text", lambda url: conversation.image_part(urls.get(url, url))
+        )
         return message | {"content": content}
 
     images = [urls.get(image, image) for image in state["turn"]["images"]]
     return state | {"history": list(map(filled, state["history"])), "turn": state["turn"] | {"images": images}}
 
 
-class _FileIdReader(ReplyReader):
-    def read_body(self, body: bytes) -> None:
-        reply = parse(body)
-        if reply.get("code"):
-            raise ReportedError(reply)
-        self._id = str(reply.get("data", reply)["id"])
-        self.complete = self.ended = True
-
-    def answer(self) -> Answer:
-        return Answer(self._id if self.complete else "")
-
-
-async def upload_image(
-    target: HttpProvider, path: str, data_url: str, fields: dict[str, str], services: Services
-) -> str:
-    """Upload a data URL as a file and return its id, for platforms that take no inline images. Raises CallError."""
-    head, _, data = data_url.partition(",")
-    media_type, boundary = head.removeprefix("data:").partition(";")[0], uuid4().hex
-    opening = f"--{boundary}\r\nContent-Disposition: form-data; name="
-    form = "".join(f'{opening}"{name}"\r\n\r\n{value}\r\n' for name, value in fields.items())
-    form += f'{opening}"file"; filename="image.{media_type.rpartition("/")[2]}"\r\nContent-Type: {media_type}\r\n\r\n'
-    body = form.encode(errors="replace") + b64decode(data) + f"\r\n--{boundary}--\r\n".encode()
-    address = RequestTarget("POST", path, {"content-type": f"multipart/form-data; boundary={boundary}"})
-    return (await target.send(body, _FileIdReader(), services, streamed=False, to=address)).output
+def _file_id(reply: Any) -> Answer:
+    if reply.get("code"):
+        raise ReportedError(reply)
+    return Answer(str(reply.get("data", reply)["id"]))

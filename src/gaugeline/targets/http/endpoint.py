@@ -19,13 +19,11 @@ from gaugeline.core.options import Text
 
 @dataclass(frozen=True)
 class Vendor:
-    """A known service: its address, the only domains that its key may be sent to, and its quirks."""
+    """A known service: the usual variables for its key, the only domains that it may be sent to, and its quirks."""
 
     name: str
     key_variables: tuple[str, ...] = ()
     domains: tuple[str, ...] = ()
-    base_url: str = ""
-    presets: tuple[str, ...] = ()  # its names as a `provider`, which speaks Chat Completions
     takes_temperature: bool = True
     takes_image_links: bool = True
     length_param: str | None = None  # the one name for the limit on output that all of its models obey
@@ -39,17 +37,6 @@ class Vendor:
         """Return whether the URL is on one of this vendor's own HTTPS domains."""
         return url.scheme == "https" and f".{url.hostname}".endswith(tuple(f".{name}" for name in self.domains))
 
-    @property
-    def key_variable(self) -> str:
-        return next((name for name in self.key_variables if name in os.environ), self.key_variables[0])
-
-
-# Like `Vendor.causes`, for messages that only one vendor writes. They mean the same behind a gateway.
-CAUSES_AT_ANY_ADDRESS: Mapping[str, int | str] = {
-    "^Free allocated quota exceeded": 402,  # DashScope
-    "/model-studio/error-code#token-limit": 429,  # DashScope
-    "^Request blocked by content filter": "content_filter",  # OpenRouter
-}
 
 UNKNOWN = Vendor("the service")
 APPLICATION = Vendor("the application", is_application=True)
@@ -91,49 +78,30 @@ COZE = Vendor(
     },
     is_application=True,
 )
-OLLAMA = Vendor(
-    "Ollama",
-    base_url="http://localhost:11434/v1",
-    presets=("ollama",),
-    takes_image_links=False,
-    length_param="max_tokens",
-)
+OLLAMA = Vendor("Ollama", takes_image_links=False, length_param="max_tokens")
 
 VENDORS = (
     Vendor("OpenAI", ("OPENAI_API_KEY",), ("api.openai.com",), length_param="max_completion_tokens"),
     AZURE,
     COZE,
     Vendor("Anthropic", ("ANTHROPIC_API_KEY",), ("api.anthropic.com",), takes_temperature=False),
-    Vendor(
-        "DeepSeek",
-        ("DEEPSEEK_API_KEY",),
-        ("api.deepseek.com",),
-        "https://api.deepseek.com",
-        ("deepseek",),
-        workarounds=("reasoning_content",),
-    ),
+    Vendor("DeepSeek", ("DEEPSEEK_API_KEY",), ("api.deepseek.com",), workarounds=("reasoning_content",)),
     Vendor(
         "DashScope",
         ("DASHSCOPE_API_KEY",),
         ("dashscope.aliyuncs.com", "dashscope-intl.aliyuncs.com", "dashscope-us.aliyuncs.com", "maas.aliyuncs.com"),
-        "https://dashscope.aliyuncs.com/compatible-mode/v1",
-        ("qwen", "dashscope"),
         statuses={"insufficient_quota": 429},  # its limit per minute, in OpenAI's words for an empty balance
     ),
     Vendor(
         "Ark",
         ("ARK_API_KEY",),
         ("ark.cn-beijing.volces.com", "ark.ap-southeast.bytepluses.com"),
-        "https://ark.cn-beijing.volces.com/api/v3",
-        ("doubao", "ark"),
         statuses={"invalidendpoint.closedendpoint": 404},
     ),
     Vendor(
         "Zhipu",
         ("ZHIPUAI_API_KEY", "ZAI_API_KEY"),
         ("open.bigmodel.cn", "api.z.ai"),
-        "https://open.bigmodel.cn/api/paas/v4",
-        ("zhipu",),
         statuses={
             **dict.fromkeys(("1305", "1312"), 429),
             **dict.fromkeys(("1110", "1111", "1112", "1121"), 401),  # the account is inactive or locked
@@ -142,41 +110,17 @@ VENDORS = (
             "1311": 402,  # the plan does not include this model
         },
     ),
-    Vendor(
-        "Moonshot",
-        ("MOONSHOT_API_KEY",),
-        ("api.moonshot.cn", "api.moonshot.ai"),
-        "https://api.moonshot.cn/v1",
-        ("moonshot",),
-        takes_temperature=False,
-    ),
+    Vendor("Moonshot", ("MOONSHOT_API_KEY",), ("api.moonshot.cn", "api.moonshot.ai"), takes_temperature=False),
     Vendor(
         "SiliconFlow",
         ("SILICONFLOW_API_KEY",),
         ("api.siliconflow.cn", "api.siliconflow.com"),
-        "https://api.siliconflow.cn/v1",
-        ("siliconflow",),
         statuses={"20012": 404},
     ),
-    Vendor(
-        "OpenRouter",
-        ("OPENROUTER_API_KEY",),
-        ("openrouter.ai",),
-        "https://openrouter.ai/api/v1",
-        ("openrouter",),
-        causes={"^Request blocked": "content_filter"},
-    ),
-    Vendor(
-        "Gemini",
-        ("GEMINI_API_KEY",),
-        ("generativelanguage.googleapis.com",),
-        "https://generativelanguage.googleapis.com/v1beta/openai",
-        ("gemini",),
-    ),
-    Vendor("vLLM", base_url="http://localhost:8000/v1", presets=("vllm",)),
-    OLLAMA,
-    Vendor("llama.cpp", base_url="http://localhost:8080/v1", presets=("llamacpp",)),
+    Vendor("OpenRouter", ("OPENROUTER_API_KEY",), ("openrouter.ai",), causes={"^Request blocked": "content_filter"}),
+    Vendor("Gemini", ("GEMINI_API_KEY",), ("generativelanguage.googleapis.com",)),
 )
+_KEY_OWNERS = {variable: vendor for vendor in VENDORS for variable in vendor.key_variables}
 
 
 def vendor_at(url: SplitResult) -> Vendor | None:
@@ -184,6 +128,7 @@ def vendor_at(url: SplitResult) -> Vendor | None:
     return next((vendor for vendor in VENDORS if vendor.serves(url)), None)
 
 
+MAX_QUOTED = 500  # characters of a service's own words
 _LOOKS_LIKE_KEY = re.compile(r"(?i:\b(?:bearer|basic) +[\w.~+/=-]{8})|\bsk-[\w-]{16}")
 _KEY_PARAM = re.compile(r"(?i)api.?key|access.?token|secret|passw")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
@@ -253,19 +198,6 @@ def with_path(base_url: str, path: str) -> str:
     return url._replace(path=base + path, fragment="").geturl()
 
 
-def check_key_destination(url: str, variables: Iterable[str]) -> None:
-    """Raise InputError if a vendor's key would be sent elsewhere, as after editing the address of a copied target."""
-    for variable in variables:
-        for vendor in VENDORS:
-            if variable in vendor.key_variables and not vendor.serves(urlsplit(url)):
-                message = "{variable} is {vendor}'s key, and is sent only to https://{domain}"
-                hint = "Put the key for this address in a variable of another name, such as MY_KEY."
-                name, domain = vendor.name, vendor.domains[0]
-                raise InputError(
-                    message, code="misdirected_key", variable=variable, vendor=name, domain=domain, hint=hint
-                )
-
-
 class RequestTarget(NamedTuple):
     """The method, path and headers of one call to an endpoint's host. It may contain keys."""
 
@@ -294,7 +226,7 @@ class Endpoint:
         self.address = f"{shown.scheme}://{shown.netloc.rpartition('@')[2]}{shown.path}"
         headers = {name.lower(): value for name, value in headers.items()}
         if not api_key_env and (owner := vendor_at(shown)) and not any(map(is_key_name, headers)):
-            api_key_env = owner.key_variable
+            api_key_env = next((name for name in owner.key_variables if name in os.environ), owner.key_variables[0])
         if api_key_env:
             scheme = "Bearer " if key_header == "authorization" else ""
             headers.setdefault(key_header, scheme + "${" + api_key_env + "}")
@@ -315,5 +247,20 @@ class Endpoint:
             self.headers.setdefault("authorization", f"Basic {self._login}")
         self._hider = KeyHider(self.variables)
 
-    def hide_keys(self, text: str) -> str:
-        return self._hider(text.replace(self._login, "…") if self._login else text)
+    @staticmethod
+    def check_key_destination(url: str, variables: Iterable[str]) -> None:
+        """Raise InputError if a vendor's key would be sent elsewhere, as after editing a copied target's address."""
+        for variable in variables:
+            if (vendor := _KEY_OWNERS.get(variable)) and not vendor.serves(urlsplit(url)):
+                message = "{variable} is {vendor}'s key, and is sent only to https://{domain}"
+                hint = "Put the key for this address in a variable of another name, such as MY_KEY."
+                name, domain = vendor.name, vendor.domains[0]
+                raise InputError(
+                    message, code="misdirected_key", variable=variable, vendor=name, domain=domain, hint=hint
+                )
+
+    def excerpt(self, text: str) -> str:
+        """Return a short, printable excerpt without keys. They are hidden first, as half a key would not be found."""
+        hidden = self._hider(text.replace(self._login, "…") if self._login else text)
+        line = " ".join(hidden.split())
+        return "".join(filter(str.isprintable, line[:MAX_QUOTED])) + ("…" if len(line) > MAX_QUOTED else "")

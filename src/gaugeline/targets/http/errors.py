@@ -13,7 +13,7 @@ from typing import Any
 from gaugeline.core.jsonio import Json, dumps
 from gaugeline.core.messages import msg
 from gaugeline.lib.text.structured import check_depth
-from gaugeline.targets.http.endpoint import CAUSES_AT_ANY_ADDRESS, Endpoint
+from gaugeline.targets.http.endpoint import Endpoint
 from gaugeline.targets.models import CallError, OnError
 
 # As in "litellm.BadRequestError: litellm.ContentPolicyViolationError: AzureException - The response was filtered".
@@ -43,8 +43,6 @@ def _leading_json(text: str) -> Any:
             return json.JSONDecoder().raw_decode(check_depth(text))[0]
     return text
 
-
-MAX_QUOTED = 500  # characters of the service's own words
 
 _FILTERED = re.compile(
     "content_?filter(ed)?|(.*content_|misalignment_|responsibleai)policy_?violation|bio_policy|cyber_policy|refusal"
@@ -78,6 +76,12 @@ _QUOTA_WORDS = re.compile(
     "|(token|call) rate limit|每分钟|每秒|频率过高"
 )
 _QUOTA_LEFT = re.compile("(?i)ratelimit.*remaining")  # the name of a header
+# Like `Vendor.causes`, for messages that only one vendor writes. They mean the same behind a gateway.
+_CAUSES_AT_ANY_ADDRESS: Mapping[str, int | str] = {
+    "^Free allocated quota exceeded": 402,  # DashScope
+    "/model-studio/error-code#token-limit": 429,  # DashScope
+    "^Request blocked by content filter": "content_filter",  # OpenRouter
+}
 # Requests that no case can get through, with what to do about them.
 _WRONG_SETUP = {
     re.compile("Function tools with reasoning_effort are not supported"): (
@@ -96,20 +100,20 @@ def classify_error(status: int, body: Any, headers: Mapping[str, str], endpoint:
     codes = _codes(error)
     message = _message(body)
     detail = f"HTTP {status}" if status != 200 else "an error after HTTP 200"
-    if excerpt := safe_excerpt(message, endpoint):
+    if excerpt := endpoint.excerpt(message):
         detail += f": {excerpt}"
     if wrapped := wrapped_error(error):
         # The gateway's key and balance at the vendor are not the user's, so only codes about this request count.
         inner_codes = _codes(_innermost(wrapped))
         codes += [code for code in inner_codes if _FILTERED.fullmatch(code) or _TOO_LONG.fullmatch(code)]
         outer, message = message, _message(wrapped)
-        excerpt = safe_excerpt(message, endpoint)
+        excerpt = endpoint.excerpt(message)
         if message not in outer:
             detail += f": {excerpt}"
     if isinstance(error.get("param"), str) and error["param"] not in detail:
-        detail += f" ({safe_excerpt(error['param'], endpoint)})"
+        detail += f" ({endpoint.excerpt(error['param'])})"
 
-    known = chain(endpoint.vendor.causes.items(), CAUSES_AT_ANY_ADDRESS.items())
+    known = chain(endpoint.vendor.causes.items(), _CAUSES_AT_ANY_ADDRESS.items())
     causes = (meaning for pattern, meaning in known if re.search(pattern, message))
     if mapped := next(chain(causes, filter(None, map(endpoint.vendor.statuses.get, codes))), None):
         status, codes = (mapped, []) if isinstance(mapped, int) else (status, [mapped])
@@ -133,9 +137,8 @@ def classify_error(status: int, body: Any, headers: Mapping[str, str], endpoint:
         return CallError("content_filter", detail, OnError.FAIL)
     if has_code(_NO_BALANCE) or starts_with(_NO_BALANCE_WORDS) or day_used_up or (status == 402 and wait is None):
         message = msg("the balance or quota is used up ({detail})", detail=detail)
-        return CallError(
-            "no_balance", message, OnError.STOP, hint=msg("Add credit to the account, or raise its quota.")
-        )
+        hint: str = msg("Add credit to the account, or raise its quota.")
+        return CallError("no_balance", message, OnError.STOP, hint=hint)
     if status in (401, 403) or has_code(_BAD_KEY) or starts_with(_BAD_KEY_WORDS):
         keys = " and ".join(endpoint.variables)
         no_key = msg("No key was sent. Name its variable in `api_key_env`.")
@@ -154,7 +157,7 @@ def classify_error(status: int, body: Any, headers: Mapping[str, str], endpoint:
     if status == 407:
         return CallError("unreachable", msg("the proxy requires a login ({detail})", detail=detail), OnError.STOP)
     if 300 <= status < 400:
-        elsewhere = safe_excerpt(headers.get("Location", "another address").partition("?")[0], endpoint)
+        elsewhere = endpoint.excerpt(headers.get("Location", "another address").partition("?")[0])
         hint = msg("Redirects are not followed, so that keys go only where the suite says. Correct the address.")
         message = msg("HTTP {status} redirects to {elsewhere}", status=status, elsewhere=elsewhere)
         return CallError("redirected", message, OnError.STOP, hint=hint)
@@ -170,12 +173,6 @@ def classify_error(status: int, body: Any, headers: Mapping[str, str], endpoint:
         action = OnError.FAIL if headers.get("x-should-retry") == "false" else OnError.RETRY
         return CallError("server_error", detail, action, wait=wait, status=status)
     return CallError("bad_request", detail, OnError.FAIL)
-
-
-def safe_excerpt(text: str, endpoint: Endpoint) -> str:
-    """Return a short, printable excerpt with keys hidden. They are hidden first, as half a key would not be found."""
-    excerpt = " ".join(endpoint.hide_keys(text).split())
-    return "".join(filter(str.isprintable, excerpt[:MAX_QUOTED])) + ("…" if len(excerpt) > MAX_QUOTED else "")
 
 
 def _message(body: Any) -> str:

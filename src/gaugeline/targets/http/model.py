@@ -3,32 +3,76 @@
 import re
 from collections.abc import Callable, Hashable, Mapping
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from pydantic import Field, field_validator
 
-from gaugeline.core.answer import Answer
+from gaugeline.core.answer import Answer, ToolCall
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json, dumps, loads
 from gaugeline.core.keys import VARIABLE, expand_keys
-from gaugeline.core.messages import msg
+from gaugeline.core.messages import N_, msg
 from gaugeline.core.options import Text
-from gaugeline.targets.conversation import script, scripted_results, tool_definitions
+from gaugeline.targets import conversation
 from gaugeline.targets.http.endpoint import OLLAMA, Params, Url, with_path
 from gaugeline.targets.http.provider import HttpProvider
-from gaugeline.targets.http.wire import (
-    LENGTH_PARAMS,
-    WireFormat,
-    build_messages,
-    images_in,
-    system_text,
-    text_in,
-    user_text,
-)
+from gaugeline.targets.http.replies import MALFORMED, ReplyReader, parse_arguments
 from gaugeline.targets.models import CallError, OnError, Question
 from gaugeline.targets.pricing import TYPICAL_OUTPUT_TOKENS, estimate_tokens
 from gaugeline.targets.reasoning import tags_setting
 from gaugeline.targets.services import Service, Services, load_images, stored_images
+
+LENGTH_PARAMS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+NO_PARAMETERS = {"type": "object", "properties": {}}
+_TOOL_PARAMS = ("tool_choice", "parallel_tool_calls")
+
+
+class WireFormat:
+    """What differs between the protocols of model services. By default, parts keep the form of Chat Completions."""
+
+    path: str
+    reader: Callable[[], ReplyReader]
+    messages_key = "messages"
+    length_param: str | None = None  # its one name for the limit on output, if it has only one
+    defaults: ClassVar[Json] = {"temperature": 0}
+    streaming: ClassVar[Json] = {"stream": True}
+
+    def body(self, model: str, messages: list[Json], tools: list[Json], params: Json) -> Json:
+        """Return a request body, from `messages` in the form of Chat Completions."""
+        sent = {"model": model, **params, **self.prompt(messages)}
+        if tools:
+            sent["tools"] = list(map(self.tool, tools))
+        elif "tools" not in sent:
+            for name in _TOOL_PARAMS:  # refused where no tool is offered
+                sent.pop(name, None)
+        return sent
+
+    def prompt(self, messages: list[Json]) -> Json:
+        return {"messages": messages}
+
+    def tool(self, tool: Json) -> Json:
+        return {"type": "function", "function": tool}
+
+    def image(self, url: str) -> Json:
+        return conversation.image_part(url)
+
+    def with_results(self, answer: Answer) -> list[Json]:
+        """Return the messages that send back an answer's tool calls and their results."""
+        raise NotImplementedError
+
+    def assistant_messages(self, answer: Answer, body: Json) -> list[Json]:
+        """Return the messages for an answer that ends a turn. Tool calls are left out, as they have no results."""
+        return [{"role": "assistant", "content": answer.output}] if answer.output.strip() else []
+
+
+def calls_in(message: Json) -> list[ToolCall]:
+    """Return the tool calls of a message in a case's history."""
+    try:
+        functions = [(call.get("function", call), call.get("id")) for call in message.get("tool_calls", ())]
+        return [ToolCall(each["name"], parse_arguments(each.get("arguments")), call_id) for each, call_id in functions]
+    except MALFORMED:
+        problem = "a tool call in `history` should be {id, function: {name, arguments}}"
+        raise InputError(problem, code="invalid_history_tool_call") from None
 
 
 def safe_max_tokens(params: Json) -> int:
@@ -43,24 +87,21 @@ SMALLEST_CONTEXT = 2048  # tokens
 _WORDS = re.compile(r"[^\W\d_\u4e00-\u9fff]{1,24}|[0-9]{1,3}")
 _CHINESE = re.compile("[\u4e00-\u9fff]")
 _LEAST_PER_CHINESE_CHARACTER = 0.45
+_PROMPT_CUT = N_(
+    "Ollama cut the prompt to {input_tokens:,} tokens, from at least {least:,}. Start it with a larger"
+    " OLLAMA_CONTEXT_LENGTH."
+)
 
 
 def check_prompt_truncation(messages: list[Json], input_tokens: int | None) -> None:
     """Raise CallError if Ollama cut the prompt to fit its context. The only sign is a token count that is too low."""
-    text = "\n".join(text_in(message.get("content")) for message in messages)
-    if input_tokens and len(text) > SMALLEST_CONTEXT and input_tokens < (least := min_tokens(text)):
-        message = msg(
-            "Ollama cut the prompt to {input_tokens:,} tokens, from at least {least:,}. Start it with a larger"
-            " OLLAMA_CONTEXT_LENGTH.",
-            input_tokens=input_tokens,
-            least=least,
-        )
-        raise CallError("too_long", message, OnError.FAIL)
-
-
-def min_tokens(text: str) -> int:
-    """Return a lower bound on tokens: one per word or three digits, and about one per two Chinese characters."""
-    return len(_WORDS.findall(text)) + int(len(_CHINESE.findall(text)) * _LEAST_PER_CHINESE_CHARACTER)
+    text = "\n".join(conversation.text_in(message.get("content")) for message in messages)
+    if not input_tokens or len(text) <= SMALLEST_CONTEXT:
+        return
+    # A lower bound: one token per word or three digits, and about one per two Chinese characters.
+    least = len(_WORDS.findall(text)) + int(len(_CHINESE.findall(text)) * _LEAST_PER_CHINESE_CHARACTER)
+    if input_tokens < least:
+        raise CallError("too_long", msg(_PROMPT_CUT, input_tokens=input_tokens, least=least), OnError.FAIL)
 
 
 class Workaround(NamedTuple):
@@ -134,8 +175,7 @@ _CONVERSATION_FIELDS = frozenset({"history", "followups", "images", "tools"})
 _SET_ELSEWHERE = {
     "model": msg("set `model` beside `params`"),
     "stream": msg("set `stream` beside `params`"),
-    "messages": msg("write a `prompt`"),
-    "input": msg("write a `prompt`"),
+    **dict.fromkeys(("messages", "input"), msg("write a `prompt`")),
 }
 # Google advises against a low temperature from Gemini 3 on, because it can make the model loop.
 _KEEPS_ITS_TEMPERATURE = re.compile(r"(?i)gemini-(?![12]\b)")
@@ -174,12 +214,9 @@ class ModelProvider(HttpProvider):
     def model_post_init(self, context: Any) -> None:
         self.use_list_price(self.model, self.params)
 
-    def protocol(self) -> WireFormat:
-        raise NotImplementedError
-
     @cached_property
     def wire(self) -> WireFormat:
-        return self.protocol()
+        raise NotImplementedError
 
     @property
     def url(self) -> str:
@@ -226,23 +263,24 @@ class ModelProvider(HttpProvider):
         return (key, self.model), f"{self.model} at {address.removesuffix(self.wire.path)}"
 
     def request(self, question: Question) -> Json:
-        case, user = question.case, user_text(question)
-        system = system_text(question, self.system_column)
+        case, user = question.case, conversation.user_text(question)
+        system = conversation.system_text(question, self.system_column)
         if _CONVERSATION_FIELDS.isdisjoint(case.fields):
-            body = self.wire.body(self.model, build_messages(system, [], user, []), [], self._params)
+            body = self.wire.body(self.model, conversation.build_messages(system, [], user, []), [], self._params)
             return {**self.destination, "body": body}
-        messages = build_messages(system, case.history, user, case.images)
-        body = self.wire.body(self.model, messages, tool_definitions(case.tools), self._params)
+        messages = conversation.build_messages(system, case.history, user, case.images)
+        body = self.wire.body(self.model, messages, conversation.tool_definitions(case.tools), self._params)
         request = {**self.destination, "body": body}
-        images = images_in(messages)
+        images = conversation.images_in(messages)
         if not self.vendor.takes_image_links and any(image.startswith("http") for image in images):
             message = "{vendor} takes no web address as an image"
             hint = "Name a file instead."
             raise InputError(message, code="image_url_unsupported", vendor=self.vendor.name, hint=hint)
         if blobs := stored_images(images):
             request["blobs"] = blobs
-        results = scripted_results(case.tools)
-        return request | script([user, *case.followups], results=results, rounds=self.max_tool_rounds if results else 0)
+        results = conversation.scripted_results(case.tools)
+        rounds = self.max_tool_rounds if results else 0
+        return request | conversation.script([user, *case.followups], results=results, rounds=rounds)
 
     def after_turn(self, request: Json, answer: Answer, followup: str) -> Json:
         assistant_messages = self.wire.assistant_messages(answer, request["body"])
@@ -273,7 +311,7 @@ class ModelProvider(HttpProvider):
     async def ping(self, service: Service, services: Services) -> Answer:
         body = self.wire.body(self.model, [{"role": "user", "content": PROBE_PROMPT}], [], self.probe_params())
         try:
-            return await self.model_copy(update={"limits": self.probe_limits}).call({"body": body}, service, services)
+            return await self.for_probe().call({"body": body}, service, services)
         except CallError as error:
             if error.code == "bad_request" and any(name in error.message for name in LENGTH_PARAMS):
                 return Answer()  # too few tokens for a model that reasons, which says nothing against the target
@@ -285,8 +323,9 @@ class ModelProvider(HttpProvider):
         while True:
             body, notes = self._as_sent(original, applied)
             data, reader = dumps(body | self._keys_in_body).encode(errors="replace"), self.wire.reader()
+            reader.expects_stream = self.stream
             try:
-                answer = await self.send(data, reader, services, streamed=self.stream)
+                answer = await self.send(data, reader, services)
                 break
             except CallError as error:
                 wanted = self._workaround_for(error, body)
@@ -339,8 +378,8 @@ class ModelProvider(HttpProvider):
         """Return the name of a workaround that fits the service's error and would change the body, if any."""
         if error.code not in ("bad_request", "too_long"):
             return None
-        trigger = ((name, each) for name, each in WORKAROUNDS.items() if each.trigger.search(error.message))
-        return next((name for name, each in trigger if self._apply(each, body) != body), None)
+        triggered = ((name, each) for name, each in WORKAROUNDS.items() if each.trigger.search(error.message))
+        return next((name for name, each in triggered if self._apply(each, body) != body), None)
 
 
 def _content_tokens(content: Any) -> int:

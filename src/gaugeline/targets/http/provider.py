@@ -11,18 +11,8 @@ from gaugeline.core.answer import Answer
 from gaugeline.core.jsonio import Json, dumps
 from gaugeline.core.keys import VARIABLE, is_key_name
 from gaugeline.targets.conversation import MultiTurnProvider
-from gaugeline.targets.http.endpoint import (
-    UNKNOWN,
-    Endpoint,
-    Headers,
-    RequestTarget,
-    VariableName,
-    Vendor,
-    check_key_destination,
-    vendor_at,
-)
-from gaugeline.targets.http.wire import ReplyReader
-from gaugeline.targets.limits import Limits
+from gaugeline.targets.http.endpoint import UNKNOWN, Endpoint, Headers, RequestTarget, VariableName, Vendor, vendor_at
+from gaugeline.targets.http.replies import ReplyReader
 from gaugeline.targets.pricing import list_price
 from gaugeline.targets.reasoning import tags_setting
 from gaugeline.targets.services import Services
@@ -30,7 +20,7 @@ from gaugeline.targets.services import Services
 if TYPE_CHECKING:
     from gaugeline.targets.http.transport import Connections
 
-PROBE_TIMEOUT = 60  # seconds, unless the suite sets a timeout
+PROBE_TIMEOUT = 60  # seconds
 
 
 class HttpProvider(MultiTurnProvider):
@@ -65,7 +55,7 @@ class HttpProvider(MultiTurnProvider):
     @model_validator(mode="after")
     def _keys_stay_with_their_vendor(self) -> Self:
         variables = VARIABLE.findall(dumps([self.url, self.headers, self.fixed_body]))
-        check_key_destination(self.url, [*variables, self.api_key_env or ""])
+        Endpoint.check_key_destination(self.url, [*variables, self.api_key_env or ""])
         return self
 
     def use_list_price(self, model: str, params: Json) -> None:
@@ -82,10 +72,11 @@ class HttpProvider(MultiTurnProvider):
     def vendor(self) -> Vendor:
         return vendor_at(urlsplit(self.url)) or self.default_vendor
 
-    @property
-    def probe_limits(self) -> Limits:
-        own = "timeout" in self.limits.model_fields_set
-        return self.limits if own else self.limits.model_copy(update={"timeout": PROBE_TIMEOUT})
+    def for_probe(self) -> Self:
+        """Return this provider with the shorter timeout of a probe, unless the suite sets a timeout."""
+        if "timeout" in self.limits.model_fields_set:
+            return self
+        return self.model_copy(update={"limits": self.limits.model_copy(update={"timeout": PROBE_TIMEOUT})})
 
     def match_columns(self, columns: Collection[str]) -> None:
         self._dataset_columns = columns
@@ -108,24 +99,15 @@ class HttpProvider(MultiTurnProvider):
         keys = tuple(sorted(value for name, value in self.endpoint.headers.items() if is_key_name(name)))
         return (self.endpoint.url, keys), self.endpoint.address
 
-    def connections(self, services: Services) -> "Connections":
-        return services.shared(_connections())
-
     def send(
-        self,
-        data: bytes | None,
-        reader: ReplyReader,
-        services: Services,
-        *,
-        streamed: bool | None,
-        to: RequestTarget | None = None,
+        self, data: bytes | None, reader: ReplyReader, services: Services, to: RequestTarget | None = None
     ) -> Awaitable[Answer]:
         """Send a body, and read the answer with `reader`. Raises CallError."""
-        return self.connections(services).send(self.endpoint, data, reader, self.limits, streamed=streamed, to=to)
+        return services.shared(connections_class()).send(self.endpoint, data, reader, self.limits, to)
 
 
 @cache
-def _connections() -> type["Connections"]:
+def connections_class() -> type["Connections"]:
     from gaugeline.targets.http.transport import Connections  # aiohttp is slow to import
 
     return Connections

@@ -6,6 +6,7 @@ Paths look like `data.answer`, `choices[0].text` and `sources.*.id`, or `type=to
 import math
 import re
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Any, Literal
 
@@ -16,7 +17,7 @@ from gaugeline.core.case import Document
 from gaugeline.core.jsonio import Json, as_text, dumps
 from gaugeline.core.messages import msg
 from gaugeline.core.options import Options, Text
-from gaugeline.targets.http.wire import (
+from gaugeline.targets.http.replies import (
     DONE,
     ReplyReader,
     ReportedError,
@@ -33,12 +34,12 @@ _PATH = re.compile(r"(?:([^=:]+)=([^=]+):)?\s*(?:\$(?![^.\[?]))?\.?([^?=]*)(\?)?
 _INDEX = re.compile(r"-?[0-9]{1,9}")
 
 
+@dataclass(eq=False)
 class PathNotFound(Exception):
     """A path matched as far as `walked`, where it met the value `found`."""
 
-    def __init__(self, walked: list[str], found: Any) -> None:
-        self.walked = walked
-        self.found = found
+    walked: list[str]
+    found: Any
 
     def __str__(self) -> str:
         location = ".".join(self.walked) or "the reply"

@@ -16,8 +16,8 @@ from gaugeline.core.answer import Answer
 from gaugeline.core.messages import msg
 from gaugeline.lib.http import proxy_for
 from gaugeline.targets.http.endpoint import Endpoint, RequestTarget
-from gaugeline.targets.http.errors import classify_error, safe_excerpt
-from gaugeline.targets.http.wire import MALFORMED, EventStream, ReplyReader, ReportedError, parse
+from gaugeline.targets.http.errors import classify_error
+from gaugeline.targets.http.replies import MALFORMED, EventStream, ReplyReader, ReportedError, parse
 from gaugeline.targets.limits import Limits
 from gaugeline.targets.models import CallError, OnError
 
@@ -49,21 +49,10 @@ class Connections:
         await self._session.close()
 
     async def send(
-        self,
-        endpoint: Endpoint,
-        body: bytes | None,
-        reader: ReplyReader,
-        limits: Limits,
-        *,
-        streamed: bool | None,
-        to: RequestTarget | None = None,
+        self, endpoint: Endpoint, body: bytes | None, reader: ReplyReader, limits: Limits, to: RequestTarget | None
     ) -> Answer:
-        """Send a request and return its answer. Raises CallError. If `streamed` is None, streaming is auto-detected."""
-        if not (route := self._routes.get(endpoint)):
-            route = self._routes[endpoint] = route_to(endpoint.url, endpoint.headers)
-        if to:
-            route = _rerouted(route, to)
-        exchange = _Exchange(endpoint, reader, limits, streamed)
+        """Send a request and return its answer. Raises CallError."""
+        route, exchange = self._route(endpoint, to), _Exchange(endpoint, reader, limits)
         try:
             async with exchange.deadline, self._session.request(data=body, **route) as response:
                 await exchange.receive(response)
@@ -78,25 +67,25 @@ class Connections:
             return answer
         return exchange.answer()
 
-    async def probe(
-        self, endpoint: Endpoint, to: RequestTarget, limits: Limits, failure_statuses: Container[int]
-    ) -> None:
-        """Raise CallError if there is no reply, or its status is one of `failure_statuses`."""
-        exchange = _Exchange(endpoint, ReplyReader(), limits, streamed=False)
+    async def probe(self, endpoint: Endpoint, to: RequestTarget, limits: Limits, failures: Container[int]) -> None:
+        """Raise CallError if there is no reply, or its status is one of `failures`."""
+        reader = ReplyReader()
+        reader.expects_stream = False
+        route, exchange = self._route(endpoint, to), _Exchange(endpoint, reader, limits)
         try:
-            async with (
-                exchange.deadline,
-                self._session.request(**_rerouted(route_to(endpoint.url, endpoint.headers), to)) as response,
-            ):
-                if response.status in failure_statuses:
+            async with exchange.deadline, self._session.request(**route) as response:
+                if response.status in failures:
                     await exchange.receive(response)
         except _NETWORK_ERRORS as error:
             raise exchange.to_call_error(error) from None
 
-
-def _rerouted(route: dict[str, Any], to: RequestTarget) -> dict[str, Any]:
-    url = URL(f"{route['url'].origin()}{quote(to.path, safe=punctuation)}", encoded=True)
-    return route | {"method": to.method, "url": url, "headers": route["headers"] | to.headers}
+    def _route(self, endpoint: Endpoint, to: RequestTarget | None) -> dict[str, Any]:
+        if not (route := self._routes.get(endpoint)):
+            route = self._routes[endpoint] = route_to(endpoint.url, endpoint.headers)
+        if to is None:
+            return route
+        url = URL(f"{route['url'].origin()}{quote(to.path, safe=punctuation)}", encoded=True)
+        return route | {"method": to.method, "url": url, "headers": route["headers"] | to.headers}
 
 
 def route_to(raw_url: str, headers: Mapping[str, str]) -> dict[str, Any]:
@@ -118,16 +107,14 @@ def route_to(raw_url: str, headers: Mapping[str, str]) -> dict[str, Any]:
 class _Exchange:
     """The deadline, timings and reading of one request."""
 
-    def __init__(self, endpoint: Endpoint, reader: ReplyReader, limits: Limits, streamed: bool | None) -> None:
+    def __init__(self, endpoint: Endpoint, reader: ReplyReader, limits: Limits) -> None:
         self._endpoint = endpoint
         self._reader = reader
         self._limits = limits
-        self._streamed = streamed
         self._responded = False
         self._first_token_at: float | None = None
-        self._awaits_first_token = (
-            streamed is not False and (limits.first_token_timeout or limits.timeout) < limits.timeout
-        )
+        has_earlier_deadline = (limits.first_token_timeout or limits.timeout) < limits.timeout
+        self._awaits_first_token = has_earlier_deadline and reader.expects_stream is not False
         self._loop = asyncio.get_running_loop()
         self._due = self._loop.time() + limits.timeout
         self.deadline = asyncio.timeout(limits.first_token_timeout if self._awaits_first_token else limits.timeout)
@@ -152,7 +139,7 @@ class _Exchange:
         try:
             # The first byte tells more than the content type, which gateways get wrong.
             if data.lstrip()[:1] in b"{[<" or not (
-                self._streamed or data.startswith(_EVENT_FIELDS) or "event-stream" in response.content_type
+                self._reader.expects_stream or data.startswith(_EVENT_FIELDS) or "event-stream" in response.content_type
             ):
                 data = await self._read_all(content, data, MAX_BODY)
                 if len(data) > MAX_BODY:
@@ -261,7 +248,7 @@ class _Exchange:
             self.deadline.reschedule(until)
 
     def _malformed(self, data: bytes) -> CallError:
-        shown = safe_excerpt(data[:MAX_ERROR_BODY].decode(errors="replace"), self._endpoint)
+        shown = self._endpoint.excerpt(data[:MAX_ERROR_BODY].decode(errors="replace"))
         message = msg("the reply is not in the expected format")
         if shown:
             message = msg("the reply is not in the expected format: {shown}", shown=shown)
