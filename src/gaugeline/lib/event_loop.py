@@ -3,7 +3,8 @@
 import asyncio
 import signal
 import sys
-from collections.abc import Callable, Coroutine
+import threading
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
@@ -57,6 +58,16 @@ def _run_call(call: Callable[[], Result], future: Future[Result]) -> None:
             future.set_result(call())
         except BaseException as error:
             future.set_exception(error)
+
+
+async def gather_all(calls: Iterable[Awaitable[Result]]) -> list[Result]:
+    """Like `asyncio.gather`, but let every call finish before the first exception is raised."""
+    results = []
+    for outcome in await asyncio.gather(*calls, return_exceptions=True):
+        if isinstance(outcome, BaseException):
+            raise outcome
+        results.append(outcome)
+    return results
 
 
 LONGEST_STOP_SECONDS = 45  # after an interrupt, also if a user's function blocks the loop

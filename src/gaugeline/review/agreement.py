@@ -12,32 +12,24 @@ from gaugeline.db.store import Store
 from gaugeline.lib.stats.agreement import Ratings, agreement
 from gaugeline.lib.stats.estimates import ALPHA
 from gaugeline.lib.stats.means import paired
-from gaugeline.review.models import (
-    AgreementMeasures,
-    Disagreement,
-    LabelDrift,
-    MetricAgreement,
-    PairAgreement,
-    ReviewAgreement,
-)
+from gaugeline.review import models
 from gaugeline.runs.queries.labels import LabelQueries
 
 MIN_AGREEMENT = 0.6
 
 
-def compute_agreement(store: Store, run: Run) -> ReviewAgreement:
+def compute_agreement(store: Store, run: Run) -> models.ReviewAgreement:
     """Measure agreement from each reviewer's own label. Adjudications do not affect the measures."""
     answers, queue = current_labels(LabelQueries.of(store).all(run)), LabelQueries.of(store).queue(run)
     metrics = {}
     for name in run.signatures:
         if labelled := [labels for labels in answers.values() if labels[0].metric == name]:
-            metrics[name] = _metric_agreement(
-                labelled, _drift([item for item in queue if item.metric == name], answers)
-            )
-    return ReviewAgreement(run=run.id, metrics=metrics)
+            items = [item for item in queue if item.metric == name]
+            metrics[name] = _metric_agreement(labelled, _drift(items, answers))
+    return models.ReviewAgreement(run=run.id, metrics=metrics)
 
 
-def _metric_agreement(answers: list[list[Label]], drift: LabelDrift | None) -> MetricAgreement:
+def _metric_agreement(answers: list[list[Label]], drift: models.LabelDrift | None) -> models.MetricAgreement:
     names = {reviewer_key(label.author): label.author for labels in answers for label in labels}
     Cases = defaultdict[tuple[str | None, int], list[Ratings]]
     cases: Cases = defaultdict(list)
@@ -52,32 +44,31 @@ def _metric_agreement(answers: list[list[Label]], drift: LabelDrift | None) -> M
         if len(set(verdicts.values())) > 1:
             verdict = consensus_of(labels)
             fields = first.model_dump(include={"case_id", "repeat", "source"})
-            disagreements.append(Disagreement(**fields, labels=verdicts, adjudicated=verdict and verdict.passed))
+            disagreements.append(models.Disagreement(**fields, labels=verdicts, adjudicated=verdict and verdict.passed))
     overall = _measures(cases.values())
     too_low = any(figure is not None and figure < MIN_AGREEMENT for figure in (overall.kappa, overall.alpha))
-    return MetricAgreement(
+    return models.MetricAgreement(
         **dict(overall),
         labelled=len(answers),
         too_low=too_low,
         advice=_advice(overall, too_low),
-        pairs=[PairAgreement(**dict(_measures(pairs[pair].values())), reviewers=pair) for pair in sorted(pairs)],
+        pairs=[models.PairAgreement(**dict(_measures(pairs[two].values())), reviewers=two) for two in sorted(pairs)],
         disagreements=disagreements,
         drift=drift,
     )
 
 
-def _measures(cases: Iterable[list[Ratings]]) -> AgreementMeasures:
+def _measures(cases: Iterable[list[Ratings]]) -> models.AgreementMeasures:
     if not (found := agreement(cases)):
-        return AgreementMeasures()
+        return models.AgreementMeasures()
     figures = {"agreement": found.share, "kappa": found.kappa, "alpha": found.alpha}
     defined = {name: figure for name, figure in figures.items() if figure}
     intervals = {name: (figure.low, figure.high) for name, figure in defined.items()}
-    return AgreementMeasures(
-        cases=found.cases, **{name: figure.value for name, figure in defined.items()}, intervals=intervals
-    )
+    values = {name: figure.value for name, figure in defined.items()}
+    return models.AgreementMeasures(cases=found.cases, **values, intervals=intervals)
 
 
-def _advice(overall: AgreementMeasures, too_low: bool) -> str | None:
+def _advice(overall: models.AgreementMeasures, too_low: bool) -> str | None:
     if not overall.cases:
         return "No answer has two reviewers yet, so agreement is unknown."
     if too_low:
@@ -87,14 +78,14 @@ def _advice(overall: AgreementMeasures, too_low: bool) -> str | None:
     return None
 
 
-def _drift(queue: list[QueueItem], answers: dict[str, list[Label]]) -> LabelDrift | None:
+def _drift(queue: list[QueueItem], answers: dict[str, list[Label]]) -> models.LabelDrift | None:
     """Compare the new consensus on rechecked answers with the old one."""
     rechecked = ((item.was, consensus_of(answers.get(item.key, []))) for item in queue if item.source)
     if not (both := [(was, verdict.passed) for was, verdict in rechecked if verdict]):
         return None
     before, now = np.array(both, dtype=float).T
     change = paired(before, now, np.full(len(both), 1 / len(both)))
-    return LabelDrift(
+    return models.LabelDrift(
         answers=len(both),
         stricter=both.count((True, False)),
         kinder=both.count((False, True)),

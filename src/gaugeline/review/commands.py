@@ -11,16 +11,13 @@ from gaugeline.review.options import JudgeTrialOptions, QueueOptions
 from gaugeline.ui.commands import CommandGroup
 from gaugeline.ui.output import AsJson, echo, show_json, show_table
 
+Repeated = Annotated[list[str] | None, Parameter(consume_multiple=False)]
+RandomSample = Annotated[bool | None, Parameter(negative="--no-random-sample")]
+Language = Literal["en", "zh"]
+
 
 @command_options
-def queue(
-    run: str,
-    /,
-    *,
-    metric: Annotated[list[str] | None, Parameter(consume_multiple=False)] = None,
-    options: QueueOptions,
-    json: AsJson = False,
-) -> None:
+def queue(run: str, /, *, metric: Repeated = None, options: QueueOptions, json: AsJson = False) -> None:
     """Choose the answers that people should label: a random sample, plus disputed ones.
 
     Args:
@@ -53,7 +50,7 @@ def export(
     out: Path | None = None,
     by: str | None = None,
     shared: bool = False,
-    language: Literal["en", "zh"] | None = None,
+    language: Language | None = None,
     json: AsJson = False,
 ) -> None:
     """Export the unlabelled items of a run's queue as a workbook to fill in.
@@ -75,13 +72,7 @@ def export(
 
 
 def import_labels(
-    run: str,
-    file: Path,
-    /,
-    *,
-    by: str | None = None,
-    random_sample: Annotated[bool | None, Parameter(negative="--no-random-sample")] = None,
-    json: AsJson = False,
+    run: str, file: Path, /, *, by: str | None = None, random_sample: RandomSample = None, json: AsJson = False
 ) -> None:
     """Import labels from a workbook or another table. If any row is invalid, nothing is imported.
 
@@ -162,12 +153,11 @@ def examples(
     from gaugeline.review.service import add_judge_examples
     from gaugeline.review.terminal import show_examples_added
 
-    (show_json if json else show_examples_added)(
-        add_judge_examples(run, metric=metric, rubric=rubric, cases=case or (), limit=limit)
-    )
+    result = add_judge_examples(run, metric=metric, rubric=rubric, cases=case or (), limit=limit)
+    (show_json if json else show_examples_added)(result)
 
 
-def list_rubrics(*, language: Literal["en", "zh"] = "en", json: AsJson = False) -> None:
+def list_rubrics(*, language: Language = "en", json: AsJson = False) -> None:
     """List the built-in rubrics.
 
     Args:
@@ -183,7 +173,7 @@ def list_rubrics(*, language: Literal["en", "zh"] = "en", json: AsJson = False) 
     show_table(("rubric", "labels", "scope"), rows, empty="")
 
 
-def copy_rubric(name: str, /, *, out: Path, language: Literal["en", "zh"] = "en", json: AsJson = False) -> None:
+def copy_rubric(name: str, /, *, out: Path, language: Language = "en", json: AsJson = False) -> None:
     """Write a built-in rubric to a file, to edit it.
 
     Args:

@@ -10,15 +10,14 @@ from gaugeline.core.case import Case
 from gaugeline.core.messages import msg
 from gaugeline.core.run import JudgeCheck, Run
 from gaugeline.db.store import Store
+from gaugeline.lib.event_loop import gather_all
 from gaugeline.lib.text.phrases import normalize_for_search
 from gaugeline.runs.queries.results import PAGE, ResultQueries
 from gaugeline.runs.queries.runs import RunQueries
-from gaugeline.runs.resources import OtherRunAnswers, Resources
-from gaugeline.scorers.base import ScoringContext
-from gaugeline.scorers.builtin.judges import Pairwise
+from gaugeline.runs.resources import Resources
+from gaugeline.scorers.builtin.judges import JudgeScorer, Pairwise
 from gaugeline.scorers.defaults import REFERENCE
 from gaugeline.scorers.guards import score_safely_async
-from gaugeline.scorers.judging.panel import JudgeScorer
 from gaugeline.scorers.judging.rubric import Rubric, language_of
 from gaugeline.scorers.scoring import Scoring
 from gaugeline.verdicts.wording import failed_check
@@ -36,8 +35,9 @@ class KnownAnswer(NamedTuple):
     right: bool
 
 
-def from_references(cases: Sequence[Case]) -> Iterator[KnownAnswer]:
+def from_references(panel: JudgeScorer, cases: Sequence[Case]) -> Iterator[KnownAnswer]:
     """Yield each case's own reference as a right answer, and another case's unrelated one as a wrong answer."""
+    cases = [case for case in cases if _has_plain_reference(case) and panel.applies(case)]
     for index, case in enumerate(cases):
         others = (other.references[0] for other in (*cases[index + 1 :], *cases[:index]))
         wrong = next((text for text in others if _unrelated(text, case.references)), None)
@@ -55,10 +55,10 @@ def from_examples(rubric: Rubric) -> Iterator[KnownAnswer]:
             yield KnownAnswer(Case(fields), Answer(example.answer), right=bool(label.passed))
 
 
-def has_plain_reference(panel: JudgeScorer, case: Case) -> bool:
+def _has_plain_reference(case: Case) -> bool:
     """Return whether the case's reference can serve as a complete answer."""
     simple = case.kind != "negative" and not (case.followups or case.expected_calls)
-    return simple and bool(case.references and case.references[0].strip()) and panel.applies(case)
+    return simple and bool(case.references and case.references[0].strip())
 
 
 def _unrelated(text: str, references: Sequence[str]) -> bool:
@@ -82,18 +82,12 @@ async def check_judges(resources: Resources, run: Run, scoring: Scoring, reused:
         check, unscored = await _run_check(resources, panel, known, metric.signature)
         run.judge_checks[name] = check
         if not check.passed:
-            resources.watcher.noted(
-                msg("{problem} The run goes on, but a gate may not pass it.", problem=failed_check(name, check))
-            )
+            problem = failed_check(name, check)
+            resources.watcher.noted(msg("{problem} The run goes on, but a gate may not pass it.", problem=problem))
         elif unscored and not (check.right or check.wrong):
             cause = resources.hide(unscored[0].comment or unscored[0].reason)
-            resources.watcher.noted(
-                msg(
-                    "the judge of metric {name} gave no verdict on answers known to be right or wrong: {cause}",
-                    name=name,
-                    cause=cause,
-                )
-            )
+            message = "the judge of metric {name} gave no verdict on answers known to be right or wrong: {cause}"
+            resources.watcher.noted(msg(message, name=name, cause=cause))
 
 
 def _cases(store: Store, run: Run, metric: str) -> list[Case]:
@@ -106,8 +100,7 @@ def _known_answers(panel: JudgeScorer, cases: list[Case]) -> list[KnownAnswer]:
     """Alternate references with the rubric's examples. References are used only if the judge sees them."""
     rubric = panel.rubric_for(cases[0])
     sees_reference = rubric.shows_reference or (isinstance(panel, Pairwise) and panel.against == REFERENCE)
-    usable = [case for case in cases if sees_reference and has_plain_reference(panel, case)]
-    references = list(islice(from_references(usable), 2 * ANSWERS_PER_ROUND * ROUNDS))
+    references = list(islice(from_references(panel, cases if sees_reference else []), 2 * ANSWERS_PER_ROUND * ROUNDS))
     if isinstance(panel, Pairwise):  # it can only be asked whether a wrong answer loses to the reference
         return [each for each in references if not each.right]
     known = []
@@ -125,14 +118,10 @@ async def _run_check(
     right, wrong = ([each for each in known if each.right == side] for side in (True, False))
     for start in range(0, ROUNDS * ANSWERS_PER_ROUND, ANSWERS_PER_ROUND):
         tried = [*right[start : start + ANSWERS_PER_ROUND], *wrong[start : start + ANSWERS_PER_ROUND]]
-        context = ScoringContext(
-            resources.services, resources.store, 1, {}, None, resources.services.shared(OtherRunAnswers)
-        )
-        calls = (score_safely_async(panel, each.case, each.answer, context) for each in tried)
-        for each, score in zip(tried, await asyncio.gather(*calls, return_exceptions=True), strict=True):
-            if isinstance(score, BaseException):  # a spent budget or a dead service, which would stop scoring too
-                raise score
-            scores.append(score)
+        context = resources.scoring_context({})
+        judged = await gather_all(score_safely_async(panel, each.case, each.answer, context) for each in tried)
+        scores += judged
+        for each, score in zip(tried, judged, strict=True):
             if score.passed is not None:
                 check.count(right=each.right, passed=score.passed)
         if not 0 < check.separation < 1:

@@ -140,7 +140,7 @@ class LabellingQueue:
         raise NotFound("there is no item {item!r} in this run's queue", code="unknown_queue_item", item=wanted)
 
     @cached_property
-    def _carried_over(self) -> set[ScoreRef]:
+    def _inherited(self) -> set[ScoreRef]:
         """The answers that need no label, because an identical answer was labelled under the same rubric."""
         versions = self.subjects.guidelines.versions
         verdicts = self._queries.consensus(self._run).items()
@@ -148,9 +148,7 @@ class LabellingQueue:
 
     def _missing_labels(self, items: list[QueueItem], answers: dict[str, list[Label]]) -> Counter[str]:
         """Count the labels that each item still needs. Shared items never inherit one: they measure agreement."""
-        needed = (
-            item for item in items if item.source or item.reviewers > 1 or item.score_ref not in self._carried_over
-        )
+        needed = (item for item in items if item.source or item.reviewers > 1 or item.score_ref not in self._inherited)
         given = Counter(key for key, labels in answers.items() for label in labels if not label.adjudication)
         return Counter({item.key: item.reviewers for item in needed if self.subjects.is_available(item)}) - given
 

@@ -26,8 +26,8 @@ class QueueItemInfo(ResultModel):
     source: str | None
 
 
-class QueueProgress(ResultModel):
-    """The size of a run's queue, and how much of it is labelled."""
+class Queue(ResultModel):
+    """A run's queue, its size, and how much of it is labelled."""
 
     run: str
     answers: int
@@ -38,9 +38,6 @@ class QueueProgress(ResultModel):
     wanted: int  # a count of labels, like `given`
     given: int
     to_adjudicate: int
-
-
-class Queue(QueueProgress):
     added: int = 0
     items: list[QueueItemInfo]
 
@@ -57,7 +54,7 @@ class RunInReview(ResultModel):
     suite: str
     created_at: UtcTime
     metrics: dict[str, bool]  # whether a new queue includes the metric by default
-    progress: QueueProgress
+    progress: Queue
 
 
 class LabelsImported(ResultModel):

@@ -49,5 +49,4 @@ class QueueQueries(LabelQueries):
         """Return the ids of the runs that have a queue, newest first."""
         has_queue = select(review_items.c.id).where(review_items.c.run_key == runs.c.key).exists()
         query = select(runs.c.id).where(runs.c.workspace == self._workspace, has_queue)
-        with self._database.reading() as connection:
-            return list(connection.scalars(query.order_by(runs.c.created_at.desc()).limit(limit)))
+        return list(self._database.read(query.order_by(runs.c.created_at.desc()).limit(limit)).scalars())

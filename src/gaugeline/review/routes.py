@@ -1,6 +1,6 @@
 """The HTTP API for labelling queues, labels, agreement and judge validation."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 from fastapi import APIRouter, Form, UploadFile
 from fastapi.responses import FileResponse
@@ -11,6 +11,7 @@ from gaugeline.core.parameters import body_options
 from gaugeline.review import service
 from gaugeline.review.models import JudgeValidation, LabelsImported, Queue, ReviewAgreement
 from gaugeline.review.options import QueueOptions
+from gaugeline.scorers.judging.rubric import Language
 from gaugeline.ui.parameters import JsonBody
 from gaugeline.ui.transfers import download, saved_upload, takes_upload
 
@@ -30,11 +31,7 @@ def draw_queue(workspace: WorkspaceDep, run: str, body: QueueRequest) -> Queue:
 
 @router.get("/reviews/{run:path}/workbook", response_class=FileResponse, tags=["review"])
 def export_workbook(
-    workspace: WorkspaceDep,
-    run: str,
-    by: str | None = None,
-    shared: bool = False,
-    language: Literal["en", "zh"] | None = None,
+    workspace: WorkspaceDep, run: str, by: str | None = None, shared: bool = False, language: Language | None = None
 ) -> FileResponse:
     """Download the items that still need a label, as a workbook."""
     return download(

@@ -7,6 +7,7 @@ the smaller one, and its sample is still a simple random sample.
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from functools import partial
 from statistics import fmean
 from typing import get_args
 
@@ -35,9 +36,10 @@ WEIGHTS: dict[QueueReason, float] = {
 }
 
 Outcomes = dict[tuple[int, str], set[bool]]  # by slot and metric: the verdicts on its repeats
+Disputes = dict[ScoreRef, list[QueueReason]]
 
 
-def find_disputes(store: Store, run: Run, metrics: list[str], against: Run | None) -> dict[ScoreRef, list[QueueReason]]:
+def find_disputes(store: Store, run: Run, metrics: list[str], against: Run | None) -> Disputes:
     """Find the answers whose automatic verdict is in doubt: the most doubtful repeat of each case and metric."""
     before = _outcomes(store, run, [against] if against else [])
     batch = RunQueries.of(store).newest(RECENT_RUNS)
@@ -46,13 +48,11 @@ def find_disputes(store: Store, run: Run, metrics: list[str], against: Run | Non
     for record in ResultQueries.of(store).records(run, range(run.cases)):
         for metric in set(metrics).intersection(record.metrics):
             repeats = [n for n, answer in record.answers.items() if n <= run.repeats and not answer.error]
-            key = record.slot, metric
-            reasons_by_answer = {
-                n: list(_dispute_reasons(run, record, n, metric, before.get(key), others.get(key))) for n in repeats
-            }
-            if any(reasons_by_answer.values()):
-                repeat = max(reasons_by_answer, key=lambda n: priority(reasons_by_answer[n]))
-                found[ScoreRef(record.slot, repeat, metric)] = reasons_by_answer[repeat]
+            elsewhere = before.get((record.slot, metric)), others.get((record.slot, metric))
+            reasons = {repeat: list(_dispute_reasons(run, record, repeat, metric, *elsewhere)) for repeat in repeats}
+            if any(reasons.values()):
+                repeat = max(reasons, key=lambda n: priority(reasons[n]))
+                found[ScoreRef(record.slot, repeat, metric)] = reasons[repeat]
     return found
 
 
@@ -133,7 +133,7 @@ class Population:
 
 def fill_queue(store: Store, run: Run, metrics: list[str], options: QueueOptions, against: Run | None) -> int:
     """Fill the run's queue up to the sizes in `options`, and return how many items were added."""
-    population, reasons_by_answer = Population(store, run), find_disputes(store, run, metrics, against)
+    population, disputes = Population(store, run), find_disputes(store, run, metrics, against)
     decided, old = LabelQueries.of(store).consensus(run), _recheck_candidates(store, run, metrics)
     tasks: defaultdict[str | None, list[PlannedCase]] = defaultdict(list)
     for case in population.cases:
@@ -143,12 +143,8 @@ def fill_queue(store: Store, run: Run, metrics: list[str], options: QueueOptions
         queue = _QueueBuilder(run, population, transaction.items())
         size_before = len(queue.items)
         for task, cases in tasks.items():
-            disputed = {
-                score_ref: why
-                for score_ref, why in reasons_by_answer.items()
-                if population.plan[score_ref.slot].task == task
-            }
-            open_disputes = {score_ref: why for score_ref, why in disputed.items() if score_ref not in decided}
+            disputed = {ref: why for ref, why in disputes.items() if population.plan[ref.slot].task == task}
+            open_disputes = {ref: why for ref, why in disputed.items() if ref not in decided}
             # The sample's size must not depend on which cases it happens to contain.
             size = max(_ceil_share(options.random, options.per_task), options.per_task - len({p[:2] for p in disputed}))
             queue.add_random(cases, metrics, len(cases) if len(cases) <= options.per_task else size)
@@ -179,26 +175,20 @@ class _QueueBuilder:
                 item.why.remove("random")
                 item.rank = item.probability = None
             for rank, case in enumerate([case for case in in_order if metric in case.metrics][:count]):
-                repeat = min(
-                    self._population.repeats[case.slot], key=lambda n: self._random_number("repeat", case.slot, n)
-                )
+                repeats = self._population.repeats[case.slot]
+                repeat = min(repeats, key=partial(self._random_number, "repeat", case.slot))
                 item = self._add(ScoreRef(case.slot, repeat, metric), ["random"])
                 # Reviewers get the sample in the order in which it was drawn, so that any prefix is random too.
                 item.rank, item.position = rank, (rank + self._random_number("place", case.slot)) / count
 
-    def add_disputed(
-        self, task: str | None, metrics: list[str], reasons_by_answer: dict[ScoreRef, list[QueueReason]], capacity: int
-    ) -> None:
+    def add_disputed(self, task: str | None, metrics: list[str], disputes: Disputes, capacity: int) -> None:
         """Add the most disputed answers until the task has `capacity` answers."""
         own = [i for i in self.items.values() if i.task == task and i.metric in metrics and not i.source]
         answers = {item.score_ref[:2] for item in own}
-        for score_ref in sorted(
-            reasons_by_answer,
-            key=lambda score_ref: (-priority(reasons_by_answer[score_ref]), self._random_number("doubt", *score_ref)),
-        ):
-            if score_ref[:2] in answers or len(answers) < capacity:
-                answers.add(score_ref[:2])
-                self._add(score_ref, reasons_by_answer[score_ref])
+        for ref in sorted(disputes, key=lambda ref: (-priority(disputes[ref]), self._random_number("doubt", *ref))):
+            if ref[:2] in answers or len(answers) < capacity:
+                answers.add(ref[:2])
+                self._add(ref, disputes[ref])
 
     def add_rechecks(self, old: list[QueueItem], share: float) -> None:
         """Add labelled answers of earlier runs, up to a share of each metric's items."""
@@ -206,9 +196,8 @@ class _QueueBuilder:
         for metric, size in sizes.items():
             present = sum(item.metric == metric for item in self.items.values()) - size
             pool = [item for item in old if item.metric == metric and item.key not in self.items]
-            for item in sorted(pool, key=lambda item: self._random_number("old", item.key))[
-                : max(_ceil_share(share, size) - present, 0)
-            ]:
+            pool.sort(key=lambda item: self._random_number("old", item.key))
+            for item in pool[: max(_ceil_share(share, size) - present, 0)]:
                 item.position = self._random_number("place", item.key)
                 self.items[item.key] = item
 

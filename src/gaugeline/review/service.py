@@ -1,9 +1,7 @@
 """The service functions for labelling answers and for validating judges."""
 
 from collections.abc import Sequence
-from functools import cache
 from pathlib import Path
-from typing import Literal
 
 from gaugeline.auth.workspace import Workspace, authorize
 from gaugeline.core.errors import InputError, Location, Problems, suggest
@@ -16,22 +14,11 @@ from gaugeline.core.run import Run
 from gaugeline.core.suite_file import load_suite_leniently
 from gaugeline.db.store import Store
 from gaugeline.lib.tables.writing import atomic_write, check_suffix
+from gaugeline.review import models
 from gaugeline.review.agreement import compute_agreement
-from gaugeline.review.few_shot import add_examples
-from gaugeline.review.judge_trial import JudgeTrial
-from gaugeline.review.label_import import import_file
+from gaugeline.review.judge_tuning import JudgeTrial, add_examples
+from gaugeline.review.label_files import LabelImport, write_workbook
 from gaugeline.review.labelling_queue import Assignment, LabellingQueue
-from gaugeline.review.models import (
-    ExamplesAdded,
-    JudgeTrialResult,
-    JudgeValidation,
-    LabelsImported,
-    Queue,
-    QueueProgress,
-    ReviewAgreement,
-    ReviewExported,
-    RunInReview,
-)
 from gaugeline.review.options import JudgeTrialOptions, QueueOptions
 from gaugeline.review.queries import QueueQueries
 from gaugeline.review.sampling import fill_queue
@@ -44,6 +31,7 @@ from gaugeline.runs.progress import Watcher
 from gaugeline.runs.queries.labels import LabelQueries
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.runs.resources import build_budget, build_scoring, called_providers, run_with_resources
+from gaugeline.scorers.judging.rubric import Language
 from gaugeline.ui.translation import detect_language
 
 RECENT_RUNS = 20
@@ -57,7 +45,7 @@ def queue_review(
     options: QueueOptions,
     against: RunRef | None = None,
     workspace: Workspace | None = None,
-) -> Queue:
+) -> models.Queue:
     """Fill a run's labelling queue with a random sample of its answers, and with disputed ones.
 
     Args:
@@ -82,7 +70,7 @@ def import_labels(
     by: str | None = None,
     random_sample: bool | None = None,
     workspace: Workspace | None = None,
-) -> LabelsImported:
+) -> models.LabelsImported:
     """Import a table of labels on the answers of `run`. If any row is invalid, nothing is imported.
 
     Args:
@@ -91,8 +79,7 @@ def import_labels(
     """
     with authorize(workspace, Permission.EDIT, "review.import", run, Path(file).name) as workspace:
         found = find_or_import_run(workspace.store, run)
-        credited = cache(workspace.crediting)
-        return import_file(workspace.store, found, expand_user(file), by, random_sample, workspace.actor, credited)
+        return LabelImport(workspace, found, by).run(expand_user(file), random_sample)
 
 
 def export_review(
@@ -101,9 +88,9 @@ def export_review(
     *,
     by: str | None = None,
     shared: bool = False,
-    language: Literal["en", "zh"] | None = None,
+    language: Language | None = None,
     workspace: Workspace | None = None,
-) -> ReviewExported:
+) -> models.ReviewExported:
     """Write a workbook of the items in the queue of `run` that still need a label.
 
     Args:
@@ -112,8 +99,6 @@ def export_review(
         shared: Include only the items that go to several reviewers.
         language: The language of the headings and lists. By default that of the cases.
     """
-    from gaugeline.review.workbook import write_workbook
-
     with authorize(workspace, Permission.READ, "review.export", run) as workspace:
         found = find_or_import_run(workspace.store, run)
         path, queue = expand_user(out or f"review-{found.id}.xlsx"), LabellingQueue(workspace.store, found)
@@ -130,22 +115,22 @@ def export_review(
                 message = "the file already exists, and may hold labels"
                 raise InputError(message, code="workbook_exists", where=Location(path), hint="Name another file.")
             write_workbook(temporary, found, queue.subjects.load_many(items), reviewer_name(by) if by else "", headings)
-    return ReviewExported(file=str(path), rows=len(items))
+    return models.ReviewExported(file=str(path), rows=len(items))
 
 
-def review_agreement(run: RunRef, *, workspace: Workspace | None = None) -> ReviewAgreement:
+def review_agreement(run: RunRef, *, workspace: Workspace | None = None) -> models.ReviewAgreement:
     """Measure how far the reviewers of `run` agree, and whether their standard has drifted."""
     with authorize(workspace, Permission.READ) as workspace:
         return compute_agreement(workspace.store, find_or_import_run(workspace.store, run))
 
 
-def show_queue(run: RunRef, *, workspace: Workspace | None = None) -> RunInReview:
+def show_queue(run: RunRef, *, workspace: Workspace | None = None) -> models.RunInReview:
     """Return the progress of a run's queue."""
     with authorize(workspace, _view_permission(workspace)) as workspace:
         return _in_review(workspace.store, find_or_import_run(workspace.store, run))
 
 
-def list_queues(*, workspace: Workspace | None = None) -> list[RunInReview]:
+def list_queues(*, workspace: Workspace | None = None) -> list[models.RunInReview]:
     """List the newest runs that have a queue. Those who may create a queue also get the other recent runs."""
     with authorize(workspace, _view_permission(workspace)) as workspace:
         store = workspace.store
@@ -198,14 +183,11 @@ def _open_queue(workspace: Workspace, run: RunRef) -> LabellingQueue:
     return LabellingQueue(workspace.store, find_or_import_run(workspace.store, run))
 
 
-def _in_review(store: Store, run: Run) -> RunInReview:
-    progress = QueueProgress(**LabellingQueue(store, run).summary().model_dump(include=set(QueueProgress.model_fields)))
-    return RunInReview(
-        id=run.id,
-        suite=run.suite.name,
-        created_at=run.created_at,
-        metrics={name: name in (run.judged or run.signatures) for name in run.signatures},
-        progress=progress,
+def _in_review(store: Store, run: Run) -> models.RunInReview:
+    metrics = {name: name in (run.judged or run.signatures) for name in run.signatures}
+    progress = LabellingQueue(store, run).summary()
+    return models.RunInReview(
+        id=run.id, suite=run.suite.name, created_at=run.created_at, metrics=metrics, progress=progress
     )
 
 
@@ -214,13 +196,13 @@ def _view_permission(workspace: Workspace | None) -> Permission:
     return Permission.LABEL if workspace and Permission.LABEL in workspace.permissions else Permission.READ
 
 
-def audit_judge(run: RunRef, *, workspace: Workspace | None = None) -> JudgeValidation:
+def audit_judge(run: RunRef, *, workspace: Workspace | None = None) -> models.JudgeValidation:
     """Validate the judges of `run` against human labels, and correct their scores. No model is called."""
     with authorize(workspace, Permission.READ, "judge.read") as workspace:
         return validate_judges(workspace.store, find_or_import_run(workspace.store, run))
 
 
-def cached_judge_validation(run: RunRef, *, workspace: Workspace | None = None) -> JudgeValidation | None:
+def cached_judge_validation(run: RunRef, *, workspace: Workspace | None = None) -> models.JudgeValidation | None:
     """Return a cached `audit_judge` for a page, or None if no run of the suite has labels."""
     with authorize(workspace, Permission.READ) as workspace:
         found = find_or_import_run(workspace.store, run)
@@ -237,7 +219,7 @@ def try_judge(
     options: JudgeTrialOptions,
     watcher: Watcher | None = None,
     workspace: Workspace | None = None,
-) -> JudgeTrialResult:
+) -> models.JudgeTrialResult:
     """Score all labelled answers with the judges and rubrics of `suite`, and compare them with those in use.
 
     Args:
@@ -274,7 +256,7 @@ def add_judge_examples(
     cases: str | Sequence[str] = (),
     limit: int = 5,
     workspace: Workspace | None = None,
-) -> ExamplesAdded:
+) -> models.ExamplesAdded:
     """Add answers of `run` that the judge of `metric` got wrong to the file `rubric`, as few-shot examples.
 
     Args:

@@ -21,22 +21,14 @@ from gaugeline.db.store import Store
 from gaugeline.runs.queries.labels import LabelQueries
 from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.runs.queries.runs import RunQueries
+from gaugeline.scorers.base import documents_for
 from gaugeline.scorers.defaults import REFERENCE
-from gaugeline.scorers.judging.rubric import (
-    LANGUAGES,
-    Language,
-    Rubric,
-    built_in_names,
-    built_in_rubric,
-    language_of,
-    normalize_label,
-    read_rubric,
-)
+from gaugeline.scorers.judging import rubric as rubric_files
+from gaugeline.scorers.judging.rubric import Language, Rubric, language_of, normalize_label
 
 MAX_NAME = 100
 MAX_COMMENT = 10_000
 PAGE_SIZE = 200
-
 OTHER = "other"
 
 
@@ -90,11 +82,9 @@ class Guidelines:
         language = spec.options.get("language")
         if blob := RunQueries.of(self._store).files(self._run).get(name):
             with TemporaryDirectory(prefix="gaugeline-") as folder:
-                path = Path(folder, "rubric.yaml")
-                path.write_bytes(BlobQueries.of(self._store).get(blob))
-                rubric = read_rubric(path)
-            return dict.fromkeys(LANGUAGES, Rubric(**dict(rubric) | {"language": language}) if language else rubric)
-        return {each: built_in_rubric(name, language or each) for each in LANGUAGES} if name in built_in_names() else {}
+                Path(folder, "rubric.yaml").write_bytes(BlobQueries.of(self._store).get(blob))
+                return rubric_files.find_rubric("rubric.yaml", Path(folder), language)
+        return rubric_files.built_in_rubrics(name, language) if name in rubric_files.built_in_names() else {}
 
 
 def find_metric(run: Run, name: str) -> str:
@@ -137,7 +127,7 @@ class Subject:
 
     @cached_property
     def documents(self) -> list[Document]:
-        return self.case.context if self.answer.documents is None else self.answer.documents
+        return documents_for(self.case, self.answer)
 
     @property
     def references(self) -> list[str]:

@@ -7,18 +7,7 @@ from rich.table import Table
 
 from gaugeline.core.errors import counted
 from gaugeline.lib.stats.estimates import ALPHA
-from gaugeline.review.models import (
-    AgreementMeasures,
-    ExamplesAdded,
-    JudgeAccuracy,
-    JudgeTrialResult,
-    JudgeValidation,
-    JudgeVersion,
-    MetricAgreement,
-    MetricTrial,
-    MetricValidation,
-    ReviewAgreement,
-)
+from gaugeline.review import models
 from gaugeline.runs.terminal import describe_forecast
 from gaugeline.ui.output import echo, new_console, show_table
 from gaugeline.ui.terminal import add_row, grid, plain, shell_argument, table
@@ -28,21 +17,18 @@ from gaugeline.verdicts.wording import first_few, p_value
 MAX_DISAGREEMENTS_SHOWN = 20
 
 
-def show_agreement(result: ReviewAgreement) -> None:
+def show_agreement(result: models.ReviewAgreement) -> None:
     rows = []
     for name, metric in result.metrics.items():
         rows.append((name, *_agreement_cells(metric)))
-        rows += [
-            (f"  {' / '.join(pair.reviewers)}", *_agreement_cells(pair))
-            for pair in metric.pairs
-            if len(metric.pairs) > 1
-        ]
+        if len(metric.pairs) > 1:
+            rows += [(f"  {' / '.join(pair.reviewers)}", *_agreement_cells(pair)) for pair in metric.pairs]
     show_table(("metric", "cases", "agreement", "kappa", "alpha"), rows, empty="The run has no labels yet.")
     for name, metric in result.metrics.items():
         _show_disagreements(name, metric)
 
 
-def _agreement_cells(measures: AgreementMeasures) -> list[str]:
+def _agreement_cells(measures: models.AgreementMeasures) -> list[str]:
     shown = [f"{measures.cases:,}"]
     for name, form in (("agreement", ".1%"), ("kappa", ".4f"), ("alpha", ".4f")):
         if name in measures.intervals:
@@ -53,20 +39,16 @@ def _agreement_cells(measures: AgreementMeasures) -> list[str]:
     return shown
 
 
-def _show_disagreements(name: str, metric: MetricAgreement) -> None:
+def _show_disagreements(name: str, metric: models.MetricAgreement) -> None:
     words = {True: "pass", False: "fail", None: "not yet"}
     if metric.advice:
         echo(f"\n{name}: {metric.advice}")
     if metric.disagreements:
         echo(f"\n{name}: reviewers disagree on {counted(len(metric.disagreements), 'answer')}.")
-        rows = (
-            (
-                each.case_id,
-                ", ".join(f"{who}: {words[said]}" for who, said in each.labels.items()),
-                words[each.adjudicated],
-            )
-            for each in metric.disagreements[:MAX_DISAGREEMENTS_SHOWN]
-        )
+        rows = []
+        for each in metric.disagreements[:MAX_DISAGREEMENTS_SHOWN]:
+            labels = ", ".join(f"{who}: {words[passed]}" for who, passed in each.labels.items())
+            rows.append((each.case_id, labels, words[each.adjudicated]))
         show_table(("case", "labels", "adjudicated"), rows, empty="")
         if len(metric.disagreements) > MAX_DISAGREEMENTS_SHOWN:
             echo("--json lists them all.")
@@ -79,7 +61,7 @@ def _show_disagreements(name: str, metric: MetricAgreement) -> None:
         )
 
 
-def show_validation(validation: JudgeValidation) -> None:
+def show_validation(validation: models.JudgeValidation) -> None:
     if not validation.metrics:
         echo("No metric of this run is judged or labelled.")
     console = new_console()
@@ -90,7 +72,7 @@ def show_validation(validation: JudgeValidation) -> None:
             console.print()
 
 
-def show_trial(trial: JudgeTrialResult) -> None:
+def show_trial(trial: models.JudgeTrialResult) -> None:
     if not trial.metrics:
         for name, forecast in trial.forecast.items():
             echo(f"judge {name}: up to {describe_forecast(forecast)}")
@@ -99,18 +81,18 @@ def show_trial(trial: JudgeTrialResult) -> None:
     console = new_console()
     for name, found in trial.metrics.items():
         console.print(plain(f"{name}: {counted(found.gold, 'labelled answer')} of {trial.suite}", "bold"))
-        rows: dict[str, JudgeAccuracy] = {}
+        rows: dict[str, models.JudgeAccuracy] = {}
         if found.beside:
             echo(f"In use: {_version_name(found.beside.in_use)}")
             rows = {"in use": found.beside.in_use, "tried": found.beside.tried}
         if not found.beside or found.beside.tried.labelled != found.labelled:
             rows["tried, on all"] = found
         console.print(_accuracy_table("judge", rows))
-        for line in (*_left_out(found.examples, found.unjudged), *_conclusion(found)):
+        for line in (*_left_out(found), *_conclusion(found)):
             echo(line)
 
 
-def show_examples_added(result: ExamplesAdded) -> None:
+def show_examples_added(result: models.ExamplesAdded) -> None:
     if result.added:
         echo(f"Added {counted(len(result.added), 'example')} to {result.rubric}: {', '.join(result.added)}.")
         echo("Read them, then try the rubric with `gaugeline judge try SUITE`.")
@@ -122,7 +104,7 @@ def show_examples_added(result: ExamplesAdded) -> None:
         echo(f"Not added (too long, empty, or with turns, images or tool calls): {first_few(result.unfit)}.")
 
 
-def _validation_parts(found: MetricValidation, run: str, metric: str) -> Iterator[RenderableType]:
+def _validation_parts(found: models.MetricValidation, run: str, metric: str) -> Iterator[RenderableType]:
     facts = grid()
     add_row(facts, "passed by the judge", _figure(found.raw))
     if found.lack:
@@ -135,56 +117,46 @@ def _validation_parts(found: MetricValidation, run: str, metric: str) -> Iterato
         add_row(facts, "by those labels alone", _figure(found.labels_alone))
     if found.unsettled:
         add_row(facts, "to adjudicate", f"{counted(found.unsettled, 'random answer')}, left out of accuracy and kappa")
-    for title, text in _findings(found):
-        add_row(facts, title, text)
+    _add_findings(facts, found)
     yield facts
     if found.labelled:
-        rows = {
-            "random": found.random,
-            "picked": found.picked,
-            "all": found if found.basis == "mixed" else JudgeAccuracy(),
-        }
+        rows = {"random": found.random, "picked": found.picked} | ({"all": found} if found.basis == "mixed" else {})
         yield _accuracy_table("labels", {name: each for name, each in rows.items() if each.labelled})
-    notes = ["Picked labels are mostly on hard answers, so they do not represent the whole run."] * bool(
-        found.picked.labelled
-    )
-    if notes := [*notes, *_left_out(found.examples, found.unjudged)]:
+    notes = list(_left_out(found))
+    if found.picked.labelled:
+        notes.insert(0, "Picked labels are mostly on hard answers, so they do not represent the whole run.")
+    if notes:
         yield plain(" ".join(notes), "dim")
     if len(found.history) > 1:
-        versions = {
-            f"{each.used_at:%Y-%m-%d} {_version_name(each)}{' *' * each.current}": each for each in found.history
-        }
-        yield _accuracy_table("history (* this run's)", versions)
+        names = (f"{each.used_at:%Y-%m-%d} {_version_name(each)}{' *' * each.current}" for each in found.history)
+        yield _accuracy_table("history (* this run's)", dict(zip(names, found.history, strict=True)))
 
 
-def _findings(found: MetricValidation) -> Iterator[tuple[str, str]]:
+def _add_findings(facts: Table, found: models.MetricValidation) -> None:
     if (length := found.length) and len(length.bands) > 1:
-        short, long = length.bands[0], length.bands[-1]
         finding = f"It favours {length.favours} answers" if length.favours else "No bias shows"
-        yield (
-            "length",
-            f"{finding}. It passes {short.judge_passes:.0%} of the shortest (people {short.people_pass:.0%})"
-            f" and {long.judge_passes:.0%} of the longest (people {long.people_pass:.0%}).",
-        )
+        short, long = length.bands[0], length.bands[-1]
+        shortest = f"{short.judge_passes:.0%} of the shortest (people {short.people_pass:.0%})"
+        longest = f"{long.judge_passes:.0%} of the longest (people {long.people_pass:.0%})"
+        add_row(facts, "length", f"{finding}. It passes {shortest} and {longest}.")
     if position := found.position:
         finding = f"It favours the answer shown {position.favours}" if position.favours else "No bias shows"
-        yield (
-            "position",
-            f"{finding}. The first won {position.picked_first:,} of {position.choices:,} choices;"
-            f" {position.same_winner:,} of {position.pairs:,} pairs came out the same in both orders.",
-        )
+        first = f"The first won {position.picked_first:,} of {position.choices:,} choices"
+        same = f"{position.same_winner:,} of {position.pairs:,} pairs came out the same in both orders"
+        add_row(facts, "position", f"{finding}. {first}; {same}.")
     if confidence := found.confidence:
         finding = {
             True: "Higher confidence does mean more often right",
             False: "It does not tell right verdicts from wrong ones",
             None: "Too few verdicts are wrong, or right, to test it",
         }[confidence.informative]
-        yield "confidence", f"{finding}. It states {confidence.stated:.0%} and is right {confidence.accuracy:.0%}."
+        figures = f"It states {confidence.stated:.0%} and is right {confidence.accuracy:.0%}"
+        add_row(facts, "confidence", f"{finding}. {figures}.")
     if found.misses:
-        yield "wrong on", first_few([miss.case_id for miss in found.misses])
+        add_row(facts, "wrong on", first_few([miss.case_id for miss in found.misses]))
 
 
-def _conclusion(found: MetricTrial) -> Iterator[str]:
+def _conclusion(found: models.MetricTrial) -> Iterator[str]:
     if found.unchanged:
         yield "This is the judge and rubric in use."
     elif not (beside := found.beside) or not beside.tried.labelled:
@@ -198,14 +170,14 @@ def _conclusion(found: MetricTrial) -> Iterator[str]:
             yield f"Broken: {first_few(beside.broken)}."
 
 
-def _left_out(examples: int, unjudged: int) -> Iterator[str]:
-    if examples:
-        yield f"Left out as examples in the rubric: {examples:,}."
-    if unjudged:
-        yield f"Left out for lack of the judge's verdict: {unjudged:,}."
+def _left_out(found: models.MetricValidation | models.MetricTrial) -> Iterator[str]:
+    if found.examples:
+        yield f"Left out as examples in the rubric: {found.examples:,}."
+    if found.unjudged:
+        yield f"Left out for lack of the judge's verdict: {found.unjudged:,}."
 
 
-def _accuracy_table(title: str, rows: Mapping[str, JudgeAccuracy]) -> Table:
+def _accuracy_table(title: str, rows: Mapping[str, models.JudgeAccuracy]) -> Table:
     made = table(title, "answers", "accuracy", "kappa", "too kind", "too harsh")
     for name, each in rows.items():
         accuracy = _with_interval(each.accuracy, each.accuracy_low, each.accuracy_high, ".0%")
@@ -217,7 +189,7 @@ def _accuracy_table(title: str, rows: Mapping[str, JudgeAccuracy]) -> Table:
     return made
 
 
-def _version_name(version: JudgeVersion) -> str:
+def _version_name(version: models.JudgeVersion) -> str:
     rubric = f", {version.rubric} {version.rubric_version:.6}" if version.rubric_version else ""
     return f"{' + '.join(version.judges)}{rubric} ({version.signature:.6})"
 

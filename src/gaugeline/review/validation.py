@@ -18,22 +18,9 @@ from gaugeline.core.run import CaseRecord, Run
 from gaugeline.db.cache import Cache
 from gaugeline.db.store import Store
 from gaugeline.lib.stats import agreement
-from gaugeline.lib.stats.agreement import rank_correlation, ranks
 from gaugeline.lib.stats.estimates import ALPHA, Floats, Ints, critical_z
 from gaugeline.lib.stats.means import sign_test
-from gaugeline.review.models import (
-    Calibration,
-    ConfidenceBand,
-    Confusion,
-    JudgeAccuracy,
-    JudgeValidation,
-    JudgeVersion,
-    LengthBand,
-    LengthBias,
-    MetricValidation,
-    Misjudgement,
-    PositionBias,
-)
+from gaugeline.review import models
 from gaugeline.review.subjects import Guidelines
 from gaugeline.runs.lookup import cache_key
 from gaugeline.runs.queries.labels import LabelQueries
@@ -65,32 +52,32 @@ class PairVerdicts(NamedTuple):
     unit: int
 
 
-def measure_accuracy(verdict: Floats, label: Floats, weight: Floats | None, unit: Ints) -> JudgeAccuracy:
+def measure_accuracy(verdict: Floats, label: Floats, weight: Floats | None, unit: Ints) -> models.JudgeAccuracy:
     """Compute accuracy, kappa and the confusion matrix. Answers with the same `unit` are not independent."""
     if not len(verdict):
-        return JudgeAccuracy()
+        return models.JudgeAccuracy()
     weight = np.ones(len(verdict)) if weight is None else weight
     accuracy = agreement.weighted_share((verdict == label).astype(float), weight, unit)
-    both_fail, too_harsh, too_kind, both_pass = np.bincount((2 * verdict + label).astype(int), minlength=4).tolist()
-    found = JudgeAccuracy(
+    cells = np.bincount((2 * verdict + label).astype(int), minlength=4).tolist()
+    found = models.JudgeAccuracy(
         labelled=len(verdict),
         accuracy=round(accuracy.value, 12),
         accuracy_low=accuracy.low,
         accuracy_high=accuracy.high,
-        confusion=Confusion(both_pass=both_pass, both_fail=both_fail, too_kind=too_kind, too_harsh=too_harsh),
+        confusion=models.Confusion(both_fail=cells[0], too_harsh=cells[1], too_kind=cells[2], both_pass=cells[3]),
     )
     if kappa := agreement.weighted_kappa(verdict, label, weight, unit):
         found.kappa, found.kappa_low, found.kappa_high = kappa.value, kappa.low, kappa.high
     return found
 
 
-def length_bias(lengths: Floats, verdict: Floats, label: Floats, unit: Ints) -> LengthBias | None:
+def length_bias(lengths: Floats, verdict: Floats, label: Floats, unit: Ints) -> models.LengthBias | None:
     """Test for length bias. Long answers may really be better, so the judge is compared with people's labels."""
     if len(lengths) < 2 * MIN_BAND_SIZE:
         return None
-    band_of = (ranks(lengths) * min(MAX_BANDS, len(lengths) // MIN_BAND_SIZE) / len(lengths)).astype(int)
+    band_of = (agreement.ranks(lengths) * min(MAX_BANDS, len(lengths) // MIN_BAND_SIZE) / len(lengths)).astype(int)
     bands = [
-        LengthBand(
+        models.LengthBand(
             shortest=int(lengths[selected].min()),
             longest=int(lengths[selected].max()),
             labelled=int(selected.sum()),
@@ -102,33 +89,31 @@ def length_bias(lengths: Floats, verdict: Floats, label: Floats, unit: Ints) -> 
     # A judge can be too kind only to a bad answer, so answers are compared with others of the same label.
     once = np.unique(unit, return_index=True)[1]  # one answer of each case
     label = label[once]
-    length, passed = (_center_by_group(label, each) for each in (ranks(lengths[once]), verdict[once]))
+    length, passed = (_center_by_group(label, each) for each in (agreement.ranks(lengths[once]), verdict[once]))
     if not (scale := math.sqrt(float(length @ length) * float(passed @ passed))):
-        return LengthBias(bands=bands, correlation=None, p=None, favours=None)
+        return models.LengthBias(bands=bands, correlation=None, p=None, favours=None)
     correlation = float(length @ passed) / scale
     chance, groups = np.random.default_rng(0), (label == 0, label == 1)
-    shuffled = np.array(
-        [sum(length[each] @ chance.permutation(passed[each]) for each in groups) for _ in range(SHUFFLES)]
-    )
+    shuffled = [sum(length[each] @ chance.permutation(passed[each]) for each in groups) for _ in range(SHUFFLES)]
     p = (1 + int((np.abs(shuffled) >= abs(correlation) * scale * (1 - 1e-9)).sum())) / (1 + SHUFFLES)
     favours = None if p >= ALPHA else "long" if correlation > 0 else "short"
-    return LengthBias(bands=bands, correlation=correlation, p=p, favours=favours)
+    return models.LengthBias(bands=bands, correlation=correlation, p=p, favours=favours)
 
 
-def position_bias(pairs: Sequence[PairVerdicts]) -> PositionBias | None:
+def position_bias(pairs: Sequence[PairVerdicts]) -> models.PositionBias | None:
     """Test whether the judge favours the answer that is shown first, or second."""
     if not pairs:
         return None
     given, swapped, label, unit = np.array(pairs, dtype=float).T
     unit = unit.astype(np.intp)
 
-    def against_labels(value: Floats) -> JudgeAccuracy:
+    def against_labels(value: Floats) -> models.JudgeAccuracy:
         selected = ~np.isnan(value + label)
         return measure_accuracy((value[selected] >= 0.5).astype(float), label[selected], None, unit[selected])
 
     preference = np.bincount(unit, np.nan_to_num(given - swapped)).astype(float)
     p = sign_test(preference)
-    return PositionBias(
+    return models.PositionBias(
         pairs=len(pairs),
         same_winner=int((given == swapped).sum()),
         choices=int(np.isin([given, swapped], (0, 1)).sum()),
@@ -141,13 +126,13 @@ def position_bias(pairs: Sequence[PairVerdicts]) -> PositionBias | None:
     )
 
 
-def calibration(stated: Floats, right: Floats) -> Calibration | None:
+def calibration(stated: Floats, right: Floats) -> models.Calibration | None:
     """Compare the judge's stated confidence with its accuracy. `stated` is NaN where it gave none."""
     stated, right = stated[~np.isnan(stated)], right[~np.isnan(stated)]
     if not len(stated):
         return None
     bands = [
-        ConfidenceBand(
+        models.ConfidenceBand(
             lowest=float(stated[selected].min()),
             highest=float(stated[selected].max()),
             labelled=int(selected.sum()),
@@ -158,12 +143,12 @@ def calibration(stated: Floats, right: Floats) -> Calibration | None:
         if (selected := (low <= stated) & (stated < high)).any()
     ]
     hits, misses = int(right.sum()), int((1 - right).sum())
-    auroc = float(ranks(stated) @ right - hits * (hits - 1) / 2) / (hits * misses) if hits * misses else None
+    auroc = float(agreement.ranks(stated) @ right - hits * (hits - 1) / 2) / (hits * misses) if hits * misses else None
     informative = None
     if min(hits, misses) >= MIN_PER_OUTCOME:  # the Mann-Whitney test
-        correlation = rank_correlation(stated, right) or 0
+        correlation = agreement.rank_correlation(stated, right) or 0
         informative = correlation * math.sqrt(len(stated) - 1) > critical_z(ALPHA)
-    return Calibration(
+    return models.Calibration(
         bands=bands, stated=float(stated.mean()), accuracy=float(right.mean()), auroc=auroc, informative=informative
     )
 
@@ -220,7 +205,7 @@ class GoldSet:
         for run in _runs_to_search(store, suite, labelled, extra_run):
             self._read(run)
 
-    def accuracy(self, metric: str, verdicts: Mapping[str, bool | None]) -> JudgeAccuracy:
+    def accuracy(self, metric: str, verdicts: Mapping[str, bool | None]) -> models.JudgeAccuracy:
         """Measure verdicts, by answer digest, against the gold labels."""
         judged = {digest: passed for digest, passed in verdicts.items() if passed is not None}
         gold = [self.answers[metric][digest] for digest in judged]
@@ -228,13 +213,13 @@ class GoldSet:
         units = np.unique([each.case_id for each in gold], return_inverse=True)[1]
         return measure_accuracy(np.array(list(judged.values()), dtype=float), labels, None, units)
 
-    def version(self, metric: str, signature: str, verdicts: Verdicts | None = None) -> JudgeVersion:
+    def version(self, metric: str, signature: str, verdicts: Verdicts | None = None) -> models.JudgeVersion:
         """Describe one version of a judge, measured on `verdicts` or else on all that it judged."""
         judged = self.judged[metric][signature]
         run, spec = judged.run, judged.run.suite.metrics[metric]
         rubrics = Guidelines(self._store, run).rubrics(metric)
         names = as_list(spec.options.get("judge") or default_judge(run.suite)) if rubrics else []
-        return JudgeVersion(
+        return models.JudgeVersion(
             **dict(self.accuracy(metric, judged.verdicts if verdicts is None else verdicts)),
             signature=signature,
             judges=[str(run.suite.judges[name].options.get("model", name)) for name in names] or [spec.scorer],
@@ -244,7 +229,7 @@ class GoldSet:
             used_at=run.created_at,
         )
 
-    def history(self, run: Run, metric: str) -> list[JudgeVersion]:
+    def history(self, run: Run, metric: str) -> list[models.JudgeVersion]:
         versions = (self.version(metric, signature) for signature in self.judged.get(metric, ()))
         return [each.model_copy(update={"current": each.signature == run.signatures[metric]}) for each in versions]
 
@@ -301,7 +286,7 @@ class _Observation(NamedTuple):
     picked: bool
 
 
-def validate_judges(store: Store, run: Run) -> JudgeValidation:
+def validate_judges(store: Store, run: Run) -> models.JudgeValidation:
     """Validate each metric of the run that is judged or labelled."""
     consensus = LabelQueries.of(store).consensus(run)
     labelled = {ref.metric for ref in consensus}
@@ -309,10 +294,10 @@ def validate_judges(store: Store, run: Run) -> JudgeValidation:
     if names := [name for name in run.signatures if name in labelled or name in run.judged]:
         validator = _Validator(store, run, consensus)
         metrics = {name: validator.validate(name) for name in names}
-    return JudgeValidation(run=run.id, name=run.name, suite=run.suite.name, metrics=metrics)
+    return models.JudgeValidation(run=run.id, name=run.name, suite=run.suite.name, metrics=metrics)
 
 
-def cached_validation(store: Store, run: Run) -> JudgeValidation:
+def cached_validation(store: Store, run: Run) -> models.JudgeValidation:
     """Return `validate_judges` from the cache, computing it again only after a change to the suite's runs or labels."""
 
     def inputs() -> str:
@@ -320,7 +305,9 @@ def cached_validation(store: Store, run: Run) -> JudgeValidation:
         return cache_key(store, [run], [*recent, *LabelQueries.of(store).labelled_runs(run.suite.name)], recent)
 
     cache = Cache.of(store)
-    return cache.entry(f"validation {run.id}", JudgeValidation, lambda: (validate_judges(store, run), []), inputs).value
+    return cache.entry(
+        f"validation {run.id}", models.JudgeValidation, lambda: (validate_judges(store, run), []), inputs
+    ).value
 
 
 class _Validator:
@@ -331,7 +318,7 @@ class _Validator:
         self._gold = GoldSet(store, run.suite.name, run)
         self._other_answers = OtherRunAnswers()
 
-    def validate(self, metric: str) -> MetricValidation:
+    def validate(self, metric: str) -> models.MetricValidation:
         layout, observed, column = self._layout, self._observed, self._layout.metrics.index(metric)
         own = _deduplicate({ref: label for ref, label in self._consensus.items() if ref.metric == metric})
         observations, misses, examples = [], [], 0
@@ -349,7 +336,7 @@ class _Validator:
         sampled, level, lack = answers.sampled, corrected.estimate(observed), corrected.label_shortage(observed)
         drawn = ~np.isnan(sampled.probability) & (lack is None)
         label_weight = sampled.weight / sampled.probability
-        return MetricValidation(
+        return models.MetricValidation(
             **dict(measure_accuracy(verdicts, labels, None, unit)),
             basis="none" if not observations else "picked" if picked.all() else "mixed" if picked.any() else "random",
             random=measure_accuracy(*random_sample(answers)),
@@ -409,15 +396,14 @@ class _Validator:
 def _deduplicate(consensus: Mapping[ScoreRef, Consensus]) -> dict[ScoreRef, Consensus]:
     """Count a label once even if it carries over to identical repeats. Prefer the repeat in the random sample."""
     unique: dict[tuple[int, str], ScoreRef] = {}
-    for ref in sorted(
-        consensus, key=lambda ref: (not consensus[ref].probability, bool(consensus[ref].carried_from), ref)
-    ):
+    preference = {ref: (not label.probability, bool(label.carried_from), ref) for ref, label in consensus.items()}
+    for ref in sorted(consensus, key=preference.__getitem__):
         unique.setdefault((ref.slot, consensus[ref].labels[-1].id), ref)
     return {ref: consensus[ref] for ref in unique.values()}
 
 
-def _misjudgement(record: CaseRecord, ref: ScoreRef, score: Score, label: Consensus) -> Misjudgement:
-    return Misjudgement(
+def _misjudgement(record: CaseRecord, ref: ScoreRef, score: Score, label: Consensus) -> models.Misjudgement:
+    return models.Misjudgement(
         case_id=record.case.id,
         dataset=record.dataset,
         repeat=ref.repeat,

@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 from time import monotonic
 from typing import TypeVar
 
-from gaugeline.core.answer import Answer
+from gaugeline.core.answer import Answer, Score
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError, Problems, Stopped
 from gaugeline.core.jsonio import Json
@@ -29,6 +29,7 @@ from gaugeline.runs.progress import Watcher
 from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.runs.target import Target
+from gaugeline.scorers.base import ScoringContext
 from gaugeline.scorers.scoring import Scoring
 from gaugeline.scorers.turns import answer_of_turn
 from gaugeline.targets.base import Provider
@@ -116,6 +117,10 @@ class Resources:
     watcher: Watcher
     lock: Callable[[Store, Run], AbstractAsyncContextManager[RunLock]] = Lease
     reraises: Callable[[Stopped], bool] = lambda stop: False  # true for a stop to raise instead of record on the run
+
+    def scoring_context(self, scores: dict[str, Score], repeat: int = 1) -> ScoringContext:
+        """Return the context for scoring one answer outside a run's own execution."""
+        return ScoringContext(self.services, self.store, repeat, scores, None, self.services.shared(OtherRunAnswers))
 
 
 def run_with_resources(

@@ -74,18 +74,14 @@ class Length:
 Check = Condition | Length
 
 
-def _contains_check(texts: list[str], how_many: Callable[[Iterable[bool]], bool], *, ignore_case: bool) -> Check:
-    description = f"must hold {how_many.__name__} of {quote_list(texts)}"
-    return Condition(
-        "missing_text", description, lambda output: how_many(map(phrase_finder(output, ignore_case), texts))
-    )
+def _phrase_check(kind: str, texts: list[str], *, ignore_case: bool) -> Check:
+    """Return a `contains`, `contains_any` or `not_contains` check."""
+    reason, wording, accepts = _PHRASES[kind]
 
+    def is_met(answer: str) -> bool:
+        return accepts(map(phrase_finder(answer, ignore_case), texts))
 
-def _not_contains_check(texts: list[str], *, ignore_case: bool) -> Check:
-    description = f"must not hold {quote_list(texts)}"
-    return Condition(
-        "forbidden_text", description, lambda output: not any(map(phrase_finder(output, ignore_case), texts))
-    )
+    return Condition(reason, f"{wording} {quote_list(texts)}", is_met)
 
 
 def _position_check(kind: str, text: str, *, ignore_case: bool) -> Check:
@@ -102,6 +98,11 @@ def _position_check(kind: str, text: str, *, ignore_case: bool) -> Check:
     return Condition(reason, f"{kind.replace('_', ' ')} {excerpt(text)}", is_met)
 
 
+_PHRASES: dict[str, tuple[str, str, Callable[[Iterable[bool]], bool]]] = {
+    "contains": ("missing_text", "must hold all of", all),
+    "contains_any": ("missing_text", "must hold any of", any),
+    "not_contains": ("forbidden_text", "must not hold", lambda found: not any(found)),
+}
 _POSITIONS: dict[str, tuple[str, Callable[[str, str], bool]]] = {
     "equals": ("not_equal", str.__eq__),
     "starts_with": ("wrong_start", str.startswith),
@@ -119,8 +120,6 @@ def _language_check(code: str) -> Condition:
 
 
 ONLY_JSON = Condition("not_json", "must be JSON and nothing else", is_json)
-
-
 REGEX_SECONDS = 1
 
 
@@ -144,13 +143,10 @@ class CheckObject(Options):
     def checks(self) -> Iterator[Check]:
         if self.min_length is not None or self.max_length is not None:
             yield Length(self.unit, self.min_length, self.max_length)
-        if self.contains:
-            yield _contains_check(self.contains, all, ignore_case=self.ignore_case)
-        if self.contains_any:
-            yield _contains_check(self.contains_any, any, ignore_case=self.ignore_case)
-        if self.not_contains:
-            yield _not_contains_check(self.not_contains, ignore_case=self.ignore_case)
-        for kind in ("equals", "starts_with", "ends_with"):
+        for kind in _PHRASES:
+            if texts := getattr(self, kind):
+                yield _phrase_check(kind, texts, ignore_case=self.ignore_case)
+        for kind in _POSITIONS:
             if text := getattr(self, kind):
                 yield _position_check(kind, text, ignore_case=self.ignore_case)
         if self.regex:
@@ -246,11 +242,14 @@ def _bare_length(found: Found) -> Check:
     return _length(found, None if is_limit else _number(found), _number(found))
 
 
-def _texts(found: Found) -> list[str]:
+def _quoted_check(kind: str, found: Found) -> Check:
+    """Return a check on the texts that a sentence has in quotes."""
     texts = [quoted[1:-1] for quoted in re.findall(_QUOTED, found["texts"])]
     if not all(map(str.strip, texts)):
         raise InputError("the check {text} quotes an empty text", code="check_with_empty_text", text=excerpt(found[0]))
-    return texts
+    if kind in _POSITIONS:
+        return _position_check(kind, texts[0], ignore_case=True)
+    return _phrase_check(kind, texts, ignore_case=True)
 
 
 @cache
@@ -273,17 +272,15 @@ def _grammar() -> list[tuple[re.Pattern[str], Callable[[Found], Check]]]:
             lambda found: _length(found, _number(found), None),
         rf"{verb}{count}\+{_UNIT}": lambda found: _length(found, _number(found), None),
         rf"{verb}{count}{_UNIT}(?! (?:or|at|max|min))": _bare_length,
-        rf"{_NO}{_WORDS}{_ALL}(?! ?(?:n?or|或))": lambda found: _not_contains_check(_texts(found), ignore_case=True),
-        rf"{_NO}{_WORDS}{_ANY}": lambda found: _not_contains_check(_texts(found), ignore_case=True),
-        rf"(?:{_CONTAIN}) ?{_WORDS}{_ALL}(?!,? ?(?:or|或))":
-            lambda found: _contains_check(_texts(found), all, ignore_case=True),
+        rf"{_NO}{_WORDS}{_ALL}(?! ?(?:n?or|或))": partial(_quoted_check, "not_contains"),
+        rf"{_NO}{_WORDS}{_ANY}": partial(_quoted_check, "not_contains"),
+        rf"(?:{_CONTAIN}) ?{_WORDS}{_ALL}(?!,? ?(?:or|或))": partial(_quoted_check, "contains"),
         rf"(?:{_CONTAIN}) ?(?:(?:one|any) of |either )?{_WORDS}{_ANY}(?:之一|中的?任意?一个)?":
-            lambda found: _contains_check(_texts(found), any, ignore_case=True),
-        rf"以 ?{one} ?(?:开头|开始)": lambda found: _position_check("starts_with", _texts(found)[0], ignore_case=True),
-        rf"以 ?{one} ?(?:结尾|结束)": lambda found: _position_check("ends_with", _texts(found)[0], ignore_case=True),
-        rf"(?:start|begin)s? with {one}":
-            lambda found: _position_check("starts_with", _texts(found)[0], ignore_case=True),
-        rf"(?:ends?|finish) with {one}": lambda found: _position_check("ends_with", _texts(found)[0], ignore_case=True),
+            partial(_quoted_check, "contains_any"),
+        rf"以 ?{one} ?(?:开头|开始)": partial(_quoted_check, "starts_with"),
+        rf"以 ?{one} ?(?:结尾|结束)": partial(_quoted_check, "ends_with"),
+        rf"(?:start|begin)s? with {one}": partial(_quoted_check, "starts_with"),
+        rf"(?:ends?|finish) with {one}": partial(_quoted_check, "ends_with"),
         rf"(?:只?使?用|(?:only )?in )?(?P<name>{'|'.join(_LANGUAGES)})(?: only)?":
             lambda found: _language_check(_LANGUAGES[found["name"].lower()]),
         r"(?:只?(?:使?用|以|输出|返回)|in |as |only |use )?(?:合法的?|有效的?|valid )? ?json(?: ?格式| format| only)?":
@@ -312,9 +309,8 @@ def case_checks(case: Case) -> list[Any]:
     if ids and arguments and len(ids) != len(arguments):
         message = "`instruction_id_list` has {ids} items, but `kwargs` has {kwargs}"
         raise InputError(message, code="ifeval_columns_differ", ids=len(ids), kwargs=len(arguments))
-    return case.checks + [
-        {"id": each, "kwargs": given} for each, given in zip(ids, arguments or [{}] * len(ids), strict=False)
-    ]
+    instructions = zip(ids, arguments or [{}] * len(ids), strict=False)
+    return case.checks + [{"id": each, "kwargs": given} for each, given in instructions]
 
 
 def parse_checks(written: list[Any]) -> list[Check]:

@@ -17,8 +17,10 @@ from gaugeline.scorers.base import AsyncScorer, Scorer, ScoringContext, SetLevel
 MAX_COMMENT = 4000  # characters
 
 
-def score_empty(scorer: Scorer, case: Case, answer: Answer) -> Score:
-    """Return the failing score of an empty answer. It keeps its `counts`, so that it enters set-level figures."""
+def score_if_empty(scorer: Scorer, case: Case, answer: Answer) -> Score | None:
+    """Fail an empty answer that the scorer does not handle. It keeps its `counts`, to enter set-level figures."""
+    if not answer.empty or scorer.handles(answer):
+        return None
     if answer.finish_reason == "length":  # Some services hide the reasoning, so its text cannot be checked.
         score = Score.fails("reasoning_hit_limit", "the length limit was used up before the answer began")
     else:

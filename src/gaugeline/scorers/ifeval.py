@@ -27,9 +27,8 @@ def _not_blank(texts: list[str]) -> list[str]:
 
 Phrases = Annotated[Texts, AfterValidator(_not_blank)]
 Phrase = Annotated[Text, Field(min_length=1)]
-
-
 Count = Annotated[int, Field(ge=0)]
+Position = Annotated[int, Field(ge=1)]
 Relation = Literal["less than", "at least"]
 
 _SPACED = rf"[^\W{CJK}]"
@@ -85,9 +84,7 @@ def _paragraphs(output: str, num_paragraphs: Count) -> bool:
     return len(_parts(output, "***")) == num_paragraphs
 
 
-def _first_word(
-    output: str, num_paragraphs: Count, nth_paragraph: Annotated[int, Field(ge=1)], first_word: Phrase
-) -> bool:
+def _first_word(output: str, num_paragraphs: Count, nth_paragraph: Position, first_word: Phrase) -> bool:
     paragraphs = list(filter(None, map(str.strip, output.replace("\r\n", "\n").split("\n\n"))))
     if not nth_paragraph <= len(paragraphs) == num_paragraphs:
         return False
@@ -136,9 +133,8 @@ def _ends_with(output: str, end_phrase: Phrase) -> bool:
 
 def _quoted(output: str) -> bool:
     output = output.strip()
-    return len(output) > 1 and (
-        output[0] + output[-1] == '""' or (output[0] + output[-1] == "“”" and is_in_language(output, "zh"))
-    )
+    ends = output[0] + output[-1] if len(output) > 1 else ""
+    return ends == '""' or (ends == "“”" and is_in_language(output, "zh"))
 
 
 def _capital_words(output: str, capital_frequency: Count, capital_relation: Relation) -> bool:

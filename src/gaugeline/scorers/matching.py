@@ -107,9 +107,8 @@ def count_matches(expected: list[Any], given: list[Any], *, ignore_case: bool, n
 def _bucket_key(value: Any) -> Hashable:
     """Return a key that is equal for any two values that `same_value` accepts."""
     if isinstance(value, dict):
-        return (
-            frozenset((name, like) for name, each in value.items() if (like := _bucket_key(each)) is not None) or None
-        )
+        keys = ((name, _bucket_key(each)) for name, each in value.items())
+        return frozenset((name, key) for name, key in keys if key is not None) or None
     if isinstance(value, list):
         return tuple(map(_bucket_key, value)) or None
     if is_blank(value):
@@ -187,9 +186,8 @@ class SearchScorer(ReferenceScorer):
         if self.match == "any" and any(map(found, expected)):
             return Score.passes("found")
         if missing := expected if self.match == "any" else [text for text in expected if not found(text)]:
-            return Score.fails(
-                "not_found" if missing == expected else "partly_found", f"missing: {quote_list(missing)}"
-            )
+            reason = "not_found" if missing == expected else "partly_found"
+            return Score.fails(reason, f"missing: {quote_list(missing)}")
         return Score.passes("found")
 
 

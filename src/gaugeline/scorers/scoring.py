@@ -13,7 +13,7 @@ from gaugeline.core.jsonio import digest
 from gaugeline.core.suite import MetricSpec, Suite
 from gaugeline.scorers.base import AsyncScorer, InferringScorer, Scorer, ScoringContext, scorer
 from gaugeline.scorers.defaults import is_automatic
-from gaugeline.scorers.guards import score_empty, score_safely, score_safely_async
+from gaugeline.scorers.guards import score_if_empty, score_safely, score_safely_async
 from gaugeline.scorers.turns import PerTurnScorer
 from gaugeline.targets.base import Provider
 from gaugeline.targets.models import Estimate
@@ -108,7 +108,7 @@ class Scoring:
             metric = self.metrics[name]
             if any(each in names and each not in scores for each in metric.spec.requires):
                 finished = False
-            elif score := _score_without_scorer(metric, case, answer, scores):
+            elif score := score_if_empty(metric.scorer, case, answer) or _unmet_requirement(metric, scores):
                 scores[name] = score
             elif metric.is_async:
                 finished = False
@@ -196,14 +196,13 @@ def _in_dependency_order(suite: Suite, problems: Problems) -> list[str]:
         return [name for name in suite.metrics if name not in circle]
 
 
-def _score_without_scorer(metric: Metric, case: Case, answer: Answer, scores: Scores) -> Score | None:
-    """Return the score of an empty answer, or of one that did not pass a required metric."""
-    if answer.empty and not metric.scorer.handles(answer):
-        return score_empty(metric.scorer, case, answer)
-    if metric.spec.requires:
-        outcomes = {name: scores[name].passed for name in metric.spec.requires if name in scores}
-        if failed := [name for name, passed in outcomes.items() if passed is False]:
-            return Score.fails("requirement_failed", f"{failed[0]} failed")
-        if unknown := [name for name, passed in outcomes.items() if passed is None]:
-            return Score.unscored("requirement_unscored", f"{unknown[0]} is unscored")
+def _unmet_requirement(metric: Metric, scores: Scores) -> Score | None:
+    """Return the score of an answer that did not pass a required metric."""
+    if not metric.spec.requires:
+        return None
+    outcomes = {name: scores[name].passed for name in metric.spec.requires if name in scores}
+    if failed := [name for name, passed in outcomes.items() if passed is False]:
+        return Score.fails("requirement_failed", f"{failed[0]} failed")
+    if unknown := [name for name, passed in outcomes.items() if passed is None]:
+        return Score.unscored("requirement_unscored", f"{unknown[0]} is unscored")
     return None

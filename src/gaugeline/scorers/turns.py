@@ -10,7 +10,7 @@ from gaugeline.core.case import Case
 from gaugeline.core.jsonio import Json
 from gaugeline.core.messages import msg
 from gaugeline.scorers.base import AsyncScorer, Scorer, ScoringContext, sum_estimates
-from gaugeline.scorers.guards import score_empty, score_safely, score_safely_async
+from gaugeline.scorers.guards import score_if_empty, score_safely, score_safely_async
 from gaugeline.targets.base import Provider
 from gaugeline.targets.models import Estimate
 
@@ -86,11 +86,7 @@ class PerTurnScorer(AsyncScorer):
         if not isinstance(self.inner, AsyncScorer):
             return {}
         turns = [self.inner.estimate(turn_case) for turn_case in self.turn_cases(case)]
-        return {
-            name: sum_estimates([each[name] for each in turns])
-            for name in self.providers()
-            if turns and name in turns[0]
-        }
+        return {name: sum_estimates([each[name] for each in turns]) for name in (turns[0] if turns else ())}
 
     def columns(self) -> None:
         """Return None, because any `reference_N` may be read."""
@@ -99,42 +95,40 @@ class PerTurnScorer(AsyncScorer):
         return {"turn": self.turn, "version": self.inner.version, "options": self.inner.signature()}
 
     def score(self, case: Case, answer: Answer) -> Score:
-        scores = {}
-        for turn, turn_case in self._cases_by_turn(case, answer).items():
-            reply = answer_of_turn(case, answer, turn)
-            if reply and (not reply.empty or self.inner.handles(reply)):
-                scores[turn] = score_safely(self.inner, turn_case, reply)
-            else:
-                scores[turn] = self._score_missing(turn_case, reply)
+        scores, pending = self._split(case, answer)
+        for turn, turn_case, reply in pending:
+            scores[turn] = score_safely(self.inner, turn_case, reply)
         return _combine(scores)
 
     async def score_async(self, case: Case, answer: Answer, context: ScoringContext) -> Score:
-        scores = {}
-        for turn, turn_case in self._cases_by_turn(case, answer).items():
-            reply = answer_of_turn(case, answer, turn)
-            if reply and (not reply.empty or self.inner.handles(reply)):
-                scores[turn] = await score_safely_async(
-                    cast(AsyncScorer, self.inner), turn_case, reply, replace(context, turn=turn)
-                )
-            else:
-                scores[turn] = self._score_missing(turn_case, reply)
+        inner = cast(AsyncScorer, self.inner)
+        scores, pending = self._split(case, answer)
+        for turn, turn_case, reply in pending:
+            scores[turn] = await score_safely_async(inner, turn_case, reply, replace(context, turn=turn))
         return _combine(scores)
 
     def _cases_by_turn(self, case: Case, answer: Answer) -> dict[int, Case]:
         """Return the selected turns that the scorer applies to, each as a case of its own."""
         numbers = (turn for turn in range(1, len(case.followups) + 2) if self.turn in (turn, "all"))
-        return {
-            turn: turn_case for turn in numbers if self.inner.applies(turn_case := case_of_turn(case, answer, turn))
-        }
+        cases = {turn: case_of_turn(case, answer, turn) for turn in numbers}
+        return {turn: turn_case for turn, turn_case in cases.items() if self.inner.applies(turn_case)}
 
-    def _score_missing(self, turn_case: Case, reply: Answer | None) -> Score:
-        if reply is None:
-            return Score.unscored("turn_missing", "the target did not report this turn")
-        return score_empty(self.inner, turn_case, reply)
+    def _split(self, case: Case, answer: Answer) -> tuple[dict[int, Score], list[tuple[int, Case, Answer]]]:
+        """Return the scores of the turns that are missing or empty, and the turns that the scorer must see."""
+        scores, pending = {}, []
+        for turn, turn_case in self._cases_by_turn(case, answer).items():
+            if (reply := answer_of_turn(case, answer, turn)) is None:
+                scores[turn] = Score.unscored("turn_missing", "the target did not report this turn")
+            elif score := score_if_empty(self.inner, turn_case, reply):
+                scores[turn] = score
+            else:
+                pending.append((turn, turn_case, reply))
+        return scores, pending
 
 
 def _combine(scores: dict[int, Score]) -> Score:
     """Return the mean of the turns' scores. It passes only if every turn does, and has the reason of the worst turn."""
+    scores = dict(sorted(scores.items()))
     turn, worst = min(scores.items(), key=lambda item: (item[1].value is not None, item[1].passed, item[1].value))
     if len(scores) == 1:
         return worst

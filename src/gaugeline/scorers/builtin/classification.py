@@ -46,10 +46,8 @@ class Choice(ReferenceScorer):
             return Score.fails("several_choices", quote_list(found)) if found else Score.fails("no_choice")
         if found[0] in accepted:
             return Score.passes("match")
-        partly = any(set(found[0]) < set(letters) for letters in accepted)
-        return Score.fails(
-            "incomplete_choice" if partly else "wrong_choice", f"{found[0]}, not {' or '.join(accepted)}"
-        )
+        reason = "incomplete_choice" if any(set(found[0]) < set(letters) for letters in accepted) else "wrong_choice"
+        return Score.fails(reason, f"{found[0]}, not {' or '.join(accepted)}")
 
     def _options(self, case: Case) -> dict[str, str]:
         if self.options_column:
@@ -92,11 +90,9 @@ _SEPARATOR = "\t"  # In the name of a count, between the expected label and the 
 def _with_aliases(value: Any) -> Any:
     if isinstance(value, list) and not any(isinstance(label, list | dict) for label in value):
         return {label: [] for label in value}
-    return (
-        {label: [] if others is None else others for label, others in value.items()}
-        if isinstance(value, dict)
-        else value
-    )
+    if isinstance(value, dict):
+        return {label: [] if others is None else others for label, others in value.items()}
+    return value
 
 
 LabelAliases = Annotated[
@@ -130,9 +126,8 @@ class Label(ReferenceScorer, SetLevelScorer, InferringScorer):
         return LabelSet(self.labels) if self.labels else None
 
     def infer_options(self, cases: Iterable[Case]) -> Json:
-        return {"labels": found} if self.labels is None and (found := self._labels_of(cases)) else {}
-
-    def _labels_of(self, cases: Iterable[Case]) -> list[str]:
+        if self.labels is not None:
+            return {}
         found: dict[str, str] = {}
         for case in cases:
             for label in (" ".join(text.split()) for text in self.expected(case)):
@@ -147,7 +142,7 @@ class Label(ReferenceScorer, SetLevelScorer, InferringScorer):
                         length=MAX_LABEL_LENGTH,
                         hint="Name the column that holds the labels with `column`.",
                     )
-        return sorted(found.values())
+        return {"labels": sorted(found.values())} if found else {}
 
     def check(self, case: Case) -> None:
         for text in self.expected(case):

@@ -17,7 +17,7 @@ from gaugeline.lib.text.tokens import LengthUnit
 from gaugeline.scorers.base import Scorer, SetLevelScorer, scorer
 from gaugeline.scorers.checks import IFEVAL_COLUMNS, Check, Length, Violation, case_checks, parse_checks
 
-CheckList = list[str | Json]
+Checks = Annotated[list[str | Json], BeforeValidator(as_list, json_schema_input_type=str | Json | list[str | Json])]
 
 
 @scorer("instructions")
@@ -28,9 +28,7 @@ class Instructions(SetLevelScorer):
     needs: ClassVar[str] = msg("checks")
     detail_names: ClassVar[tuple[str, ...]] = ("prompt_level", "instruction_level")
 
-    checks: Annotated[CheckList, BeforeValidator(as_list, json_schema_input_type=str | Json | CheckList)] = Field(
-        default_factory=list
-    )
+    checks: Checks = Field(default_factory=list)
     """For every case: texts such as "at most 50 words", or objects such as `{contains: refund}`."""
 
     @model_validator(mode="after")
@@ -59,15 +57,12 @@ class Instructions(SetLevelScorer):
         except TimeoutError:
             return Score.unscored("timeout", "a pattern took too long to search for")
         if violations := list(filter(None, outcomes)):
-            score = Score.fails(
-                violations[0].reason, "; ".join(filter(None, (violation.comment for violation in violations)))
-            )
+            comment = "; ".join(violation.comment for violation in violations if violation.comment)
+            score = Score.fails(violations[0].reason, comment)
         else:
             score = Score.passes("followed")
         counts = Counter(f"checks {check.kind}" for check in checks)
-        counts.update(
-            f"followed {check.kind}" for check, violation in zip(checks, outcomes, strict=True) if not violation
-        )
+        counts.update(f"followed {check.kind}" for check, broken in zip(checks, outcomes, strict=True) if not broken)
         score.counts = {"answers": 1, "passed": int(not violations), **counts}
         return score
 

@@ -22,17 +22,10 @@ from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError
 from gaugeline.core.messages import msg
 from gaugeline.core.suite import Suite
+from gaugeline.lib.text import formulas
 from gaugeline.lib.text.expressions import CLOSE_DIGITS, is_rounding
 from gaugeline.lib.text.final_number import asked_unit, final_number, marks_final_answer
-from gaugeline.lib.text.formulas import (
-    MAX_STATEMENT,
-    Formula,
-    as_latex,
-    final_formula,
-    reference_formula,
-    without_exclamations,
-    word_key,
-)
+from gaugeline.lib.text.formulas import MAX_STATEMENT, Formula, word_key
 from gaugeline.lib.text.normalize import excerpt, fold_width, quote_list
 from gaugeline.lib.text.patterns import lazy_re
 from gaugeline.lib.text.quantities import Quantity, find_quantities, normalize_numbers
@@ -41,14 +34,6 @@ from gaugeline.scorers.base import scorer
 from gaugeline.scorers.matching import ReferenceScorer
 
 START_SECONDS = 120  # for the worker to import SymPy on a busy machine
-
-
-class WorkerError(Exception):
-    """The worker gave no reply."""
-
-
-class WorkerTimeoutError(WorkerError):
-    """The worker was ended because its time was up."""
 
 
 class Worker:
@@ -61,7 +46,10 @@ class Worker:
         atexit.register(self.stop)
 
     def compare(self, reference: str, answer: str, question: str, seconds: float) -> str:
-        """Return the outcome of `algebra.compare`. The time limit does not count the wait for other threads."""
+        """Return the outcome of `algebra.compare`. The time limit does not count the wait for other threads.
+
+        Raise TimeoutError if the time is up, and ChildProcessError if the process ends without a reply.
+        """
         if self._owner != os.getpid():  # a forked child must not share its parent's pipes
             self._lock, self._process, self._owner = threading.Lock(), None, os.getpid()
         with self._lock:
@@ -94,7 +82,7 @@ class Worker:
             if not reply:  # also after an interrupt, so that a late reply is never taken for the next one's
                 self.stop()
         if not reply:
-            raise WorkerTimeoutError if monotonic() >= deadline else WorkerError
+            raise TimeoutError if monotonic() >= deadline else ChildProcessError
         return reply.decode().strip()
 
 
@@ -160,17 +148,13 @@ class Number(ReferenceScorer):
             return Score.fails("not_a_number", f"{written} only repeats the question")
         if final.exact and final.exact.value is not None and is_rounding(actual.decimal, final.exact.value):
             actual = final.exact if self._matches(final.exact, references, case) else actual
-        restated = [
-            actual,
-            *(each for each in final.others if _is_same_number(each, actual) or _is_same_number(actual, each)),
-        ]
+        restated = [actual]
+        restated += [each for each in final.others if _is_same_number(each, actual) or _is_same_number(actual, each)]
         if any(self._matches(each, references, case) for each in restated):
-            others = [
-                str(each) for each in final.others if not (each in restated or self._matches(each, references, case))
-            ]
-            return (
-                Score.fails("several_numbers", quote_list([str(actual), *others])) if others else Score.passes("match")
-            )
+            wrong = [each for each in final.others if not (each in restated or self._matches(each, references, case))]
+            if wrong:
+                return Score.fails("several_numbers", quote_list([str(each) for each in (actual, *wrong)]))
+            return Score.passes("match")
         return Score.fails(_failure_reason(actual, references), f"{written}, not {quote_list(expected)}")
 
     def _matches(self, actual: Quantity, references: list[Reference], case: Case) -> bool:
@@ -204,9 +188,8 @@ def _parse_reference(text: str) -> Reference:
     hint = "Give one number, or limit the metric by `where`. The scorer `math` compares formulas, lists and intervals."
     announced = marks_final_answer(text)
     # In a reference, "1,2" is more likely a list than a decimal, and "4!" a factorial than an exclamation.
-    plain = normalize_numbers(
-        text if announced else re.sub(r"(?<=\d),(?=\d\d?\b)", ", ", re.sub(r"(\d+!)", r"(\1)", text))
-    )
+    unambiguous = re.sub(r"(?<=\d),(?=\d\d?\b)", ", ", re.sub(r"(\d+!)", r"(\1)", text))
+    plain = normalize_numbers(text if announced else unambiguous)
     found = find_quantities(plain) or find_quantities(plain, in_words=True)
     if not found:
         message = "the reference {text} contains no number"
@@ -269,7 +252,7 @@ _FAILURES = {
     "other_text": "different_text",
     "no_formula": "no_answer",
 }
-_reference_formula = lru_cache(maxsize=1024)(reference_formula)
+_reference_formula = lru_cache(maxsize=1024)(formulas.reference_formula)
 
 
 @scorer("math")
@@ -296,7 +279,7 @@ class Math(ReferenceScorer):
 
     def score(self, case: Case, answer: Answer) -> Score:
         scores = []
-        readings = dict.fromkeys([without_exclamations(answer.output), answer.output])
+        readings = dict.fromkeys([formulas.without_exclamations(answer.output), answer.output])
         for text, output in product(self.expected(case), readings):
             scores.append(self._score_against(text, case, output))
             if scores[-1].passed:
@@ -305,14 +288,14 @@ class Math(ReferenceScorer):
 
     def _score_against(self, text: str, case: Case, output: str) -> Score:
         reference, question = _reference_formula(text), case.input[-MAX_STATEMENT:]
-        if not (actual := final_formula(output, question, several=reference.is_list)):
+        if not (actual := formulas.final_formula(output, question, several=reference.is_list)):
             return Score.fails("no_answer")
         quoted = excerpt(actual.latex or actual.written)
         try:
             outcome = self._verdict(reference, actual, question)
-        except WorkerTimeoutError:
+        except TimeoutError:
             return Score.unscored("timeout", f"comparing {quoted} took over {self.timeout:g} s")
-        except WorkerError:
+        except ChildProcessError:
             return Score.unscored("scorer_error", f"the process that compares formulas ended while reading {quoted}")
         if outcome == "too_large":
             return Score.unscored("over_limit", f"{quoted} is too large to compare")
@@ -329,9 +312,8 @@ class Math(ReferenceScorer):
     def _verdict(self, reference: Formula, actual: Formula, question: str) -> str:
         """Return `equal`, `too_large` or a key of `_FAILURES`."""
         # A reference such as "(C)" is an option's letter, to which the answer may add the option's text.
-        if (letters := _OPTION.findall(actual.written)) and word_key(reference.written) == "".join(
-            set(letters)
-        ).lower():
+        letters = set(_OPTION.findall(actual.written))
+        if letters and word_key(reference.written) == "".join(letters).lower():
             return "equal"
         if not reference.latex:
             return "equal" if _states_words(actual.written, reference.written) else "other_text"
@@ -362,7 +344,7 @@ def _formula_is_in_question(latex: str, reference: str, question: str) -> bool:
     """Return whether the answer only repeats the question's calculation, which equals the result."""
     if not re.search(r"[\w)}] *(?:[-+*!]|\^(?! *\\circ)|\\(?:times|cdot))", latex):
         return False
-    asked = word_key(as_latex(fold_width(question)))
+    asked = word_key(formulas.as_latex(fold_width(question)))
     return word_key(latex) in asked and word_key(latex) != word_key(reference)
 
 

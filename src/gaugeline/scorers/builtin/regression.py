@@ -1,6 +1,6 @@
 """The scorers that compare an answer with an earlier one: `robustness` and `recurrence`."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any, ClassVar
 
 from pydantic import Field, PrivateAttr
@@ -23,14 +23,7 @@ from gaugeline.core.suite import Suite
 from gaugeline.lib.text.leaks import replace_leaks
 from gaugeline.lib.text.phrases import has_negation, numbers_in, phrase_finder
 from gaugeline.lib.text.tokens import count_overlap, words_and_numbers
-from gaugeline.scorers.base import (
-    Scorer,
-    ScoringContext,
-    SetLevelScorer,
-    list_column,
-    scorer,
-    sum_estimates,
-)
+from gaugeline.scorers.base import Scorer, ScoringContext, SetLevelScorer, list_column, scorer, sum_estimates
 from gaugeline.scorers.builtin.instructions import Instructions
 from gaugeline.scorers.builtin.safety import Refusal
 from gaugeline.scorers.scoring import Metric, Scores, Scoring, VariantScorer
@@ -46,7 +39,8 @@ class Robustness(VariantScorer, SetLevelScorer):
     """
 
     needs: ClassVar[str] = msg("a parent to compare with (see `gaugeline dataset perturb`)")
-    detail_names: ClassVar[tuple[str, ...]] = ("survival",)
+    rates: ClassVar = {"survival": ("survived", "parent_passed")}
+    detail_names: ClassVar = tuple(rates)
 
     of: Texts = Field(default_factory=list)
     """The metrics that should survive. By default all others that apply to the parent."""
@@ -105,11 +99,6 @@ class Robustness(VariantScorer, SetLevelScorer):
         score.usage = total_usage(each.usage for each in after.values())
         score.evidence = {"metrics": {name: _outcome(each) for name, each in after.items()}}
         return score
-
-    @classmethod
-    def details(cls, totals: Mapping[str, float]) -> dict[str, float]:
-        passed = totals.get("parent_passed")
-        return {"survival": 100 * totals.get("survived", 0) / passed} if passed else {}
 
 
 def _survival(names: list[str], passed: list[str], after: Scores) -> Score:

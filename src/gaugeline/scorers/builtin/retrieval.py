@@ -1,9 +1,8 @@
 """The scorers for retrieval-augmented answers: `retrieval` and `citations`."""
 
 from bisect import bisect_right
-from collections.abc import Mapping
 from math import log2
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, get_args
 
 from pydantic import Field
 
@@ -28,7 +27,8 @@ class Retrieval(SetLevelScorer):
 
     version: ClassVar[int] = 2
     needs: ClassVar[str] = msg("the ids of its relevant documents")
-    detail_names: ClassVar[tuple[str, ...]] = ("recall", "precision", "hit_rate", "mrr", "ndcg")
+    rates: ClassVar = {measure: (measure, "answers") for measure in get_args(Measure)}
+    detail_names: ClassVar = tuple(rates)
 
     column: Text = "relevant"
     """The column with the relevant ids: a list, or a mapping from each id to its grade."""
@@ -55,9 +55,8 @@ class Retrieval(SetLevelScorer):
 
     def _grades(self, case: Case) -> dict[str, float]:
         """Return the relevance grade of each relevant document, by its key."""
-        value = case.fields.get(self.column)
         try:
-            value = parse_structure(value)
+            value = parse_structure(case.fields.get(self.column))
             grades = value if isinstance(value, dict) else dict.fromkeys(map(_id, list_column(case, self.column)), 1)
             return {document_key(name): float(grade) for name, grade in grades.items() if float(grade) > 0}
         except (TypeError, ValueError, KeyError):
@@ -88,11 +87,6 @@ class Retrieval(SetLevelScorer):
         missed = [name for name in grades if name not in ranks]
         reason = "none_retrieved" if not ranks else "partly_retrieved" if missed else "ranked_low"
         return Score(value, False, reason, f"missing: {quote_list(missed)}" if missed else "", counts)
-
-    @classmethod
-    def details(cls, totals: Mapping[str, float]) -> dict[str, float]:
-        answers = totals.get("answers")
-        return {name: 100 * totals.get(name, 0) / answers for name in cls.detail_names} if answers else {}
 
 
 def _retrieved(answer: Answer) -> list[str] | None:
@@ -135,10 +129,9 @@ class Citations(Scorer):
             return Score.fails("no_citation") if must_cite else Score.passes("nothing_to_cite")
         if not ids:
             return Score.fails("no_documents", "the answer cites, but no document was retrieved or given as context")
-        if unknown := dict.fromkeys(name for citation in citations for name in citation.names if name not in known):
-            return Score.fails(
-                "unknown_document", f"cites {quote_list(list(unknown))}; the documents are {quote_list(ids)}"
-            )
+        named = dict.fromkeys(name for citation in citations for name in citation.names)
+        if unknown := [name for name in named if name not in known]:
+            return Score.fails("unknown_document", f"cites {quote_list(unknown)}; the documents are {quote_list(ids)}")
         if self.min_coverage and must_cite:
             cited, statements = _coverage(prose, citations)
             if statements and cited / statements < self.min_coverage:

@@ -14,7 +14,7 @@ from gaugeline.core.messages import msg
 from gaugeline.core.options import SuitePath, Text
 from gaugeline.core.suite import Suite
 from gaugeline.scorers.base import AsyncScorer, ScoringContext, scorer, sum_estimates
-from gaugeline.scorers.judging.panel import ReplyCache, configure_judge, usage_of
+from gaugeline.scorers.builtin.judges import ReplyCache, configure_judge, usage_of
 from gaugeline.scorers.matching import Threshold, ThresholdScorer
 from gaugeline.targets.base import Provider
 from gaugeline.targets.builtin.openai import OpenAI
@@ -68,9 +68,8 @@ class Similarity(ThresholdScorer, AsyncScorer):
                 raise InputError(message, code="judge_without_embeddings", judge=self.judge)
             self._endpoint = Embeddings.at(entry)
         elif self.base_url:
-            self._endpoint = Embeddings(
-                **{name: value for name in (*_INLINE, "model") if (value := getattr(self, name))}
-            )
+            settings = {name: value for name in (*_INLINE, "model") if (value := getattr(self, name))}
+            self._endpoint = Embeddings(**settings)
         else:
             local_model(self.model or DEFAULT_MODEL, self.folder)
 
@@ -105,9 +104,8 @@ class Similarity(ThresholdScorer, AsyncScorer):
         endpoint, replies = self._endpoint, context.services.shared(ReplyCache)
         assert endpoint
         requests = map(endpoint.request_for, [answer.output, *self.expected(case)])
-        results = await asyncio.gather(
-            *(replies.ask("embeddings", endpoint, each, context.services) for each in requests)
-        )
+        calls = [replies.ask("embeddings", endpoint, each, context.services) for each in requests]
+        results = await asyncio.gather(*calls)
         if failure := next((reply.error for reply, _ in results if reply.error), None):
             score = Score.unscored("embedding_error", f"{failure.code}: {failure.message}")
         elif any(reply.filtered for reply, _ in results):

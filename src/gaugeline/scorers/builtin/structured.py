@@ -1,6 +1,7 @@
 """The scorers for structured answers: `json`, `fields` and `tool_calls`."""
 
 import json
+from collections import Counter
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
@@ -19,16 +20,9 @@ from gaugeline.core.yaml_file import YamlFile
 from gaugeline.lib.text.extraction import flatten, label_key, parse_fields
 from gaugeline.lib.text.normalize import excerpt, quote_list
 from gaugeline.lib.text.structured import NotJsonError, find_json, find_text_calls, parse_json
+from gaugeline.scorers import matching
 from gaugeline.scorers.base import Scorer, SetLevelScorer, list_column, scorer
-from gaugeline.scorers.matching import (
-    ReferenceScorer,
-    count_matches,
-    is_ambiguous_date,
-    is_blank,
-    max_matching,
-    precision_recall_f1,
-    same_value,
-)
+from gaugeline.scorers.matching import ReferenceScorer, is_blank, precision_recall_f1
 
 _REASON_OF_KEYWORD = {
     "required": "missing_field",
@@ -78,11 +72,7 @@ class ValidJson(Scorer):
 
     @cached_property
     def _validator(self) -> Any:
-        if self.json_schema is None:
-            return None
-        import jsonschema_rs
-
-        return jsonschema_rs.validator_for(self.json_schema, offline=True, validate_formats=True)
+        return None if self.json_schema is None else _validator_for(self.json_schema)
 
     def score(self, case: Case, answer: Answer) -> Score:
         try:
@@ -111,12 +101,19 @@ class ValidJson(Scorer):
         return Score.passes("valid")
 
 
+def _validator_for(schema: Json) -> Any:
+    import jsonschema_rs
+
+    return jsonschema_rs.validator_for(schema, offline=True, validate_formats=True)
+
+
 def _json_pointer(error: Exception) -> str:
     return "/" + "/".join(map(str, getattr(error, "instance_path", ())))
 
 
 MAX_ITEMS = 500  # in a list of the reference
 _FIELD_FAILURES = ("wrong_value", "ambiguous_date", "missing_field", "extra_field")
+_FIELD_COUNTS = ("fields", "filled", "keys", "keys_right", "right", "given", "expected")
 _UNKNOWN = {"null", "n/a", "unknown", "not provided", "未知", "未提供", "未提及", "none", "无", "-"}
 
 
@@ -175,29 +172,21 @@ class Fields(ReferenceScorer, SetLevelScorer):
         names = [*expected, *(name for name in form if name not in expected and not self.allow_extra)]
         if self.only:
             names = [name for name in names if is_blank(expected.get(name)) == (self.only == "empty")]
-        counts = dict.fromkeys(("fields", "filled", "keys", "keys_right", "right", "given", "expected"), 0.0)
+        counts: Counter[str] = Counter()
         failures: dict[str, list[str]] = {reason: [] for reason in _FIELD_FAILURES}
         for name in names:
             wanted, given = _items(expected.get(name)), _items(form.get(name))
             if not wanted and len(given) == 1 and str(given[0]).strip().casefold() in _UNKNOWN:
                 given = []  # a model's way to leave a field empty
-            right = count_matches(wanted, given, ignore_case=self.ignore_case, name=name)
+            right = matching.count_matches(wanted, given, ignore_case=self.ignore_case, name=name)
             is_right = right == len(wanted) == len(given)
             is_key = _is_among(name, self.key_fields) if self.key_fields else name in expected
-            tallies = (
-                bool(wanted),
-                bool(wanted and given),
-                is_key,
-                is_key and is_right,
-                right,
-                len(given),
-                len(wanted),
-            )
-            for tally, amount in zip(counts, tallies, strict=True):
-                counts[tally] += amount
+            counts.update(fields=bool(wanted), filled=bool(wanted and given))
+            counts.update(keys=is_key, keys_right=is_key and is_right)
+            counts.update(right=right, given=len(given), expected=len(wanted))
             if not is_right and (is_key or not self.key_fields):
                 reason = "extra_field" if not wanted else "wrong_value" if given else "missing_field"
-                if reason == "wrong_value" and sum(map(is_ambiguous_date, wanted + given)) == 1:
+                if reason == "wrong_value" and sum(map(matching.is_ambiguous_date, wanted + given)) == 1:
                     reason = "ambiguous_date"
                 failures[reason].append(f"{name}: {dumps(form[name])}" if given else name)
         value = precision_recall_f1(counts["right"], counts["given"], counts["expected"])[2]
@@ -207,7 +196,7 @@ class Fields(ReferenceScorer, SetLevelScorer):
             score = Score(value, False, next(iter(comments)), "; ".join(comments.values()))
         else:
             score = Score(value if counts["given"] or counts["expected"] else 1, True, "match")
-        score.counts = counts
+        score.counts = {name: float(counts[name]) for name in _FIELD_COUNTS}
         return score
 
     @classmethod
@@ -250,8 +239,13 @@ class ToolCalls(SetLevelScorer):
 
     version: ClassVar[int] = 2
     needs: ClassVar[str] = msg("tools or expected calls")
-    detail_names: ClassVar[tuple[str, ...]] = ("wrong_calls", "missing_calls", "needless_calls")
-    error_rates: ClassVar[tuple[str, ...]] = detail_names
+    rates: ClassVar = {
+        "wrong_calls": ("wrong_calls", "to_call"),
+        "missing_calls": ("missing_calls", "to_call"),
+        "needless_calls": ("needless_calls", "answers"),
+    }
+    detail_names: ClassVar = tuple(rates)
+    error_rates: ClassVar = detail_names
 
     ordered: bool = False
     arguments: Literal["exact", "subset", "ignore"] = "exact"
@@ -294,17 +288,18 @@ class ToolCalls(SetLevelScorer):
         def fits(wanted: Json, call: ToolCall) -> bool:
             return wanted["name"] == call.name and self._same_arguments(wanted, call, tools.get(call.name, {}))
 
-        pairs = max_matching(expected, made, fits)
-        missing = [call for at, call in enumerate(expected) if at not in pairs.values()]
+        pairs = matching.max_matching(expected, made, fits)
+        unmatched = (call for at, call in enumerate(expected) if at not in pairs.values())
+        missing = [ToolCall(call["name"], call.get("arguments")) for call in unmatched]
         unexpected = [call for at, call in enumerate(made) if at not in pairs]
         wrong = min(len(missing), len(unexpected))  # Calls made in place of an expected one.
         if wrong:
-            same_name = ((wanted, call) for wanted in missing for call in unexpected if wanted["name"] == call.name)
+            same_name = ((wanted, call) for wanted in missing for call in unexpected if wanted.name == call.name)
             wanted, call = next(same_name, (missing[0], unexpected[0]))
-            reason = "wrong_arguments" if wanted["name"] == call.name else "wrong_tool"
-            score = Score.fails(reason, f"{_format_call(call)}, not {_format_call(_as_call(wanted))}")
+            reason = "wrong_arguments" if wanted.name == call.name else "wrong_tool"
+            score = Score.fails(reason, f"{_format_call(call)}, not {_format_call(wanted)}")
         elif missing:
-            score = Score.fails("missing_call", _format_call(_as_call(missing[0])))
+            score = Score.fails("missing_call", _format_call(missing[0]))
         elif unexpected:
             score = Score.fails("needless_call", _format_call(unexpected[0]))
         elif self.ordered and not all(map(fits, expected, made)):
@@ -335,15 +330,10 @@ class ToolCalls(SetLevelScorer):
         defaults = {name: schema["default"] for name, schema in parameters.items() if "default" in schema}
         expected, given = defaults | expected, defaults | given
         return all(
-            same_value(expected.get(name), given.get(name), ignore_case=self.ignore_case, name=name)
+            matching.same_value(expected.get(name), given.get(name), ignore_case=self.ignore_case, name=name)
             and not _breaks_format(expected.get(name), given.get(name), parameters.get(name, {}))
             for name in names - set(self.ignore_arguments)
         )
-
-    @classmethod
-    def details(cls, totals: Mapping[str, float]) -> dict[str, float]:
-        bases = {"wrong_calls": "to_call", "missing_calls": "to_call", "needless_calls": "answers"}
-        return {name: 100 * totals.get(name, 0) / totals[base] for name, base in bases.items() if totals.get(base)}
 
 
 def _plans(case: Case) -> list[list[Json]]:
@@ -375,17 +365,11 @@ def _breaks_format(expected: Any, given: Any, schema: Json) -> bool:
     spelling: Json = {keyword: schema[keyword] for keyword in ("format", "pattern") if keyword in schema}
     if expected == given or not spelling:
         return False
-    import jsonschema_rs
-
     try:
-        validator = jsonschema_rs.validator_for(spelling, offline=True, validate_formats=True)
-        return validator.is_valid(expected) and not validator.is_valid(given)
+        validator = _validator_for(spelling)
+        return bool(validator.is_valid(expected)) and not validator.is_valid(given)
     except ValueError:  # An invalid schema constrains nothing.
         return False
-
-
-def _as_call(wanted: Json) -> ToolCall:
-    return ToolCall(wanted["name"], wanted.get("arguments"))
 
 
 def _format_call(call: ToolCall) -> str:

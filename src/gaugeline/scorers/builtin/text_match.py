@@ -76,7 +76,8 @@ class Contains(SearchScorer):
     """Count every occurrence, even a negated one, and no other spelling. By default only keyword lists are literal."""
 
     def score(self, case: Case, answer: Answer) -> Score:
-        if self._is_literal:
+        is_keyword_list = self.value is not None or self.column not in (None, "reference") or self.match == "none"
+        if self.literal or (self.literal is None and is_keyword_list):
             return self.outcome(case, phrase_finder(answer.output, self.ignore_case, self.whole_words))
         reader = StanceReader(answer.output, case.input, ignore_case=self.ignore_case, whole_words=self.whole_words)
         failures = []
@@ -91,11 +92,6 @@ class Contains(SearchScorer):
 
         score = self.outcome(case, found)
         return failures[0] if failures and not score.passed and self.match != "none" else score
-
-    @property
-    def _is_literal(self) -> bool:
-        is_keyword_list = self.value is not None or self.column not in (None, "reference") or self.match == "none"
-        return is_keyword_list if self.literal is None else self.literal
 
 
 # Nobody means such a reference as a pattern, in which `1.5` would find 125 and `$5` nothing at all.

@@ -6,7 +6,7 @@ It counts only if it has exactly one verdict, and did not copy that from the cas
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from gaugeline.core.options import as_written
@@ -34,13 +34,12 @@ _FENCE = lazy_re(r"```(?:json)?", re.I)
 _NOT_A_LETTER = lazy_re(r"[\W_]+")
 
 
+@dataclass(eq=False)
 class NoVerdictError(Exception):
     """The reply has no usable verdict. `reason` and `comment` are those of the unscored result."""
 
-    def __init__(self, reason: str, comment: str) -> None:
-        super().__init__(comment)
-        self.reason = reason
-        self.comment = comment
+    reason: str
+    comment: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,9 +94,8 @@ def _candidates(reply: str, scale: Scale) -> list[_Candidate]:
     lines = rest.splitlines()
     for line in dict.fromkeys(lines[:1] + lines[-1:]):
         if scale.find(line):
-            candidates.append(
-                _Candidate(line, line, {"reason": "\n".join(each for each in lines if each != line).strip()})
-            )
+            reason = "\n".join(each for each in lines if each != line).strip()
+            candidates.append(_Candidate(line, line, {"reason": reason}))
     if not candidates and (ending := _CONCLUSION.search(rest[-60:])) and scale.find(ending[1]):
         candidates.append(_Candidate(ending[0], ending[1], {"reason": rest}, key=" "))
     return candidates
@@ -135,32 +133,30 @@ def _in_loose_json(text: str) -> list[_Candidate]:
     """Return the candidates in JSON with single quotes, a trailing comma or unescaped quotes."""
     keys = list(_MEMBER.finditer(text))
     ends = [key.start() for key in keys[1:]] + [len(text)]
-    values = [text[key.end() : end] for key, end in zip(keys, ends, strict=False)]
     members = []
-    for key, value in zip(keys, values, strict=True):
-        value = (re.split("[}｝]", value)[0] if _FIELD_OF.get(key[1].lower()) == "label" else value).strip(
-            "}｝, \t\r\n"
-        )
-        members.append((key[1], re.sub(r"""\A["'“]|["'”]\Z""", "", value)))
+    for key, end in zip(keys, ends, strict=False):
+        value = text[key.end() : end]
+        if _FIELD_OF.get(key[1].lower()) == "label":
+            value = re.split("[}｝]", value)[0]
+        members.append((key[1], re.sub(r"""\A["'“]|["'”]\Z""", "", value.strip("}｝, \t\r\n"))))
     if text.startswith(("{", "｛")) and text.endswith(("}", "｝")):
         return list(_of_members(members, text))
-    return [
-        _Candidate(each.key + each.label, each.label, {}, each.key, complete=False) for each in _of_members(members, "")
-    ]
+    return [replace(each, fields={}, complete=False) for each in _of_members(members)]
 
 
 def _in_lines(text: str) -> Iterator[_Candidate]:
-    text = _HEADING.sub(r"\1: ", text)
-    for candidate in _of_members([(name, value.strip()) for name, value in _LINE.findall(text)], ""):
-        yield _Candidate(candidate.key + candidate.label, candidate.label, candidate.fields, candidate.key)
+    lines = _LINE.findall(_HEADING.sub(r"\1: ", text))
+    return _of_members([(name, value.strip()) for name, value in lines])
 
 
-def _of_members(members: list[tuple[str, Any]], source: str) -> Iterator[_Candidate]:
+def _of_members(members: list[tuple[str, Any]], source: str = "") -> Iterator[_Candidate]:
+    """Yield a candidate for each label. Without the `source` of a whole object, its own is its key and label."""
     named = [(_FIELD_OF.get(name.strip().lower()), name, value) for name, value in members]
     fields = {field: value for field, _, value in named if field}
     for field, name, value in named:
         if field == "label":
-            yield _Candidate(source, str(as_written(value)), fields, name)
+            label = str(as_written(value))
+            yield _Candidate(source or name + label, label, fields, name)
 
 
 def _is_quoted(candidate: _Candidate, material: str, material_letters: str) -> bool:

@@ -37,6 +37,11 @@ def normalize_label(label: str) -> str:
     return str(float(number)) if _NUMBER.fullmatch(number := key.removesuffix("分")) else key
 
 
+def with_meaning(name: str, meaning: str) -> str:
+    """Return a label or a reason code as judges and reviewers see it."""
+    return f"{name}: {meaning}" if meaning else name
+
+
 _VALUE_OF_WORD = {normalize_label(word): value for value, words in _WORDS.items() for word in words.split()}
 
 
@@ -269,6 +274,10 @@ def built_in_rubric(name: str, language: Language) -> Rubric:
     return read_rubric(built_in_path(name, language))
 
 
+def built_in_rubrics(name: str, language: Language | None) -> dict[Language, Rubric]:
+    return {each: built_in_rubric(name, language or each) for each in LANGUAGES}
+
+
 def find_rubric(name: str, folder: Path, language: Language | None) -> dict[Language, Rubric]:
     """Return the rubric for each language that a case may be in. A file serves both; a built-in rubric has two."""
     path = folder / expand_user(name)
@@ -278,4 +287,4 @@ def find_rubric(name: str, folder: Path, language: Language | None) -> dict[Lang
     if re.search(r"[/\\.]", name):
         message = "there is no file {name!r} (paths are relative to the suite)"
         raise InputError(message, code="rubric_file_not_found", name=name)
-    return {each: built_in_rubric(name, language or each) for each in LANGUAGES}
+    return built_in_rubrics(name, language)
