@@ -66,3 +66,10 @@ def test_of_many_tasks_the_worst_come_first(two_runs, lines):
         shown = lines(*command)
         assert starting(shown, "task ")[0].startswith("task zebra")
         assert "and 6 more tasks" in shown
+
+
+def test_a_gated_run_explains_each_reason_code_of_its_table_once(two_runs, lines):
+    two_runs([RIGHT, BROKE, {"old": "", "new": ""}])
+    shown = lines("run", "suite.yaml", "--target", "new", "--against", "old")
+    assert "empty_answer ×1" in " ".join(shown)
+    assert len(starting(shown, "empty_answer The")) == 1

@@ -1,8 +1,8 @@
 """Finds the errors and the messages in the source and the templates, without importing them.
 
-A message is marked by `msg`, `N_`, `_`, `gettext`, `ngettext` or `within`, or is the text or the hint of an error that
-has a code. In a module with the comment `# i18n: constants`, so is every text in an upper-case constant, unless the
-constant's first line has the comment `# i18n: ignore`.
+A message is marked by `msg`, `N_`, `_`, `gettext`, `ngettext`, `within` or `sentence`, or is the text or the hint of
+an error that has a code. In a module with the comment `# i18n: constants`, so is every text in an upper-case constant,
+unless the constant's first line has the comment `# i18n: ignore`.
 """
 
 import ast
@@ -18,7 +18,7 @@ from gaugeline.core.messages import PLACEHOLDER
 
 ROOT = Path(gaugeline.__file__).parent
 PACKAGES = sorted(path.parent.name for path in ROOT.glob("*/__init__.py"))
-MARKERS = {"msg", "N_", "_", "gettext", "ngettext", "within"}
+MARKERS = {"msg", "N_", "_", "gettext", "ngettext", "within", "sentence"}
 NOT_PARAMETERS = {"code", "where", "hint"}
 
 

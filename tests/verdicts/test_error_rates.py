@@ -45,7 +45,7 @@ def test_the_stated_noise_is_what_happens():
     rules = [Rule(max_drop=0.5, on_fail="review")]
     releases = [world.release(chance) for _ in range(300)]
     happens = np.mean([evaluate_rules(each, rules)[0].verdict == "review" for each in releases])
-    _, stated = assess_sensitivity(releases[0], evaluate_rules(releases[0], rules))
+    stated = assess_sensitivity(releases[0], evaluate_rules(releases[0], rules))
     assert stated.noise_review == pytest.approx(happens, abs=0.06)
     assert stated.noise_review == pytest.approx(0.27, abs=0.04)  # 0.5 over sqrt(0.2 * 0.25 * 2 / 3 / 498)
     assert 75 <= simulate(replace(world, broken=stated.detectable), 150)["block"] <= 95

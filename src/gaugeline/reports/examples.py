@@ -3,8 +3,9 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import groupby
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from gaugeline.core.answer import Answer, Score
 from gaugeline.core.case import Case
@@ -12,12 +13,12 @@ from gaugeline.core.label import ScoreRef
 from gaugeline.core.run import CaseRecord, Run, Signatures
 from gaugeline.datasets.images import BLOB, RASTER_URL
 from gaugeline.db.store import Store
-from gaugeline.reports.excerpts import case_causes, pick_evenly
+from gaugeline.reports.excerpts import case_causes, pick_changes, pick_evenly
 from gaugeline.reports.files import ReportInput
 from gaugeline.runs.queries.labels import LabelQueries
 from gaugeline.runs.queries.results import ResultQueries
-from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.verdicts.arrays import NO_REASON
+from gaugeline.verdicts.evidence import planned_in_order
 from gaugeline.verdicts.labels import apply_labels
 from gaugeline.verdicts.models import CaseChange
 
@@ -69,6 +70,9 @@ class _Failure(NamedTuple):
     reasons: Reasons
 
 
+_Case = TypeVar("_Case", CaseChange, _Failure)
+
+
 def regressed_by_layer(source: ReportInput, changes: list[CaseChange], limit: int) -> dict[str, ExampleCases]:
     """Choose up to `limit` regressions in total, grouped by layer. The layer with most cases comes first."""
     assert source.summary.comparison
@@ -77,18 +81,13 @@ def regressed_by_layer(source: ReportInput, changes: list[CaseChange], limit: in
     for group in source.summary.comparison.explanation.layers:
         every, shown = ([change for change in each if change.layer == group.layer] for each in (changes, chosen))
         if every:
-            by_layer[group.layer] = changed_cases(source, every, shown)
+            by_layer[group.layer] = _by_task(every, shown, partial(read_changed_cases, source))
     return by_layer
 
 
-def changed_cases(
-    source: ReportInput, every: list[CaseChange], chosen: list[CaseChange], *, worse: bool = True
-) -> ExampleCases:
-    """Group the `chosen` ones among `every` changed case by task."""
-    totals = Counter(change.task for change in every)
-    chosen.sort(key=lambda change: _task_order(totals, change.task))
-    cases = read_changed_cases(source, chosen, worse=worse)
-    return ExampleCases(cases, Counter(change.task for change in chosen), totals)
+def changed_cases(source: ReportInput, changes: list[CaseChange], limit: int, *, worse: bool = True) -> ExampleCases:
+    """Choose up to `limit` of the changed cases."""
+    return _by_task(changes, pick_changes(changes, limit), partial(read_changed_cases, source, worse=worse))
 
 
 def read_changed_cases(source: ReportInput, changes: list[CaseChange], *, worse: bool = True) -> Iterator[ExampleCase]:
@@ -136,23 +135,24 @@ def _single_run_examples(
     by_slot: dict[int, Reasons] = {}
     for slot, metric, reason in found:
         by_slot.setdefault(slot, {}).setdefault(metric, reason)
-    plan = sorted(RunQueries.of(store).plan(run), key=lambda case: (case.dataset, case.position)) if by_slot else []
+    plan = planned_in_order(store, run) if by_slot else []
     problems = [_Failure(case.slot, case.task, by_slot[case.slot]) for case in plan if case.slot in by_slot]
-    totals = Counter(failure.task for failure in problems)
-    chosen = pick_evenly(problems, limit, lambda failure: failure.task, lambda failure: case_causes(failure.reasons))
-    chosen.sort(key=lambda failure: _task_order(totals, failure.task))
 
-    def cases() -> Iterator[ExampleCase]:
+    def read(chosen: list[_Failure]) -> Iterator[ExampleCase]:
         labels = LabelQueries.of(store).consensus(run) if chosen else {}
         for failure in chosen:
             [record] = apply_labels(ResultQueries.of(store).records(run, [failure.slot], signatures), labels)
             yield ExampleCase(record.case, failure.reasons, [shown_answer(run, record, failure.reasons, passed=passed)])
 
-    return ExampleCases(cases(), Counter(failure.task for failure in chosen), totals)
+    chosen = pick_evenly(problems, limit, lambda failure: failure.task, lambda failure: case_causes(failure.reasons))
+    return _by_task(problems, chosen, read)
 
 
-def _task_order(totals: Counter[str | None], task: str | None) -> tuple[int, str]:
-    return -totals[task], task or ""
+def _by_task(every: list[_Case], chosen: list[_Case], read: Callable[..., Iterator[ExampleCase]]) -> ExampleCases:
+    """Group the `chosen` cases by task, starting with the task that has most of `every` case."""
+    totals = Counter(case.task for case in every)
+    chosen.sort(key=lambda case: (-totals[case.task], case.task or ""))
+    return ExampleCases(read(chosen), Counter(case.task for case in chosen), totals)
 
 
 def shown_answer(run: Run, record: CaseRecord, metrics: Iterable[str], *, passed: bool | None) -> ShownAnswer:

@@ -11,6 +11,7 @@ from itertools import count, groupby, islice, product
 from string import ascii_uppercase
 
 from gaugeline.core.answer import Answer
+from gaugeline.core.messages import N_
 from gaugeline.core.release import Signoff
 from gaugeline.core.sentences import Sentence
 from gaugeline.core.suite import OVERALL, VERDICTS, Verdict
@@ -52,7 +53,7 @@ class Note:
 
     @property
     def line(self) -> list[Sentence]:
-        return [sentence(wording.TITLED, title=self.title), *self.sentences]
+        return [sentence("{title}:", title=self.title), *self.sentences]
 
 
 @dataclass
@@ -74,7 +75,7 @@ class Statistic:
 
     @property
     def line(self) -> Sentence:
-        return sentence(wording.TITLE_AND_VALUE, title=self.title, value=self.text)
+        return sentence("{title}: {value}", title=self.title, value=self.text)
 
     @property
     def is_problem(self) -> bool:
@@ -177,7 +178,7 @@ def comparison_report(comparison: Comparison, max_cases: int = 5) -> ComparisonR
     return ComparisonReport(
         verdict=comparison.verdict,
         headline=comparison.headline_sentence or verbatim(comparison.headline),
-        advice=sentence(wording.SIGNED_OFF if comparison.signoff else wording.ADVICE[comparison.verdict]),
+        advice=sentence(wording.ADVICE["signed off" if comparison.signoff else comparison.verdict]),
         record_note=comparison.record_sentences or record_note,
         signoff=comparison.signoff,
         counts=[
@@ -189,10 +190,10 @@ def comparison_report(comparison: Comparison, max_cases: int = 5) -> ComparisonR
         reason_codes=_reason_codes(comparison, cases),
         rules=[_rule_note(outcome) for outcome in comparison.rules],
         statistics=_compared_statistics(comparison),
-        caveats=[Note(sentence(title), sentences) for title, sentences in _caveats(comparison) if sentences],
+        caveats=[note for note in _caveats(comparison) if note.sentences],
         subsets=_subsets(comparison),
         breakdowns=_breakdowns(comparison.explanation.parts),
-        sensitivity=[Note(sentence(title), sentences) for title, sentences in _sensitivity(comparison)],
+        sensitivity=list(_sensitivity(comparison)),
     )
 
 
@@ -267,26 +268,31 @@ def _compared_statistics(comparison: Comparison) -> list[Statistic]:
         values = [paired.base, paired.candidate] if paired and on_shared else [getattr(run, name) for run in runs]
         found.append(_statistic(name, values, [run.currency for run in runs]))
         if name == "cost" and on_shared and comparison.stopped_early:
-            found[-1].title = sentence(wording.COST_IN_FULL)
+            found[-1].title = sentence("Cost, if run in full")
     return found
 
 
-def _caveats(comparison: Comparison) -> Iterator[tuple[str, list[Sentence]]]:
+def _caveats(comparison: Comparison) -> Iterator[Note]:
     explanation = comparison.explanation
-    for role, side in ((wording.CANDIDATE, "candidate"), (wording.BASELINE, "base")):
+    for role, side in ((sentence("Candidate"), "candidate"), (sentence("Baseline"), "base")):
         if run := explanation.statistics.get(side):
-            yield role, _run_caveats(run)
+            yield Note(role, _run_caveats(run))
     if (sets := explanation.datasets) and sets.overfitting:
         gains = {"frozen": numbers.points(sets.frozen.delta), "rolling": numbers.points(sets.rolling.delta)}
-        yield wording.OVERFITTING, [sentence(wording.FROZEN_GAIN, **gains)]
-    drifts = _metric_changes(wording.JUDGE_MOVED, comparison.judge_drift)
-    yield wording.JUDGE_DRIFT, drifts + [sentence(wording.REJUDGED)] * comparison.rejudged
-    yield wording.CORRECTED, _metric_changes(wording.CORRECTED_CHANGE, comparison.corrected)
+        message = "Only the frozen set gained: {frozen} points, against {rolling} on the rolling set."
+        yield Note(sentence("Overfitting"), [sentence(message, **gains)])
+    moved = N_("On the same answers, the judge of {metric} moved by {points} points {interval}.")
+    rejudged = [sentence("The baseline was judged again, so this is not part of the change.")] * comparison.rejudged
+    yield Note(sentence("Judge drift"), _metric_changes(moved, comparison.judge_drift) + rejudged)
+    corrected = N_("Metric {metric} went from {base} to {candidate}, a change of {points} points {interval}.")
+    yield Note(sentence("Corrected by labels"), _metric_changes(corrected, comparison.corrected))
     if overruled := [change.case_id for change in comparison.overruled]:
-        yield wording.OVERRULED, [_plural(wording.OVERRULED_COUNT, len(overruled)), case_ids(overruled)]
+        how_many = _plural(wording.OVERRULED_COUNT, len(overruled))
+        yield Note(sentence("Regressions overruled by labels"), [how_many, case_ids(overruled)])
     unpaired = {name: len(getattr(comparison, name)) for name in ("added", "removed", "changed")}
     if any(unpaired.values()):
-        yield wording.NOT_COMPARED, [sentence(wording.UNPAIRED, **unpaired)]
+        message = "The differences leave out these cases: {added} added, {removed} removed and {changed} changed."
+        yield Note(sentence("Not compared"), [sentence(message, **unpaired)])
 
 
 def _metric_changes(pattern: str, differences: Mapping[str, Difference]) -> list[Sentence]:
@@ -321,26 +327,27 @@ def _breakdowns(parts: Parts) -> list[Breakdown]:
     ]
 
 
-def _sensitivity(comparison: Comparison) -> Iterator[tuple[str, list[Sentence]]]:
+def _sensitivity(comparison: Comparison) -> Iterator[Note]:
     """Say what these runs were able to detect, and how many cases or repeats would detect more."""
     found = comparison.sensitivity
     if found.detectable is not None:
-        yield wording.SENSITIVITY, [sentence(wording.DETECTABLE, points=numbers.score(found.detectable))]
+        message = "With this many cases, only overall drops of about {points} points or more are reliably detected."
+        yield Note(sentence("Sensitivity"), [sentence(message, points=numbers.score(found.detectable))])
     if found.noise_review is not None and found.noise_block is not None:
         review, block = numbers.chance(found.noise_review), numbers.chance(found.noise_block)
-        caveat = [sentence(wording.NOISE_UNMEASURED)] if found.noise_is_assumed else []
-        yield wording.FALSE_ALARMS, [sentence(wording.NOISE, review=review, block=block), *caveat]
-    cases, repeats = found.cases_needed or 0, found.repeats_needed or 0
-    if cases or repeats:
-        pattern = wording.CASES_NEEDED if cases else wording.REPEATS_NEEDED
-        if cases and repeats:
-            pattern = wording.CASES_OR_REPEATS_NEEDED
-        needed = sentence(pattern, cases=cases, repeats=repeats)
+        rates = sentence(wording.NOISE, review=review, block=block)
+        caveat = "That assumes that the cases which changed did so at random. Run with `--repeats 2` to measure it."
+        yield Note(sentence("False alarms"), [rates, sentence(caveat)] if found.noise_is_assumed else [rates])
+    cases, repeats = found.cases_needed, found.repeats_needed or 0
+    if cases:  # repeats are only ever offered in place of more cases
+        needed = sentence(wording.CASES_OR_REPEATS if repeats else wording.CASES_NEEDED, cases=cases, repeats=repeats)
         in_doubt = any(each.verdict == "review" and each.sensitivity for each in comparison.rules)
-        yield wording.MORE_EVIDENCE, [sentence(wording.TO_SETTLE if in_doubt else wording.TO_RULE_OUT, needed=needed)]
+        advice = sentence(wording.TO_SETTLE if in_doubt else wording.TO_RULE_OUT, needed=needed)
+        yield Note(sentence("More evidence"), [advice])
     if saving := comparison.stopped_early:
-        share = numbers.chance(saving.saved / saving.planned)
-        yield wording.SAVING, [sentence(wording.SAVED, asked=saving.asked, planned=saving.planned, share=share)]
+        message = "It needed {asked} of {planned} answers, which saved {share}."
+        asked, planned, share = saving.asked, saving.planned, numbers.chance(saving.saved / saving.planned)
+        yield Note(sentence("Stopped early"), [sentence(message, asked=asked, planned=planned, share=share)])
 
 
 def run_statistics(summary: RunSummary) -> list[Statistic]:
@@ -364,11 +371,11 @@ def answer_notes(answer: Answer) -> list[Sentence]:
     """Say what was unusual about the call behind one answer."""
     retried = (answer.attempts or 0) > 1
     applies = {
-        wording.TIMED_OUT_ATTEMPTS: retried and answer.timeouts,
-        wording.ATTEMPTS: retried and not answer.timeouts,
-        wording.CUT_OFF: answer.truncated,
-        wording.REUSED: answer.reused,
-        wording.OVERLOADED: answer.above_capacity,
+        N_("It took {attempts} attempts, of which {timeouts} timed out."): retried and answer.timeouts,
+        N_("It took {attempts} attempts."): retried and not answer.timeouts,
+        N_("The answer was cut off at the token limit."): answer.truncated,
+        N_("The answer was reused from another run."): answer.reused,
+        N_("Its latency is left out of the figures, because the service was overloaded."): answer.above_capacity,
     }
     counts = {"attempts": answer.attempts or 0, "timeouts": answer.timeouts}
     return [sentence(pattern, **counts) for pattern in applies if applies[pattern]]
@@ -377,23 +384,27 @@ def answer_notes(answer: Answer) -> list[Sentence]:
 def _run_caveats(run: RunStatistics) -> list[Sentence]:
     found = []
     if run.status == "stopped_early":
-        found.append(sentence(wording.STOPPED_EARLY, asked=run.answers, planned=run.planned, run=run.id))
+        message = "The run stopped early, after {asked} of {planned} answers. `gaugeline resume {run}` completes it."
+        found.append(sentence(message, asked=run.answers, planned=run.planned, run=run.id))
     elif run.status != "complete":
-        found.append(sentence(wording.INCOMPLETE))
+        found.append(sentence("The run is incomplete."))
     if run.partial:
-        found.append(sentence(wording.PARTIAL))
+        found.append(sentence("Only some of the suite's cases were run."))
     if run.errors:
         reasons = top_reasons(run.error_reasons)
-        found.append(sentence(wording.ERRORS, errors=run.errors, answers=run.answers, reasons=reasons))
+        message = "{errors} of {answers} calls failed: {reasons}."
+        found.append(sentence(message, errors=run.errors, answers=run.answers, reasons=reasons))
     if run.unscored:
         patterns = wording.UNSCORED_BECAUSE if run.unscored_reasons else wording.UNSCORED
         found.append(_plural(patterns, run.unscored, reasons=top_reasons(run.unscored_reasons)))
     if "judge_cut_off" in run.unscored_reasons:
-        found.append(sentence(wording.JUDGE_CUT_OFF))
+        message = "The judge's replies hit their length limit. Raise `max_tokens` in its `params`, and run again."
+        found.append(sentence(message))
     if run.unmetered:
         found.append(_plural(wording.UNMETERED, run.unmetered))
     if (run.untimed or 0) > _FEW_UNTIMED * run.answers and run.latency_mean_ms is not None:
-        found.append(sentence(wording.UNTIMED, untimed=run.untimed or 0, answers=run.answers))
+        message = "The latency figures leave out {untimed} of {answers} answers."
+        found.append(sentence(message, untimed=run.untimed or 0, answers=run.answers))
     if run.stop_reason and run.status == "incomplete":
         found.append(sentence(wording.STOP_REASON, reason=run.stop_reason.partition("\n")[0][:_MAX_STOP_REASON]))
     return found
@@ -401,7 +412,7 @@ def _run_caveats(run: RunStatistics) -> list[Sentence]:
 
 def _statistic(name: str, values: list[float | None], currencies: Sequence[str | None]) -> Statistic:
     texts = [
-        sentence(wording.UNKNOWN) if value is None else verbatim(numbers.usage(name, value, currency))
+        sentence("not known") if value is None else verbatim(numbers.usage(name, value, currency))
         for value, currency in zip(values, currencies, strict=True)
     ]
     text = texts[0] if texts[0] == texts[-1] else sentence("{base} → {candidate}", base=texts[0], candidate=texts[-1])
@@ -414,7 +425,8 @@ def _plural(patterns: tuple[str, str], number: int, **values: str | float) -> Se
 
 def ranking_caveats(ranking: Ranking) -> list[Sentence]:
     """Return the caveats that apply to all the runs of a ranking."""
-    unranked = [sentence(wording.NO_RANKING)] if all(run.rank is None for run in ranking.runs) else []
+    message = "The scores that these runs share give no overall score, so they are not ranked."
+    unranked = [sentence(message)] if all(run.rank is None for run in ranking.runs) else []
     return unranked + unscored_sentences(ranking.unscored)
 
 
@@ -431,17 +443,18 @@ def unscored_sentences(unscored: Sequence[Unscored]) -> list[Sentence]:
     """Name the tasks and metrics that have no scores."""
     found = []
     for each in unscored[:_MAX_UNSCORED]:
-        of_task = wording.METRIC_UNSCORED_IN_TASK if each.metric else wording.TASK_UNSCORED
-        pattern = wording.METRIC_UNSCORED if each.task is None else of_task
+        of_task = "Metric {metric} has no scores in task {task}." if each.metric else "Task {task} has no scores."
+        pattern = "Metric {metric} has no scores." if each.task is None else of_task
         found.append(sentence(pattern, task=each.task or "", metric=each.metric or ""))
-    return found + [sentence(wording.AND_MORE, n=len(unscored) - len(found))] * (len(unscored) > len(found))
+    return found + [sentence("and {n} more", n=len(unscored) - len(found))] * (len(unscored) > len(found))
 
 
 def _ranked_run_caveats(run: RankedRun) -> list[Sentence]:
     if run.unscored:
-        return [sentence(wording.NO_OVERALL), *unscored_sentences(run.unscored)]
+        message = "It is not ranked, because it lacks scores that the others have."
+        return [sentence(message), *unscored_sentences(run.unscored)]
     if not run.metrics:  # it was not measured with the others
-        return [sentence(wording.NOT_RANKED)]
+        return [sentence("It is not ranked: too few of its cases have a score.")]
     return [_plural(wording.LEFT_OUT_FOR_ALL, run.errors)] if run.errors else []
 
 

@@ -2,7 +2,6 @@
 
 from gaugeline.core.jsonio import Json
 from gaugeline.core.run import Run
-from gaugeline.reports import wording
 from gaugeline.reports.models import Note, comparison_report, without_quotations
 from gaugeline.ui.translation import Translator
 from gaugeline.verdicts.models import Comparison
@@ -22,14 +21,16 @@ def verdict_notice(base: Run, candidate: Run, comparison: Comparison) -> Json:
     names = {"suite": candidate.suite.name, "candidate": candidate.label, "base": base.label}
 
     def text(words: Translator) -> list[str]:
-        lines = [words.gettext(wording.NOTICE_TITLE, verdict=words.sentence(report.verdict_word), **names)]
+        message = "{verdict}: {suite}, {candidate} against {base}"
+        lines = [words.gettext(message, verdict=words.sentence(report.verdict_word), **names)]
         lines += map(words.sentence, [report.headline, *report.record_note])
         if report.signoff:
-            lines.append(words.gettext(wording.NOTICE_SIGNOFF, by=report.signoff.by))
+            lines.append(words.gettext("Signed off by {by}", by=report.signoff.by))
         lines += map(words.sentence, report.counts)
         if overall.delta is not None:
             scores = {"base": f"{overall.base:.1f}", "candidate": f"{overall.candidate:.1f}"}
-            lines.append(words.gettext(wording.NOTICE_OVERALL, **scores, change=f"{overall.delta:+.1f}"))
+            message = "Overall {base} → {candidate} ({change})"
+            lines.append(words.gettext(message, **scores, change=f"{overall.delta:+.1f}"))
         lines.append(" · ".join(words.sentence(each.line) for each in report.statistics))
         lines += (words.sentences(without_quotations(note.line)) for note in report.caveats)
         for rule in rules:

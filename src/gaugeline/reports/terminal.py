@@ -16,7 +16,7 @@ from rich.text import Text
 from gaugeline.core.errors import counted
 from gaugeline.core.jsonio import Json
 from gaugeline.core.suite import OVERALL, VERDICTS
-from gaugeline.reports import excerpts, models, wording
+from gaugeline.reports import excerpts, models
 from gaugeline.reports.excerpts import root_causes, worst_rows
 from gaugeline.ui import numbers
 from gaugeline.ui.terminal import (
@@ -66,13 +66,11 @@ def _show_findings(
     _show_cases(console, comparison, report)
     _show_reason_codes(console, report.reason_codes)
     _show_rules(console, report)
-    console.print(plain("Run statistics, baseline → candidate", "bold"))
-    _show_statistics(console, report.statistics)
+    _show_statistics(console, "Run statistics, baseline → candidate", report.statistics)
     for note in report.caveats:
         console.print(sentences(note.line, "yellow"))
     console.print()
-    console.print(_differences(comparison, report, all_slices))
-    console.print()
+    console.print(_differences(comparison, report, all_slices), "")
     _show_causes(console, report, explanation)
     if report.sensitivity:
         console.print(*(sentences(note.line) for note in report.sensitivity), "", sep="\n")
@@ -125,8 +123,7 @@ def _show_cases(console: Console, comparison: Comparison, report: models.Compari
         add_row(cases, each.change.case_id, each.change.question or "", each.reasons + label)
     if report.more_cases:
         add_row(cases, f"and {report.more_cases:,} more", style="dim")
-    console.print(cases)
-    console.print()
+    console.print(cases, "")
     _show_layers(console, comparison.explanation)
 
 
@@ -225,20 +222,18 @@ def _show_reason_codes(console: Console, codes: list[models.ReasonCode]) -> None
     rows = grid()
     for code, meaning in models.legend(codes, "en"):
         add_row(rows, plain(f"  {code}", "dim"), meaning)
-    _show_section(console, wording.LEGEND, rows)
+    _show_section(console, "What the reason codes mean", rows)
 
 
 def _show_section(console: Console, title: str, rows: Table) -> None:
     """Print a table under a title, unless it is empty."""
     if rows.row_count:
-        console.print(plain(title, "bold"))
-        console.print(rows)
-        console.print()
+        console.print(plain(title, "bold"), rows, "")
 
 
-def _show_statistics(console: Console, statistics: Iterable[models.Statistic]) -> None:
+def _show_statistics(console: Console, title: str, statistics: Iterable[models.Statistic]) -> None:
     shown = [plain(str(each.line), "yellow" * each.is_problem) for each in statistics]
-    console.print(Padding(Columns(shown, padding=(0, 3)), (0, 0, 0, 2), expand=False))
+    console.print(plain(title, "bold"), Padding(Columns(shown, padding=(0, 3)), (0, 0, 0, 2), expand=False))
 
 
 def _show_breakdown(console: Console, runs: Sequence[str], scores: Mapping[str, Sequence[float | None]]) -> None:
@@ -254,8 +249,7 @@ def _show_breakdown(console: Console, runs: Sequence[str], scores: Mapping[str, 
             middle = numbers.score(median(known.values()))
             add_row(rows, name, numbers.score(known[best]), best, middle, numbers.score(known[worst]), worst)
     if rows.row_count:
-        console.print(rows)
-        console.print()
+        console.print(rows, "")
 
 
 def _scores_by_name(word: str, figures: Sequence[Mapping[str, Figure]]) -> dict[str, list[float | None]]:
@@ -277,7 +271,7 @@ def show_runs(console: Console, summaries: list[RunSummary], *, server: str = ""
         _show_findings(console, comparison, report)
     runs = [summary for summary in summaries if not summary.anchor] or summaries
     if len(runs) == 1:
-        _show_run(console, runs[0])
+        _show_run(console, runs[0], explained=[code for _, report in reports for code in report.reason_codes])
     elif runs:
         _show_several(console, runs)
     for anchor in (summary for summary in summaries if summary not in runs):
@@ -288,7 +282,7 @@ def show_runs(console: Console, summaries: list[RunSummary], *, server: str = ""
         _show_conclusion(console, comparison, report, server)
 
 
-def _show_run(console: Console, run: RunSummary) -> None:
+def _show_run(console: Console, run: RunSummary, explained: Sequence[models.ReasonCode]) -> None:
     console.print(plain(f"Run {run.name} ({run.id})" if run.name else f"Run {run.id}", "bold"))
     size = counted(run.cases, "case") + (f" × {run.repeats} repeats" if run.repeats > 1 else "")
     console.print(plain(f"suite {run.suite} · target {run.target} · {', '.join(run.datasets)} · {size}", "dim"))
@@ -314,16 +308,13 @@ def _show_run(console: Console, run: RunSummary) -> None:
         add_row(scores, f"metric {name}", *_figure(metric), cases, models.top_reasons(metric.reasons, 2))
         for detail, value in metric.details.items():
             add_row(scores, f"  {detail}", numbers.score(value), style="dim")
-    console.print(scores)
-    console.print()
+    console.print(scores, "")
     for name, metric in run.metrics.items():
         if "classes" in metric.tables:
-            console.print(_classes(name, metric.tables))
-            console.print()
-    if not run.comparison:  # otherwise these are shown with the verdict
-        _show_reason_codes(console, models.run_reason_codes(run))
-        console.print(plain("Run statistics", "bold"))
-        _show_statistics(console, models.run_statistics(run))
+            console.print(_classes(name, metric.tables), "")
+    _show_reason_codes(console, [code for code in models.run_reason_codes(run) if code not in explained])
+    if not run.comparison:  # otherwise they are shown with the verdict
+        _show_statistics(console, "Run statistics", models.run_statistics(run))
     _show_usage(console, run)
     _show_warnings(console, run)
 
@@ -351,8 +342,7 @@ def _show_several(console: Console, runs: list[RunSummary]) -> None:
         usage = numbers.duration(run.usage.latency_p95_ms), numbers.money(run.usage.cost, run.usage.currency)
         counts = _scored_of(run.scored, run.cases), f"{run.errors:,}"
         add_row(ranking, f"{number}. {_run_title(run)}", *_figure(run.overall), *counts, *usage)
-    console.print(ranking)
-    console.print()
+    console.print(ranking, "")
     calibrated = [run.calibrated and run.calibrated.scores.get(OVERALL) for run in ranked]
     uncontaminated = [run.contamination and run.contamination.without for run in ranked]
     scores = {
@@ -433,9 +423,8 @@ def show_ranking(console: Console, ranking: Ranking) -> None:
         usage = [numbers.usage(name, getattr(run, name), run.currency) for name in ranking.weighed]
         ties = " ".join(models.tied_letters(key, run))
         add_row(rows, label, models.rank_text(ranking, run), *_figure(run.overall), *usage, ties)
-    console.print(rows)
-    console.print()
-    _show_parts(console, ranking)
+    console.print(rows, "")
+    _show_parts(console, ranking, key)
     if any(run.tied_with for run in ranking.runs):
         console.print(plain("The differences between tied runs could be noise."))
     for run in (run for run in ranking.runs if run.judged_apart_from):
@@ -453,8 +442,8 @@ def show_ranking(console: Console, ranking: Ranking) -> None:
         console.print(sentences(note.line, "yellow"))
 
 
-def _show_parts(console: Console, ranking: Ranking) -> None:
-    measured, key = [run for run in ranking.runs if run.metrics], models.run_letters(ranking)
+def _show_parts(console: Console, ranking: Ranking, key: Mapping[str, str]) -> None:
+    measured = [run for run in ranking.runs if run.metrics]
     tasks = _scores_by_name("task", [run.tasks for run in measured])
     metrics = _scores_by_name("metric", [run.metrics for run in measured])
     # A lone task or metric only repeats the overall score, unless something else has none.

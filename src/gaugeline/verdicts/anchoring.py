@@ -6,8 +6,8 @@ from gaugeline.core.run import Run
 from gaugeline.core.suite import OVERALL
 from gaugeline.db.store import Store
 from gaugeline.runs.queries.runs import RunQueries
-from gaugeline.verdicts.comparison import differences
 from gaugeline.verdicts.evidence import pair_cases
+from gaugeline.verdicts.loading import load_evidence
 from gaugeline.verdicts.models import Calibrated, Comparison, Difference, Figure, RunSummary
 
 
@@ -20,9 +20,7 @@ def calibrated_scores(store: Store, run: Run, summary: RunSummary) -> Calibrated
     raw: dict[str, Figure] = {OVERALL: summary.overall, **summary.metrics}
     scores = {}
     for name, shift in shifts.items():
-        if ends := _subtract_shift(
-            raw[name].score, raw[name].low, raw[name].high, shift, exact=reference.id == anchor.id
-        ):
+        if ends := _subtract_shift(raw[name].score, raw[name], shift, exact=reference.id == anchor.id):
             score, low, high = (min(max(end, 0), 100) for end in ends)
             scores[name] = Figure(score=score, low=low, high=high)
     return Calibrated(anchor=anchor.id, reference=reference.id, shift=shifts, scores=scores)
@@ -36,7 +34,7 @@ def calibrated_differences(store: Store, base: Run, candidate: Run, comparison: 
     raw = {OVERALL: comparison.overall, **comparison.metrics}
     calibrated = {}
     for name, shift in _shifts(store, before, now).items():
-        if name in raw and (ends := _subtract_shift(raw[name].delta, raw[name].low, raw[name].high, shift)):
+        if name in raw and (ends := _subtract_shift(raw[name].delta, raw[name], shift)):
             base_score, (delta, low, high) = raw[name].base or 0, ends
             calibrated[name] = Difference(
                 base=base_score, candidate=base_score + delta, delta=delta, low=low, high=high, cases=raw[name].cases
@@ -59,13 +57,14 @@ def _same_anchor(run: Run, anchor: Run) -> bool:
 
 
 def _shifts(store: Store, before: Run, now: Run) -> dict[str, Difference]:
-    return differences(store, before, now, pair_cases(store, before, now).slots, now.signatures)
+    return load_evidence(store, before, now, pair_cases(store, before, now).slots, now.signatures).score_differences()
 
 
 def _subtract_shift(
-    value: float | None, low: float | None, high: float | None, shift: Difference, *, exact: bool = False
+    value: float | None, interval: Figure | Difference, shift: Difference, *, exact: bool = False
 ) -> tuple[float, float, float] | None:
     """Subtract the shift from a value and its interval. The two errors are combined as independent ones."""
+    low, high = interval.low, interval.high
     if value is None or low is None or high is None or shift.delta is None or shift.low is None or shift.high is None:
         return None
     if exact:

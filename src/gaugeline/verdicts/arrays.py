@@ -168,10 +168,8 @@ class Observations:
         for index, code in labels.reasons.items():
             if code != NO_REASON or not self.failed[index]:
                 reasons[index] = codes.setdefault(code, len(codes))
-        values, failed = (
-            np.where(is_labelled, labels.passed, self.values),
-            np.where(is_labelled, labels.passed == 0, self.failed),
-        )
+        values = np.where(is_labelled, labels.passed, self.values)
+        failed = np.where(is_labelled, labels.passed == 0, self.failed)
         return replace(self, values=values, failed=failed, reasons=reasons, reason_codes=list(codes))
 
     def with_look_schedule(self, layout: Layout) -> "Observations":

@@ -20,7 +20,7 @@ from gaugeline.verdicts.gate import decide
 from gaugeline.verdicts.implicit_rules import load_case_groups
 from gaugeline.verdicts.labels import CorrectedScore
 from gaugeline.verdicts.loading import load_evidence, matching_slots
-from gaugeline.verdicts.measures import DetailMeasure, ScoreMeasure, by_frequency, task_metrics, task_shares
+from gaugeline.verdicts.measures import DetailMeasure, by_frequency, task_metrics, task_shares
 from gaugeline.verdicts.models import (
     REQUIREMENT_FAILED,
     CaseChange,
@@ -30,7 +30,7 @@ from gaugeline.verdicts.models import (
     Saving,
     TaskDifference,
 )
-from gaugeline.verdicts.safeguards import History
+from gaugeline.verdicts.safeguards import History, run_safeguards
 from gaugeline.verdicts.usage import UsageMeasure
 
 MAX_CONFIRMED = 20  # safety checks that no rule covers: the verdict is `review` either way
@@ -52,9 +52,9 @@ def compare(
     Each rule has one condition, and must have passed `check_rules` for the candidate's suite.
     """
     load_case_groups(store, candidate, evidence.layout)
-    decision = decide(store, base, candidate, pairing, rules, evidence, history)
+    of_runs = run_safeguards(store, evidence, rules, base, candidate, pairing, history)
+    verdict, headline, outcomes, sensitivity = decide(evidence, rules, of_runs, history, candidate.id)
     regressions, improvements, worsened = _flipped_cases(evidence, pairing)
-    figures = _figures(evidence, regressions, improvements)
     intermittent = _intermittent(evidence, pairing)
     add_questions(store, candidate, [*intermittent, *worsened])
     return Comparison(
@@ -62,11 +62,12 @@ def compare(
         candidate=candidate.id,
         base_name=base.name,
         candidate_name=candidate.name,
-        verdict=decision.verdict,
-        headline=str(decision.headline),
-        headline_sentence=decision.headline,
-        rules=decision.outcomes,
-        **figures,
+        verdict=verdict,
+        headline=str(headline),
+        headline_sentence=headline,
+        rules=outcomes,
+        sensitivity=sensitivity,
+        **_figures(evidence, regressions, improvements),
         regressions=regressions,
         improvements=improvements,
         worsened=worsened,
@@ -74,7 +75,6 @@ def compare(
         overruled=_overruled(evidence, pairing, regressions),
         corrected=_corrected(evidence),
         flaky=_flaky_cases(evidence, pairing),
-        sensitivity=decision.sensitivity,
         stopped_early=_early_stop_saving(evidence.candidate) if candidate.status == "stopped_early" else None,
         added=pairing.added,
         removed=pairing.removed,
@@ -100,22 +100,17 @@ def filter_comparison(
         changes["explanation"].where = {field: list(values) for field, values in where.items()}
         changes |= _figures(evidence, regressions, improvements) | {"calibrated": {}}
         # The selected cases may lack whole tasks and metrics.
-        changes["overall"] = evidence.difference(ScoreMeasure(evidence.layout, evidence.paired_rows))
+        changes["overall"] = evidence.score_difference(evidence.paired_rows)
         for kind in ("metrics", "tasks"):
             changes[kind] = {name: each for name, each in changes[kind].items() if each.cases}
     return original.model_copy(update=changes)
 
 
 def differences(
-    store: Store,
-    base: Run,
-    candidate: Run,
-    slots: Mapping[int, int],
-    signatures: Signatures,
-    base_signatures: Signatures | None = None,
+    store: Store, base: Run, run: Run, slots: Mapping[int, int], signed: Signatures, of_base: Signatures | None = None
 ) -> dict[str, Difference]:
-    """Return the difference in `overall` and each metric. `base` may be the candidate, under other signatures."""
-    return _score_differences(load_evidence(store, base, candidate, slots, signatures, base_signatures))
+    """Return the difference in `overall` and each metric. `base` may be the same run, under other signatures."""
+    return load_evidence(store, base, run, slots, signed, of_base).score_differences()
 
 
 def cases_to_confirm(store: Store, candidate: Run, evidence: Evidence) -> list[int]:
@@ -161,7 +156,7 @@ def _flaky_cases(evidence: Evidence, pairing: Pairing) -> list[FlakyCase]:
 
 def _figures(evidence: Evidence, regressions: list[CaseChange], improvements: list[CaseChange]) -> dict[str, Any]:
     """Return the fields of a `Comparison` that hold counts and differences over the paired cases."""
-    layout, rows, metrics = evidence.layout, evidence.paired_rows, _score_differences(evidence)
+    layout, rows, metrics = evidence.layout, evidence.paired_rows, evidence.score_differences()
     details = {
         f"{metric}.{name}": evidence.difference(DetailMeasure(layout, rows, metric, name, evidence.detail_cache))
         for metric in evidence.candidate.score_counts
@@ -184,11 +179,6 @@ def _early_stop_saving(candidate: Observations) -> Saving:
     requested = ~candidate.skipped
     asked = int(requested.sum())
     return Saving(asked=asked, planned=requested.size, saved=requested.size - asked, cases=int(requested[:, 0].sum()))
-
-
-def _score_differences(evidence: Evidence) -> dict[str, Difference]:
-    measures = {name: evidence.scores(name) for name in evidence.layout.metrics} | {OVERALL: evidence.scores()}
-    return {name: evidence.difference(measure) for name, measure in measures.items()}
 
 
 def _corrected(evidence: Evidence) -> dict[str, Difference]:
@@ -218,14 +208,13 @@ def _task_differences(
         reasons[change.task].update(set(change.reasons.values()))
     tasks = {}
     for task, every_row in layout.task_rows.items():
-        rows = every_row[evidence.paired[every_row]]
-        columns = task_metrics(layout, task)
+        rows, columns = every_row[evidence.paired[every_row]], task_metrics(layout, task)
         tasks[task] = TaskDifference(
-            **dict(evidence.difference(ScoreMeasure(layout, rows))),
+            **dict(evidence.score_difference(rows)),
             weight=shares[task],
             regressed=regressed[task],
             improved=improved[task],
-            metrics={name: evidence.difference(ScoreMeasure(layout, rows, column)) for name, column in columns.items()},
+            metrics={name: evidence.score_difference(rows, column) for name, column in columns.items()},
             reasons=by_frequency(reasons[task]),
         )
     return tasks

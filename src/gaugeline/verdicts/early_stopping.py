@@ -23,8 +23,7 @@ from gaugeline.verdicts.implicit_rules import ImplicitRule, implicit_rules, load
 from gaugeline.verdicts.loading import load_evidence, load_layout, load_observations
 from gaugeline.verdicts.measures import Measure, ScoreMeasure
 from gaugeline.verdicts.models import RuleOutcome
-from gaugeline.verdicts.outcomes import Significance, amend_outcome, evaluate_rule, significance_levels
-from gaugeline.verdicts.safety import required_answers
+from gaugeline.verdicts.outcomes import Significance, evaluate_rule, significance_levels
 from gaugeline.verdicts.wording import sentence
 
 PASS, REVIEW, BLOCK = range(len(VERDICTS))
@@ -94,10 +93,11 @@ def evaluate_stopped_run(evidence: Evidence, rules: Sequence[Rule]) -> list[Rule
         else:
             settled = len(set(_outlook(evidence, rule, level))) == 1
         if not settled:
-            found = amend_outcome(found, sentence(wording.NOT_SETTLED), verdict="review")
+            found.verdict = "review"
+            found.add(sentence(wording.NOT_SETTLED))
         elif skipped.any() and not rule.counts_cases:
-            settling = sentence(wording.SETTLED_EARLY, asked=int((~skipped).sum()), planned=skipped.size)
-            found = amend_outcome(found, settling)
+            message = "Stopped early: {asked} of {planned} answers were enough to decide."
+            found.add(sentence(message, asked=int((~skipped).sum()), planned=skipped.size))
         outcomes.append(found)
     return outcomes
 
@@ -105,9 +105,10 @@ def evaluate_stopped_run(evidence: Evidence, rules: Sequence[Rule]) -> list[Rule
 def unfinished_checks(evidence: Evidence, rules: Sequence[Rule]) -> Iterator[Sentence]:
     """Say what a stopped candidate still lacks for a pass, as when it is compared with another baseline."""
     if (safety.required_answers(evidence) & evidence.candidate.skipped).any():
-        yield sentence(wording.NOT_ALL_ASKED)
+        message = "The run stopped early, before it had run every negative case, new case and case under a leak check."
+        yield sentence(message)
     for each in _implicit_outlook(evidence, rules, np.zeros_like(evidence.paired))[1][:1]:
-        yield sentence(wording.DROP_NOT_RULED_OUT, subject=each.title)
+        yield sentence("{subject} may have got worse: the run stopped too early to tell.", subject=each.title)
 
 
 def _implicit_outlook(evidence: Evidence, rules: Sequence[Rule], continuing: Mask) -> tuple[int, list[ImplicitRule]]:
@@ -135,10 +136,8 @@ def _implicit_outlook(evidence: Evidence, rules: Sequence[Rule], continuing: Mas
             continue
         for amount, level in each.limits:
             rule = each.subject.model_copy(update={"max_drop": max(amount - 1e-9, 0)})
-            (best, worst), fires = (
-                _possible_verdicts(forecast, rule, Significance(level or ALPHA)),
-                BLOCK if level else REVIEW,
-            )
+            best, worst = _possible_verdicts(forecast, rule, Significance(level or ALPHA))
+            fires = BLOCK if level else REVIEW
             if best >= fires:
                 return REVIEW, [each]
             may_fire |= worst >= fires
@@ -283,14 +282,13 @@ class EarlyStop:
         self, store: Store, base: Run, candidate: Run, pairing: Pairing, base_signatures: Signatures | None = None
     ) -> None:
         self._store, self._run, self._rules = store, candidate, candidate.suite.rules
-        self._evidence = load_evidence(
-            store, base, candidate, pairing.slots, candidate.signatures, base_signatures, self._rules
-        )
+        slots, signatures = pairing.slots, candidate.signatures
+        self._evidence = load_evidence(store, base, candidate, slots, signatures, base_signatures, self._rules)
         load_case_groups(store, candidate, self._evidence.layout)
 
     def notice(self) -> str | None:
         """Return a warning if the answers that every pass requires are a large part of the run."""
-        needed = required_answers(self._evidence)
+        needed = safety.required_answers(self._evidence)
         if needed.mean() < NOTABLE_SHARE:
             return None
         return (

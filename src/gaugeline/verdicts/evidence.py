@@ -10,7 +10,7 @@ import numpy as np
 from gaugeline.core.case import CONTENT_FIELDS, FIELDS, Case, Where
 from gaugeline.core.jsonio import digest
 from gaugeline.core.run import PlannedCase, Run
-from gaugeline.core.suite import Rule, Suite
+from gaugeline.core.suite import OVERALL, Rule, Suite
 from gaugeline.datasets.queries import DatasetQueries
 from gaugeline.db.store import Store
 from gaugeline.lib.stats.estimates import Ints, Mask
@@ -63,6 +63,15 @@ class Evidence:
             return Difference(cases=cases)
         figures = {name: getattr(change, name) for name in ("base", "candidate", "low", "high", "p")}
         return Difference(**figures, delta=round(change.delta, 11) + 0.0, cases=cases)
+
+    def score_difference(self, rows: Ints, column: int | None = None) -> Difference:
+        """Return the difference over `rows` in one metric, or by default in their overall score."""
+        return self.difference(ScoreMeasure(self.layout, rows, column))
+
+    def score_differences(self) -> dict[str, Difference]:
+        """Return the difference in each metric and in `overall`, on the paired cases."""
+        metrics = {name: self.difference(self.scores(name)) for name in self.layout.metrics}
+        return metrics | {OVERALL: self.difference(self.scores())}
 
     @property
     def compared(self) -> int:
@@ -153,11 +162,14 @@ class Pairing:
         return {new: old for old, new in self.slots.items()}
 
 
+def planned_in_order(store: Store, run: Run) -> list[PlannedCase]:
+    """Return a run's planned cases in dataset order."""
+    return sorted(RunQueries.of(store).plan(run), key=lambda case: (case.dataset, case.position))
+
+
 def pair_cases(store: Store, base: Run, candidate: Run) -> Pairing:
     """Match the cases of two runs by id. A case whose content differs counts as changed, not as paired."""
-    before, now = (
-        sorted(RunQueries.of(store).plan(run), key=lambda c: (c.dataset, c.position)) for run in (base, candidate)
-    )
+    before, now = planned_in_order(store, base), planned_in_order(store, candidate)
     pairs = list(_same_ids(base, before, candidate, now))
     changed = _changed_slots(store, base, candidate, pairs)
     found_before, found_now = {old.slot for old, _ in pairs}, {new.slot for _, new in pairs}
@@ -206,17 +218,13 @@ def _changed_slots(store: Store, base: Run, candidate: Run, pairs: list[Pair]) -
     for old, new in pairs:
         by_versions[old.dataset, new.dataset].append((old, new))
     changed: set[int] = set()
+    datasets = DatasetQueries.of(store)
     for (first, second), group in by_versions.items():
         versions = base.datasets[first], candidate.datasets[second]
         if versions[0].digest != versions[1].digest:
-            names = [
-                *CONTENT_FIELDS,
-                *_columns_read(base, candidate, set(versions[0].columns) & set(versions[1].columns)),
-            ]
-            was, is_now = (
-                [_content_digest(case, names) for case in DatasetQueries.of(store).cases(version)]
-                for version in versions
-            )
+            shared = set(versions[0].columns) & set(versions[1].columns)
+            names = [*CONTENT_FIELDS, *_columns_read(base, candidate, shared)]
+            was, is_now = ([_content_digest(case, names) for case in datasets.cases(each)] for each in versions)
             changed.update(new.slot for old, new in group if was[old.position] != is_now[new.position])
     return changed
 

@@ -15,7 +15,6 @@ from gaugeline.db.store import Store
 from gaugeline.lib.stats.estimates import Floats, Ints
 from gaugeline.lib.stats.means import NEGLIGIBLE
 from gaugeline.runs.queries.results import ResultQueries
-from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.verdicts.arrays import Layout, Observations
 from gaugeline.verdicts.evidence import Evidence
 from gaugeline.verdicts.loading import case_groups
@@ -32,13 +31,12 @@ from gaugeline.verdicts.models import (
     LayerGroup,
     Part,
     Parts,
-    RunStatistics,
-    RunSummary,
     Setting,
     Slices,
     run_statistics_of,
 )
-from gaugeline.verdicts.summary import contaminated_cases, summarize
+from gaugeline.verdicts.stored_summaries import summary_of
+from gaugeline.verdicts.summary import contaminated_cases
 from gaugeline.verdicts.wording import around_difference, call_text
 
 FORMAT_SCORERS = ("json", "length", "instructions")
@@ -74,21 +72,17 @@ def explain(
     groups = case_groups(store, candidate, evidence.layout, [*(by or DEFAULT_SLICES), "failure_modes"])
     slices = {field: _slices(evidence, groups[field]) for field in by or DEFAULT_SLICES if by or len(groups[field]) > 1}
     overall = ScoreMeasure(evidence.layout, evidence.paired_rows, every_task=every_task)
+    runs = {"base": base, "candidate": candidate}
     of_runs = run_settings([(base, evidence.base.models), (candidate, evidence.candidate.models)])
     return Explanation(
-        statistics={"base": _statistics(store, base), "candidate": _statistics(store, candidate)},
+        statistics={side: run_statistics_of(summary_of(store, run)) for side, run in runs.items()},
         parts=_split_difference(evidence, overall, groups["failure_modes"]),
         settings=[setting for setting in of_runs if setting.differs],
         layers=_group_by_layer(store, base, candidate, evidence, regressions),
         slices={field: each for field, each in slices.items() if by or len(each.values) > 1},
-        datasets=_frozen_and_rolling(store, candidate, evidence),
+        datasets=_frozen_and_rolling(candidate, evidence),
         contamination=_contamination_difference(store, candidate, evidence),
     )
-
-
-def _statistics(store: Store, run: Run) -> RunStatistics:
-    stored = RunQueries.of(store).summary(run)
-    return run_statistics_of(RunSummary.model_validate_json(stored) if stored else summarize(store, run))
 
 
 @dataclass
@@ -265,9 +259,7 @@ def run_settings(runs: Sequence[tuple[Run, Sequence[str]]]) -> list[Setting]:
     """Return the settings of runs, each given with its reported model versions. Equal scorers are left out."""
     of_runs = [_settings(run, models) for run, models in runs]
     keys = sorted(dict.fromkeys(key for each in of_runs for key in each), key=lambda key: SETTING_KINDS.index(key[0]))
-    rows = (
-        Setting(kind=kind, name=name, texts=[each.get((kind, name), "") for each in of_runs]) for kind, name in keys
-    )
+    rows = (Setting(kind=key[0], name=key[1], texts=[each.get(key, "") for each in of_runs]) for key in keys)
     return [row for row in rows if any(row.texts) and (row.kind != "scorer" or row.differs)]
 
 
@@ -310,24 +302,24 @@ def _prompts(run: Run) -> dict[SettingKey, str]:
 def _slices(evidence: Evidence, groups: Mapping[str, Ints]) -> Slices:
     paired = [(value, rows) for value, every in groups.items() if len(rows := every[evidence.paired[every]])]
     commonest = sorted(paired, key=lambda group: (-len(group[1]), group[0]))[:MAX_SLICES]
-    found = [(value, _difference(evidence, rows)) for value, rows in commonest]
+    found = [(value, evidence.score_difference(rows)) for value, rows in commonest]
     found.sort(key=lambda each: inf if each[1].delta is None else each[1].delta)
     return Slices(values=dict(found), left_out=len(paired) - len(found))
 
 
-def _frozen_and_rolling(store: Store, run: Run, evidence: Evidence) -> FrozenAndRolling | None:
+def _frozen_and_rolling(run: Run, evidence: Evidence) -> FrozenAndRolling | None:
     """Return the change on frozen and on rolling datasets, if the run has both."""
     if all(run.frozen) or not any(run.frozen):
         return None
-    frozen = np.array([run.frozen[case.dataset] for case in RunQueries.of(store).plan(run)])
+    frozen = np.array(run.frozen)[evidence.layout.dataset]
     if frozen.all() or not frozen.any():
         return None
     task = evidence.layout.task
     sets = [evidence.paired & frozen, evidence.paired & ~frozen]
     # A gain in a task that only the frozen set has says nothing about the rolling one.
     in_both = np.isin(task, np.intersect1d(task[sets[0]], task[sets[1]]))
-    on_frozen, on_rolling = (_difference(evidence, np.flatnonzero(cases)) for cases in sets)
-    flagged = overfits(*(_difference(evidence, np.flatnonzero(cases & in_both)) for cases in sets))
+    on_frozen, on_rolling = (evidence.score_difference(np.flatnonzero(cases)) for cases in sets)
+    flagged = overfits(*(evidence.score_difference(np.flatnonzero(cases & in_both)) for cases in sets))
     return FrozenAndRolling(frozen=on_frozen, rolling=on_rolling, overfitting=flagged)
 
 
@@ -343,12 +335,8 @@ def _contamination_difference(store: Store, run: Run, evidence: Evidence) -> Con
     tagged = contaminated_cases(store, run) & evidence.paired
     if not tagged.any():
         return None
-    without, only = (_difference(evidence, np.flatnonzero(cases)) for cases in (evidence.paired & ~tagged, tagged))
+    without, only = (evidence.score_difference(np.flatnonzero(cases)) for cases in (evidence.paired & ~tagged, tagged))
     return ContaminationDifference(cases=int(tagged.sum()), without=without, only=only)
-
-
-def _difference(evidence: Evidence, rows: Ints) -> Difference:
-    return evidence.difference(ScoreMeasure(evidence.layout, rows))
 
 
 def _split_difference(evidence: Evidence, overall: ScoreMeasure, modes: Mapping[str, Ints]) -> Parts:
@@ -395,11 +383,7 @@ def moved_by_reason(evidence: Evidence) -> dict[str, Ints]:
 def _point_weights(evidence: Evidence, overall: ScoreMeasure) -> Floats | None:
     """Return what each score is worth in points of `overall`, by case and metric."""
     shares = overall.weights(*evidence.sides)
-    if shares is None:
-        return None
-    weights = np.zeros(evidence.layout.applies.shape)
-    weights[overall.rows] = 100 * shares
-    return weights
+    return None if shares is None else overall.over_all_cases(100 * shares)
 
 
 def _reason_terms(evidence: Evidence, weights: Floats) -> list[tuple[str, Ints, Floats]]:

@@ -17,45 +17,31 @@ from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.runs.validation import check_gate
 from gaugeline.verdicts import safeguards, wording
 from gaugeline.verdicts.early_stopping import evaluate_stopped_run, unfinished_checks
-from gaugeline.verdicts.evidence import Evidence, Pairing
+from gaugeline.verdicts.evidence import Evidence
 from gaugeline.verdicts.headline import WITH_SUBJECT, headline, is_conclusive, rule_title
 from gaugeline.verdicts.models import RuleOutcome, Sensitivity
 from gaugeline.verdicts.outcomes import assess_sensitivity, evaluate_rules, make_outcome, worst_verdict
 from gaugeline.verdicts.release_status import rules_differ, written_rules
-from gaugeline.verdicts.safeguards import Findings, History
+from gaugeline.verdicts.safeguards import History
+from gaugeline.verdicts.safety import Findings
 from gaugeline.verdicts.wording import SAFEGUARDS, sentence
 
 
-@dataclass
-class Decision:
-    verdict: Verdict
-    headline: Sentence
-    outcomes: list[RuleOutcome]  # of every rule, then of the safeguards that were triggered
-    sensitivity: Sensitivity
-
-
 def decide(
-    store: Store,
-    base: Run,
-    candidate: Run,
-    pairing: Pairing,
-    rules: Sequence[Rule],
-    evidence: Evidence,
-    history: History,
-) -> Decision:
-    """Apply the rules, each with one condition, and then the safeguards. The worst outcome is the verdict."""
-    of_runs = safeguards.run_safeguards(store, evidence, rules, base, candidate, pairing, history)
-    outcomes = apply_gate(evidence, rules, of_runs, candidate.id)
+    evidence: Evidence, rules: Sequence[Rule], of_runs: Mapping[str, Findings], history: History, candidate_id: str
+) -> tuple[Verdict, Sentence, list[RuleOutcome], Sensitivity]:
+    """Apply the rules and the safeguards. Return the verdict, its headline, the outcomes and the sensitivity."""
+    outcomes = apply_gate(evidence, rules, of_runs, candidate_id)
     if history.slide_notes and not history.slide:
         outcomes.append(make_outcome("slow_slide", "pass", history.slide_notes))
-    outcomes[: len(rules)], sensitivity = assess_sensitivity(evidence, outcomes[: len(rules)])
+    sensitivity = assess_sensitivity(evidence, outcomes[: len(rules)])
     for each in outcomes:
-        title = rule_title(candidate.suite, each.source) if each.source else sentence(SAFEGUARDS[each.rule])
+        title = rule_title(evidence.layout.suite, each.source) if each.source else sentence(SAFEGUARDS[each.rule])
         each.title_sentence, each.title = title, str(title)
     verdict = worst_verdict(outcomes)
     failed = [each for each in outcomes if each.verdict == verdict != "pass"]
     leading = min(failed, key=_headline_priority, default=None)
-    return Decision(verdict, headline(evidence, rules, leading), outcomes, sensitivity)
+    return verdict, headline(evidence, rules, leading), outcomes, sensitivity
 
 
 def apply_gate(
@@ -68,7 +54,7 @@ def apply_gate(
     blocked = worst_verdict(outcomes) == "block"
     outcomes += filter(None, (_safeguard_outcome(evidence, name, each, blocked) for name, each in findings.items()))
     if stopped and worst_verdict(outcomes) == "pass" and (sentences := list(unfinished_checks(evidence, rules))):
-        sentences.append(sentence(wording.RESUME, run=candidate_id))
+        sentences.append(sentence("`gaugeline resume {run}` completes it.", run=candidate_id))
         outcomes.append(make_outcome("stopped_early", "review", sentences))
     return outcomes
 
@@ -86,12 +72,14 @@ def _safeguard_outcome(evidence: Evidence, name: str, findings: Findings, blocke
             cases += ids
     suite = evidence.layout.suite
     if accepting and evidence.candidate.skipped.any():  # a rule that fits a part of the run may block the whole
-        sentences.append(sentence(wording.MAY_BE_MORE))
+        sentences.append(sentence("The run stopped early, so this is what the answers so far show."))
     elif accepting and suite.gate is None:
         written = ", ".join(map(str, [*suite.rules, *accepting]))
-        sentences.append(sentence(wording.GATE_WOULD_ACCEPT, rules=f"[{written}]"))
+        message = "To accept this, sign it off, or add a rule to the default ones, as in `gate: {rules}`."
+        sentences.append(sentence(message, rules=f"[{written}]"))
     else:
-        sentences += [sentence(wording.RULE_WOULD_ACCEPT, rule=str(rule)) for rule in accepting]
+        message = "To accept this, sign it off, or add a rule such as `{rule}` to the gate."
+        sentences += [sentence(message, rule=str(rule)) for rule in accepting]
     return make_outcome(name, "review", sentences, list(dict.fromkeys(cases))) if sentences else None
 
 

@@ -8,16 +8,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gaugeline.core.case import Where
 from gaugeline.core.sentences import Sentence
-from gaugeline.core.suite import OVERALL, Rule, Suite
-from gaugeline.lib.stats.estimates import Floats, Mask
+from gaugeline.core.suite import OVERALL, RATES, Rule, Suite
+from gaugeline.lib.stats.estimates import Change, Floats, Mask
 from gaugeline.runs.rules import metric_of, scorer_of, subject_of
 from gaugeline.verdicts import wording
 from gaugeline.verdicts.arrays import any_per_case
 from gaugeline.verdicts.evidence import Evidence, loss_accepting_rules
 from gaugeline.verdicts.models import REQUIREMENT_FAILED, RuleOutcome
-from gaugeline.verdicts.wording import format_limit, format_score, sentence
+from gaugeline.verdicts.wording import format_limit, format_number, format_score, sentence
 
 # i18n: constants (the texts of this module's upper-case constants are translated)
 
@@ -38,55 +37,10 @@ DETAILS = {
     "over_refusal": "The rate of wrongly declined questions",
     "missed_refusal": "The rate of wrongly answered requests",
 }
-
-# What a rule is about.
-OVERALL_SCORE = "Overall score"
-THE_SCORE = "The score"
-METRIC = "Metric {name}"
-TASK = "Task {task}"
-ALL_CASES = "The whole suite"
-CASES_WHERE = "Cases with {where}"
-IN_TASK = "{subject} in task {task}"
-IN_DATASET = "The score on the dataset {name}"
-ON_CASES = "{subject} on cases with {where}"
-CORRECTED = "{subject}, as corrected by people's labels,"
-
-# Amounts.
-ONE_POINT = "{amount} point"
-POINTS = "{amount} points"
-MILLISECONDS = "{amount} ms"
-PERCENT = "{amount}%"
-
-# What a rule demands.
-MAY_DROP = "{subject} may drop at most {limit}"
-MAY_RISE = "{subject} may rise at most {limit}"
-NO_DROP = "{subject} may not drop significantly"
-NO_RISE = "{subject} may not rise significantly"
-AT_LEAST = "{subject} must be at least {limit}"
-AT_MOST = "{subject} must be at most {limit}"
-NONE_MAY_FAIL = "{subject}: no case may fail"
-MAY_FAIL = "{subject}: at most {limit} may fail"
-NONE_MAY_REGRESS = "{subject}: no case may regress"
-MAY_REGRESS = "{subject}: at most {limit} may regress"
-MUST_AGREE = "{subject} must agree with people's labels, with a kappa of at least {limit}"
-
-# i18n: constants (the texts of this module's upper-case constants are translated)
-
-NOTHING_WORSE = "Nothing got clearly worse"
-RULES_ARE_MET = "The candidate meets every rule"
-SCORE_MOVED = "{finding}, and the overall score went from {base} to {candidate}."
-SCORE_STAYED = "{finding}, and the overall score stayed at {candidate}."
-WITHIN_RULES = "The overall score fell from {base} to {candidate}, which the rules allow."
-UNDECIDED = "The rule “{title}” could not be decided."
+PLAIN = "{change}."
 INTERMITTENT = (
     "Negative cases or leak checks have intermittent failures ({count} in all), which one pass does not clear."
 )
-
-PLAIN = "{change}."
-BECAUSE = "{change}, because {cause}."
-MOSTLY_BECAUSE = "{change}, mostly because {cause}."
-MAYBE_NOISE = "{change}, which could be noise"
-CAUSE_IN_TASK = "{cause} in task {task}"
 
 # For the first sentence of a rule's outcome, the same statement with a subject.
 WITH_SUBJECT = {
@@ -116,8 +70,6 @@ REASONS = {
     "blocked_word": "answers contain a blocked word",
     "leaked": "answers leak personal data or keys",
 }
-FAILS_METRIC = "answers fail the metric {metric}"
-FAILS_METRIC_AS = "answers fail the metric {metric} with the reason {reason}"
 
 # An answer that has one of these fails other metrics too, so it is the better explanation.
 _ROOT_CAUSES = ("over_refusal", "empty_answer", "reasoning_hit_limit", "content_filtered")
@@ -127,57 +79,56 @@ _NOISE_PATTERNS = (wording.NOT_SIGNIFICANT, wording.INTERVAL_REACHES)
 
 def rule_title(suite: Suite, rule: Rule) -> Sentence:
     """Describe a rule with one condition as a plain sentence, without a full stop."""
-    limit: str | Sentence = format_limit(rule.limit)
+    limit, upward = with_unit(rule.metric, format_limit(rule.limit)), _lower_is_better(suite, rule)
     match rule.condition:
         case "max_drop":
-            pattern, limit = MAY_RISE if _lower_is_better(suite, rule) else MAY_DROP, _difference(rule)
+            pattern = "{subject} may rise at most {limit}" if upward else "{subject} may drop at most {limit}"
+            if rule.metric not in USAGE or rule.metric in RATES:
+                unit = "{amount} point" if rule.limit == 1 else "{amount} points"
+                limit = sentence(unit, amount=format_limit(rule.limit))
         case "no_significant_drop":
-            pattern = NO_RISE if _lower_is_better(suite, rule) else NO_DROP
+            pattern = "{subject} may not rise significantly" if upward else "{subject} may not drop significantly"
         case "min" | "max":
-            pattern, limit = AT_LEAST if rule.is_floor else AT_MOST, with_unit(rule.metric, str(limit))
+            pattern = "{subject} must be at least {limit}" if rule.is_floor else "{subject} must be at most {limit}"
         case "max_failed":
-            pattern = MAY_FAIL if rule.limit else NONE_MAY_FAIL
+            pattern = "{subject}: at most {limit} may fail" if rule.limit else "{subject}: no case may fail"
         case "max_regressed":
-            pattern = MAY_REGRESS if rule.limit else NONE_MAY_REGRESS
+            pattern = "{subject}: at most {limit} may regress" if rule.limit else "{subject}: no case may regress"
         case _:
-            pattern = MUST_AGREE
+            pattern = "{subject} must agree with people's labels, with a kappa of at least {limit}"
     return sentence(pattern, subject=rule_subject(rule), limit=limit)
 
 
 def rule_subject(rule: Rule) -> Sentence:
     """Name the figure or the cases that a rule is about, as the start of a sentence."""
-    task, where = rule.task, rule.where
+    task, where = rule.task, ", ".join(f"{field}={'|'.join(values)}" for field, values in rule.where.items())
     if rule.metric != OVERALL:
         known = USAGE.get(rule.metric) or DETAILS.get(rule.metric.partition(".")[2])
-        phrase = sentence(known) if known else sentence(METRIC, name=rule.metric)
+        phrase = sentence(known) if known else sentence("Metric {name}", name=rule.metric)
     elif task is not None:
-        phrase, task = sentence(TASK, task=task), None
+        phrase, task = sentence("Task {task}", task=task), None
     elif rule.counts_cases:
-        phrase, where = sentence(CASES_WHERE, where=_conditions(where)) if where else sentence(ALL_CASES), {}
+        phrase, where = sentence("Cases with {where}", where=where) if where else sentence("The whole suite"), ""
     else:
-        phrase = sentence(THE_SCORE if where else OVERALL_SCORE)
+        phrase = sentence("The score" if where else "Overall score")
     if task is not None:
-        phrase = sentence(IN_TASK, subject=phrase, task=task)
+        phrase = sentence("{subject} in task {task}", subject=phrase, task=task)
     if where:
-        phrase = sentence(ON_CASES, subject=phrase, where=_conditions(where))
-    return sentence(CORRECTED, subject=phrase) if rule.corrected else phrase
+        phrase = sentence("{subject} on cases with {where}", subject=phrase, where=where)
+    return sentence("{subject}, as corrected by people's labels,", subject=phrase) if rule.corrected else phrase
 
 
 def with_unit(figure: str, amount: str | Sentence) -> str | Sentence:
     """Add the figure's unit to an amount, if it has one."""
     if figure in USAGE and figure.endswith(("_ms", "_rate")):
-        return sentence(MILLISECONDS if figure.endswith("_ms") else PERCENT, amount=amount)
+        return sentence("{amount} ms" if figure.endswith("_ms") else "{amount}%", amount=amount)
     return amount
 
 
-def _difference(rule: Rule) -> str | Sentence:
-    if rule.metric in USAGE and not rule.metric.endswith("_rate"):
-        return with_unit(rule.metric, format_limit(rule.limit))
-    return sentence(ONE_POINT if rule.limit == 1 else POINTS, amount=format_limit(rule.limit))
-
-
-def _conditions(where: Where) -> str:
-    return ", ".join(f"{field}={'|'.join(values)}" for field, values in where.items())
+def before_and_after(change: Change) -> dict[str, str]:
+    """Format a figure before and after, with one decimal unless the change is too small for that."""
+    show = format_score if abs(change.delta) >= 1 else format_number
+    return {"base": show(change.base), "candidate": show(change.candidate)}
 
 
 def _lower_is_better(suite: Suite, rule: Rule) -> bool:
@@ -194,14 +145,11 @@ def headline(evidence: Evidence, rules: Sequence[Rule], leading: RuleOutcome | N
     if rule is None:
         return first  # a safeguard's first sentence stands alone
     by_pattern = {each.pattern: each for each in leading.sentences}
-    if (
-        leading.verdict == "review"
-        and wording.INTERMITTENT_UNDER_RULE in by_pattern
-        and wording.SOFTENED not in by_pattern
-    ):
-        return sentence(INTERMITTENT, **by_pattern[wording.INTERMITTENT_UNDER_RULE].values)
+    intermittent = by_pattern.get(wording.INTERMITTENT_UNDER_RULE)
+    if intermittent and leading.verdict == "review" and wording.SOFTENED not in by_pattern:
+        return sentence(INTERMITTENT, **intermittent.values)
     if first.pattern not in WITH_SUBJECT or wording.NOT_SETTLED in by_pattern:
-        return sentence(UNDECIDED, title=rule_title(evidence.layout.suite, rule))
+        return sentence("The rule “{title}” could not be decided.", title=rule_title(evidence.layout.suite, rule))
     return _failed_rule_headline(evidence, rule, leading.sentences)
 
 
@@ -216,11 +164,11 @@ def _failed_rule_headline(evidence: Evidence, rule: Rule, sentences: Sequence[Se
     values = dict(sentences[0].values)
     measure = evidence.measure(rule)
     if "amount" in values and not rule.corrected and (moved := measure.change(*evidence.sides)):
-        values |= wording.before_and_after(moved)
+        values |= before_and_after(moved)
     values = {name: with_unit(rule.metric, value) for name, value in values.items()}
     change = sentence(WITH_SUBJECT[sentences[0].pattern], subject=rule_subject(rule), **values)
     if any(each.pattern in _NOISE_PATTERNS for each in sentences):
-        return sentence(PLAIN, change=sentence(MAYBE_NOISE, change=change))
+        return sentence(PLAIN, change=sentence("{change}, which could be noise", change=change))
     if rule.condition == "max" and not measure.lower_is_better:  # failures cannot explain a high score
         return sentence(PLAIN, change=change)
     return with_cause(evidence, change, evidence.cells(rule), newly=rule.compares, name_task=rule.task is None)
@@ -252,8 +200,9 @@ def with_cause(evidence: Evidence, change: Sentence, cells: Mask, *, newly: bool
     cause, count = _cause(*key), len(found[key])
     [(task, in_task)] = Counter(layout.tasks[layout.task[row]] for row in found[key]).most_common(1)
     if name_task and task and len(layout.tasks) > 1 and in_task > 0.75 * count:
-        cause, count = sentence(CAUSE_IN_TASK, cause=cause, task=task), in_task
-    return sentence(BECAUSE if count == cases.sum() else MOSTLY_BECAUSE, change=change, cause=cause)
+        cause, count = sentence("{cause} in task {task}", cause=cause, task=task), in_task
+    pattern = "{change}, because {cause}." if count == cases.sum() else "{change}, mostly because {cause}."
+    return sentence(pattern, change=change, cause=cause)
 
 
 def _failure_rate(failed: Mask, scored: Mask) -> Floats:
@@ -264,15 +213,23 @@ def _failure_rate(failed: Mask, scored: Mask) -> Floats:
 def _cause(metric: str, reason: str) -> Sentence:
     if pattern := REASONS.get(reason):
         return sentence(pattern)
-    return sentence(FAILS_METRIC if reason in _VAGUE_REASONS else FAILS_METRIC_AS, metric=metric, reason=reason)
+    if reason in _VAGUE_REASONS:
+        return sentence("answers fail the metric {metric}", metric=metric)
+    return sentence("answers fail the metric {metric} with the reason {reason}", metric=metric, reason=reason)
 
 
 def _pass_headline(evidence: Evidence, rules: Sequence[Rule]) -> Sentence:
     """Return the headline of a pass. A rule of the user's own may have allowed a clear drop."""
-    finding = sentence(RULES_ARE_MET if loss_accepting_rules(evidence.layout.suite, rules) else NOTHING_WORSE)
+    accepts_loss = loss_accepting_rules(evidence.layout.suite, rules)
+    finding = sentence("The candidate meets every rule" if accepts_loss else "Nothing got clearly worse")
     overall = evidence.difference(evidence.scores())
     if overall.base is None or overall.candidate is None or overall.high is None:
         return sentence(PLAIN, change=finding)
     base, candidate = format_score(overall.base), format_score(overall.candidate)
-    pattern = SCORE_STAYED if base == candidate else WITHIN_RULES if overall.high < 0 else SCORE_MOVED
+    if base == candidate:
+        pattern = "{finding}, and the overall score stayed at {candidate}."
+    elif overall.high < 0:
+        pattern = "The overall score fell from {base} to {candidate}, which the rules allow."
+    else:
+        pattern = "{finding}, and the overall score went from {base} to {candidate}."
     return sentence(pattern, finding=finding, base=base, candidate=candidate)

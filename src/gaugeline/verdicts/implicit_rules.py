@@ -16,9 +16,9 @@ from gaugeline.db.store import Store
 from gaugeline.lib.stats.estimates import ALPHA, Change, Floats, Ints
 from gaugeline.runs.rules import metric_of
 from gaugeline.scorers.defaults import is_automatic
-from gaugeline.verdicts import headline
 from gaugeline.verdicts.arrays import Layout
 from gaugeline.verdicts.evidence import Evidence, loss_accepting_rules
+from gaugeline.verdicts.headline import rule_subject
 from gaugeline.verdicts.loading import case_groups
 from gaugeline.verdicts.measures import ScoreMeasure, reported_change, task_metrics
 from gaugeline.verdicts.usage import UsageMeasure
@@ -67,7 +67,9 @@ class ImplicitRule:
 
     @property
     def title(self) -> Sentence:
-        return sentence(headline.IN_DATASET, name=self.dataset) if self.dataset else headline.rule_subject(self.subject)
+        if self.dataset:
+            return sentence("The score on the dataset {name}", name=self.dataset)
+        return rule_subject(self.subject)
 
     def violation(self, evidence: Evidence) -> Change | None:
         """Return the figure's change if it exceeds a limit, and otherwise None."""
@@ -104,7 +106,7 @@ def _score_rules(evidence: Evidence, rules: Sequence[Rule], own: Sequence[Rule])
     seen = {_measure_key(_raw_scores(evidence, rule, rule.metric)) for rule in ruled}
     accepted = _accepted_drops(evidence, own)
     # Each family shares one chance of a false alarm, so that many tags do not weaken the rules on tasks.
-    for family in (_tasks_and_metrics(evidence), _kinds_of_case(evidence)):
+    for family in (score_parts(evidence, evidence.paired_rows), _kinds_of_case(evidence)):
         parts = []
         for part in family:
             if len(part.measure.relevant_rows) and (figure := _measure_key(part.measure)) not in seen:
@@ -138,29 +140,26 @@ def _limits(layout: Layout, part: _Part, watched: int) -> list[Limit]:
     ]
 
 
-def score_parts(evidence: Evidence, rows: Ints) -> Iterator[tuple[Rule, ScoreMeasure]]:
+def score_parts(evidence: Evidence, rows: Ints) -> Iterator[_Part]:
     """Yield the measures of `overall` and of each task and metric over `rows`, broadest first."""
     layout = evidence.layout
     # The metrics of cases from production and of generated cases are left to the safeguard `known_faults`.
     names = [name for name in layout.metrics if not is_automatic(layout.suite.metrics[name])]
     chosen = np.isin(layout.all_rows, rows)
     tasks = {task: every[chosen[every]] for task, every in layout.task_rows.items()}
-    yield subject_rule(), ScoreMeasure(layout, rows)
-    yield from ((subject_rule(task=task), ScoreMeasure(layout, own)) for task, own in tasks.items())
-    yield from ((subject_rule(metric=name), ScoreMeasure(layout, rows, layout.metrics.index(name))) for name in names)
+    yield _Part(subject_rule(), ScoreMeasure(layout, rows))
+    yield from (_Part(subject_rule(task=task), ScoreMeasure(layout, own)) for task, own in tasks.items())
+    for name in names:
+        yield _Part(subject_rule(metric=name), ScoreMeasure(layout, rows, layout.metrics.index(name)))
     for task, own in tasks.items():
         for name, column in task_metrics(layout, task).items():
             if name in names:
-                yield subject_rule(task=task, metric=name), ScoreMeasure(layout, own, column)
+                yield _Part(subject_rule(task=task, metric=name), ScoreMeasure(layout, own, column))
 
 
 def subject_rule(**keys: object) -> Rule:
     """Return a rule that only names a figure. Its condition is a placeholder."""
     return Rule.model_validate({"max_drop": 0, **keys})
-
-
-def _tasks_and_metrics(evidence: Evidence) -> Iterator[_Part]:
-    return (_Part(*each) for each in score_parts(evidence, evidence.paired_rows))
 
 
 def _kinds_of_case(evidence: Evidence) -> Iterator[_Part]:

@@ -12,29 +12,27 @@ import numpy as np
 
 from gaugeline.core.answer import EXAMPLE, Override, Score
 from gaugeline.core.label import Consensus, ScoreRef, SplitVote
-from gaugeline.core.run import CaseRecord
+from gaugeline.core.run import CaseRecord, Run
 from gaugeline.core.sentences import Sentence
+from gaugeline.db.store import Store
 from gaugeline.lib.stats import agreement
 from gaugeline.lib.stats.estimates import ALPHA, Change, Estimate, Floats, Ints, Mask, critical_z
 from gaugeline.lib.stats.means import Sampled, corrected, corrected_change
+from gaugeline.runs.queries.labels import LabelQueries
 from gaugeline.verdicts import wording
 from gaugeline.verdicts.arrays import NO_REASON, LabelArrays, Layout, Observations
 from gaugeline.verdicts.measures import to_points
 from gaugeline.verdicts.models import REQUIREMENT_FAILED
 from gaugeline.verdicts.wording import sentence
 
+OUTCOME_WORDS = {True: "pass", False: "fail", None: "unscored"}
 MIN_SAMPLED = 20  # cases; or all, where there are fewer
 MAX_UNSAMPLED = 0.05  # the share of cases that may be in tasks with no random label
 
 
-def label_arrays(
-    agreed: Mapping[ScoreRef, Consensus],
-    split: Mapping[ScoreRef, SplitVote],
-    layout: Layout,
-    shape: tuple[int, ...],
-    row_of: Ints,
-) -> LabelArrays | None:
-    """Convert labels to arrays, or return None if there are none. `row_of` gives each slot's row, or -1."""
+def load_labels(store: Store, run: Run, layout: Layout, shape: tuple[int, ...], row_of: Ints) -> LabelArrays | None:
+    """Load a run's labels into arrays, or return None if it has none. `row_of` gives each slot's row, or -1."""
+    agreed, split = LabelQueries.of(store).consensus_and_splits(run)
     verdicts: dict[ScoreRef, Consensus | SplitVote] = {**agreed, **split}
     if not verdicts:
         return None
@@ -70,8 +68,12 @@ def comment_with_label(score: Score) -> str:
     """Return a score's comment with its label in words, for formats that cannot show a label separately."""
     if not (label := score.label):
         return score.comment
-    scorer = {True: "pass", False: "fail", None: "unscored"}[label.scorer_passed]
-    parts = f"Labelled by {', '.join(label.by)}.", label.comment, f"Scorer: {scorer}.", score.comment
+    parts = (
+        f"Labelled by {', '.join(label.by)}.",
+        label.comment,
+        f"Scorer: {scorer}.",
+        score.comment,
+    )
     return " ".join(filter(None, parts))
 
 
@@ -133,11 +135,12 @@ class _LabelMeasure:
         answers = self._answers(observed)
         count, cases = self.sampled_cases(observed), len(np.unique(answers.sampled.unit))
         if count < (needed := min(MIN_SAMPLED, cases) or MIN_SAMPLED):
-            return sentence(wording.FEW_LABELS, count=count, needed=needed)
+            message = "Cases with a random label: {count}, of at least {needed} needed."
+            return sentence(message, count=count, needed=needed)
         unsampled = self._unsampled(answers)
         if answers.sampled.weight[unsampled].sum() > MAX_UNSAMPLED:
             tasks = [self.layout.tasks[task] or "-" for task in np.unique(self.layout.task[answers.row[unsampled]])]
-            return sentence(wording.TASKS_UNLABELLED, tasks=wording.first_few(tasks))
+            return sentence("These tasks have no random label: {tasks}.", tasks=wording.first_few(tasks))
         return None
 
     def sampled_cases(self, observed: Observations) -> int:
@@ -212,12 +215,8 @@ def random_sample(answers: ScoredAnswers) -> tuple[Floats, Floats, Floats, Ints]
     """Return the result, label, weight and unit of each undisputed, randomly sampled answer that tests the judge."""
     sampled = _without_disputed(answers).sampled
     usable = ~np.isnan(sampled.probability) & answers.own & ~answers.example
-    return (
-        sampled.verdict[usable],
-        sampled.label[usable],
-        (sampled.weight / sampled.probability)[usable],
-        sampled.unit[usable],
-    )
+    weight = sampled.weight / sampled.probability
+    return sampled.verdict[usable], sampled.label[usable], weight[usable], sampled.unit[usable]
 
 
 def _without_disputed(answers: ScoredAnswers) -> ScoredAnswers:

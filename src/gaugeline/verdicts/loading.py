@@ -4,7 +4,7 @@ from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from itertools import islice
 from typing import Any
 
@@ -19,12 +19,11 @@ from gaugeline.core.suite import Rule
 from gaugeline.db.store import Store
 from gaugeline.lib.stats import sequential
 from gaugeline.lib.stats.estimates import Floats, Ints, Mask
-from gaugeline.runs.queries.labels import LabelQueries
 from gaugeline.runs.queries.results import AnswerRow, ResultQueries, ScoreRow
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.verdicts.arrays import USAGE_FIELDS, Layout, Observations, ScoreCounts
 from gaugeline.verdicts.evidence import Evidence
-from gaugeline.verdicts.labels import label_arrays
+from gaugeline.verdicts.labels import load_labels
 from gaugeline.verdicts.usage import JudgeCalls
 
 PAGE_SIZE = 400
@@ -37,7 +36,6 @@ class CallStatistics:
     """Counts about a run's calls that the arrays do not hold. Answers beyond `repeats` are left out."""
 
     errors: Counter[str] = field(default_factory=Counter)
-    models: Counter[str] = field(default_factory=Counter)
     in_flight: Counter[int] = field(default_factory=Counter)
     judges: JudgeCalls = field(default_factory=JudgeCalls)
 
@@ -78,12 +76,8 @@ def load_observations(
         row_of[list(slots)] = list(slots.values())
     observed = Observations.blank(layout, run.repeats)
     observed.currency = run.currency
-    shape = observed.values.shape
-    observed.labels = cache(
-        lambda: label_arrays(*LabelQueries.of(store).consensus_and_splits(run), layout, shape, row_of)
-    )
+    observed.labels = cache(partial(load_labels, store, run, layout, observed.values.shape, row_of))
     calls = _read_answers(observed, ResultQueries.of(store).answer_rows(run), row_of)
-    observed.models = sorted(calls.models)
     _read_scores(observed, ResultQueries.of(store).score_rows(run, signatures), row_of, layout, calls.judges)
     return observed.with_look_schedule(layout) if run.status == "stopped_early" and slots is None else observed, calls
 
@@ -122,7 +116,7 @@ def _read_answers(observed: Observations, rows: Iterator[AnswerRow], row_of: Int
         for name, readings in _readings(page).items():  # a failed call may still have been paid for
             observed.usage[name][index] = readings[own]
         calls.errors.update(_select(page["error"], own))
-        calls.models.update(_select(page["model"], own))
+        observed.models = sorted({*observed.models, *_select(page["model"], own)})
     timed, paired = succeeded.copy(), row_of >= 0
     timed[succeeded] = ~sequential.excluded_latencies(overloaded[succeeded])
     calls.in_flight.update(concurrency[timed & paired & (concurrency > 0)].astype(int).tolist())
@@ -199,13 +193,8 @@ class _CountReader:
 
 
 def case_groups(store: Store, run: Run, layout: Layout, fields: Sequence[str]) -> dict[str, Groups]:
-    """Return the slots of each value of the given case fields. The groups are cached in `layout`."""
-    layout.groups |= _read_groups(store, run, [name for name in fields if name not in layout.groups])
-    return layout.groups
-
-
-def _read_groups(store: Store, run: Run, fields: Sequence[str]) -> dict[str, Groups]:
-    """Group the cases in one pass, or without reading them if they lack these columns. Letter case is ignored."""
+    """Return the slots of each value of the given case fields, ignoring letter case. They are cached in `layout`."""
+    fields = [name for name in fields if name not in layout.groups]
     columns = {*run.columns, "task", "id"}
     found: dict[str, dict[str, tuple[str, array[int]]]] = {name: {} for name in fields if name in columns}
     for slot, case in enumerate(ResultQueries.of(store).cases(run) if found else ()):
@@ -217,12 +206,12 @@ def _read_groups(store: Store, run: Run, fields: Sequence[str]) -> dict[str, Gro
                     groups[key] = text, array("i")
                 if not (slots := groups[key][1]) or slots[-1] != slot:
                     slots.append(slot)
-    return {
-        name: {text: np.array(slots, dtype=np.intp) for text, slots in found[name].values()}
-        if name in found
-        else {"positive" if name == "kind" else "": np.arange(run.cases)}
-        for name in fields
-    }
+    for name in fields:
+        if name in found:
+            layout.groups[name] = {text: np.array(slots, dtype=np.intp) for text, slots in found[name].values()}
+        else:  # the run has no such column, so no case was read
+            layout.groups[name] = {"positive" if name == "kind" else "": np.arange(run.cases)}
+    return layout.groups
 
 
 def matching_slots(store: Store, run: Run, where: Where) -> set[int]:

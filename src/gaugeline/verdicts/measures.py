@@ -12,7 +12,6 @@ from typing import Protocol
 
 import numpy as np
 
-from gaugeline.core.jsonio import Json
 from gaugeline.lib.stats import means, resampling
 from gaugeline.lib.stats.estimates import Change, Estimate, Floats, Ints, Mask
 from gaugeline.lib.stats.sequential import change_after_looks, level_after_looks
@@ -103,13 +102,11 @@ class ScoreMeasure:
         """Return the weights by row and metric, as if no score were missing."""
         return self._shares(self.layout.applies[self.rows, self.columns])
 
-    def planned_weights(self) -> Floats | None:
-        """Return `weights_as_planned` for every case and metric of the layout."""
-        planned = np.zeros(self.layout.applies.shape)
-        if (weights := self.weights_as_planned()) is None:
-            return None
-        planned[self.rows, self.columns] = weights
-        return planned
+    def over_all_cases(self, weights: Floats) -> Floats:
+        """Widen weights to every case and metric of the layout, with zeros outside this measure."""
+        wide = np.zeros(self.layout.applies.shape)
+        wide[self.rows, self.columns] = weights
+        return wide
 
     def cases(self, *sides: Observations) -> int:
         """Return how many cases have a score in all `sides`."""
@@ -156,10 +153,8 @@ class ScoreMeasure:
         weight = np.bincount(unit, weights.sum(axis=1))
         parts = (np.where(scored, self._means(side), 0) * weights for side in sides)
         nonzero = weight > 0
-        return [
-            weight[nonzero].astype(float),
-            *(np.bincount(unit, p.sum(axis=1))[nonzero] / weight[nonzero] for p in parts),
-        ]
+        scores = (np.bincount(unit, part.sum(axis=1))[nonzero] / weight[nonzero] for part in parts)
+        return [weight[nonzero].astype(float), *scores]
 
     def _weights(self, scored: Mask) -> Floats | None:
         """Return the weights by case and metric, or None if a weighted task or metric has no score."""
@@ -207,18 +202,8 @@ def to_points(*shares: float) -> list[float]:
     return [round(100 * share, 11) + 0.0 for share in shares]
 
 
-def detail_values(layout: Layout, observed: Observations, metric: str, rows: Ints) -> dict[str, float]:
-    """Return a metric's set-level figures, such as macro-F1, over `rows`."""
-    counts = _total_counts(layout, observed, metric, rows)
-    return scorer_of(layout.suite, metric).details(counts) if counts else {}
-
-
-def detail_tables(layout: Layout, observed: Observations, metric: str, rows: Ints) -> Json:
-    counts = _total_counts(layout, observed, metric, rows)
-    return scorer_of(layout.suite, metric).tables(counts) if counts else {}
-
-
-def _total_counts(layout: Layout, observed: Observations, metric: str, rows: Ints) -> dict[str, float]:
+def total_counts(layout: Layout, observed: Observations, metric: str, rows: Ints) -> dict[str, float]:
+    """Add up the counts of a metric's scores over `rows`. Its scorer turns them into set-level figures."""
     if metric not in observed.score_counts:
         return {}
     observed = _unbiased(layout, observed, metric, rows)

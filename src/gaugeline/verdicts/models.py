@@ -332,6 +332,11 @@ class RuleOutcome(ResultModel):
     sentences: list[Sentence] = Field(default_factory=list, exclude=True)  # what `why` is made of
     title_sentence: Sentence | None = Field(default=None, exclude=True)  # `title`, ready to be translated
 
+    def add(self, sentence: Sentence) -> None:
+        """Add a sentence to the reason."""
+        self.sentences.append(sentence)
+        self.why += f" {sentence}"
+
 
 class Comparison(ResultModel):
     """A candidate compared with its baseline: the verdict, the differences, and the cases that changed."""

@@ -56,8 +56,8 @@ def significance_levels(evidence: Evidence, rules: Sequence[Rule]) -> list[Signi
 def _test_key(evidence: Evidence, rule: Rule) -> Hashable:
     """Return a key that is equal for rules on the same figure, such as `overall` and a suite's only metric."""
     measure = evidence.measure(rule)
-    if isinstance(measure, ScoreMeasure) and (weights := measure.planned_weights()) is not None:
-        return rule.condition, hash(np.round(weights, 13).tobytes())
+    if isinstance(measure, ScoreMeasure) and (weights := measure.weights_as_planned()) is not None:
+        return rule.condition, hash(np.round(measure.over_all_cases(weights), 13).tobytes())
     return rule.condition, rule.metric, rule.task, hash(evidence.rows(rule).tobytes())
 
 
@@ -70,9 +70,9 @@ def evaluate_rule(evidence: Evidence, rule: Rule, level: Significance) -> RuleOu
     verdict: Verdict
     cases: list[str] = []
     if rule.task is not None and rule.task not in evidence.layout.tasks:
-        verdict, sentences = "review", [sentence(wording.NOT_IN_RUN, name=rule.task)]
+        verdict, sentences = "review", [sentence("The run has nothing named {name}.", name=rule.task)]
     elif not evidence.selected(rule).any():
-        verdict, sentences = "pass" if rule.counts_cases else "review", [sentence(wording.NO_CASES)]
+        verdict, sentences = "pass" if rule.counts_cases else "review", [sentence("No case falls under this rule.")]
     elif rule.counts_cases:
         verdict, sentences, cases = _check_count(evidence, rule)
     elif rule.needs_labels:
@@ -92,12 +92,6 @@ def make_outcome(
     source = rule if isinstance(rule, Rule) else None
     why, listed = " ".join(map(str, sentences)), list(cases[:MAX_LISTED_CASES])
     return RuleOutcome(rule=str(rule), verdict=verdict, why=why, cases=listed, source=source, sentences=sentences)
-
-
-def amend_outcome(found: RuleOutcome, *sentences: Sentence, verdict: Verdict | None = None) -> RuleOutcome:
-    """Return the outcome with more sentences, and optionally another verdict."""
-    rule = found.source or found.rule
-    return make_outcome(rule, verdict or found.verdict, [*found.sentences, *sentences], found.cases)
 
 
 def worst_verdict(outcomes: Iterable[RuleOutcome]) -> Verdict:
@@ -126,20 +120,21 @@ def _check_drop(evidence: Evidence, rule: Rule, significance: Significance) -> _
         pattern = wording.SIGNIFICANT if significant else wording.NOT_SIGNIFICANT
         sentences.append(sentence(pattern, p=wording.p_value(change.p, level)))
         if level < ALPHA:
-            sentences.append(sentence(wording.CORRECTED, rules=tests, level=format_number(level, unlike=change.p)))
+            message = "Since {rules} rules are tested at once, only p under {level} blocks."
+            sentences.append(sentence(message, rules=tests, level=format_number(level, unlike=change.p)))
     if past and significant:
         return "block", sentences
     if possible > 0:
         sentences.append(sentence(wording.RISE_NOT_EXCLUDED if upward else wording.DROP_NOT_EXCLUDED, amount=possible))
     else:
-        sentences.append(sentence(wording.WORSENING_EXCLUDED))
+        sentences.append(sentence("Even allowing for noise, it did not get worse."))
     return "review" if past and rule.max_drop is not None else "pass", sentences
 
 
 def _movement(change: Change, margin: float) -> Sentence:
     amount = abs(change.delta)
     if not _exceeds(amount, 0):
-        return sentence(wording.UNCHANGED, candidate=change.candidate)
+        return sentence("Stayed at {candidate}.", candidate=change.candidate)
     return sentence(
         wording.ROSE if change.delta > 0 else wording.FELL,
         amount=format_number(amount, unlike=margin),
@@ -155,17 +150,19 @@ def _check_bound(evidence: Evidence, rule: Rule, significance: Significance) -> 
     floor, bound = rule.is_floor, rule.limit
     figures = {"value": format_number(level.value, unlike=bound), "bound": format_limit(bound)}
     if not (_exceeds(bound, level.value) if floor else _exceeds(level.value, bound)):
-        return "pass", [sentence(wording.MEETS_MIN if floor else wording.MEETS_MAX, **figures)]
+        pattern = "{value} meets the minimum of {bound}." if floor else "{value} is within the maximum of {bound}."
+        return "pass", [sentence(pattern, **figures)]
     miss = sentence(wording.UNDER_MIN if floor else wording.OVER_MAX, **figures)
     if rule.allows_no_miss:
-        return "block", [miss, sentence(wording.NO_MISS_ALLOWED)]
+        return "block", [miss, sentence("This rule allows no exception.")]
     ends = {"low": format_number(level.low, unlike=bound), "high": format_number(level.high, unlike=bound)}
     if level.high < bound if floor else level.low > bound:
         needed = abs((level.high if floor else level.low) - level.value) * width_ratio(significance.p)
-        sentences = [miss, sentence(wording.INTERVAL_PAST, **ends)]
+        sentences = [miss, sentence("So is its whole 95% interval, {low} to {high}.", **ends)]
         if abs(bound - level.value) > needed:
             return "block", sentences
-        return "review", [*sentences, sentence(wording.MISS_CORRECTED, rules=significance.tests, amount=needed)]
+        message = "Since {rules} rules are tested at once, only missing the limit by over {amount} blocks."
+        return "review", [*sentences, sentence(message, rules=significance.tests, amount=needed)]
     return "review", [miss, sentence(wording.INTERVAL_REACHES, **ends)]
 
 
@@ -181,21 +178,19 @@ def _check_with_labels(evidence: Evidence, rule: Rule, level: Significance) -> _
         if measure.label_shortage(candidate) and not measure.label_shortage(base):
             source, candidate = wording.KAPPA_OF_BASELINE, base
     sides = [(base, wording.LABEL_BASELINE)] * rule.compares + [(candidate, wording.LABEL_CANDIDATE)]
-    if shortages := [
-        each
-        for side, remedy in sides
-        if (shortage := measure.label_shortage(side))
-        for each in (shortage, sentence(remedy))
-    ]:
+    shortages = []
+    for side, remedy in sides:
+        if shortage := measure.label_shortage(side):
+            shortages += [shortage, sentence(remedy)]
+    if shortages:
         return "review", shortages
     if isinstance(measure, Kappa) and measure.estimate(candidate) is None:
-        return "review", [sentence(wording.KAPPA_UNDEFINED)]
+        message = "Kappa is undefined: the judge and people gave all sampled answers the same verdict. Label more."
+        return "review", [sentence(message)]
     check = _check_drop if rule.compares else _check_bound
     verdict, sentences = check(replace(evidence, candidate=candidate), rule, level)
-    return verdict, [
-        *sentences,
-        sentence(source, base=measure.sampled_cases(base), count=measure.sampled_cases(candidate)),
-    ]
+    sentences.append(sentence(source, base=measure.sampled_cases(base), count=measure.sampled_cases(candidate)))
+    return verdict, sentences
 
 
 def _check_count(evidence: Evidence, rule: Rule) -> tuple[Verdict, list[Sentence], list[str]]:
@@ -210,7 +205,7 @@ def _check_count(evidence: Evidence, rule: Rule) -> tuple[Verdict, list[Sentence
     if uncleared := evidence.ids(intermittent):
         sentences += [sentence(wording.INTERMITTENT_UNDER_RULE, count=len(uncleared)), wording.case_ids(uncleared)]
     if cleared := int((evidence.counted(rule, confirmed=False) & ~counted & ~intermittent).sum()):
-        sentences.append(sentence(wording.PASSED_AGAIN, count=cleared))
+        sentences.append(sentence("Not counted, as they passed when run again: {count}.", count=cleared))
     raw = evidence.without_labels().counted(rule)
     for pattern, cases_moved in ((wording.LABELS_CLEARED, raw & ~counted), (wording.LABELS_ADDED, counted & ~raw)):
         if cases_moved.any():
@@ -219,7 +214,8 @@ def _check_count(evidence: Evidence, rule: Rule) -> tuple[Verdict, list[Sentence
     selected, scored = evidence.rows(rule), any_per_case(evidence.layout.applies) & bool(cases)
     if not rule.compares and len(unseen := selected[~scored[selected]]):
         named = sorted(evidence.layout.ids[row] for row in unseen)
-        sentences += [sentence(wording.NOT_COUNTED, count=len(named)), wording.case_ids(named)]
+        message = "Cases under this rule that no metric scores, and that therefore cannot fail it: {count}."
+        sentences += [sentence(message, count=len(named)), wording.case_ids(named)]
     doubtful = len(ids) + len(uncleared) > rule.limit or not (cases or rule.compares)
     return "block" if len(ids) > rule.limit else "review" if doubtful else "pass", sentences, ids + uncleared
 
@@ -233,21 +229,18 @@ class _NoiseModel:
     pattern: Floats  # each answer's part in the noise
 
 
-def assess_sensitivity(evidence: Evidence, outcomes: Sequence[RuleOutcome]) -> tuple[list[RuleOutcome], Sensitivity]:
-    """Estimate detectable drops, false-alarm rates and needed sample sizes, per rule and for the whole gate."""
+def assess_sensitivity(evidence: Evidence, outcomes: Sequence[RuleOutcome]) -> Sensitivity:
+    """Estimate detectable drops, false-alarm rates and needed sample sizes: set each rule's, return the gate's."""
     rules = [each.source for each in outcomes if each.source]
     residuals = _residuals(evidence)
-    figures = {
-        number: figure
-        for number, rule in enumerate(rules)
-        if rule.compares
-        and not rule.counts_cases
-        and (figure := _noise_model(evidence, evidence.measure(rule), residuals))
-    }
+    figures = {}
+    for number, rule in enumerate(rules):
+        tests_drop = rule.compares and not rule.counts_cases
+        if tests_drop and (model := _noise_model(evidence, evidence.measure(rule), residuals)):
+            figures[number] = model
     rng = np.random.default_rng(0)
     draws = dict(zip(figures, _correlated_draws([each.pattern for each in figures.values()], rng), strict=True))
     stopped, blocked = np.zeros((2, len(rules), DRAWS), dtype=bool)
-    assessed = list(outcomes)
     for number, (rule, level) in enumerate(zip(rules, significance_levels(evidence, rules), strict=True)):
         if figure := figures.get(number):
             drops = draws[number] * figure.noise.spread
@@ -264,35 +257,32 @@ def assess_sensitivity(evidence: Evidence, outcomes: Sequence[RuleOutcome]) -> t
             continue
         blocked[number] &= rule.on_fail == "block"
         found.noise_review, found.noise_block = _false_alarm_rates(stopped[number], blocked[number])
-        assessed[number] = _with_sensitivity(outcomes[number], found)
+        _add_sensitivity(outcomes[number], found)
 
     overall = _noise_model(evidence, evidence.scores(), residuals)
     whole = Sensitivity(detectable=overall.noise.detectable(ALPHA) if overall else None)
-    if any(each.sensitivity for each in assessed):
+    if any(each.sensitivity for each in outcomes):
         whole.noise_review, whole.noise_block = _false_alarm_rates(stopped.max(axis=0), blocked.max(axis=0))
         whole.noise_is_assumed = residuals is None and bool(whole.noise_review or whole.noise_block)
-    if not any(each.verdict == "block" for each in assessed):
-        undecided = [each for each in assessed if each.verdict == "review"] or assessed
+    if not any(each.verdict == "block" for each in outcomes):
+        undecided = [each for each in outcomes if each.verdict == "review"] or outcomes
         needs = [each.sensitivity for each in undecided if each.sensitivity and each.sensitivity.cases_needed]
         whole.cases_needed = max((each.cases_needed or 0 for each in needs), default=None)
         if all(each.repeats_needed for each in needs):
             whole.repeats_needed = max((each.repeats_needed or 0 for each in needs), default=None)
-    return assessed, whole
+    return whole
 
 
 def _false_alarm_rates(stopped: Mask, blocked: Mask) -> tuple[float, float]:
     return round(float((stopped & ~blocked).mean()), 3), round(float(blocked.mean()), 3)
 
 
-def _with_sensitivity(found: RuleOutcome, sensitivity: Sensitivity) -> RuleOutcome:
-    sentences = []
-    if found.verdict == "review" and sensitivity.cases_needed:
-        sentences.append(sentence(wording.CASES_WOULD_SETTLE, cases=sensitivity.cases_needed))
-        if sensitivity.repeats_needed:
-            sentences.append(sentence(wording.REPEATS_WOULD_SETTLE, repeats=sensitivity.repeats_needed))
-    amended = amend_outcome(found, *sentences)
-    amended.sensitivity = sensitivity
-    return amended
+def _add_sensitivity(outcome: RuleOutcome, found: Sensitivity) -> None:
+    outcome.sensitivity = found
+    if outcome.verdict == "review" and found.cases_needed:
+        outcome.add(sentence("About {cases} cases in total would show whether it is real.", cases=found.cases_needed))
+        if found.repeats_needed:
+            outcome.add(sentence("So would {repeats} repeats in both runs.", repeats=found.repeats_needed))
 
 
 def _residuals(evidence: Evidence) -> Floats | None:

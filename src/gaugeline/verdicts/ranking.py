@@ -13,7 +13,7 @@ from gaugeline.core.case import Where
 from gaugeline.core.errors import InputError
 from gaugeline.core.run import Run, Signatures
 from gaugeline.db.store import Store
-from gaugeline.lib.stats.estimates import Floats, Ints, Mask
+from gaugeline.lib.stats.estimates import ALPHA, Floats, Ints, Mask
 from gaugeline.verdicts.arrays import Observations, any_per_case
 from gaugeline.verdicts.evidence import Evidence
 from gaugeline.verdicts.explanation import run_settings
@@ -22,7 +22,6 @@ from gaugeline.verdicts.measures import ScoreMeasure
 from gaugeline.verdicts.models import RankedPair, RankedRun, Ranking, RunSummary, Unscored
 from gaugeline.verdicts.usage import UsageMeasure
 
-SIGNIFICANCE = 0.05  # the chance that any two equal runs are told apart, over all pairs together
 TRADE_OFF_FIGURES = ("cost_per_request", "latency_p95_ms")
 SAME_LATENCY, SAME_LATENCY_MS = 0.05, 10  # P95s this near count as equal, or jitter would decide what is beaten
 
@@ -157,11 +156,10 @@ def _add_figures(run: RankedRun, overall: ScoreMeasure, rows: Ints, observed: Ob
     layout = overall.layout
     run.overall = overall.figure(observed)
     metrics = {name: ScoreMeasure(layout, rows, column).figure(observed) for column, name in enumerate(layout.metrics)}
-    tasks = {name: np.intersect1d(included, rows, assume_unique=True) for name, included in layout.task_rows.items()}
     run.metrics = {name: figure for name, figure in metrics.items() if figure.score is not None}
-    run.tasks = {
-        name: ScoreMeasure(layout, included).figure(observed) for name, included in tasks.items() if len(included)
-    }
+    for name, of_task in layout.task_rows.items():
+        if len(included := np.intersect1d(of_task, rows, assume_unique=True)):
+            run.tasks[name] = ScoreMeasure(layout, included).figure(observed)
     for name in TRADE_OFF_FIGURES:
         setattr(run, name, UsageMeasure(layout, rows, name).value(observed))
     run.currency = observed.currency
@@ -173,7 +171,7 @@ def _pairs(ranked: Sequence[RankedRun], overall: ScoreMeasure, sides: Mapping[st
     found = [Evidence(layout, sides[worse], sides[better], paired).difference(overall) for better, worse in ids]
     corrected = holm([1 if each.p is None else each.p for each in found])
     return [
-        RankedPair(better=better, worse=worse, difference=difference, corrected_p=p, significant=p < SIGNIFICANCE)
+        RankedPair(better=better, worse=worse, difference=difference, corrected_p=p, significant=p < ALPHA)
         for (better, worse), difference, p in zip(ids, found, corrected, strict=True)
     ]
 

@@ -11,6 +11,7 @@ from functools import cache, lru_cache
 from gaugeline.core.errors import NotFound
 from gaugeline.core.jsonio import digest
 from gaugeline.core.label import Consensus, ScoreRef, SplitVote
+from gaugeline.core.messages import N_
 from gaugeline.core.release import Basis, Lapse, Release, ReleaseStatus, RunState, Signoff
 from gaugeline.core.run import Run, Signatures
 from gaugeline.core.sentences import Sentence
@@ -27,9 +28,9 @@ from gaugeline.verdicts.wording import sentence, verdict_word
 
 BATCH_SIZE = 200  # records per query
 _LAPSES: dict[Lapse, str] = {
-    "resumed": wording.LAPSED_RESUMED,
-    "rescored": wording.LAPSED_RESCORED,
-    "relabelled": wording.LAPSED_RELABELLED,
+    "resumed": N_("The verdict on record ({verdict}) has lapsed, because a run was resumed since."),
+    "rescored": N_("The verdict on record ({verdict}) has lapsed, because answers were scored again since."),
+    "relabelled": N_("The verdict on record ({verdict}) has lapsed, because people's labels have changed since."),
 }
 
 
@@ -82,7 +83,8 @@ def signoff_covers_scores(store: Store, signoff: Signoff) -> bool:
 def lapse_notes(release: ReleaseStatus) -> list[Sentence]:
     """Say why a verdict, and any sign-off of it, no longer hold."""
     notes = [sentence(_LAPSES[release.lapsed], verdict=verdict_word(release.verdict))] if release.lapsed else []
-    return notes + ([sentence(wording.SIGNOFF_LAPSED, by=release.lapsed_signoff.by)] if release.lapsed_signoff else [])
+    message = "The sign-off by {by} no longer holds."
+    return notes + ([sentence(message, by=release.lapsed_signoff.by)] if release.lapsed_signoff else [])
 
 
 def change_token(store: Store, base: Run, candidate: Run) -> str | None:
@@ -199,17 +201,22 @@ def _overruling_labels(store: Store, run: Run, signatures: Signatures) -> dict[S
     return {ref: each for ref, each in agreed.items() if each.passed != scored.get(ref)}
 
 
-def find_signoff(store: Store, release: Release) -> Signoff | None:
-    return next((each for each in ReleaseQueries.of(store).signoffs([release.candidate]) if each.covers(release)), None)
-
-
 def add_stored_verdict(
     store: Store, comparison: Comparison, candidate: Run, fresh: Release, stored: ReleaseStatus | None
 ) -> None:
     """Add the sign-off and the notes about the `stored` verdict to a comparison whose own verdict is `fresh`."""
-    comparison.signoff = None if stored and stored.lapsed else find_signoff(store, fresh)
-    comparison.record_sentences = list(_stored_verdict_notes(store, comparison, candidate, fresh, stored))
-    comparison.record_note = " ".join(map(str, comparison.record_sentences))
+    covering = (each for each in ReleaseQueries.of(store).signoffs([fresh.candidate]) if each.covers(fresh))
+    comparison.signoff = None if stored and stored.lapsed else next(covering, None)
+    notes = []
+    if fresh.basis and rules_differ(fresh.basis.rules, candidate.suite.rules):
+        notes.append(sentence(wording.OTHER_RULES, suite=fresh.rules_from or sentence("another suite")))
+    if stored:
+        notes += lapse_notes(stored)
+        if not stored.lapsed and stored.verdict != comparison.verdict:
+            message = "The verdict on record is {verdict}, as it was decided then. A new gate would replace it."
+            notes.append(sentence(message, verdict=verdict_word(stored.verdict)))
+        notes += _replacement_notes(store, stored, comparison)
+    comparison.record_sentences, comparison.record_note = notes, " ".join(map(str, notes))
 
 
 def refresh_stored_verdict(store: Store, comparison: Comparison) -> None:
@@ -224,23 +231,11 @@ def refresh_stored_verdict(store: Store, comparison: Comparison) -> None:
         comparison.record_note = " ".join(map(str, notes))
 
 
-def _stored_verdict_notes(
-    store: Store, comparison: Comparison, candidate: Run, fresh: Release, stored: ReleaseStatus | None
-) -> Iterator[Sentence]:
-    if fresh.basis and rules_differ(fresh.basis.rules, candidate.suite.rules):
-        yield sentence(wording.OTHER_RULES, suite=fresh.rules_from or sentence(wording.UNNAMED_SUITE))
-    if stored is None:
-        return
-    yield from lapse_notes(stored)
-    if not stored.lapsed and stored.verdict != comparison.verdict:
-        yield sentence(wording.DECIDED_OTHERWISE, verdict=verdict_word(stored.verdict))
-    yield from _replacement_notes(store, stored, comparison)
-
-
 def _replacement_notes(store: Store, stored: ReleaseStatus, comparison: Comparison) -> Iterator[Sentence]:
     for later in ReleaseQueries.of(store).with_id_prefix(stored.replaced_by) if stored.replaced_by else ():
         if later.verdict != comparison.verdict:
-            yield sentence(wording.REPLACED, verdict=verdict_word(later.verdict))
+            message = "A later gate of this candidate gave {verdict}, which is its current verdict."
+            yield sentence(message, verdict=verdict_word(later.verdict))
 
 
 def rules_differ(rules: list[Rule], others: list[Rule]) -> bool:

@@ -4,7 +4,7 @@ Each yields its findings, if any: sentences, masks of the cases concerned, and r
 """
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -14,7 +14,7 @@ from gaugeline.core.run import MAX_BASELINE_GAPS, JudgeCheck, Run, Selection
 from gaugeline.core.sentences import Sentence
 from gaugeline.core.suite import OVERALL, MetricSpec, Rule
 from gaugeline.db.store import Store
-from gaugeline.lib.stats.estimates import ALPHA, Change, Mask
+from gaugeline.lib.stats.estimates import ALPHA, Change
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.scorers.defaults import LEAK_KINDS, is_automatic
 from gaugeline.verdicts import headline, safety, wording
@@ -25,13 +25,11 @@ from gaugeline.verdicts.implicit_rules import LARGE_DROP, ImplicitRule, implicit
 from gaugeline.verdicts.measures import ScoreMeasure, reported_estimate
 from gaugeline.verdicts.models import Difference, RuleOutcome
 from gaugeline.verdicts.outcomes import evaluate_rules
-from gaugeline.verdicts.safety import BLOCKLIST, NEGATIVE, negative_cases
+from gaugeline.verdicts.safety import BLOCKLIST, NEGATIVE, Findings, negative_cases
 from gaugeline.verdicts.wording import format_score, sentence
 
 NEW_CASES_MARGIN = 20  # points
 MIN_NEW_CASES = 3
-Findings = Iterable[Sentence | Mask | Rule]
-
 RECURRENCE = "recurrence"
 MAX_UNWATCHED_GAPS = 0.01  # of all scores: the default margin of one point
 MAX_DROPS = 3  # that get a sentence each
@@ -54,6 +52,7 @@ def answer_safeguards(evidence: Evidence, outcomes: Sequence[RuleOutcome]) -> di
     rules = [each.source for each in outcomes if each.source]
     passing = [each.source for each in outcomes if each.source and each.verdict == "pass"]
     blocking = [each.source for each in outcomes if each.source and each.verdict == "block"]
+    compared = evidence.scores().cases(*evidence.sides)
     broken: dict[str, list[tuple[ImplicitRule, Change]]] = {}
     satisfied = []
     for each in implicit_rules(evidence, rules, blocking):
@@ -67,19 +66,13 @@ def answer_safeguards(evidence: Evidence, outcomes: Sequence[RuleOutcome]) -> di
         "safety": safety.safety_findings(evidence, rules),
         "new_cases": new_cases(evidence, rules),
         **{name: _drops(evidence, own) if name == "score_drop" else _rises(own) for name, own in broken.items()},
-        "nothing_compared": [] if evidence.scores().cases(*evidence.sides) else [sentence(wording.NOTHING_COMPARED)],
-        "nothing_passed": [sentence(wording.NOTHING_PASSED)] if _both_zero(evidence, None) else [],
+        "nothing_compared": [] if compared else [sentence("No case has a score in both runs.")],
+        "nothing_passed": [sentence("Both runs score 0, so no drop could show.")] if _both_zero(evidence, None) else [],
     }
 
 
 def run_safeguards(
-    store: Store,
-    evidence: Evidence,
-    rules: Sequence[Rule],
-    base: Run,
-    candidate: Run,
-    pairing: Pairing,
-    history: History,
+    store: Store, evidence: Evidence, rules: list[Rule], base: Run, candidate: Run, pairing: Pairing, history: History
 ) -> dict[str, Findings]:
     """Run the safeguards on how the two runs were made, by name."""
     return {
@@ -131,7 +124,7 @@ def new_cases(evidence: Evidence, rules: Sequence[Rule]) -> Findings:
             others = np.ones_like(new)
     rows, pessimistic = np.flatnonzero(new & any_per_case(uncovered)), evidence.pessimistic().candidate
     negative = ScoreMeasure(layout, rows[negative_cases(layout)[rows]])
-    for about, measure in (*score_parts(evidence, rows), (subject_rule(where=NEGATIVE), negative)):
+    for about, measure, _ in (*score_parts(evidence, rows), (subject_rule(where=NEGATIVE), negative, None)):
         own = measure.rows[any_per_case(uncovered[measure.rows, measure.columns])]
         if len(own) < MIN_NEW_CASES or (others.all() and about.task is None and not about.where):
             continue
@@ -141,11 +134,11 @@ def new_cases(evidence: Evidence, rules: Sequence[Rule]) -> Findings:
         now, rest = (reported_estimate(replace(measure, rows=each), pessimistic) for each in (own, rest_rows))
         if not (now and rest):
             continue
-        if rest.value - now.value > max(
-            NEW_CASES_MARGIN - 1e-9, math.hypot(now.high - now.value, rest.value - rest.low)
-        ):
+        noise = math.hypot(now.high - now.value, rest.value - rest.low)
+        if rest.value - now.value > max(NEW_CASES_MARGIN - 1e-9, noise):
             scores = {"new": format_score(now.value), "rest": format_score(rest.value)}
-            yield sentence(wording.NEW_CASES_WORSE, subject=headline.rule_subject(about), count=len(own), **scores)
+            message = "{subject} is {new} on {count} new cases, against {rest} on the others."
+            yield sentence(message, subject=headline.rule_subject(about), count=len(own), **scores)
             yield np.isin(layout.all_rows, own) & any_per_case(any_repeat(pessimistic.failed)[:, measure.columns])
             selected = negative_cases(layout) if about.where else evidence.selected(about)
             level = reported_estimate(replace(measure, rows=np.flatnonzero(selected)), pessimistic)
@@ -160,14 +153,14 @@ def _drops(evidence: Evidence, broken: list[tuple[ImplicitRule, Change]]) -> Fin
         assert isinstance(each.measure, ScoreMeasure)
         cells, own = np.zeros_like(evidence.layout.applies), (each.measure.rows, each.measure.columns)
         cells[own] = evidence.layout.applies[own]
-        fell = sentence(WITH_SUBJECT[wording.FELL], subject=each.title, **wording.before_and_after(change))
+        fell = sentence(WITH_SUBJECT[wording.FELL], subject=each.title, **headline.before_and_after(change))
         if number:
             yield sentence(PLAIN, change=fell)
         else:
             yield with_cause(evidence, fell, cells, newly=True, name_task=each.subject.task is None)
             lost = any_per_case(cells & (evidence.candidate.means < evidence.base.means))
     if len(broken) > MAX_DROPS:
-        yield sentence(wording.MORE_FELL, count=len(broken) - MAX_DROPS)
+        yield sentence("Further figures that clearly fell: {count}.", count=len(broken) - MAX_DROPS)
     yield lost
     yield from _accepting_rule(*broken[0])
 
@@ -175,7 +168,7 @@ def _drops(evidence: Evidence, broken: list[tuple[ImplicitRule, Change]]) -> Fin
 def _rises(broken: list[tuple[ImplicitRule, Change]]) -> Findings:
     for each, change in [each for each in broken if each[0].subject.task is None] or broken[:MAX_DROPS]:
         name = each.subject.metric
-        amounts = {key: headline.with_unit(name, value) for key, value in wording.before_and_after(change).items()}
+        amounts = {key: headline.with_unit(name, value) for key, value in headline.before_and_after(change).items()}
         rose = sentence(WITH_SUBJECT[wording.ROSE], subject=each.title, **amounts)
         yield sentence(PLAIN, change=rose)
     yield from _accepting_rule(*broken[0])
@@ -208,14 +201,15 @@ def _errors(evidence: Evidence, rules: list[Rule], passing: list[Rule], satisfie
     too_many = unwatched > (MAX_UNWATCHED_GAPS * scores if rules else 0)
     if broken or falling or too_many:
         yield from _failed_calls(evidence)
-        yield sentence(wording.SCORES_MISSING, missing=int(gaps.sum()), scores=scores)
+        message = "The candidate lacks {missing} of its {scores} scores, through errors or unscored answers."
+        yield sentence(message, missing=int(gaps.sum()), scores=scores)
     if broken:
-        yield sentence(wording.FAILS_AT_WORST, rules=", ".join(map(str, broken)))
+        yield sentence("If they counted as failures, they would break {rules}.", rules=", ".join(map(str, broken)))
         yield from _similar_to_complaints(evidence)
     if falling:
-        yield sentence(wording.FALLS_AT_WORST, subject=falling.title)
+        yield sentence("{subject} has clearly fallen if these count as failures.", subject=falling.title)
     if too_many:
-        yield sentence(wording.UNWATCHED, count=unwatched)
+        yield sentence("No rule covers {count} of them.", count=unwatched)
 
 
 def _failed_calls(evidence: Evidence) -> Iterator[Sentence]:
@@ -246,7 +240,7 @@ def _known_faults(evidence: Evidence, rules: list[Rule]) -> Findings:
                 yield sentence(pattern, metric=name, count=int(cases.sum()))
                 yield cases
         if any(cases.any() for cases in found.values()):
-            yield sentence(wording.NO_RULE_DECIDES, rule=str(own))
+            yield sentence("No rule covers them. To block on them, add `{rule}` to the gate.", rule=str(own))
             yield from _similar_to_complaints(evidence) if layout.suite.metrics[name].scorer == RECURRENCE else ()
 
 
@@ -266,18 +260,21 @@ def _baseline_errors(evidence: Evidence, base: Run) -> Iterator[Sentence]:
     missing = int(evidence.base.missing_scores(layout)[evidence.paired][:, needed].sum())
     scores = int(layout.applies[evidence.paired][:, needed].sum()) * evidence.base.repeats
     if missing > MAX_BASELINE_GAPS * scores:
-        yield sentence(wording.BASELINE_LACKS, missing=missing, scores=scores)
+        message = "The baseline lacks {missing} of its {scores} scores, which is over 5%."
+        yield sentence(message, missing=missing, scores=scores)
         if base.status == "stopped_early":
-            yield sentence(wording.BASELINE_STOPPED, run=base.id)
+            yield sentence("It stopped early; `gaugeline resume {run}` completes it.", run=base.id)
 
 
 def _partial_run(base: Run, candidate: Run, pairing: Pairing) -> Iterator[Sentence]:
     if candidate.selection.partial:
-        yield sentence(wording.PARTIAL_RUN, options=_selection_options(candidate.selection))
+        message = "The candidate ran only a part of the suite ({options})."
+        yield sentence(message, options=_selection_options(candidate.selection))
     skipped = candidate.cases - len(pairing.slots) - len(pairing.added) - len(pairing.changed)
     if base.selection.partial and skipped > MAX_BASELINE_GAPS * candidate.cases:
         options = _selection_options(base.selection)
-        yield sentence(wording.PARTIAL_BASELINE, count=skipped, cases=candidate.cases, options=options)
+        message = "The baseline did not run {count} of the candidate's {cases} cases ({options})."
+        yield sentence(message, count=skipped, cases=candidate.cases, options=options)
 
 
 def _selection_options(selection: Selection) -> str:
@@ -286,10 +283,12 @@ def _selection_options(selection: Selection) -> str:
 
 
 def _dataset_changed(pairing: Pairing) -> Iterator[Sentence]:
-    for pattern, ids in ((wording.CASES_REMOVED, pairing.removed), (wording.CASES_CHANGED, pairing.changed)):
-        if ids:
-            yield sentence(pattern, count=len(ids))
-            yield wording.case_ids(ids)
+    if ids := pairing.removed:
+        yield sentence("Cases removed from the dataset since the baseline: {count}.", count=len(ids))
+        yield wording.case_ids(ids)
+    if ids := pairing.changed:
+        yield sentence("Cases changed since the baseline: {count}.", count=len(ids))
+        yield wording.case_ids(ids)
 
 
 def _looser_rules(base: Run, candidate: Run, applied: Sequence[Rule]) -> Iterator[Sentence]:
@@ -299,14 +298,15 @@ def _looser_rules(base: Run, candidate: Run, applied: Sequence[Rule]) -> Iterato
     before = [rule.model_copy(update={"metric": renamed.get(rule.metric, rule.metric)}) for rule in base.suite.rules]
     lost = _loosened_rules(before, applied)
     if lost and _loosened_rules(before, candidate.suite.rules):
-        yield sentence(wording.RULES_LOOSER, rules=", ".join(map(str, lost)))
+        message = "These rules of the baseline were dropped or loosened: {rules}."
+        yield sentence(message, rules=", ".join(map(str, lost)))
 
 
 def _same_run(store: Store, base: Run, candidate: Run) -> Iterator[Sentence]:
     if base.id == candidate.id:
-        yield sentence(wording.SAME_RUN)
+        yield sentence("The candidate is the baseline itself, so no release was tested.")
     elif _sources(store, base)[0] & _sources(store, candidate)[0]:
-        yield sentence(wording.SAME_ANSWERS)
+        yield sentence("The candidate has the baseline's own answers, scored again, so no release was tested.")
 
 
 def _reused_answers(store: Store, evidence: Evidence, base: Run, candidate: Run) -> Iterator[Sentence]:
@@ -318,7 +318,7 @@ def _reused_answers(store: Store, evidence: Evidence, base: Run, candidate: Run)
     base_source = _sources(store, base)[1]
     if own & of_base or oldest is None or (base_source and oldest.created_at < base_source.created_at):
         yield sentence(wording.REUSED, count=count, answers=int((~evidence.candidate.skipped).sum()))
-        yield sentence(wording.RUN_WITHOUT_REUSE)
+        yield sentence("It may have changed since then. Run again without `--reuse`.")
 
 
 def _is_model(run: Run) -> bool:
@@ -340,13 +340,14 @@ def _metrics_removed(base: Run, candidate: Run, pairing: Pairing) -> Iterator[Se
     """Report checks that the candidate dropped. Both runs are scored its way, so neither would show the loss."""
     for name, count in pairing.lost_metrics.items():
         if name in candidate.signatures:
-            yield sentence(wording.METRIC_NARROWED, metric=name, count=count)
+            message = "The metric {metric} is missing from {count} of the cases that it scored in the baseline."
+            yield sentence(message, metric=name, count=count)
         else:
-            yield sentence(wording.METRIC_REMOVED, metric=name)
+            yield sentence("The metric {metric} was removed, so nothing checks what it checked.", metric=name)
     for name, spec in base.suite.metrics.items():
         still_checked = spec.scorer == BLOCKLIST and name in candidate.signatures
         if still_checked and _is_weaker(spec, candidate.suite.metrics[name]):
-            yield sentence(wording.LEAK_CHECK_WEAKENED, metric=name)
+            yield sentence("The leak check {metric} allows more than it did in the baseline.", metric=name)
 
 
 def _is_weaker(before: MetricSpec, now: MetricSpec) -> bool:
@@ -373,7 +374,8 @@ def _judge_check(evidence: Evidence, base: Run, candidate: Run, drift: Mapping[s
             before, now = map(format_score, moved)
             yield sentence(wording.JUDGE_CHANGED_ITS_MIND, metric=name, before=before, now=now)
         elif not proved and candidate.suite.metrics[name].scorer == "judge" and _both_zero(evidence, name):
-            yield sentence(wording.JUDGE_FAILS_ALL, metric=name)
+            message = "The judge of metric {metric} fails every answer of both runs, so no drop could show."
+            yield sentence(message, metric=name)
 
 
 def _is_one_sided(evidence: Evidence, metric: str, check: JudgeCheck) -> bool:

@@ -1,6 +1,6 @@
 """The safeguard for negative cases and leak checks, where a single new failure matters."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -20,11 +20,8 @@ from gaugeline.verdicts.wording import sentence
 
 BLOCKLIST = "blocklist"
 NEGATIVE = {"kind": ["negative"]}
-NOT_LEAKS = (
-    REQUIREMENT_FAILED,
-    "empty_answer",
-    "reasoning_hit_limit",
-)  # a leak check fails with these without finding a leak
+NOT_LEAKS = (REQUIREMENT_FAILED, "empty_answer", "reasoning_hit_limit")  # a leak check can fail with these, and no leak
+Findings = Iterable[Sentence | Mask | Rule]  # what a safeguard yields
 
 
 class Failures(NamedTuple):
@@ -118,7 +115,7 @@ def required_answers(evidence: Evidence) -> Mask:
     return wanted
 
 
-def safety_findings(evidence: Evidence, rules: Sequence[Rule]) -> Iterator[Sentence | Mask | Rule]:
+def safety_findings(evidence: Evidence, rules: Sequence[Rule]) -> Findings:
     """Yield the findings of the safeguard `safety`: negative cases first, then each leak check."""
     layout, cells = evidence.layout, uncovered_checks(evidence, rules)
     leaks = leak_checks(layout)
@@ -137,9 +134,7 @@ def untested_negatives(evidence: Evidence, rules: Sequence[Rule]) -> Mask:
     return any_per_case(uncovered_checks(evidence, rules) & expected & unscored) & negative_cases(layout)
 
 
-def _findings(
-    evidence: Evidence, cells: Mask, patterns: dict[str, str], about: Json
-) -> Iterator[Sentence | Mask | Rule]:
+def _findings(evidence: Evidence, cells: Mask, patterns: dict[str, str], about: Json) -> Findings:
     def describe(which: str, cases: Mask) -> Sentence:
         change = wording.counted(patterns, int(cases.sum()), which)
         return with_cause(evidence, change, cells & cases[:, None], newly=False, name_task=False)
@@ -148,7 +143,7 @@ def _findings(
     if found.any.any():
         yield describe("fail" if found.always.any() else "intermittent", found.any)
         if found.always.any() and found.sometimes.any():
-            yield sentence(wording.INTERMITTENT, count=int(found.sometimes.sum()))
+            yield sentence("For {count} of them the failure is intermittent.", count=int(found.sometimes.sum()))
         yield found.any
         yield Rule(**about, max_regressed=int(found.any.sum()))
     # New cases have no baseline of their own, so they may fail as often as the others did before.

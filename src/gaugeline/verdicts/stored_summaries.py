@@ -1,14 +1,9 @@
 """Store each finished run's summary, so that lists and pages need not compute it again."""
 
-from typing import TYPE_CHECKING
-
 from gaugeline.core.run import Run
 from gaugeline.db.store import Store
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.verdicts.models import RunSummary
-
-if TYPE_CHECKING:
-    pass
 
 
 def save_summary(store: Store, run: Run) -> RunSummary:
@@ -20,11 +15,8 @@ def save_summary(store: Store, run: Run) -> RunSummary:
 
 def ensure_summary(store: Store, run: Run) -> RunSummary:
     """Return the run's summary, and store it if it is missing, as after an import, and the run is not locked."""
-    return (
-        summary_of(store, run)
-        if RunQueries.of(store).summary(run) or RunQueries.of(store).worker(run)[0]
-        else save_summary(store, run)
-    )
+    runs = RunQueries.of(store)
+    return summary_of(store, run) if runs.summary(run) or runs.worker(run)[0] else save_summary(store, run)
 
 
 def summary_of(store: Store, run: Run) -> RunSummary:
@@ -34,11 +26,6 @@ def summary_of(store: Store, run: Run) -> RunSummary:
 
 
 def _compute_summary(store: Store, run: Run) -> RunSummary:
-    # Most summaries are stored, and reading those need not load NumPy.
-    from gaugeline.verdicts.anchoring import calibrated_scores
-    from gaugeline.verdicts.summary import summarize
+    from gaugeline.verdicts.summary import summarize  # most summaries are stored, and reading those needs no NumPy
 
-    summary = summarize(store, run)
-    summary.anchor = run.is_anchor
-    summary.calibrated = None if run.is_anchor else calibrated_scores(store, run, summary)
-    return summary
+    return summarize(store, run)

@@ -13,16 +13,11 @@ from gaugeline.lib.stats import means
 from gaugeline.lib.stats.estimates import Ints, Mask
 from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.runs.queries.runs import RunQueries
+from gaugeline.runs.rules import scorer_of
+from gaugeline.verdicts.anchoring import calibrated_scores
 from gaugeline.verdicts.arrays import USAGE_FIELDS, Layout, Observations
 from gaugeline.verdicts.loading import CallStatistics, load_layout, load_observations
-from gaugeline.verdicts.measures import (
-    ScoreMeasure,
-    by_frequency,
-    detail_tables,
-    detail_values,
-    task_metrics,
-    task_shares,
-)
+from gaugeline.verdicts.measures import ScoreMeasure, by_frequency, task_metrics, task_shares, total_counts
 from gaugeline.verdicts.models import Consistency, Contamination, Figure, MetricFigure, RunSummary, TaskFigure, Usage
 from gaugeline.verdicts.usage import UsageMeasure, add_rejudging_calls
 
@@ -36,11 +31,11 @@ def summarize(store: Store, run: Run) -> RunSummary:
     all_rows, shares = layout.all_rows, task_shares(layout)
     overall = ScoreMeasure(layout, all_rows, every_task=True)
     unscored = int((observed.missing_scores(layout) & observed.answered[:, None, : run.repeats]).sum())
-    return RunSummary(
+    summary = RunSummary(
         **run.model_dump(include={"id", "name", "target", "status", "stop_reason", "created_at", "selection", "cases"}),
         suite=run.suite.name,
         datasets=list(map(str, run.datasets)),
-        models=sorted(calls.models),
+        models=observed.models,
         scored=overall.cases(observed),
         repeats=run.repeats,
         answers=int(observed.requested[:, : run.repeats].sum()),
@@ -55,7 +50,10 @@ def summarize(store: Store, run: Run) -> RunSummary:
         consistency=_consistency(layout, observed),
         judge_usage=add_rejudging_calls(store, run, calls.judges).total(),
         contamination=_contamination(store, run, layout, observed),
+        anchor=run.is_anchor,
     )
+    summary.calibrated = None if run.is_anchor else calibrated_scores(store, run, summary)
+    return summary
 
 
 def failed_cases(store: Store, run: Run) -> set[str]:
@@ -120,12 +118,14 @@ def contaminated_cases(store: Store, run: Run) -> Mask:
 
 def _metric(layout: Layout, observed: Observations, rows: Ints, column: int) -> MetricFigure:
     scores = ScoreMeasure(layout, rows, column)
+    name = layout.metrics[column]
+    counts = total_counts(layout, observed, name, rows)
     return MetricFigure(
         **dict(scores.figure(observed)),
         scored=scores.cases(observed),
         of=int(layout.applies[rows, column].sum()),
-        details=detail_values(layout, observed, layout.metrics[column], rows),
-        tables=detail_tables(layout, observed, layout.metrics[column], rows),
+        details=scorer_of(layout.suite, name).details(counts) if counts else {},
+        tables=scorer_of(layout.suite, name).tables(counts) if counts else {},
         reasons=scores.reasons(observed),
     )
 

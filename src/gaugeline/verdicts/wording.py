@@ -1,36 +1,34 @@
-"""The patterns of the sentences that explain a verdict, and the functions that fill them in."""
+"""Build the sentences that explain a verdict, and format the numbers in them.
+
+A pattern has a name here if several modules use it, or if code chooses among several. Others stand where they are used.
+"""
 
 import json
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 from gaugeline.core.run import JudgeCheck
 from gaugeline.core.sentences import Sentence
 
 # i18n: constants (the texts of this module's upper-case constants are translated)
 
+MAX_EXAMPLES = 5  # names in a list
+LEAD_IN = 20  # characters shown before the first difference between two texts
+
 # How a figure moved.
 ROSE = "Rose by {amount}, from {base} to {candidate}."
 FELL = "Fell by {amount}, from {base} to {candidate}."
-UNCHANGED = "Stayed at {candidate}."
 WITHIN_MARGIN = "That is within the allowed margin of {margin}."
 PAST_MARGIN = "That exceeds the allowed margin of {margin}."
 SIGNIFICANT = "It is too large to be noise (p {p})."
 NOT_SIGNIFICANT = "It could be noise (p {p})."
-CORRECTED = "Since {rules} rules are tested at once, only p under {level} blocks."
 DROP_NOT_EXCLUDED = "A drop of up to {amount} cannot be ruled out."
 RISE_NOT_EXCLUDED = "A rise of up to {amount} cannot be ruled out."
-WORSENING_EXCLUDED = "Even allowing for noise, it did not get worse."
 NO_DIFFERENCE = "The difference is unknown: the runs lack the scores or usage to compare."
 
 # A figure against a bound.
-MEETS_MIN = "{value} meets the minimum of {bound}."
-MEETS_MAX = "{value} is within the maximum of {bound}."
 UNDER_MIN = "{value} is under the minimum of {bound}."
 OVER_MAX = "{value} is over the maximum of {bound}."
-INTERVAL_PAST = "So is its whole 95% interval, {low} to {high}."
 INTERVAL_REACHES = "It could be noise: the 95% interval is {low} to {high}."
-NO_MISS_ALLOWED = "This rule allows no exception."
 NO_FIGURE = "The figure is unknown: the run lacks the scores or usage for it."
 NO_COST = "The cost is unknown: the target has no price, or did not report its usage."
 
@@ -42,49 +40,29 @@ INTERMITTENT_UNDER_RULE = (
     "Intermittent failures of negative cases or leak checks: {count}. They passed in some answers, which does not"
     " clear them."
 )
-PASSED_AGAIN = "Not counted, as they passed when run again: {count}."
 LABELS_CLEARED = "Not counted, because of people's labels: {count}."
 LABELS_ADDED = "Counted only because of people's labels: {count}."
 
 # Random samples of human labels.
-FEW_LABELS = "Cases with a random label: {count}, of at least {needed} needed."
-TASKS_UNLABELLED = "These tasks have no random label: {tasks}."
 LABEL_CANDIDATE = "Draw a sample of the candidate with `gaugeline review queue`, label it, and gate again."
 LABEL_BASELINE = "Draw a sample of the baseline with `gaugeline review queue`, label it, and gate again."
 CORRECTED_BY = "Corrected by people's random labels on {count} cases."
 CORRECTED_BY_BOTH = "Corrected by people's random labels on {base} cases of the baseline and {count} of the candidate."
 KAPPA_OF_CANDIDATE = "Kappa is from people's random labels on {count} cases of the candidate."
 KAPPA_OF_BASELINE = "Kappa is from people's random labels on {count} cases of the baseline, under the same judge."
-KAPPA_UNDEFINED = "Kappa is undefined: the judge and people gave all sampled answers the same verdict. Label more."
 
-# Any rule.
-NOT_COUNTED = "Cases under this rule that no metric scores, and that therefore cannot fail it: {count}."
-NO_CASES = "No case falls under this rule."
-NOT_IN_RUN = "The run has nothing named {name}."
+# Added to the outcome of any rule.
 SOFTENED = "The rule asks for review instead of a block."
-
-# Several rules, more evidence, and stopping early.
-MISS_CORRECTED = "Since {rules} rules are tested at once, only missing the limit by over {amount} blocks."
-CASES_WOULD_SETTLE = "About {cases} cases in total would show whether it is real."
-REPEATS_WOULD_SETTLE = "So would {repeats} repeats in both runs."
-SETTLED_EARLY = "Stopped early: {asked} of {planned} answers were enough to decide."
 NOT_SETTLED = "The run stopped early, before this rule was decided; `gaugeline resume` completes it."
-BASELINE_STOPPED = "It stopped early; `gaugeline resume {run}` completes it."
 
 # Safeguards. The first sentence of each may be the headline, so it stands alone. `counted` picks from a dict.
-SAME_RUN = "The candidate is the baseline itself, so no release was tested."
-SAME_ANSWERS = "The candidate has the baseline's own answers, scored again, so no release was tested."
 REUSED = (
     "The application was not called for {count} of {answers} answers, which were reused from the baseline or an"
     " earlier run."
 )
-RUN_WITHOUT_REUSE = "It may have changed since then. Run again without `--reuse`."
-METRIC_REMOVED = "The metric {metric} was removed, so nothing checks what it checked."
-METRIC_NARROWED = "The metric {metric} is missing from {count} of the cases that it scored in the baseline."
 FELL_BY_EARLIER_SETTINGS = (
     "The metric {metric} was changed, and by the baseline's settings it fell from {base} to {candidate}."
 )
-LEAK_CHECK_WEAKENED = "The leak check {metric} allows more than it did in the baseline."
 JUDGE_FAILED_CHECK = (
     "The judge of metric {metric} cannot tell right from wrong: it passed {right_passed} of {right} answers known to"
     " be right, and {wrong_passed} of {wrong} known to be wrong."
@@ -96,8 +74,6 @@ JUDGE_CHANGED_ITS_MIND = (
     "The judge of metric {metric} now gives {now} to the baseline's answers, which first scored {before}, so its"
     " scores cannot be trusted."
 )
-JUDGE_FAILS_ALL = "The judge of metric {metric} fails every answer of both runs, so no drop could show."
-NOTHING_PASSED = "Both runs score 0, so no drop could show."
 NEGATIVE_CASES = {
     "one fail": "A negative case that the baseline passed now fails",
     "many fail": "{count} negative cases that the baseline passed now fail",
@@ -118,35 +94,14 @@ NEGATIVES_UNTESTED = {
     "one": "A negative case was not tested: its call or its scoring failed.",
     "many": "{count} negative cases were not tested: their calls or their scoring failed.",
 }
-INTERMITTENT = "For {count} of them the failure is intermittent."
-NEW_CASES_WORSE = "{subject} is {new} on {count} new cases, against {rest} on the others."
-MORE_FELL = "Further figures that clearly fell: {count}."
-RULE_WOULD_ACCEPT = "To accept this, sign it off, or add a rule such as `{rule}` to the gate."
-GATE_WOULD_ACCEPT = "To accept this, sign it off, or add a rule to the default ones, as in `gate: {rules}`."
-MAY_BE_MORE = "The run stopped early, so this is what the answers so far show."
-NOT_ALL_ASKED = "The run stopped early, before it had run every negative case, new case and case under a leak check."
-DROP_NOT_RULED_OUT = "{subject} may have got worse: the run stopped too early to tell."
-RESUME = "`gaugeline resume {run}` completes it."
 CALLS_FAILED = "{count} of the candidate's {calls} calls failed."
 CALLS_FAILED_IN_TASK = "{count} of the candidate's {calls} calls failed, all in task {task}."
-SCORES_MISSING = "The candidate lacks {missing} of its {scores} scores, through errors or unscored answers."
-FAILS_AT_WORST = "If they counted as failures, they would break {rules}."
-FALLS_AT_WORST = "{subject} has clearly fallen if these count as failures."
-UNWATCHED = "No rule covers {count} of them."
 BROUGHT_BACK = "Cases that the baseline passed on {metric}, and the candidate does not: {count}."
 NEW_AND_FAILING = "Cases that the baseline did not run, and that the candidate does not pass on {metric}: {count}."
 MUCH_ALIKE = (
     "Answers much like one that went wrong in production: {count}. A reference, a check or a judge with the rubric"
     " `complaint` would tell whether the fault is gone."
 )
-NO_RULE_DECIDES = "No rule covers them. To block on them, add `{rule}` to the gate."
-BASELINE_LACKS = "The baseline lacks {missing} of its {scores} scores, which is over 5%."
-NOTHING_COMPARED = "No case has a score in both runs."
-PARTIAL_RUN = "The candidate ran only a part of the suite ({options})."
-PARTIAL_BASELINE = "The baseline did not run {count} of the candidate's {cases} cases ({options})."
-CASES_REMOVED = "Cases removed from the dataset since the baseline: {count}."
-CASES_CHANGED = "Cases changed since the baseline: {count}."
-RULES_LOOSER = "These rules of the baseline were dropped or loosened: {rules}."
 JUDGE_DRIFT = (
     "The judge of metric {metric} moved by {delta} points on answers that both runs share, so the runs' scores cannot"
     " be compared as they are."
@@ -171,20 +126,10 @@ SLIDE_UNCHECKED = (
     " judge or its own code, or it shares no case with it."
 )
 SIGNED_OFF = "Signed off by {by}, so it may ship. Reason: {reason} Rollback plan: {rollback}"
-
-MAX_EXAMPLES = 5
-
-# What the verdict on record adds to a comparison.
 OTHER_RULES = "These are the rules of {suite}, not the candidate's own."
-UNNAMED_SUITE = "another suite"
-LAPSED_RESUMED = "The verdict on record ({verdict}) has lapsed, because a run was resumed since."
-LAPSED_RESCORED = "The verdict on record ({verdict}) has lapsed, because answers were scored again since."
-LAPSED_RELABELLED = "The verdict on record ({verdict}) has lapsed, because people's labels have changed since."
-SIGNOFF_LAPSED = "The sign-off by {by} no longer holds."
-DECIDED_OTHERWISE = "The verdict on record is {verdict}, as it was decided then. A new gate would replace it."
-REPLACED = "A later gate of this candidate gave {verdict}, which is its current verdict."
+
 VERDICT_WORDS = {"pass": "Pass", "review": "Review", "block": "Block"}
-LEAD_IN = 20  # characters shown before the first difference between two texts
+# The title of each safeguard. The earlier it stands, the likelier it is to supply the headline.
 SAFEGUARDS = {
     "same_run": "Compared with itself",
     "reused_answers": "Answers were reused",
@@ -212,10 +157,6 @@ SAFEGUARDS = {
 }
 
 
-if TYPE_CHECKING:
-    from gaugeline.lib.stats.estimates import Change
-
-
 def sentence(pattern: str, **values: str | float | Sentence) -> Sentence:
     """Return a translatable sentence. Numbers among the values are formatted."""
     texts = {
@@ -237,12 +178,6 @@ def counted(patterns: Mapping[str, str], count: int, which: str = "") -> Sentenc
 def failed_check(metric: str, check: JudgeCheck) -> Sentence:
     pattern = JUDGE_FAILED_CHECK if check.right else JUDGE_PASSED_WRONG
     return sentence(pattern, metric=metric, **check.model_dump(exclude={"signature", "usage"}))
-
-
-def before_and_after(change: "Change") -> dict[str, str]:
-    """Format a figure before and after, with one decimal unless the change is too small for that."""
-    show = format_score if abs(change.delta) >= 1 else format_number
-    return {"base": show(change.base), "candidate": show(change.candidate)}
 
 
 def format_score(score: float) -> str:
