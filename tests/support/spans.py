@@ -2,7 +2,7 @@
 
 from gaugeline.auth.workspace import authorize
 from gaugeline.core.permissions import Permission
-from gaugeline.traces.batches import add_traces
+from gaugeline.traces.formats.batches import add_traces
 
 
 def add_spans(spans, *, workspace=None):

@@ -16,9 +16,9 @@ from gaugeline.core.errors import InputError, NotFound
 from gaugeline.db.database import Database
 from gaugeline.db.moving import copy_store
 from gaugeline.jobs.service import register
-from gaugeline.traces.batches import decode_json
 from gaugeline.traces.exchange import Exchange, extract_exchange
 from gaugeline.traces.formats import conventions, cozeloop, otlp
+from gaugeline.traces.formats.batches import decode_json
 from gaugeline.traces.models import Feedback, Span, TraceScore
 from gaugeline.traces.options import TraceFilter
 from gaugeline.traces.queries import TraceQueries

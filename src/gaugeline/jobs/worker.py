@@ -165,7 +165,7 @@ class Worker:
             for runner in [runner for runner, since in self._idle.items() if now - since > IDLE_SECONDS]:
                 if self._idle.pop(runner, None) is not None:
                     self._halt((runner.store.workspace, runner.job.id, runner.job.attempt), runner, "idle")
-                    await runner.services.__aexit__()
+                    await runner.services.aclose()
 
     async def shut_down(self) -> None:
         """Store the calls that are in flight, and start no new ones."""

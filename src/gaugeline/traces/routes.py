@@ -18,8 +18,8 @@ from gaugeline.core.errors import InputError, Stopped
 from gaugeline.core.messages import msg
 from gaugeline.core.parameters import body_options
 from gaugeline.traces import models, service
-from gaugeline.traces.batches import Batch, TooLarge, decode_json
 from gaugeline.traces.formats import cozeloop, otlp
+from gaugeline.traces.formats.batches import Batch, TooLarge, decode_json
 from gaugeline.traces.options import Backflow, CoverageOptions, ImportOptions, TraceFilter, TrendOptions
 from gaugeline.ui.errors import PROTOBUF, media_type
 from gaugeline.ui.parameters import JsonBody

@@ -14,9 +14,9 @@ from gaugeline.db.store import Store
 from gaugeline.targets.base import provider
 from gaugeline.targets.pricing import Price, list_price
 from gaugeline.targets.registry import RegistryQueries
-from gaugeline.traces.batches import normalize_trace_id, read_spans
 from gaugeline.traces.exchange import extract_exchange
 from gaugeline.traces.formats import cozeloop, otlp
+from gaugeline.traces.formats.batches import normalize_trace_id, read_spans
 from gaugeline.traces.formats.conventions import to_span, token_usage
 from gaugeline.traces.formats.payloads import maybe_json
 from gaugeline.traces.masked_view import SAME_SESSION, trace_masker

@@ -21,8 +21,9 @@ from gaugeline.core.options import as_list
 from gaugeline.core.parameters import keyword_options
 from gaugeline.core.permissions import Permission
 from gaugeline.db.store import Store
-from gaugeline.traces import batches, models, search
-from gaugeline.traces.batches import Batch
+from gaugeline.traces import models, search
+from gaugeline.traces.formats import batches
+from gaugeline.traces.formats.batches import Batch
 from gaugeline.traces.masked_view import masked_summary, masked_trace, with_credentials_redacted
 from gaugeline.traces.masking import Masker
 from gaugeline.traces.options import (

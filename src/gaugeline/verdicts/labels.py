@@ -68,12 +68,8 @@ def comment_with_label(score: Score) -> str:
     """Return a score's comment with its label in words, for formats that cannot show a label separately."""
     if not (label := score.label):
         return score.comment
-    parts = (
-        f"Labelled by {', '.join(label.by)}.",
-        label.comment,
-        f"Scorer: {scorer}.",
-        score.comment,
-    )
+    scorer = OUTCOME_WORDS[label.scorer_passed]
+    parts = f"Labelled by {', '.join(label.by)}.", label.comment, f"Scorer: {scorer}.", score.comment
     return " ".join(filter(None, parts))
 
 

@@ -19,9 +19,9 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json, as_text, loads
 from gaugeline.core.messages import msg
-from gaugeline.traces.batches import MAX_SPANS, Batch, TooLarge, encode_json, parse_micros
 from gaugeline.traces.credentials import may_hold_credential, redact_credentials
 from gaugeline.traces.formats import conventions
+from gaugeline.traces.formats.batches import MAX_SPANS, Batch, TooLarge, encode_json, parse_micros
 from gaugeline.traces.formats.payloads import MAX_DEPTH, clean, dict_or_empty, list_or_empty
 from gaugeline.traces.queries import MAX_NAME, TraceUpdate
 
