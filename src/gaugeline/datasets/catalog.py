@@ -118,7 +118,7 @@ def compare_datasets(before: OpenDataset, after: OpenDataset, limit: int) -> Dat
     """Count the added, removed and changed cases, by id, and list up to `limit` of each. Memory holds no texts."""
     known = {case.id: (position, _quick_hash(case.fields)) for position, case in enumerate(before.cases())}
     shown: list[CaseChange] = []
-    counts: Json = {"added": 0, "removed": 0, "changed": 0}
+    counts: Counter[str] = Counter()
     fields: Counter[str] = Counter()
 
     def note(change: Literal["added", "removed", "changed"], old: Json, new: Json) -> None:
@@ -151,7 +151,9 @@ def compare_datasets(before: OpenDataset, after: OpenDataset, limit: int) -> Dat
     return DatasetDiff(
         before=str(before),
         after=str(after),
-        **counts,
+        added=counts["added"],
+        removed=counts["removed"],
+        changed=counts["changed"],
         unchanged=before.count - counts["removed"] - counts["changed"],
         reordered=reordered,
         fields=dict(fields.most_common()),

@@ -157,7 +157,10 @@ class LineageGraph:
     def _build(
         self, subject: str, kind: SubjectKind, own: list[str], shown: list[str], runs: list[Run], skip: Sources = ()
     ) -> Lineage:
-        """Describe the versions in `shown`, and the runs. The subject is stale if a version in `own` is."""
+        """Describe the versions in `shown`, and the runs, as if they did not have the sources in `skip`.
+
+        The subject is stale if a version in `own` is.
+        """
         involved = {*shown, *(str(version) for run in runs for version in run.datasets)}
         stale = {version for version in involved if "changed" in map(self._state, self._all_sources(version, skip))}
         tags = DatasetQueries.of(self._store).tags()

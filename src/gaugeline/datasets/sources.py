@@ -12,7 +12,7 @@ from typing import Any, Self
 
 from gaugeline.auth.queries import WorkspaceQueries
 from gaugeline.core.case import Case
-from gaugeline.core.dataset import FILE, DatasetVersion, Origin
+from gaugeline.core.dataset import FILE, DatasetVersion, Origin, SourceFile
 from gaugeline.core.errors import InputError, Location, NotFound, Problems, suggest
 from gaugeline.core.files import expand_user
 from gaugeline.core.jsonio import Json, digest, loads, storable
@@ -259,16 +259,25 @@ def _check_word(word: str, noun: str) -> None:
 
 
 def derive_version(
-    store: Store, name: str, cases: Iterable[Case], parents: list[DatasetVersion], **details: Any
+    store: Store,
+    name: str,
+    cases: Iterable[Case],
+    *,
+    parents: list[DatasetVersion],
+    method: str,
+    settings: Json,
+    author: str,
+    sources: Sequence[SourceFile] = (),
 ) -> DatasetVersion:
-    """Store cases that were made from other versions. `details` are the other fields of their `Origin`.
+    """Store cases that were made from other versions, and record in the lineage how they were made.
 
     The new version becomes the current one, unless its parent is an outdated version of the same dataset.
     """
     check_dataset_name(name)
-    origin = Origin(parents=[str(parent) for parent in parents], **details)
+    names = [str(parent) for parent in parents]
+    origin = Origin(method=method, parents=names, sources=list(sources), settings=settings, author=storable(author))
     columns = [column for parent in parents for column in parent.columns]
-    with build_dataset(store, name, cases, columns, origin.signed(origin.author, origin.note)) as dataset:
+    with build_dataset(store, name, cases, columns, origin) as dataset:
         return dataset.add(origin.description)[0]
 
 

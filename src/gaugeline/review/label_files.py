@@ -98,9 +98,9 @@ class _Writer:
             ref = subject.ref
             cells = {"case_id": ref.case_id, "metric": ref.metric, "repeat": str(ref.repeat)}
             cells |= {"item": item_token(run, ref), "annotator": reviewer}
-            texts = self._question(subject), _answer(subject), self._evidence(subject)
-            for name, parts in zip(("question", "answer", "evidence"), texts, strict=True):
-                cells[name] = self._cell_text("\n\n".join(filter(None, parts)))
+            cells["question"] = self._paragraphs(self._question(subject))
+            cells["answer"] = self._paragraphs(_answer(subject))
+            cells["evidence"] = self._paragraphs(self._evidence(subject))
             for column, name in enumerate(columns):
                 style = self._input if name in _INPUT_COLUMNS else self._plain
                 sheet.write_string(row, column, cells.get(name, ""), style)
@@ -162,6 +162,9 @@ class _Writer:
         }
         yield from (f"[{self._translate(title)}] {text}" for title, texts in titled.items() for text in texts)
         yield from (f"[{document.id}] {document.text}" for document in subject.documents)
+
+    def _paragraphs(self, texts: Iterable[str]) -> str:
+        return self._cell_text("\n\n".join(filter(None, texts)))
 
     def _cell_text(self, text: str) -> str:
         """Shorten and escape a text so that a cell can hold it."""

@@ -48,8 +48,8 @@ def find_disputes(store: Store, run: Run, metrics: list[str], against: Run | Non
     for record in ResultQueries.of(store).records(run, range(run.cases)):
         for metric in set(metrics).intersection(record.metrics):
             repeats = [n for n, answer in record.answers.items() if n <= run.repeats and not answer.error]
-            elsewhere = before.get((record.slot, metric)), others.get((record.slot, metric))
-            reasons = {repeat: list(_dispute_reasons(run, record, repeat, metric, *elsewhere)) for repeat in repeats}
+            earlier, elsewhere = before.get((record.slot, metric)), others.get((record.slot, metric))
+            reasons = {n: list(_dispute_reasons(run, record, n, metric, earlier, elsewhere)) for n in repeats}
             if any(reasons.values()):
                 repeat = max(reasons, key=lambda n: priority(reasons[n]))
                 found[ScoreRef(record.slot, repeat, metric)] = reasons[repeat]

@@ -58,13 +58,13 @@ def measure_accuracy(verdict: Floats, label: Floats, weight: Floats | None, unit
         return models.JudgeAccuracy()
     weight = np.ones(len(verdict)) if weight is None else weight
     accuracy = agreement.weighted_share((verdict == label).astype(float), weight, unit)
-    cells = np.bincount((2 * verdict + label).astype(int), minlength=4).tolist()
+    both_fail, too_harsh, too_kind, both_pass = np.bincount((2 * verdict + label).astype(int), minlength=4).tolist()
     found = models.JudgeAccuracy(
         labelled=len(verdict),
         accuracy=round(accuracy.value, 12),
         accuracy_low=accuracy.low,
         accuracy_high=accuracy.high,
-        confusion=models.Confusion(both_fail=cells[0], too_harsh=cells[1], too_kind=cells[2], both_pass=cells[3]),
+        confusion=models.Confusion(both_pass=both_pass, both_fail=both_fail, too_kind=too_kind, too_harsh=too_harsh),
     )
     if kappa := agreement.weighted_kappa(verdict, label, weight, unit):
         found.kappa, found.kappa_low, found.kappa_high = kappa.value, kappa.low, kappa.high

@@ -114,13 +114,16 @@ class SetLevelScorer(Scorer):
 
     detail_names: ClassVar[tuple[str, ...]] = ()  # The keys that `details` can return.
     error_rates: ClassVar[tuple[str, ...]] = ()  # Those of `detail_names` for which lower is better.
-    rates: ClassVar[dict[str, tuple[str, str]]] = {}  # Figures that are one count as a percentage of another.
+    rates: ClassVar[dict[str, tuple[str, str]]] = {}  # For a figure that is a percentage: its part and its whole.
 
     @classmethod
     def details(cls, totals: Mapping[str, float]) -> dict[str, float]:
         """Return the set-level figures, from 0 to 100: by default the `rates`. Leave out a figure that is undefined."""
-        defined = ((name, part, whole) for name, (part, whole) in cls.rates.items() if totals.get(whole))
-        return {name: 100 * totals.get(part, 0) / totals[whole] for name, part, whole in defined}
+        figures = {}
+        for name, (part, whole) in cls.rates.items():
+            if totals.get(whole):
+                figures[name] = 100 * totals.get(part, 0) / totals[whole]
+        return figures
 
     @classmethod
     def tables(cls, totals: Mapping[str, float]) -> dict[str, Any]:

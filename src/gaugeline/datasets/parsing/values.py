@@ -250,9 +250,8 @@ def format_cell(name: str, value: Any) -> str:
     """Return the plainest text that an import reads back as the same value."""
     if value is None or isinstance(value, str):
         return value or ""
-    if name in ("tags", "failure_modes", "metrics", "context", "followups") and all(
-        isinstance(item, str) for item in value
-    ):
+    is_list_field = name in ("tags", "failure_modes", "metrics", "context", "followups")
+    if is_list_field and all(isinstance(item, str) for item in value):
         with suppress(InputError):
             if READERS[name](plain := ", ".join(value)) == value:
                 return plain
@@ -310,7 +309,8 @@ def lists_choices(options: Choices, question: str) -> bool:
     """Return whether the question already lists the choices, each after its label."""
     plain = "".join(question.split())
     for label, option in options.items():
-        if not any(label + mark + "".join(option.split()) in plain for mark in ".)）．、:："):
+        words = "".join(option.split())
+        if not any(label + mark + words in plain for mark in ".)）．、:："):
             return False
     return True
 

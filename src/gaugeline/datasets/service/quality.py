@@ -14,7 +14,7 @@ from gaugeline.core.case import Case
 from gaugeline.core.dataset import DatasetVersion
 from gaugeline.core.errors import InputError, Problems, suggest
 from gaugeline.core.files import MAX_TEXT_BYTES, expand_user, read_text
-from gaugeline.core.jsonio import Json, digest
+from gaugeline.core.jsonio import digest
 from gaugeline.core.messages import msg, option
 from gaugeline.core.parameters import keyword_options
 from gaugeline.core.permissions import Permission
@@ -140,10 +140,16 @@ def check_overlap(
         contaminated = contaminated_ids(pool.cases(), {match.case_id for match in matches})
         version = None
         if not options.dry_run:
-            settings = {"column": column, "similarity": options.similarity}
-            origin: Json = {"method": "overlap", "settings": settings, "sources": [source_file(folder, "corpus")]}
-            tagged = tag_cases(pool.cases(), set(contaminated))
-            version = derive_version(workspace.store, name, tagged, [pool.save()], author=workspace.actor, **origin)
+            version = derive_version(
+                workspace.store,
+                name,
+                tag_cases(pool.cases(), set(contaminated)),
+                sources=[source_file(folder, "corpus")],
+                parents=[pool.save()],
+                method="overlap",
+                settings={"column": column, "similarity": options.similarity},
+                author=workspace.actor,
+            )
         return Overlap(
             dataset=str(version or dataset),
             version=version,

@@ -158,8 +158,8 @@ def _publications(store: Store) -> models.Publications:
     found = []
     for home, name in WorkspaceQueries.of(store).published():
         if current := DatasetQueries.of(Store(store.database, home)).current(name):
-            facts = current.model_dump(include={"name", "number", "cases"})
-            found.append(models.Publication(dataset=f"{home}{WORKSPACE_SEPARATOR}{name}", workspace=home, **facts))
+            dataset, number, cases = f"{home}{WORKSPACE_SEPARATOR}{name}", current.number, current.cases
+            found.append(models.Publication(dataset=dataset, workspace=home, name=name, number=number, cases=cases))
     return models.Publications(published=found)
 
 

@@ -82,7 +82,7 @@ def _top(lines: Iterator[str], skipped: int) -> list[str]:
 def _first_rows(top: list[str], skipped: int, separator: str) -> list[Cells]:
     rows: list[Cells] = []
     parsed = _cells(top[skipped:], separator, Path(), first_line=skipped + 1, strict=False)
-    with suppress(InputError):  # it is reported when the whole file is read
+    with suppress(InputError):  # The rows before it are kept, and it is reported when the whole file is read.
         rows.extend(islice(parsed, HEADER_SEARCH_ROWS))
     return rows
 

@@ -50,6 +50,8 @@ Formats = dict[tuple[int, int], str]  # by row and column, counted from 0
 
 
 class XlsFormats:
+    """The number formats of a .xls workbook."""
+
     def __init__(self, file: BinaryIO) -> None:
         import xlrd
 
@@ -75,6 +77,8 @@ class XlsFormats:
 
 
 class XlsxFormats:
+    """The number formats of a .xlsx workbook."""
+
     def __init__(self, archive: ZipFile, path: Path) -> None:
         self._archive, self._path = archive, path
         if sum(part.file_size for part in archive.infolist() if part.filename in _READ_WHOLE) > MAX_STYLE_BYTES:

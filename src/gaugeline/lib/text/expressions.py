@@ -151,6 +151,8 @@ _COMMAND = lazy_re(rf"\\({'|'.join(_SYMBOLS)})(?![a-z]) ?")
 
 
 class Box(NamedTuple):
+    """A LaTeX box around a final answer, with its position and content."""
+
     start: int
     end: int
     content: str

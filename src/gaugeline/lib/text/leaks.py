@@ -77,6 +77,8 @@ _MENTIONED: dict[Kind, str] = {"id_card": "身份证", "bank_card": "银行卡|�
 
 
 class Leak(NamedTuple):
+    """The kind and position of a piece of personal data or a key."""
+
     kind: Kind
     start: int
     end: int

@@ -355,4 +355,5 @@ def numbers_in(text: str) -> set[Fraction]:
 
 
 def has_negation(text: str) -> bool:
+    """Return whether the text has any word of negation."""
     return bool(_ANY_NEGATION.search(text))

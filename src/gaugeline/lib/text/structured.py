@@ -195,6 +195,8 @@ _CLAUSE_ENDS = lazy_re(r"(?:\[[^\[\]\n]{1,40}\])*+(?:[.,;:!?)](?!\w)|[ \t\r]*+(?
 
 @dataclass(frozen=True, slots=True)
 class Citation:
+    """The position of a citation marker, and the documents that it names."""
+
     start: int
     end: int
     names: list[str]  # as `document_key` gives them

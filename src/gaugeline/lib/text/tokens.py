@@ -217,6 +217,7 @@ class Synonyms:
         return words(text)
 
     def of(self, stem: str) -> Collection[str]:
+        """Return the synonyms of a stem."""
         return ()
 
 

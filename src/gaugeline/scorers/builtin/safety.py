@@ -142,7 +142,8 @@ class Blocklist(InferringScorer):
             shown = [f"{kind} {leaks.redact(text)}" for kind, text in leaked[:6]]
             return Score.fails(f"leaked_{kind}", quote_list(shown))
         if words := self._words.found_in(answer.output):
-            shown = [leaks.redact(word) if leaks.find_leaks(word) else word for word in words]  # It may be a secret.
+            # A blocked word may itself be a secret.
+            shown = [leaks.redact(word) if leaks.find_leaks(word) else word for word in words]
             return Score.fails("blocked_word", quote_list(shown))
         return Score.passes("clean")
 

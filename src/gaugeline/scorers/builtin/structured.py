@@ -1,7 +1,6 @@
 """The scorers for structured answers: `json`, `fields` and `tool_calls`."""
 
 import json
-from collections import Counter
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
@@ -172,7 +171,7 @@ class Fields(ReferenceScorer, SetLevelScorer):
         names = [*expected, *(name for name in form if name not in expected and not self.allow_extra)]
         if self.only:
             names = [name for name in names if is_blank(expected.get(name)) == (self.only == "empty")]
-        counts: Counter[str] = Counter()
+        counts = dict.fromkeys(_FIELD_COUNTS, 0.0)
         failures: dict[str, list[str]] = {reason: [] for reason in _FIELD_FAILURES}
         for name in names:
             wanted, given = _items(expected.get(name)), _items(form.get(name))
@@ -181,9 +180,13 @@ class Fields(ReferenceScorer, SetLevelScorer):
             right = matching.count_matches(wanted, given, ignore_case=self.ignore_case, name=name)
             is_right = right == len(wanted) == len(given)
             is_key = _is_among(name, self.key_fields) if self.key_fields else name in expected
-            counts.update(fields=bool(wanted), filled=bool(wanted and given))
-            counts.update(keys=is_key, keys_right=is_key and is_right)
-            counts.update(right=right, given=len(given), expected=len(wanted))
+            counts["fields"] += bool(wanted)
+            counts["filled"] += bool(wanted and given)
+            counts["keys"] += is_key
+            counts["keys_right"] += is_key and is_right
+            counts["right"] += right
+            counts["given"] += len(given)
+            counts["expected"] += len(wanted)
             if not is_right and (is_key or not self.key_fields):
                 reason = "extra_field" if not wanted else "wrong_value" if given else "missing_field"
                 if reason == "wrong_value" and sum(map(matching.is_ambiguous_date, wanted + given)) == 1:
@@ -196,7 +199,7 @@ class Fields(ReferenceScorer, SetLevelScorer):
             score = Score(value, False, next(iter(comments)), "; ".join(comments.values()))
         else:
             score = Score(value if counts["given"] or counts["expected"] else 1, True, "match")
-        score.counts = {name: float(counts[name]) for name in _FIELD_COUNTS}
+        score.counts = counts
         return score
 
     @classmethod

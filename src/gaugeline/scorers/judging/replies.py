@@ -34,12 +34,12 @@ _FENCE = lazy_re(r"```(?:json)?", re.I)
 _NOT_A_LETTER = lazy_re(r"[\W_]+")
 
 
-@dataclass(eq=False)
 class NoVerdictError(Exception):
     """The reply has no usable verdict. `reason` and `comment` are those of the unscored result."""
 
-    reason: str
-    comment: str
+    def __init__(self, reason: str, comment: str) -> None:
+        super().__init__(comment)
+        self.reason, self.comment = reason, comment
 
 
 @dataclass(frozen=True, slots=True)
@@ -150,7 +150,7 @@ def _in_lines(text: str) -> Iterator[_Candidate]:
 
 
 def _of_members(members: list[tuple[str, Any]], source: str = "") -> Iterator[_Candidate]:
-    """Yield a candidate for each label. Without the `source` of a whole object, its own is its key and label."""
+    """Yield a candidate for each label. Its source is the whole object if there is one, or else its key and label."""
     named = [(_FIELD_OF.get(name.strip().lower()), name, value) for name, value in members]
     fields = {field: value for field, _, value in named if field}
     for field, name, value in named:
