@@ -158,7 +158,8 @@ class SettingsPage:
     load: Callable[[Workspace], dict[str, object]]  # the template's values
 
     def show(self, request: Request, error: InputError | None = None, **extra: object) -> Response:
-        values, problems = self.load(request.state.workspace) | extra, problems_of(error) if error else []
+        values = self.load(request.state.workspace) | extra
+        problems = problems_of(error) if error else []
         return render(request, self.template, status=400 if error else 200, problems=problems, **values)
 
     def submit(self, request: Request, change: Callable[..., object], query: str = "") -> Response:

@@ -41,17 +41,22 @@ class Remote:
             raise InputError(message, code="server_token_missing", hint="Set the environment variable GAUGELINE_TOKEN.")
 
     def get(self, path: str, **query: object) -> Any:
-        return self._fetch_json("GET", path, query, {})
+        with self._request("GET", path, query, {}) as reply:
+            return self._parsed(reply)
 
     def send(self, method: str, path: str, data: object = None) -> Any:
         """Send `data` as JSON, and return the JSON response."""
-        return self._fetch_json(method, path, {}, {"Content-Type": "application/json"}, body=json.dumps(data).encode())
+        body, headers = json.dumps(data).encode(), {"Content-Type": "application/json"}
+        with self._request(method, path, {}, headers, body=body) as reply:
+            return self._parsed(reply)
 
     def upload(self, path: str, file: Path, **form: object) -> Any:
         """Post a form, with the file streamed as its field `file`, and return the JSON response."""
         fields = {name: str(value) for name, value in form.items() if value is not None}
         with file.open("rb") as content:
-            return self._fetch_json("POST", path, {}, {}, form=fields, files={"file": (quote(file.name), content)})
+            files = {"file": (quote(file.name), content)}
+            with self._request("POST", path, {}, {}, form=fields, files=files) as reply:
+                return self._parsed(reply)
 
     def download(self, path: str, out: Path, **query: object) -> None:
         """Stream a response into the file `out`."""
@@ -82,11 +87,9 @@ class Remote:
             message = "cannot reach {url}: {cause}"
             raise Unreachable(message, code="server_unreachable", url=self.url, cause=error.message) from None
 
-    def _fetch_json(self, *request: Any, **content: Any) -> Any:
-        with self._request(*request, **content) as reply:
-            body = b"".join(reply.chunks)
+    def _parsed(self, reply: http.Response) -> Any:
         try:
-            return json.loads(body or "null")
+            return json.loads(b"".join(reply.chunks) or "null")
         except ValueError:
             message = "{url} does not answer as a Gaugeline server does"
             raise Stopped(message, code="not_a_gaugeline_server", url=self.url) from None

@@ -28,7 +28,8 @@ def add_person(
 
     A `server_admin` manages accounts and workspaces, and is an admin of every workspace.
     """
-    name, note = normalize_name(name), "server admin" if server_admin else None
+    name = normalize_name(name)
+    note = "server admin" if server_admin else None
     with authorize(workspace, Permission.SERVER, "person.add", name, note) as workspace:
         if not _PERSON.fullmatch(name):
             message = "a person's name must be 1 to 64 letters, digits, or any of _ . @ · -, with no space"
@@ -201,7 +202,8 @@ def create_token(
             if Permission(scope) not in held:
                 message = "{holder} lacks the permission {scope!r} here, so their token cannot have it"
                 raise InputError(message, code="scope_not_held", holder=holder.name, scope=scope)
-        granted, credentials = [scope for scope in SCOPES if scope in scopes], CredentialQueries.of(store)
+        granted = [scope for scope in SCOPES if scope in scopes]
+        credentials = CredentialQueries.of(store)
         made, secret = credentials.issue(holder.name, timedelta(days), store.workspace, name.strip(), granted)
         until = f"until {made.expires_at:%Y-%m-%d}"
         store.note_access(made.id, made.name, f"for {made.person}", " ".join(granted), until)

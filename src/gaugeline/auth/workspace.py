@@ -14,7 +14,6 @@ from gaugeline.auth.models import ALL_PERMISSIONS, DEFAULT_WORKSPACE, Event, Out
 from gaugeline.auth.queries import UserQueries, WorkspaceQueries
 from gaugeline.core.errors import Forbidden, InputError, NotFound, Stopped, suggest
 from gaugeline.core.files import expand_user
-from gaugeline.core.jsonio import Json
 from gaugeline.core.messages import msg
 from gaugeline.core.permissions import Permission
 from gaugeline.db.database import Database
@@ -60,7 +59,7 @@ class Workspace:
             database = Database.at(url)
         else:
             database = Database.in_folder(expand_user(home or os.environ.get("GAUGELINE_HOME") or ".gaugeline"))
-        name = normalize_name(name or os.environ.get("GAUGELINE_WORKSPACE", "")) or DEFAULT_WORKSPACE
+        name = normalize_name(name or os.environ.get("GAUGELINE_WORKSPACE", "").strip() or DEFAULT_WORKSPACE)
         store = Store(database, name)
         if name != DEFAULT_WORKSPACE and name not in (known := WorkspaceQueries.of(store).all()):
             database.close()
@@ -114,8 +113,14 @@ def authorize(
             given.record(action or f"workspace.{permission}", [*subjects], "refused")
             message = "{actor} may not {action}"
             hint = "It needs the permission {permission!r}, from a role and, for a token, from its scopes too."
-            details: Json = {"actor": given.actor, "action": _ACTIONS[permission], "permission": permission.value}
-            raise Forbidden(message, code="permission_denied", hint=hint, **details)
+            raise Forbidden(
+                message,
+                code="permission_denied",
+                actor=given.actor,
+                action=_ACTIONS[permission],
+                permission=permission.value,
+                hint=hint,
+            )
         reads = not action or permission is Permission.READ or action.endswith((".read", ".export"))
         if reads and given.store.accessed is not None and not action.endswith(".export"):
             yield given  # called by another service function, which logs it

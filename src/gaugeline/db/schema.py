@@ -12,27 +12,24 @@ metadata = MetaData()
 _Key = BigInteger().with_variant(Integer, "sqlite")
 
 
-def _table(name: str, *items: Any, **options: Any) -> Table:
-    return Table(name, metadata, *items, **options)
-
-
 def _workspace_table(name: str, *items: Any) -> Table:
     """Define a table whose columns, and primary key, begin with `workspace`."""
-    return _table(name, Column("workspace", Text, primary_key=True), *items)
+    return Table(name, metadata, Column("workspace", Text, primary_key=True), *items)
 
 
 def _run_table(name: str, *items: Any, **options: Any) -> Table:
     """Define a table whose columns, and primary key, begin with `run_key`."""
-    return _table(name, Column("run_key", ForeignKey("runs.key"), primary_key=True), *items, **options)
+    return Table(name, metadata, Column("run_key", ForeignKey("runs.key"), primary_key=True), *items, **options)
 
 
 # Alembic's own table.
-revisions = _table("alembic_version", Column("version_num", String(32), primary_key=True))
+revisions = Table("alembic_version", metadata, Column("version_num", String(32), primary_key=True))
 
 blobs = _workspace_table("blobs", Column("digest", Text, primary_key=True), Column("data", LargeBinary, nullable=False))
 
-datasets = _table(
+datasets = Table(
     "datasets",
+    metadata,
     Column("key", Integer, primary_key=True),
     Column("workspace", Text, nullable=False),
     Column("name", Text, nullable=False),
@@ -52,8 +49,9 @@ dataset_tags = _workspace_table(
 )
 
 # Append-only: a row for each time that a version was stored, or the same cases were imported again.
-dataset_origins = _table(
+dataset_origins = Table(
     "dataset_origins",
+    metadata,
     Column("key", Integer, primary_key=True),
     Column("dataset_key", ForeignKey("datasets.key"), nullable=False, index=True),
     Column("method", Text, nullable=False),
@@ -61,21 +59,24 @@ dataset_origins = _table(
 )
 
 # Eight bytes for each case's question, so that an import finds it in other datasets without reading their cases.
-dataset_questions = _table(
+dataset_questions = Table(
     "dataset_questions",
+    metadata,
     Column("dataset_key", ForeignKey("datasets.key"), primary_key=True),
     Column("fingerprints", LargeBinary, nullable=False),
 )
 
-cases = _table(
+cases = Table(
     "cases",
+    metadata,
     Column("dataset_key", ForeignKey("datasets.key"), primary_key=True),
     Column("position", Integer, primary_key=True),
     Column("body", Text, nullable=False),
 )
 
-runs = _table(
+runs = Table(
     "runs",
+    metadata,
     Column("key", Integer, primary_key=True),
     Column("workspace", Text, nullable=False),
     Column("id", Text, nullable=False),
@@ -164,8 +165,9 @@ scores = _run_table(
 run_changes = _run_table("run_changes", Column("changes", Integer, nullable=False))
 
 # The entries of the cache. Any row may be deleted.
-views = _table(
+views = Table(
     "views",
+    metadata,
     Column("key", Integer, primary_key=True),
     Column("workspace", Text, nullable=False),
     Column("name", Text, nullable=False),  # what is cached, such as a kind of page and its runs' ids
@@ -175,8 +177,9 @@ views = _table(
 )
 
 # The parts of cache entries, such as the cases that one filter selects. These are packed, so that counting is fast.
-view_sets = _table(
+view_sets = Table(
     "view_sets",
+    metadata,
     Column("view_key", ForeignKey("views.key", ondelete="CASCADE"), primary_key=True),
     Column("kind", Text, primary_key=True),
     Column("metric", Text, primary_key=True),
@@ -187,8 +190,9 @@ view_sets = _table(
 # Append-only: the newest row of a name is the baseline, and the others are its history.
 # A row with an empty `run` records that the baseline was removed.
 # Here and in `decisions` a run is its id, since an archive brings the history without all its runs.
-baselines = _table(
+baselines = Table(
     "baselines",
+    metadata,
     Column("key", Integer, primary_key=True),
     Column("workspace", Text, nullable=False),
     Column("name", Text, nullable=False),
@@ -223,8 +227,9 @@ prompts = _workspace_table(
 )
 
 # The edits of one dataset's name are its draft.
-edits = _table(
+edits = Table(
     "edits",
+    metadata,
     Column("key", Integer, primary_key=True),
     Column("workspace", Text, nullable=False),
     Column("dataset", Text, nullable=False),
@@ -268,31 +273,35 @@ review_holds = _run_table(
 )
 
 # The workspace `default` exists with or without a row.
-workspaces = _table(
+workspaces = Table(
     "workspaces",
+    metadata,
     Column("name", Text, primary_key=True),
     Column("signers", Text, nullable=False),  # JSON: the roles and people who may sign off
 )
 
 # An account is disabled, never deleted, so that a name in the record always means one person.
-people = _table(
+people = Table(
     "people",
+    metadata,
     Column("name", Text, primary_key=True),
     Column("password_hash", Text),  # null for an account that only holds tokens
     Column("server_admin", Boolean, nullable=False),
     Column("disabled", Boolean, nullable=False),
 )
 
-members = _table(
+members = Table(
     "members",
+    metadata,
     Column("person", ForeignKey("people.name"), primary_key=True),
     Column("workspace", Text, primary_key=True),
     Column("role", Text, nullable=False),
 )
 
 # API tokens, and the sessions of browsers, which have no workspace. Only a digest of the secret is kept.
-credentials = _table(
+credentials = Table(
     "credentials",
+    metadata,
     Column("digest", Text, primary_key=True),
     Column("id", Text, nullable=False, unique=True),
     Column("person", ForeignKey("people.name"), nullable=False, index=True),
@@ -302,8 +311,9 @@ credentials = _table(
 )
 
 # Recent sign-in attempts that failed, or are still being checked.
-sign_in_attempts = _table(
+sign_in_attempts = Table(
     "sign_in_attempts",
+    metadata,
     Column("id", Text, primary_key=True),
     Column("account", Text, nullable=False, index=True),  # a digest, since people type passwords there too
     Column("address", Text, nullable=False, index=True),
@@ -313,8 +323,9 @@ sign_in_attempts = _table(
 # The datasets that every workspace may read.
 published = _workspace_table("published", Column("name", Text, primary_key=True))
 
-audit = _table(
+audit = Table(
     "audit",
+    metadata,
     Column("key", _Key, primary_key=True),
     Column("at", DateTime(timezone=True), nullable=False),
     Column("workspace", Text, nullable=False),  # empty for what concerns the whole server
@@ -348,8 +359,9 @@ for _dialect, _statements in _APPEND_ONLY.items():
         event.listen(audit, "after_create", DDL(_statement).execute_if(dialect=_dialect))  # type: ignore[no-untyped-call]
 
 # The targets and judges that a submitted suite may name, in any workspace.
-registered = _table(
+registered = Table(
     "registered",
+    metadata,
     Column("kind", Text, primary_key=True),
     Column("name", Text, primary_key=True),
     Column("body", Text, nullable=False),
@@ -376,18 +388,20 @@ schedules = _workspace_table(
 )
 
 # Times here and in `paces` are seconds of Unix time, by the database's clock.
-workers = _table(
+workers = Table(
     "workers",
+    metadata,
     Column("id", Text, primary_key=True),
     Column("beat", Double, nullable=False),  # 0 once it has exited, or is presumed dead
 )
 
 # A rate limit that all workers share: the time until which its allowance is used up.
-paces = _table("paces", Column("name", Text, primary_key=True), Column("spent_until", Double, nullable=False))
+paces = Table("paces", metadata, Column("name", Text, primary_key=True), Column("spent_until", Double, nullable=False))
 
 # Each worker's part of a service's concurrency.
-claims = _table(
+claims = Table(
     "claims",
+    metadata,
     Column("service", Text, primary_key=True),
     Column("worker", Text, primary_key=True),
     Column("wanted", Integer, nullable=False),
@@ -398,8 +412,9 @@ _SEARCH_COLUMNS = ("failed_metrics", "service", "model", "name")
 
 
 # Only what a search needs; the rest is computed from `trace_parts`. Times are microseconds of Unix time.
-traces = _table(
+traces = Table(
     "traces",
+    metadata,
     Column("key", _Key, primary_key=True),
     Column("workspace", Text, nullable=False),
     Column("id", Text, nullable=False),
@@ -444,8 +459,9 @@ def _leave_out_nulls(table: Table, connection: Connection, **_: Any) -> None:
 
 
 # The spans of one trace that came in one batch, as they were sent.
-trace_parts = _table(
+trace_parts = Table(
     "trace_parts",
+    metadata,
     Column("trace_key", _Key, ForeignKey("traces.key", ondelete="CASCADE"), primary_key=True),
     Column("digest", Text, primary_key=True),
     Column("arrived", BigInteger, nullable=False),
@@ -454,16 +470,18 @@ trace_parts = _table(
 )
 
 
-trace_feedback = _table(
+trace_feedback = Table(
     "trace_feedback",
+    metadata,
     Column("trace_key", _Key, ForeignKey("traces.key", ondelete="CASCADE"), primary_key=True),
     Column("digest", Text, primary_key=True),
     Column("at", BigInteger, nullable=False),
     Column("body", Text, nullable=False),
 )
 
-trace_scores = _table(
+trace_scores = Table(
     "trace_scores",
+    metadata,
     Column("trace_key", _Key, ForeignKey("traces.key", ondelete="CASCADE"), primary_key=True),
     Column("metric", Text, primary_key=True),
     Column("workspace", Text, nullable=False),

@@ -190,11 +190,10 @@ def report(run: str, /, *, out: Path, options: ReportOptions, json: AsJson = Fal
 @command_options
 def signoff(base: RunName, candidate: RunName, /, *, options: RemoteSignoffOptions, json: AsJson = False) -> None:
     """Let a run ship despite its verdict, on record."""
-    from gaugeline.evaluation.remote import RemoteRuns
     from gaugeline.evaluation.service import comparing
 
     if options.server:
-        signed = RemoteRuns(options.server, options.allow_http).signoff(base, candidate, options)
+        signed = _service(options).signoff(base, candidate, options)
     else:
         with show_progress() as watcher:
             signed = comparing.sign_off(base, candidate, options, watcher, None)
@@ -211,7 +210,8 @@ def list_releases(*, limit: int = 20, json: AsJson = False) -> None:
     from gaugeline.evaluation.service import overview
     from gaugeline.ui.numbers import points
 
-    result, rows = overview.list_releases(limit=limit), []
+    result = overview.list_releases(limit=limit)
+    rows = []
     for each in result.releases:
         runs = each.base_name or each.base, each.candidate_name or each.candidate
         signer = _one_line(each.valid_signoff.by) if each.valid_signoff else ""
@@ -272,7 +272,8 @@ def list_runs(*, limit: int = 20, options: ServerOptions, json: AsJson = False) 
     Args:
         limit: How many runs to list. By default 20.
     """
-    result, rows = _service(options).list_runs(limit=limit), []
+    result = _service(options).list_runs(limit=limit)
+    rows = []
     for run in result.runs:
         figures = f"{run.cases:,}", f"{run.errors:,}", "–" if run.overall.score is None else f"{run.overall.score:.1f}"
         rows.append((run.id, run.name or "", run.target, local_time(run.created_at), run.status, *figures))
@@ -391,7 +392,8 @@ def baseline_history(name: str, /, *, json: AsJson = False) -> None:
     """
     from gaugeline.evaluation.service import runs
 
-    result, events = runs.baseline_history(name), []
+    result = runs.baseline_history(name)
+    events = []
     for each in result.history:
         signed = "signed off" if each.run in result.signed_off else ""
         current = "current" if each.run == result.current else ""

@@ -30,7 +30,7 @@ from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.runs.resources import (
     Resources,
     build_scoring,
-    called_providers,
+    judge_providers,
     refuse_unregistered,
     run_with_resources,
     with_scorer_files,
@@ -68,7 +68,8 @@ def compare_runs(
             check_drift(pair, watcher)
         signatures = align_scores(pair, watcher, score=score)
     snapshot = Snapshot(pair, signatures, terms)
-    return snapshot.decide(stored, score=score)[0], snapshot.evidence
+    comparison, _ = snapshot.decide(stored, score=score)
+    return comparison, snapshot.evidence
 
 
 def check_drift(
@@ -86,7 +87,7 @@ def check_drift(
             message = "the metrics are no longer those of run {candidate}"
             raise InputError(message, code="metrics_changed", candidate=candidate.label)
         if budget:
-            budget.check(called_providers([], scoring))
+            budget.check(judge_providers(scoring))
         work = partial(score_baseline, pair=pair, scoring=scoring, judged_earlier=True)
         run_with_resources(pair.store, [base.suite, suite], watcher, work, budget)
     except (BudgetExhausted, UnenforceableBudget):
@@ -177,7 +178,7 @@ def _score_both(pair: RunPair, suite: Suite, watcher: Watcher | None, budget: Bu
         message = "run {base} must be scored as run {run} was, but those scorers do not load:\n{cause}"
         raise InputError(message, code="scorers_not_loadable", base=base.label, run=run.label, cause=error) from None
     if budget:
-        budget.check(called_providers([], scoring))
+        budget.check(judge_providers(scoring))
     # The scorers' files may have changed since the candidate ran.
     signatures = {name: scoring.signatures[name] for name in run.signatures}
 

@@ -45,7 +45,8 @@ def list_cases(
     window: WindowDep,
 ) -> cases.CasePage:
     """List the cases of one run, or of a baseline and a candidate. Texts are shortened to previews."""
-    return cases.browse_cases(resolve_runs(run, workspace=workspace), wanted, **vars(window), workspace=workspace)
+    found = resolve_runs(run, workspace=workspace)
+    return cases.browse_cases(found, wanted, offset=window.offset, limit=window.limit, workspace=workspace)
 
 
 @router.get("/cases/history", tags=["cases"])
@@ -54,7 +55,7 @@ def case_history(
 ) -> cases.CaseHistory:
     """List the case's result in every run of this run's suite, newest first."""
     [*_, found] = resolve_runs([run], workspace=workspace)
-    return cases.case_history(found, cases.CaseRef(case, dataset), **vars(window), workspace=workspace)
+    return cases.case_history(found, cases.CaseRef(case, dataset), window.offset, window.limit, workspace=workspace)
 
 
 @router.get("/trends", tags=["cases"])
@@ -62,7 +63,9 @@ def trend(
     workspace: WorkspaceDep, window: WindowDep, suite: str = "", task: str = "", metric: str = "", target: str = ""
 ) -> trends.Trend:
     """Get a suite's scores over time. The offset counts from the newest run, and the points come oldest first."""
-    return trends.trend(suite, task=task, metric=metric, target=target, **vars(window), workspace=workspace)
+    return trends.trend(
+        suite, task=task, metric=metric, target=target, offset=window.offset, limit=window.limit, workspace=workspace
+    )
 
 
 @body_options(RuleOptions, exclude=("suite",))  # a request may never name a file on the server
@@ -101,7 +104,7 @@ def sign_off(workspace: WorkspaceDep, signing: Signing) -> Comparison:
 @router.get("/releases", tags=["releases"])
 def list_releases(workspace: WorkspaceDep, window: WindowDep, suite: str = "") -> overview.ReleasePage:
     """List the recorded verdicts, newest first."""
-    return overview.browse_releases(suite=suite, **vars(window), workspace=workspace)
+    return overview.browse_releases(suite=suite, offset=window.offset, limit=window.limit, workspace=workspace)
 
 
 @router.get("/releases/{release:path}", tags=["releases"])
@@ -113,13 +116,13 @@ def show_release(workspace: WorkspaceDep, release: str) -> overview.ReleaseRecor
 @router.get("/runs", tags=["runs"])
 def list_runs(workspace: WorkspaceDep, wanted: Filtered, window: WindowDep) -> overview.RunPage:
     """List runs with their main figures, newest first."""
-    return overview.browse_runs(wanted, **vars(window), workspace=workspace)
+    return overview.browse_runs(wanted, offset=window.offset, limit=window.limit, workspace=workspace)
 
 
 @router.get("/suites", tags=["runs"])
 def list_suites(workspace: WorkspaceDep, window: WindowDep) -> overview.Standings:
     """List each suite's latest run and latest verdict."""
-    return overview.standings(**vars(window), workspace=workspace)
+    return overview.standings(offset=window.offset, limit=window.limit, workspace=workspace)
 
 
 @router.post("/archives", tags=["runs"])
@@ -133,7 +136,7 @@ def import_run(workspace: WorkspaceDep, file: UploadFile) -> archives.Imported:
 @router.get("/runs/{run:path}/answers", tags=["runs"])
 def list_answers(workspace: WorkspaceDep, run: str, window: WindowDep) -> overview.AnswerPage:
     """List the rows of the JSONL report, in run order. `limit`, `offset` and `total` count cases."""
-    return overview.browse_answers(run, **vars(window), workspace=workspace)
+    return overview.browse_answers(run, offset=window.offset, limit=window.limit, workspace=workspace)
 
 
 @router.get("/runs/{run:path}/archive", tags=["runs"], response_class=FileResponse)

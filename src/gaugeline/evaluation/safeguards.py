@@ -75,10 +75,8 @@ async def _rejudge_baseline(
 ) -> bool:
     """Judge growing samples of the baseline again. Return False if a sample showed that the judge is stable."""
     reusable = ReusableScores(pair.store, pair.candidate, pair.candidate, scoring)
-    for size in (
-        *(size for size in SAMPLE_SIZES if size < len(slots) and same_judges(pair.base, pair.candidate)),
-        None,
-    ):
+    sizes = [size for size in SAMPLE_SIZES if size < len(slots) and same_judges(pair.base, pair.candidate)]
+    for size in (*sizes, None):  # None takes all
         sample = dict(slots[:size])
         await asyncio.to_thread(reusable.copy_to, pair.base, sample, rejudged)
         await score_stored(resources, pair.base, pair.candidate, sample, scoring, rejudged, retry=True)
@@ -117,7 +115,7 @@ def measure_drift(
         drift = _baseline_drift(pair, pair.pairing.slots)
         command = f"gaugeline rescore {candidate.id} --rejudge{suite}"
         if doubts := list(_significant_drifts(wording.JUDGE_MOVED_SINCE, _candidate_drift(pair))):
-            doubts.append(wording.sentence(wording.RESCORE, command=command))
+            doubts.append(sentence(wording.RESCORE, command=command))
     elif drift_unchecked(base, candidate):
         # Nothing was judged again, but answers that both runs share were judged at both times.
         slots = dict(islice(pair.pairing.slots.items(), MAX_SHARED_CASES))
@@ -130,16 +128,16 @@ def measure_drift(
         too_few = any(each.cases < min(compared[name] / 2, SAMPLE_SIZES[0]) for name, each in moved.items())
         # With --reuse, a shared answer may also share its score, which then proves nothing.
         if not doubts and len(shared) < len(slots) and (too_few or candidate.reused_from):
-            doubts.append(wording.sentence(wording.JUDGE_UNCHECKED))
+            doubts.append(sentence(wording.JUDGE_UNCHECKED))
         if doubts:
-            doubts.append(wording.sentence(wording.JUDGE_AGAIN, command=command))
+            doubts.append(sentence(wording.JUDGE_AGAIN, command=command))
     return drift, doubts
 
 
 def _significant_drifts(pattern: str, drifts: dict[str, Difference]) -> Iterator[Sentence]:
     for name, drift in drifts.items():
         if _is_large(drift) and drift.p is not None and drift.p < ALPHA:
-            yield wording.sentence(pattern, metric=name, delta=f"{drift.delta:+.2f}")
+            yield sentence(pattern, metric=name, delta=f"{drift.delta:+.2f}")
 
 
 def _judged_only(candidate: Run, by_metric: dict[str, Each]) -> dict[str, Each]:
@@ -219,7 +217,8 @@ def earlier_baselines(store: Store, base: Run, candidate: Run) -> list[list[str]
 
 def remaining_slide_margin(pair: RunPair, signatures: Signatures, *, score: bool = True) -> float | None:
     """Return how far the candidate may drop before it is a slow slide; None without earlier baselines."""
-    margins, now = [], (pair.base, pair.base_signatures(signatures), pair.pairing.slots)
+    margins = []
+    now = (pair.base, pair.base_signatures(signatures), pair.pairing.slots)
     for earlier in earlier_baselines(pair.store, pair.base, pair.candidate):
         for index, old, slots in _comparable_baselines(pair, earlier, signatures, score):
             if (so_far := change_between(pair.store, pair.candidate, (old, signatures, slots), now)) is not None:

@@ -55,7 +55,8 @@ class DraftWriter:
         existing = DatasetQueries.of(store).cases(self._base) if self._base else ()
         self._digests = {question_digest(case.fields) for case in existing}
         self._digests.update(question_digest(edit.after) for edit in edits if edit.after)
-        self.room, self.is_full = MAX_EDITS - len(edits), False
+        self.room = MAX_EDITS - len(edits)
+        self.is_full = False
         self._characters = sum(len(dumps(edit.after)) for edit in edits)
         self.parents: dict[str, Case] = {}
         self.pending: dict[str, Edit] = {}  # by case

@@ -19,10 +19,9 @@ from gaugeline.core.suite import PROMPT_ROLES, Prompt, PromptSpec
 from gaugeline.db.store import Store
 from gaugeline.playground.models import TargetInfo, Trial, TrialResult, TrialUsage
 from gaugeline.playground.queries import TrialQueries
-from gaugeline.runs.resources import OtherRunAnswers, Resources, build_scoring, run_with_resources, with_scorer_files
+from gaugeline.runs.resources import Resources, build_scoring, run_with_resources, with_scorer_files
 from gaugeline.runs.stored_scoring import refuse_imported
 from gaugeline.runs.target import Prompts, Target
-from gaugeline.scorers.base import ScoringContext
 from gaugeline.scorers.scoring import Scoring
 from gaugeline.targets.models import Question
 from gaugeline.targets.prompts import compile_prompt
@@ -189,8 +188,7 @@ async def _call_and_score(resources: Resources, job: _Job, scoring: Scoring) -> 
         request = job.request | ({"unfinished": answer.unfinished} if answer.unfinished else {})
         answer = job.answer = await provider.ask(request, services, last_retry=True)
     if not answer.error and not await asyncio.to_thread(scoring.score_sync, case, answer, job.metrics, job.scores):
-        context = ScoringContext(services, resources.store, 1, job.scores, None, services.shared(OtherRunAnswers))
-        await scoring.score_async(case, answer, job.metrics, context)
+        await scoring.score_async(case, answer, job.metrics, resources.scoring_context(job.scores))
 
 
 def _result(job: _Job) -> TrialResult:

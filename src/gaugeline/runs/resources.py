@@ -137,13 +137,13 @@ def run_with_resources(
     hide = KeyHider(name for suite in suites for name in suite.key_variables)
     watcher = watcher or Watcher()
 
-    async def opened() -> Result:
+    async def with_resources() -> Result:
         connections = shared_services(store, budget) if store.served else Services(BlobQueries.of(store).get, budget)
         async with connections as services:
             resources = Resources(store, services, hide, watcher, lock=partial(Lease, writes=services.writes))
             return await drain_on_cancel(work(resources), services, watcher.warned)
 
-    return run_sync(opened())
+    return run_sync(with_resources())
 
 
 @contextmanager
@@ -156,6 +156,11 @@ def with_scorer_files(store: Store, run: Run, suite: Suite) -> Iterator[Suite]:
         for name, digest in RunQueries.of(store).files(run).items():
             Path(folder, Path(name).name).write_bytes(BlobQueries.of(store).get(digest))
         yield suite.model_copy().with_source(Path(folder, "suite.yaml"))
+
+
+def judge_providers(scoring: Scoring) -> dict[str, Provider]:
+    """Return the judges' providers, by a description for messages."""
+    return {describe_entry("judges", name): judge for name, judge in scoring.providers.items()}
 
 
 def build_scoring(suite: Suite) -> Scoring:
@@ -189,8 +194,7 @@ def _service_settings(settings: Json) -> Json:
 
 def called_providers(targets: Iterable[Target], scoring: Scoring) -> dict[str, Provider]:
     """Return the targets' and judges' providers, by a description for messages."""
-    called = {describe_entry("targets", target.name): target.provider for target in targets}
-    return called | {describe_entry("judges", name): judge for name, judge in scoring.providers.items()}
+    return {describe_entry("targets", target.name): target.provider for target in targets} | judge_providers(scoring)
 
 
 def build_budget(called: Mapping[str, Provider], max_cost: float | None, max_tokens: int | None) -> Budget | None:

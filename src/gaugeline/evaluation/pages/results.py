@@ -141,8 +141,7 @@ def gate(
     decided = comparing.gate(base, candidate, release=release or None, watcher=notes, workspace=workspace)
     ids = [decided.base, decided.candidate]
     if failures := [each for each in notes.texts if isinstance(each, Message) and each.pattern == DRIFT_UNCHECKED]:
-        alerts = problems_of(InputError(failures[0], code="drift_unchecked"))
-        return _render_comparison(request, workspace, resolve_runs(ids, workspace=workspace), None, alerts=alerts)
+        return _render_comparison(request, workspace, resolve_runs(ids, workspace=workspace), None, alert=failures[0])
     return redirect(Links(ids).below())
 
 
@@ -164,8 +163,7 @@ def sign_off(
     try:
         views.sign_off_as_viewed(found[0], found[1], options, fingerprint, workspace=workspace)
     except InputError as error:
-        typed, problems = options.statement, problems_of(error)
-        return _render_comparison(request, workspace, found, options.release, 400, typed=typed, problems=problems)
+        return _render_comparison(request, workspace, found, options.release, options.statement, error)
     return redirect(Links([each.id for each in found]).below())
 
 
@@ -188,13 +186,25 @@ class _NoteCollector(Watcher):
 
 
 def _render_comparison(
-    request: Request, workspace: WorkspaceDep, runs: list[Run], release: str | None, status: int = 200, **form: object
+    request: Request,
+    workspace: WorkspaceDep,
+    runs: list[Run],
+    release: str | None,
+    typed: dict[str, str] | None = None,
+    error: InputError | None = None,
+    alert: str | None = None,
 ) -> Response:
-    """Render the comparison. `form` may hold what was `typed` for a sign-off, its `problems`, and other `alerts`."""
-    shown = views.view_comparison(runs[0], runs[1], release, workspace=workspace)
-    blank = {"typed": {"by": workspace.actor, "reason": "", "rollback": ""}, "problems": [], "alerts": []}
-    to = Links([run.id for run in runs], release=release)
-    return render(request, "evaluation/results/comparison.html", status=status, shown=shown, to=to, **blank | form)
+    """Render the comparison, with what was `typed` for a sign-off and its `error`, or an `alert` from the gate."""
+    return render(
+        request,
+        "evaluation/results/comparison.html",
+        status=400 if error else 200,
+        shown=views.view_comparison(runs[0], runs[1], release, workspace=workspace),
+        to=Links([run.id for run in runs], release=release),
+        typed=typed or {"by": workspace.actor, "reason": "", "rollback": ""},
+        problems=problems_of(error) if error else [],
+        alerts=problems_of(InputError(alert, code="drift_unchecked")) if alert else [],
+    )
 
 
 def _runs(request: Request, workspace: WorkspaceDep) -> list[Run]:

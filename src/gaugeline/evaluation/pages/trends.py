@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
@@ -15,7 +15,7 @@ from gaugeline.ui.rendering import NavigationItem, render
 from gaugeline.verdicts.models import Figure
 
 COLOURS = 6
-MAX_RUNS = 100  # in one drawing; more dots would merge
+MAX_RUNS = 100  # in one chart; more dots would merge
 MAX_MARKS = 40  # nearer ones are drawn as one
 
 router = APIRouter()
@@ -95,5 +95,14 @@ def trends(
     found = trend(suite, task=task, metric=metric, target=target, offset=before, limit=last, workspace=workspace)
     if export:
         return exports.trend(request, export, found)
-    view: dict[str, Any] = {"task": task, "metric": metric, "last": last, "before": before, "paging": Paging(page, 10)}
-    return render(request, "evaluation/trends/trends.html", found=found, drawing=TrendChart(found.points), **view)
+    return render(
+        request,
+        "evaluation/trends/trends.html",
+        found=found,
+        trend_chart=TrendChart(found.points),
+        task=task,
+        metric=metric,
+        last=last,
+        before=before,
+        paging=Paging(page, 10),
+    )

@@ -278,9 +278,10 @@ def show_case(
 def case_history(run: Run, which: CaseRef, offset: int, limit: int, *, workspace: Workspace | None) -> CaseHistory:
     """Return the case's result in each run of the suite that had this id, as scored by that run."""
     with authorize(workspace, Permission.READ) as workspace:
-        store, past = workspace.store, []
+        store = workspace.store
         [now] = ResultQueries.of(store).records(run, [_slot(store, run, which)], {}, repeat=0)
         listing, wanted = RunListQueries.of(store), RunFilter(suite=run.suite.name, case_id=which.case)
+        past = []
         for row in listing.runs(wanted, offset, limit):
             each = Run.model_validate_json(row.body)
             slots = CaseQueries.of(store).slots(each, which.case)

@@ -27,7 +27,7 @@ from gaugeline.runs.preflight import Forecast, Preflight, Scope, load_suite_file
 from gaugeline.runs.preparation import PreparedRun, Rescoring, create_runs, prepare_resume
 from gaugeline.runs.progress import Watcher
 from gaugeline.runs.queries.runs import RunQueries
-from gaugeline.runs.resources import Resources, build_budget, called_providers, run_with_resources
+from gaugeline.runs.resources import Resources, build_budget, called_providers, judge_providers, run_with_resources
 from gaugeline.targets.base import Provider
 from gaugeline.targets.budget import Budget
 from gaugeline.verdicts.summary import failed_cases
@@ -203,7 +203,7 @@ def rescore(
         sources = find_or_import_runs(workspace.store, run)
         check_run_name(workspace.store, options.name, [each.target for each in sources])
         rescorings = [Rescoring(workspace.store, each, loaded, problems, files) for each in sources]
-        judges = {name: judge for each in rescorings for name, judge in called_providers([], each.scoring).items()}
+        judges = {name: judge for each in rescorings for name, judge in judge_providers(each.scoring).items()}
         budget = _budget_or_raise(judges, options, problems)
         now, watcher, prepared_runs = datetime.now(UTC), watcher or Watcher(), []
         for rescoring in rescorings:

@@ -15,6 +15,7 @@ from gaugeline.datasets.lineage import LineageGraph, absolute, exists
 from gaugeline.datasets.models import Lineage
 from gaugeline.datasets.queries import DatasetQueries
 from gaugeline.datasets.sources import find_version
+from gaugeline.db.store import Store
 from gaugeline.evaluation.models import Runs
 from gaugeline.evaluation.options import check_limit
 from gaugeline.runs.archive.importing import find_or_import_run, find_or_import_runs
@@ -152,26 +153,25 @@ def lineage(subject: RunRef | Path, *, workspace: Workspace | None = None) -> Li
         subject: A dataset, the path of a source file or folder, or a run. Text is tried in that order.
     """
     with authorize(workspace, Permission.READ) as workspace:
-        store, graph = workspace.store, LineageGraph(workspace.store)
+        store = workspace.store
         if isinstance(subject, Path):
-            return graph.of_path(absolute(subject))
+            return LineageGraph(store).of_path(absolute(subject))
         if not isinstance(subject, str):
-            return graph.of_runs(subject.id, find_or_import_runs(store, subject))
+            return _lineage_of_runs(store, subject.id, subject)
         text = storable(subject)
         name, pinned, _ = text.partition("@")
         if DatasetQueries.of(store).current(name) and (store.served or not (pinned and exists(text))):
             version = find_version(text, store)  # before the graph is built, as this may copy a published version
             return LineageGraph(store).of_version(version)
-        graph = LineageGraph(store)
         if not text:
             raise InputError("name a dataset, a run, or a file or folder", code="lineage_needs_subject")
         if store.served:
-            return graph.of_runs(text, find_or_import_runs(store, text))
-        of_path = graph.of_path(absolute(text))
+            return _lineage_of_runs(store, text, text)
+        of_path = LineageGraph(store).of_path(absolute(text))
         if of_path.datasets and exists(text):
             return of_path
         try:
-            return graph.of_runs(text, find_or_import_runs(store, text))
+            return _lineage_of_runs(store, text, text)
         except InputError:
             if of_path.datasets or exists(of_path.subject):  # a source that is gone, or no source at all
                 return of_path
@@ -180,3 +180,8 @@ def lineage(subject: RunRef | Path, *, workspace: Workspace | None = None) -> Li
             hint = suggest(name, [*DatasetQueries.of(store).names(), *RunQueries.of(store).names()])
             message = "there is no dataset, run, file or folder {name!r}"
             raise NotFound(message, code="unknown_lineage_subject", name=text, hint=hint) from None
+
+
+def _lineage_of_runs(store: Store, title: str, reference: RunRef) -> Lineage:
+    runs = find_or_import_runs(store, reference)  # before the graph is built, as an archive brings its own versions
+    return LineageGraph(store).of_runs(title, runs)

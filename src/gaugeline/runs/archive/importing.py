@@ -229,20 +229,20 @@ class _Importer:
 
     def _add_review(self, key: int, run: Run, answered: set[tuple[int, int]]) -> bool:
         """Merge the labels and the labelling queue. Return whether any label was new."""
-        ledger = RunLabels(self._store.database, self._connection, key)
+        stored = RunLabels(self._store.database, self._connection, key)
         archived = [Label.model_validate_json(body) for page in self._reader.pages(run, labels) for _, body in page]
         rows = (row for page in self._reader.pages(run, review_items) for row in page)
         queue = [QueueItem.model_validate_json(body) for _, body in rows]
         for each in (*archived, *queue):
             in_place = each.source or (each.slot, each.repeat) in answered
             require(in_place and each.metric in run.signatures, msg("a label or a queue item has no answer or metric"))
-        existing = {label.id for label in ledger.labels()}
+        existing = {label.id for label in stored.labels()}
         new = {label.id: label for label in archived if label.id not in existing}
         if uploader := self._uploader:
             for label in new.values():
                 label.author, label.imported_by = uploader.credited(label.author), uploader.name
-        ledger.add(new.values())
-        ledger.put(_merged_queues(ledger.items(include_withdrawn=True), queue))
+        stored.add(new.values())
+        stored.put(_merged_queues(stored.items(include_withdrawn=True), queue))
         return bool(new)
 
     def _add_blob(self, digest: str) -> None:

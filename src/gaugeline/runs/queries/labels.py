@@ -6,7 +6,7 @@ sample. The labelling queue's own SQL is in `review.queries`.
 
 from collections import defaultdict
 from collections.abc import Container, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from statistics import fmean
 
 from sqlalchemy import Connection, func, select
@@ -35,13 +35,13 @@ MIN_LABELLED_SHARE = 0.8
 IDS_PER_QUERY = 500
 
 
-@dataclass(frozen=True)
 class RunLabels:
     """Reads and writes one run's labels and queue items on a given connection."""
 
-    _database: Database
-    _connection: Connection
-    _key: int  # the run's row key
+    def __init__(self, database: Database, connection: Connection, run_key: int) -> None:
+        self._database = database
+        self._connection = connection
+        self._key = run_key
 
     def labels(self) -> list[Label]:
         """Return all labels, oldest first, including superseded and withdrawn ones."""

@@ -151,7 +151,7 @@ class ResultQueries(Queries):
                 records[slot].answers = by_repeat
             if any(record.answers for record in records.values()):  # no score is stored without its answer
                 self._read_scores(records, run, run.signatures if signatures is None else signatures, repeat)
-            yield from map(records.__getitem__, page)
+            yield from (records[slot] for slot in page)
 
     def cases(self, run: Run) -> Iterator[Case]:
         """Yield the run's cases in slot order."""
@@ -208,7 +208,7 @@ class ResultQueries(Queries):
         """Count the reasons of the scores that have no value, without the extra repeats."""
         query = select(scores.c.reason, func.count()).where(self._of(scores, run), _has_signature(run.signatures))
         query = query.where(scores.c.value.is_(None), scores.c.repeat <= run.repeats).group_by(scores.c.reason)
-        return Counter({row[0]: row[1] for row in stream(self._database, query)})
+        return Counter(dict(self._database.read(query).all()))
 
     def requests(self, run: Run) -> Iterator[tuple[str, int, int, str]]:
         """Yield the request digest, repeat, slot and case id of each successful answer."""

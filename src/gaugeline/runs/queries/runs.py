@@ -186,7 +186,7 @@ class RunListQueries(Queries):
     def suites(self) -> dict[str, int]:
         """Count the runs of each suite, starting with the suite that ran last."""
         query = select(runs.c.suite, func.count()).where(self._own).group_by(runs.c.suite)
-        return {row[0]: row[1] for row in self._database.read(query.order_by(func.max(runs.c.created_at).desc()))}
+        return dict(self._database.read(query.order_by(func.max(runs.c.created_at).desc())).all())
 
     def targets(self, wanted: RunFilter) -> list[str]:
         return sorted(self._database.read(select(runs.c.target).where(*self._conditions(wanted)).distinct()).scalars())
