@@ -82,3 +82,7 @@ def test_a_verb_that_states_no_need_is_for_admins(project):
             pass
         with authorize(gaugeline.Workspace(owner.store, "a", ROLES["admin"])) as place:
             assert place.actor == "a"
+
+
+def test_a_blank_name_is_not_the_default_workspace(project):
+    assert "there is no workspace" in project.cli("admin", "member", "list", "--workspace", " ").err

@@ -15,6 +15,14 @@ from support import postgres
 from support.frozen import PASSWORD, read, row_counts
 from support.server import serving
 
+# Sentences that are computed when a run is read, and were reworded on purpose: today's words, and those of 0.1.0.
+REWORDED = {
+    "Improve the rubric": "Mend the rubric",
+    "That exceeds the allowed margin": "That is past the margin",
+    "cannot be ruled out": "cannot be excluded",
+    "in total would show whether it is real": "in all would settle it",
+}
+
 
 @pytest.fixture(params=sorted(Path(__file__).parent.glob("*/expected.json")), ids=lambda path: path.parent.name)
 def release(request):
@@ -32,11 +40,14 @@ def store(release, project):
 
 
 def known_then(now, then):
-    """Without the keys that were added since."""
+    """Without the keys that were added since, and in the words of that time."""
     if isinstance(now, dict) and isinstance(then, dict):
         return {key: known_then(value, then[key]) for key, value in now.items() if key in then}
     if isinstance(now, list) and isinstance(then, list) and len(now) == len(then):
         return list(map(known_then, now, then))
+    if isinstance(now, str) and now != then:
+        for today, earlier in REWORDED.items():
+            now = now.replace(today, earlier)
     return pytest.approx(now) if isinstance(now, float) else now
 
 
@@ -81,3 +92,8 @@ def test_the_archive_reads_as_the_run_did(release, project, expected, database):
     shutil.copy(release / "run.zip", project.folder)
     assert project.cli("runs", "import", "run.zip").code == 0
     check_reads(project, expected["archive"])
+
+
+def test_the_archive_has_a_lineage_before_it_is_imported(release, project):
+    shutil.copy(release / "run.zip", project.folder)
+    assert [each["dataset"] for each in read(project, "dataset lineage run.zip")["datasets"]] == ["support@1"]
