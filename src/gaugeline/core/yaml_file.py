@@ -127,6 +127,10 @@ class YamlFile:
             root = self._yaml.compose(read_text(path))
             self.data = None if root is None else self._nodes.convert(root)
 
+    def locate(self, keys: KeyPath) -> Location:
+        """Return where a key is in the file, or else its nearest parent."""
+        return self.places.get(keys) or self.locate(keys[:-1])
+
     def _scalar(self, node: Node, keys: KeyPath) -> Any:
         text = self._rewrite(node.value, keys, self._nodes.location(node)) if self._rewrite else node.value
         if getattr(node, "style", None) or (str(node.tag).endswith(":str") and text == node.value):

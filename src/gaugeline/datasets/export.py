@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from gaugeline.core.case import FIELDS, Case
-from gaugeline.core.errors import InputError, Location
+from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json, write_json
 from gaugeline.datasets.images import BLOB
 from gaugeline.datasets.lineage import absolute, content_digest, current_path, exists
@@ -70,7 +70,7 @@ def check_replaceable(path: Path, store: Store) -> None:
             return
     hint = "Name another file, or delete this one."
     message = "the file exists, and may hold changes that were never imported"
-    raise InputError(message, code="dataset_export_would_overwrite", where=Location(path), hint=hint)
+    raise InputError(message, code="dataset_export_would_overwrite", where=path, hint=hint)
 
 
 def _text_chunks(rows: Iterable[Json], suffix: str) -> Iterator[str]:

@@ -15,7 +15,7 @@ from ruamel.yaml.nodes import Node
 
 from gaugeline.core.answer import Answer, Score, total_usage
 from gaugeline.core.case import Case
-from gaugeline.core.errors import InputError, Location, Stopped
+from gaugeline.core.errors import InputError, Stopped
 from gaugeline.core.files import read_text
 from gaugeline.core.label import Consensus
 from gaugeline.core.messages import msg
@@ -230,7 +230,7 @@ def _append(path: Path, rubric: Rubric, examples: list[Example]) -> None:
         if not intact:
             hint = "Write it with one `key: value` to a line, as `gaugeline rubric copy` does."
             message = "examples cannot be added to a rubric in this layout"
-            raise InputError(message, code="rubric_layout_unsupported", where=Location(path), hint=hint)
+            raise InputError(message, code="rubric_layout_unsupported", where=path, hint=hint)
 
 
 def _with_examples(text: str, examples: list[Example]) -> str:

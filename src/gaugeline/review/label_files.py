@@ -327,7 +327,7 @@ class LabelImport:
         problems.raise_any()
         if not given:
             hint = "Fill the column `label` with pass or fail."
-            raise InputError("no row has a label", code="no_labels_in_file", where=Location(path), hint=hint)
+            raise InputError("no row has a label", code="no_labels_in_file", where=path, hint=hint)
         return self._store_labels([label for label, _ in given.values()], random_sample, blank)
 
     def _store_labels(self, labels: list[Label], random_sample: bool | None, blank: int) -> LabelsImported:

@@ -63,7 +63,7 @@ class LabelsImported(ResultModel):
     changed: int  # of those added, how many supersede the same person's earlier label
     unchanged: int
     blank: int  # rows that name an answer and give no verdict
-    random: int  # a count of labels, like `given` of this file on answers of the random sample
+    random: int  # labels of this file on answers of the random sample
     reviewers: list[str]
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from gaugeline.core.errors import InputError, Location
+from gaugeline.core.errors import InputError
 from gaugeline.core.files import expand_user
 from gaugeline.scorers.defaults import built_in_metrics
 from gaugeline.scorers.judging.rubric import LANGUAGES, Language, built_in_names, built_in_path, built_in_rubric
@@ -50,13 +50,13 @@ def copy_rubric(name: str, *, out: str | Path, language: Language = "en") -> Cop
     text, path = built_in_path(name, language).read_bytes(), expand_user(out)
     if path.exists():
         hint = "Name a new file with {option.out}."
-        raise InputError("the file already exists", code="rubric_file_exists", where=Location(path), hint=hint)
+        raise InputError("the file already exists", code="rubric_file_exists", where=path, hint=hint)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(text)
     except OSError as error:
         message = "cannot write the file: {cause}"
-        raise InputError(message, code="rubric_not_written", cause=error.strerror, where=Location(path)) from None
+        raise InputError(message, code="rubric_not_written", cause=error.strerror, where=path) from None
     return CopiedRubric(name=name, language=language, path=str(path))
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from gaugeline.auth.workspace import Workspace, authorize
-from gaugeline.core.errors import InputError, Location, Problems, suggest
+from gaugeline.core.errors import InputError, Problems, suggest
 from gaugeline.core.files import expand_user
 from gaugeline.core.options import as_list
 from gaugeline.core.parameters import keyword_options
@@ -113,7 +113,7 @@ def export_review(
         with atomic_write(path) as temporary:
             if path.exists():
                 message = "the file already exists, and may hold labels"
-                raise InputError(message, code="workbook_exists", where=Location(path), hint="Name another file.")
+                raise InputError(message, code="workbook_exists", where=path, hint="Name another file.")
             write_workbook(temporary, found, queue.subjects.load_many(items), reviewer_name(by) if by else "", headings)
     return models.ReviewExported(file=str(path), rows=len(items))
 

@@ -10,7 +10,6 @@ import faulthandler
 import json
 import re
 import sys
-from collections.abc import Callable
 from contextlib import suppress
 from fractions import Fraction
 from functools import lru_cache
@@ -21,6 +20,7 @@ from latex2sympy2_extended.latex2sympy2 import ConversionConfig, NormalizationCo
 from math_verify import verify
 
 from gaugeline.lib.text.expressions import CLOSE_DIGITS, is_rounding
+from gaugeline.lib.text.patterns import Rewrites, rewrite
 
 _NORMALIZATION = NormalizationConfig(basic_latex=True, units=False, malformed_operators=True, nits=False, boxed="none")
 _CONVERSION = ConversionConfig(lowercase_symbols=False)
@@ -31,7 +31,7 @@ _INEQUALITY = re.compile(r"[<>]|\\(?:le|ge|ne|neq|lt|gt)(?![a-z])")
 _NAME = re.compile(r"(?:\\?[A-Za-z]+ ?(?:_\{[^{}]*\}|_\w)?(?: ?\([\w ,]*\))?|\([A-Za-z_\d ,{}]+\))")
 _DECIMAL = re.compile(r"-?\d*\.\d+")
 _BASE = re.compile(r"([\dA-F]+) ?_ ?\{?\(?(\d+)\)?\}?")
-_REWRITES: dict[str, str | Callable[[re.Match[str]], str]] = {
+_REWRITES: Rewrites = {
     r"(\d*)\.(\d*) ?\\(?:overline|bar)\{(\d+)\}": lambda it: _fraction(
         Fraction(f"0{it[1]}.{it[2]}0") + Fraction(int(it[3]), (10 ** len(it[3]) - 1) * 10 ** len(it[2]))
     ),
@@ -226,9 +226,7 @@ def _solutions(items: list[str]) -> tuple[Any, set[Any]]:
 
 @lru_cache(maxsize=4096)
 def _parsed(written: str) -> Any:
-    latex = written
-    for pattern, replacement in _REWRITES.items():
-        latex = re.sub(pattern, replacement, latex)
+    latex = rewrite(written, _REWRITES)
     try:
         value = latex2sympy(latex, is_real=True, normalization_config=_NORMALIZATION, conversion_config=_CONVERSION)
     except (MemoryError, RecursionError):

@@ -8,12 +8,12 @@ from typing import Annotated, Literal, Self, get_args
 from pydantic import BeforeValidator, Field, model_validator
 
 from gaugeline.core.case import FIELDS, Case, expectations_of
-from gaugeline.core.errors import InputError, Location, Problems, suggest
+from gaugeline.core.errors import InputError, Problems, suggest
 from gaugeline.core.messages import N_, msg
 from gaugeline.core.options import Options, Texts, as_list, validate
 from gaugeline.core.suite import Suite
 from gaugeline.core.template import Template
-from gaugeline.core.yaml_file import KeyPath, YamlFile
+from gaugeline.core.yaml_file import YamlFile
 from gaugeline.datasets.models import Check, Finding
 from gaugeline.datasets.quality.duplicates import DuplicateFinder, root_ids
 from gaugeline.lib.text.normalize import excerpt
@@ -68,12 +68,8 @@ class Policy(Options):
 
 def load_policy(path: Path) -> Policy:
     file = YamlFile(path)
-
-    def locate(keys: KeyPath) -> Location:
-        return file.places.get(keys) or locate(keys[:-1])
-
     data = {} if file.data is None else file.data
-    return validate(Policy, data, subject=msg("the policy"), locate=locate, folder=path.parent)
+    return validate(Policy, data, subject=msg("the policy"), locate=file.locate, folder=path.parent)
 
 
 def lint_cases(cases: Iterable[Case], policy: Policy, suite: Suite | None) -> tuple[int, list[Finding]]:

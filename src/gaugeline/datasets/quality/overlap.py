@@ -23,7 +23,7 @@ from rapidfuzz import fuzz
 from rapidfuzz.distance import Indel, LCSseq, Prefix
 
 from gaugeline.core.case import Case
-from gaugeline.core.errors import InputError, Location
+from gaugeline.core.errors import InputError
 from gaugeline.core.files import open_text
 from gaugeline.core.jsonio import digest, storable
 from gaugeline.core.messages import msg
@@ -77,7 +77,7 @@ def read_chunks(path: Path) -> Iterator[str]:
             if not (first := next(pieces, "").removeprefix("\ufeff")):
                 raise NoText
             if first.count("\0") > len(first) / 1000:
-                raise InputError("the file is not text", code="corpus_file_not_text", where=Location(path))
+                raise InputError("the file is not text", code="corpus_file_not_text", where=path)
             is_json = JSON_SUFFIXES.intersection(map(str.lower, path.suffixes)) or first.startswith('{"')
             yield from _unescaped(chain([first], pieces)) if is_json else chain([first], pieces)
     except InputError as error:  # skipping the file could hide a contaminated case
@@ -86,7 +86,7 @@ def read_chunks(path: Path) -> Iterator[str]:
     except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
         cause = getattr(error, "strerror", None) or msg("it is damaged or cut short ({error})", error=error)
         message = "cannot read the file: {cause}"
-        raise InputError(message, code="unreadable_corpus_file", cause=cause, where=Location(path)) from None
+        raise InputError(message, code="unreadable_corpus_file", cause=cause, where=path) from None
 
 
 def _unescaped(pieces: Iterable[str]) -> Iterator[str]:
@@ -388,7 +388,7 @@ class OverlapSearch:
         if not self.files:
             hint = "A corpus is text or JSONL, which may be packed as .gz, .bz2 or .xz."
             message = "there is no text to search"
-            raise InputError(message, code="corpus_without_text", where=Location(corpus), hint=hint)
+            raise InputError(message, code="corpus_without_text", where=corpus, hint=hint)
         matches = []
         for number, ids in enumerate(self._ids.values()):
             if number in self._best:

@@ -377,8 +377,8 @@ def _parse_synonyms(path: Path, texts: tuple[str, ...], language: str) -> tuple[
             return WordNet(dict(zip(WORDNET_FILES, texts, strict=True))), digest(texts)
         except (ValueError, IndexError):
             message = "these files are not WordNet's"
-            raise InputError(message, code="invalid_wordnet_files", where=Location(path), hint=_GROUPS_HINT) from None
+            raise InputError(message, code="invalid_wordnet_files", where=path, hint=_GROUPS_HINT) from None
     if not (groups := Groups(texts[0], language)).groups:
         message = "no line has two or more synonyms"
-        raise InputError(message, code="no_synonym_groups", where=Location(path), hint=_GROUPS_HINT)
+        raise InputError(message, code="no_synonym_groups", where=path, hint=_GROUPS_HINT)
     return groups, digest(texts)

@@ -9,12 +9,12 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, field_validator
 
-from gaugeline.core.errors import InputError, Location, Problems, suggest
+from gaugeline.core.errors import InputError, Problems, suggest
 from gaugeline.core.files import expand_user
 from gaugeline.core.jsonio import digest
 from gaugeline.core.messages import msg
 from gaugeline.core.options import Options, Text, as_list, as_written, validate
-from gaugeline.core.yaml_file import KeyPath, YamlFile
+from gaugeline.core.yaml_file import YamlFile
 from gaugeline.lib.text.normalize import normalize
 from gaugeline.lib.text.patterns import lazy_re
 from gaugeline.lib.text.tokens import is_chinese
@@ -235,24 +235,20 @@ def read_rubric(path: Path) -> Rubric:
     if not isinstance(file.data, dict):
         hint = "`gaugeline rubric copy NAME --out FILE` writes one to start from."
         message = "this is not a rubric: it has no `key: value` lines"
-        raise InputError(message, code="not_a_rubric", where=Location(path), hint=hint)
-
-    def locate(keys: KeyPath) -> Location:
-        return file.places.get(keys) or locate(keys[:-1])
-
+        raise InputError(message, code="not_a_rubric", where=path, hint=hint)
     filled = {key: value for key, value in file.data.items() if value is not None}
-    rubric = validate(Rubric, filled, subject=msg("the rubric"), locate=locate, folder=path.parent)
+    rubric = validate(Rubric, filled, subject=msg("the rubric"), locate=file.locate, folder=path.parent)
     try:
         names = [label.name for label in rubric.scale.labels]
     except ValueError as error:
         message = "the rubric: label_values: {cause}"
-        where = locate(("label_values",))
+        where = file.locate(("label_values",))
         raise InputError(message, code="invalid_rubric_labels", cause=error.args[0], where=where) from None
     problems = Problems()
     for index, example in enumerate(rubric.examples):
         if rubric.scale.find(example.label) is None:
             message = "the rubric: the example's label {label!r} is not in label_values"
-            nearest, where = suggest(example.label, names), locate(("examples", index, "label"))
+            nearest, where = suggest(example.label, names), file.locate(("examples", index, "label"))
             problems.add(InputError(message, code="unknown_example_label", label=example.label, hint=nearest), where)
     problems.raise_any()
     return rubric
