@@ -11,7 +11,7 @@ from cyclopts import Parameter
 
 from gaugeline.core.errors import InputError
 from gaugeline.ui.commands import CommandGroup
-from gaugeline.ui.output import AsJson, echo, show_json, show_table
+from gaugeline.ui.output import AsJson, echo, show_json, show_lines, show_rows, show_table
 
 if TYPE_CHECKING:
     from gaugeline.auth.models import Person, Team
@@ -38,10 +38,8 @@ def list_workspaces(*, json: AsJson = False) -> None:
 
     with _open_workspace("default") as local:
         result = service.list_workspaces(workspace=local)
-    if json:
-        return show_json(result)
     rows = ((each.workspace, str(len(each.members)), _signers(each)) for each in result.workspaces)
-    return show_table(("workspace", "members", "may sign off"), rows, empty="")
+    show_rows(result, json, ("workspace", "members", "may sign off"), rows)
 
 
 def set_member(name: str, role: str, /, *, workspace: WorkspaceOption = None, json: AsJson = False) -> None:
@@ -125,10 +123,8 @@ def list_tokens(*, workspace: WorkspaceOption = None, json: AsJson = False) -> N
 
     with _open_workspace(workspace) as local:
         result = service.list_tokens(workspace=local)
-    if json:
-        return show_json(result)
     rows = ((it.id, it.name, it.person, " ".join(it.scopes), f"{it.expires_at:%Y-%m-%d}") for it in result.tokens)
-    return show_table(("id", "name", "person", "scopes", "expires"), rows, empty="This workspace has no tokens.")
+    show_rows(result, json, ("id", "name", "person", "scopes", "expires"), rows, empty="This workspace has no tokens.")
 
 
 def revoke(token_id: str, /, *, workspace: WorkspaceOption = None, json: AsJson = False) -> None:
@@ -137,7 +133,7 @@ def revoke(token_id: str, /, *, workspace: WorkspaceOption = None, json: AsJson 
 
     with _open_workspace(workspace) as local:
         gone = service.revoke_token(token_id, workspace=local)
-    return show_json(gone) if json else echo(f"Revoked {gone.id}, {gone.person}'s token {gone.name!r}.")
+    show_lines(gone, json, f"Revoked {gone.id}, {gone.person}'s token {gone.name!r}.")
 
 
 def publish(name: str, /, *, workspace: WorkspaceOption = None, json: AsJson = False) -> None:
@@ -226,7 +222,7 @@ def _show_team(team: "Team", json: bool) -> None:
 
 def _show_published(result: "Publications", json: bool) -> None:
     rows = ((each.dataset, str(each.number), f"{each.cases:,}") for each in result.published)
-    return show_json(result) if json else show_table(("dataset", "version", "cases"), rows, empty="None is published.")
+    show_rows(result, json, ("dataset", "version", "cases"), rows, empty="None is published.")
 
 
 def add_person(name: str, /, *, server_admin: bool = False, no_password: bool = False, json: AsJson = False) -> None:
@@ -248,11 +244,9 @@ def list_people(*, json: AsJson = False) -> None:
     from gaugeline.auth import service
 
     result = service.list_people()
-    if json:
-        return show_json(result)
     rows = ((each.name, _describe_account(each)) for each in result.people)
     empty = "Nobody yet. Add someone with `gaugeline admin person add NAME`."
-    return show_table(("name", "standing"), rows, empty=empty)
+    show_rows(result, json, ("name", "standing"), rows, empty)
 
 
 def password(name: str, /, *, json: AsJson = False) -> None:
@@ -303,7 +297,7 @@ def _describe_account(person: "Person") -> str:
 
 
 def _show_person(person: "Person", json: bool) -> None:
-    return show_json(person) if json else echo(f"{person.name}: {_describe_account(person)}")
+    show_lines(person, json, f"{person.name}: {_describe_account(person)}")
 
 
 ADMIN = CommandGroup(

@@ -18,10 +18,10 @@ from gaugeline.evaluation.options import (
     ServerOptions,
     TransferOptions,
 )
-from gaugeline.evaluation.terminal import RunName, exit_code, local_time, run_and_show, show, show_result, show_rows
+from gaugeline.evaluation.terminal import RunName, exit_code, local_time, run_and_show, show_result
 from gaugeline.runs.terminal import describe_forecast, describe_size, show_progress
 from gaugeline.ui.commands import CommandGroup
-from gaugeline.ui.output import AsJson, echo, new_console, parse_where, show_json, warn
+from gaugeline.ui.output import AsJson, echo, new_console, parse_where, show_json, show_lines, show_rows, warn
 
 if TYPE_CHECKING:
     from gaugeline.evaluation.remote import RemoteRuns
@@ -44,7 +44,7 @@ def check(suite: Path, /, *, options: CheckOptions, json: AsJson = False) -> Non
     lines += [f"  metric {name}: {counted(cases, 'case')}" for name, cases in forecast.metrics.items()]
     lines += [f"  target {name}: {describe_forecast(each)}" for name, each in forecast.targets.items()]
     lines += [f"  judge {name}: up to {describe_forecast(each)}" for name, each in forecast.judges.items()]
-    show(forecast, json, *lines)
+    show_lines(forecast, json, *lines)
 
 
 @command_options
@@ -120,7 +120,9 @@ def init(folder: Path = Path(), /, *, example: str = "starter", list: bool = Fal
         show_rows(found, json, ("example", "shows"), found.examples.items())
         return
     files = [str(file) for file in projects.init(folder, example=example)]
-    show({"files": files}, json, *(f"Wrote {file}" for file in files), f"Next: gaugeline run {folder / 'suite.yaml'}")
+    show_lines(
+        {"files": files}, json, *(f"Wrote {file}" for file in files), f"Next: gaugeline run {folder / 'suite.yaml'}"
+    )
 
 
 def schema(*, json: AsJson = True) -> None:
@@ -184,7 +186,7 @@ def report(run: str, /, *, out: Path, options: ReportOptions, json: AsJson = Fal
 
     with show_progress() as watcher:
         path = comparing.report(run, out, options=options, watcher=watcher)
-    show({"report": str(path)}, json, f"Wrote {path}")
+    show_lines({"report": str(path)}, json, f"Wrote {path}")
 
 
 @command_options
@@ -198,7 +200,7 @@ def signoff(base: RunName, candidate: RunName, /, *, options: RemoteSignoffOptio
         with show_progress() as watcher:
             signed = comparing.sign_off(base, candidate, options, watcher, None)
     runs = f"run {signed.candidate} against {signed.base}"
-    show(signed, json, f"Signed off {runs}, with the verdict {signed.verdict}. It may ship.")
+    show_lines(signed, json, f"Signed off {runs}, with the verdict {signed.verdict}. It may ship.")
 
 
 def list_releases(*, limit: int = 20, json: AsJson = False) -> None:
@@ -296,7 +298,7 @@ def export_run(run: RunName, /, *, out: Path, json: AsJson = False) -> None:
     from gaugeline.evaluation.service import archives
 
     result = archives.export_run(run, out)
-    show(result, json, f"Wrote run {result.id}{_related_runs(result.carried)} to {result.file}")
+    show_lines(result, json, f"Wrote run {result.id}{_related_runs(result.carried)} to {result.file}")
 
 
 def import_run(file: Path, /, *, json: AsJson = False) -> None:
@@ -309,7 +311,7 @@ def import_run(file: Path, /, *, json: AsJson = False) -> None:
 
     result = archives.import_run(file)
     done = "Imported" if result.id in result.new else "Merged"
-    show(result, json, f"{done} run {result.id}{_related_runs(result.carried)}")
+    show_lines(result, json, f"{done} run {result.id}{_related_runs(result.carried)}")
 
 
 @command_options
@@ -328,7 +330,7 @@ def delete_runs(*run: str, options: DeleteOptions, json: AsJson = False) -> None
     lines += [f"Baseline {name} is now {f'run {now}' if now else 'unset'}" for name, now in result.baselines.items()]
     if not result.deleted:
         lines.append("Nothing to delete")
-    show(result, json, *lines)
+    show_lines(result, json, *lines)
 
 
 def _service(options: ServerOptions) -> "RemoteRuns":
@@ -359,7 +361,7 @@ def set_baseline(
     result = _service(options).set_baseline(name, run, strict=strict)
     if result.warning:
         echo(f"warning: {result.warning}", err=True)
-    show(result, json, f"Baseline {result.name} is now run {result.run}")
+    show_lines(result, json, f"Baseline {result.name} is now run {result.run}")
 
 
 @command_options
@@ -370,7 +372,7 @@ def remove_baseline(name: str, /, *, options: ServerOptions, json: AsJson = Fals
         name: The baseline's name.
     """
     result = _service(options).remove_baseline(name)
-    show(result, json, f"Removed baseline {result.name}, which was run {result.run}")
+    show_lines(result, json, f"Removed baseline {result.name}, which was run {result.run}")
 
 
 @command_options
@@ -440,7 +442,7 @@ def _show_synced(result: "Synced", done: str, where: str, json: bool) -> None:
         if item.signoffs_left_out:
             line += f"; {counted(item.signoffs_left_out, 'sign-off')} not transferred: sign off on the server"
         lines.append(line)
-    show(result, json, *lines)
+    show_lines(result, json, *lines)
 
 
 RELEASES = CommandGroup("List and show past verdicts and sign-offs.", list=list_releases, show=show_release)

@@ -1,6 +1,6 @@
 """Print the result of a run, and turn its verdict into an exit code."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 from datetime import datetime
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,40 +9,20 @@ from cyclopts import Parameter
 from gaugeline.core.errors import Stopped
 from gaugeline.runs.progress import Watcher
 from gaugeline.runs.terminal import show_progress
-from gaugeline.ui.output import echo, new_console, show_error, show_json, show_table
+from gaugeline.ui.output import new_console, show_error, show_json
 
 if TYPE_CHECKING:
-    from pydantic import BaseModel
-
-    from gaugeline.core.jsonio import Json
     from gaugeline.evaluation.models import Runs
     from gaugeline.verdicts.models import Comparison
 
 
 RunName = Annotated[str, Parameter(help="A run's id or id prefix, its name, a baseline, `latest`, or an exported run.")]
 
-Row = Sequence[str]
 VERDICT_EXIT_CODES = {None: 0, "pass": 0, "review": 3, "block": 4}
 
 
 def exit_code(result: "Comparison | Runs") -> int:
     return 0 if result.may_ship else VERDICT_EXIT_CODES[result.verdict]
-
-
-def show(result: "BaseModel | Json", as_json: bool, *lines: str) -> None:
-    """Print the result as JSON, or else the lines that describe it."""
-    if as_json:
-        show_json(result)
-    else:
-        for line in lines:
-            echo(line)
-
-
-def show_rows(result: "BaseModel", as_json: bool, headers: Row, rows: Iterable[Row], empty: str = "") -> None:
-    if as_json:
-        show_json(result)
-    else:
-        show_table(headers, rows, empty=empty)
 
 
 def local_time(moment: datetime) -> str:

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from gaugeline.ui.commands import CommandGroup
-from gaugeline.ui.output import AsJson, echo, show_json, show_table
+from gaugeline.ui.output import AsJson, echo, show_json, show_lines, show_rows
 
 
 def save(file: Path, /, *, name: str, note: str = "", json: AsJson = False) -> None:
@@ -17,13 +17,11 @@ def save(file: Path, /, *, name: str, note: str = "", json: AsJson = False) -> N
     from gaugeline.playground import service
 
     result = service.save_prompt(file, name=name, note=note)
-    if json:
-        show_json(result)
-    elif result.new:
-        echo(f"Saved {result}. In a suite: `prompt: {result}`")
+    if result.new:
+        show_lines(result, json, f"Saved {result}. In a suite: `prompt: {result}`")
     else:
         still = f" `prompt: {name}` still means {result.newest}." if result.newest != result.prompt else ""
-        echo(f"This is {result} already.{still}")
+        show_lines(result, json, f"This is {result} already.{still}")
 
 
 def list_prompts(name: str | None = None, /, *, json: AsJson = False) -> None:
@@ -35,14 +33,12 @@ def list_prompts(name: str | None = None, /, *, json: AsJson = False) -> None:
     from gaugeline.playground import service
 
     result = service.list_prompts(name)
-    if json:
-        return show_json(result)
     rows = (
         (str(each), each.digest[:8], f"{each.created_at.astimezone():%Y-%m-%d %H:%M}", each.author, each.note)
         for each in result.prompts
     )
     empty = "No prompt is saved yet. Save one with `gaugeline prompt save FILE --name NAME`."
-    return show_table(("prompt", "digest", "saved", "by", "note"), rows, empty=empty)
+    show_rows(result, json, ("prompt", "digest", "saved", "by", "note"), rows, empty)
 
 
 def show(version: str, /, *, json: AsJson = False) -> None:
@@ -73,10 +69,8 @@ def diff(before: str, after: str, /, *, json: AsJson = False) -> None:
     from gaugeline.playground import service
 
     result = service.diff_prompts(before, after)
-    if json:
-        show_json(result)
-    else:
-        echo("\n".join(result.changed.values()) or f"{result.before} and {result.after} have the same templates.")
+    changes = "\n".join(result.changed.values())
+    show_lines(result, json, changes or f"{result.before} and {result.after} have the same templates.")
 
 
 PROMPT = CommandGroup("Save, list and compare versions of prompts.", save=save, list=list_prompts, show=show, diff=diff)

@@ -6,7 +6,7 @@ from cyclopts import Parameter
 
 from gaugeline.core.errors import counted
 from gaugeline.ui.logs import json_logs, log_notice
-from gaugeline.ui.output import AsJson, echo, show_json
+from gaugeline.ui.output import AsJson, echo, show_lines
 
 if TYPE_CHECKING:
     from gaugeline.server.app import Server
@@ -52,9 +52,6 @@ def move(*, to: str, json: AsJson = False) -> None:
     from gaugeline.server.service import move_store
 
     result = move_store(to)
-    if json:
-        show_json(result)
-        return
     rows, runs = counted(sum(result.rows.values()), "row"), counted(result.rows["runs"], "run")
-    echo(f"Copied and checked {rows}, with {runs}, from {result.source} to {result.destination}")
-    echo("Set GAUGELINE_DB to use the copy.")
+    copied = f"Copied and checked {rows}, with {runs}, from {result.source} to {result.destination}"
+    show_lines(result, json, copied, "Set GAUGELINE_DB to use the copy.")

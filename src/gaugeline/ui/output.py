@@ -66,6 +66,25 @@ def show_table(headers: Sequence[str], rows: Iterable[Sequence[str]], *, empty: 
         echo("  ".join(map(set_cell_size, row, widths)).rstrip())
 
 
+def show_lines(result: "BaseModel | dict[str, Any]", as_json: bool, *lines: str) -> None:
+    """Print the result as JSON, or else the lines that describe it."""
+    if as_json:
+        show_json(result)
+    else:
+        for line in lines:
+            echo(line)
+
+
+def show_rows(
+    result: "BaseModel", as_json: bool, headers: Sequence[str], rows: Iterable[Sequence[str]], empty: str = ""
+) -> None:
+    """Print the result as JSON, or else its rows as a table."""
+    if as_json:
+        show_json(result)
+    else:
+        show_table(headers, rows, empty=empty)
+
+
 Map = Annotated[list[str] | None, Parameter(help="FIELD=COLUMN: the column that holds a field. May be repeated.")]
 HeaderRow = Annotated[int | None, Parameter(help="The row that names the columns, counted from 1; 0 if there is none.")]
 Sheet = Annotated[str | None, Parameter(help="The sheet of a workbook.")]
@@ -76,9 +95,6 @@ MaxCost = Annotated[float | None, Parameter(help="Stop once all calls have cost 
 MaxTokens = Annotated[int | None, Parameter(help="Stop once all calls have used this many tokens.")]
 ServerUrl = Annotated[
     str | None, Parameter(help="The server's address; by default GAUGELINE_SERVER. GAUGELINE_TOKEN holds your token.")
-]
-NamedServer = Annotated[  # `latest` is another run there, so no variable sends these commands to a server
-    str | None, Parameter(help="Work on this server instead of the local store. GAUGELINE_TOKEN holds your token.")
 ]
 AllowHttp = Annotated[bool, Parameter(help="Send the token unencrypted, even to another machine.")]
 
