@@ -14,9 +14,16 @@ _ON_TRACES = ""  # stored as the suite's name of a job on traces
 
 class JobQueries(Queries):
     def add(self, job: Job, submitted: StoredSuite) -> None:
-        row = {"workspace": self._workspace, "id": job.id, "created_at": job.created_at, "state": job.state}
-        row |= {"body": job.model_dump_json(), "submitted": submitted.model_dump_json()}
-        self._database.write(insert(jobs).values(**row, suite=_ON_TRACES if job.order.on_traces else job.suite))
+        statement = insert(jobs).values(
+            workspace=self._workspace,
+            id=job.id,
+            suite=_ON_TRACES if job.order.on_traces else job.suite,
+            state=job.state,
+            created_at=job.created_at,
+            body=job.model_dump_json(),
+            submitted=submitted.model_dump_json(),
+        )
+        self._database.write(statement)
 
     @contextmanager
     def editing(self, job_id: str) -> Iterator[Job]:

@@ -16,7 +16,7 @@ from typing import IO, NamedTuple
 from gaugeline.auth.workspace import Workspace, authorize
 from gaugeline.core.errors import InputError, NotFound, suggest
 from gaugeline.core.files import expand_user
-from gaugeline.core.jsonio import Json, loads, storable
+from gaugeline.core.jsonio import loads, storable
 from gaugeline.core.permissions import Permission
 from gaugeline.core.suite import describe_entry
 from gaugeline.core.suite_file import load_target
@@ -135,9 +135,15 @@ def add_schedule(
         check_name(name)
         authorize_unmasking(workspace, order.to_cases or order.score)
         with validated_submission(workspace.store, package, order, scheduled=True) as submission:
-            author: Json = {"by": workspace.actor, "by_account": workspace.logged_in, "created_at": datetime.now(UTC)}
-            cron = " ".join(cron.split())
-            schedule = models.Schedule(name=name, suite=submission.name, cron=cron, order=order, **author)
+            schedule = models.Schedule(
+                name=name,
+                suite=submission.name,
+                cron=" ".join(cron.split()),
+                order=order,
+                by=workspace.actor,
+                by_account=workspace.logged_in,
+                created_at=datetime.now(UTC),
+            )
             info = _schedule_info(workspace.store, schedule)
             queueing.set_schedule(workspace.store, schedule, submission.store_suite())
             return info

@@ -160,7 +160,7 @@ class Submission:
     bases: dict[str, Run] = field(default_factory=dict)  # by target
 
     def store_suite(self) -> StoredSuite:
-        """Store the suite's files. Uploaded cases are pinned to a version; a dataset's bare name is not."""
+        """Store the suite's files. Uploaded cases are pinned to a version; a bare name always means the latest."""
         if self.order.to_cases:
             return StoredSuite(suite={}, files={})
         suite = self.package.suite()

@@ -13,11 +13,11 @@ import threading
 import time
 from collections import Counter, deque
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from importlib import import_module
-from typing import Any
+from typing import Any, NamedTuple
 
 from dbos import DBOS, DBOSPortableJSONSerializer, SetEnqueueOptions, SetWorkflowID, WorkflowHandleAsync
 from dbos import error as dbos_error
@@ -46,7 +46,7 @@ PRUNE_SECONDS = 3600
 
 Part = str | list[Any]  # START, FINISH, or a shard as a JSON list
 Remainder = tuple[Part, float] | None  # what is still to do of a part, and from what Unix time
-AttemptKey = tuple[str, str, int]  # workspace, job and attempt
+AttemptKey = tuple[str, str, int]  # the fields of an `Attempt`, as DBOS stores them
 RetryAt = float | None  # None if the work is done; else the Unix time from which to try again
 
 log = logging.getLogger(__name__)
@@ -111,13 +111,21 @@ class Heartbeat:
                 self._workers.forget(worker)
 
 
+class Attempt(NamedTuple):
+    """Identifies one attempt at a job. Retrying a job starts the next one."""
+
+    workspace: str
+    job: str
+    number: int
+
+
 class Worker:
     """Keeps a runner for each job that this process works on."""
 
     def __init__(self, database: Database, heartbeat: Heartbeat, concurrency: int | None) -> None:
         self.database, self._heartbeat = database, heartbeat
         self._limiters = ConcurrencyLimiters(heartbeat.id, WorkerQueries.of(Store(database)), concurrency)
-        self._runners: dict[AttemptKey, tuple[JobRunner, int]] = {}  # each with its heartbeat generation
+        self._runners: dict[Attempt, tuple[JobRunner, int]] = {}  # each with its heartbeat generation
         self._setting_up = asyncio.Lock()
         self._users: Counter[JobRunner] = Counter()
         self._idle: dict[JobRunner, float] = {}
@@ -126,13 +134,13 @@ class Worker:
     def store(self, workspace: str) -> Store:
         return Store(self.database, workspace, served=True)
 
-    async def run(self, key: AttemptKey, work: Callable[[JobRunner, Job], Awaitable[None]]) -> RetryAt:
+    async def run(self, key: Attempt, work: Callable[[JobRunner, Job], Awaitable[None]]) -> RetryAt:
         """Do one piece of a job's work. It never raises: an outage is waited out, and any other error fails the job."""
-        store, generation = self.store(key[0]), self._heartbeat.generation
+        store, generation = self.store(key.workspace), self._heartbeat.generation
         while True:
             if self._stopping:
                 await asyncio.Event().wait()  # left as it is, for another worker to take over
-            if not (job := await retry_in_thread(JobQueries.of(store).open_attempt, *key[1:])):
+            if not (job := await retry_in_thread(JobQueries.of(store).open_attempt, key.job, key.number)):
                 return None
             if opens := job.order.paused_until(datetime.now(UTC)):
                 return opens.timestamp()
@@ -159,13 +167,13 @@ class Worker:
                     self._halt(key, runner, "paused")
                 elif self._users[runner]:
                     with suppress(Stopped):
-                        if not await asyncio.to_thread(JobQueries.of(runner.store).open_attempt, *key[1:]):
+                        if not await asyncio.to_thread(JobQueries.of(runner.store).open_attempt, key.job, key.number):
                             self._halt(key, runner, "cancelled")
             now = asyncio.get_running_loop().time()
             for runner in [runner for runner, since in self._idle.items() if now - since > IDLE_SECONDS]:
                 if self._idle.pop(runner, None) is not None:
-                    self._halt((runner.store.workspace, runner.job.id, runner.job.attempt), runner, "idle")
-                    await runner.services.aclose()
+                    self._halt(Attempt(runner.store.workspace, runner.job.id, runner.job.attempt), runner, "idle")
+                    await runner.services.close()
 
     async def shut_down(self) -> None:
         """Store the calls that are in flight, and start no new ones."""
@@ -178,20 +186,18 @@ class Worker:
             async with asyncio.timeout_at(deadline):
                 while self._users or self._setting_up.locked():
                     await asyncio.sleep(0.05)
-        async with AsyncExitStack() as closing:
-            for runner in self._idle:
-                closing.push_async_exit(runner.services)
+        await asyncio.gather(*(runner.services.close() for runner in self._idle))
 
-    def _halt(self, key: AttemptKey, runner: JobRunner, cause: str) -> None:
+    def _halt(self, key: Attempt, runner: JobRunner, cause: str) -> None:
         runner.services.halt(cause)
         if self._runners.get(key, (None,))[0] is runner:
             del self._runners[key]
 
     @asynccontextmanager
-    async def _runner_for(self, key: AttemptKey, job: Job) -> AsyncIterator[JobRunner]:
+    async def _runner_for(self, key: Attempt, job: Job) -> AsyncIterator[JobRunner]:
         async with self._setting_up:
             if key not in self._runners or self._runners[key][1] != self._heartbeat.generation:
-                store, generation = self.store(key[0]), self._heartbeat.generation
+                store, generation = self.store(key.workspace), self._heartbeat.generation
                 still_ours = partial(self._heartbeat.owns_work, generation)
                 created = await asyncio.to_thread(create_runner, store, job, self._limiters, still_ours)
                 created.register_limits()
@@ -333,10 +339,11 @@ async def _tick(due: Any, context: Any) -> None:
 
 @DBOS.step()
 async def _plan(key: AttemptKey) -> tuple[int, list[Part]]:
-    store = _worker.store(key[0])
+    attempt = Attempt(*key)
+    store = _worker.store(attempt.workspace)
 
     def plan() -> tuple[int, list[Part]]:
-        if not (job := JobQueries.of(store).get(key[1])):
+        if not (job := JobQueries.of(store).get(attempt.job)):
             return queueing.PRIORITIES["high"], []
         shards = plan_shards(store, job, len(WorkerQueries.of(store).silence()))
         return queueing.PRIORITIES[job.order.priority], [list(shard) for shard in shards]
@@ -357,17 +364,17 @@ async def _do(key: AttemptKey, part: Part) -> Remainder:
         elif part[0] not in job.stops:
             left = await runner.work(Shard(*part))
 
-    workspace, job_id, attempt = key
-    if (later := await _worker.run((workspace, job_id, attempt), work)) is not None:
+    if (later := await _worker.run(Attempt(*key), work)) is not None:
         return part, later
     return (list(left), 0) if left else None
 
 
 @DBOS.step()
 async def _give_up(key: AttemptKey, cause: str) -> None:
-    store = _worker.store(key[0])
-    job = await retry_in_thread(JobQueries.of(store).get, key[1])
-    if job and job.attempt == key[2]:
+    attempt = Attempt(*key)
+    store = _worker.store(attempt.workspace)
+    job = await retry_in_thread(JobQueries.of(store).get, attempt.job)
+    if job and job.attempt == attempt.number:
         await retry_in_thread(queueing.end_job, store, job, "failed", cause)
 
 

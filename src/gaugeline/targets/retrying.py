@@ -47,11 +47,11 @@ class Attempts:
 
     async def send(self) -> Answer:
         clock = asyncio.get_running_loop().time  # the clock of the timeouts, so that none is measured as shorter
-        started, load = clock(), len(self._service.in_flight)
+        started, load = clock(), self._service.in_flight
         try:
             answer = await self._send()
         except CallError as error:
-            load = max(load, len(self._service.in_flight))  # calls that started after it may have arrived first
+            load = max(load, self._service.in_flight)  # calls that started after it may have arrived first
             self._failed.append(_FailedAttempt(error, clock() - started, load))
             if _is_refusal(error) and not error.over_quota:
                 self._service.refusals.refused[load] += 1
@@ -76,7 +76,7 @@ class Attempts:
 
         How many there are depends on our pace and on what was left of a quota, so they say nothing about a release.
         """
-        if not self._service.capacity:
+        if not self._service.seeks_capacity:
             return self._failed
         overload = self._service.refusals.overload() or inf
         return [
@@ -149,7 +149,7 @@ class RetryingProvider(Provider):
         return self._bind(services).service.window
 
     def seeks_capacity(self, services: Services) -> bool:
-        return self._bind(services).service.capacity is not None
+        return self._bind(services).service.seeks_capacity
 
     async def probe(self, services: Services) -> None:
         service = self._bind(services).service
@@ -167,7 +167,7 @@ class RetryingProvider(Provider):
     async def ask(self, request: Json, services: Services, *, last_retry: bool = False) -> Answer:
         service, account = self._bind(services)
         defer_last = self.limits.retries > 0 and not last_retry
-        estimate = self.estimate(request) if account or service.tokens else NO_ESTIMATE
+        estimate = self.estimate(request) if account or service.counts_tokens else NO_ESTIMATE
         attempts = Attempts(partial(self.call, request, service, services), service)
         attempt = partial(service.call, attempts.send, estimate, account, self.limits.queue_timeout)
         while True:

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Hashable, Sequence
 from contextlib import AsyncExitStack, suppress
 from math import inf
 from time import monotonic
-from typing import Protocol, TypeVar, cast
+from typing import Protocol, Self, TypeVar, cast
 
 from gaugeline.core.answer import Answer
 from gaugeline.core.errors import Stopped
@@ -43,33 +43,49 @@ class Service:
         self.refused_params: set[str] = set()
         self.probed = False
         self.probing = asyncio.Lock()
-        self.capacity: CapacityEstimator | None = CapacityEstimator(most_at_once)  # None with a fixed concurrency
-        self._slots = Slots(self.capacity.limit)
+        self._capacity: CapacityEstimator | None = CapacityEstimator(most_at_once)  # None with a fixed concurrency
+        self._slots = Slots(self._capacity.limit)
         self._peak_limit = 0
         self._stopped: Stopped | None = None
         self._stopping = asyncio.Event()
         self._retry_after_until = 0.0
         self._closed_until = 0.0
         self._requests: TokenBucket | None = None
-        self.tokens: TokenBucket | None = None
+        self._tokens: TokenBucket | None = None
         self._throttled = 0  # calls that have a slot, and wait for another limit
         self._calls = 0
-        self.in_flight: dict[int, bool] = {}  # by number, oldest first: whether it is a probe
+        self._in_flight: dict[int, bool] = {}  # by number, oldest first: whether it is a probe
 
     def limit(self, limits: Limits) -> None:
         """Apply one more target's limits. The lowest of each limit wins."""
         if limits.concurrency != "auto":
-            self._slots.resize(limits.concurrency if self.capacity else min(limits.concurrency, self._slots.size))
-            self.capacity = None
-        elif self.capacity:
-            self.capacity.timeout = min(self.capacity.timeout, limits.timeout)
+            self._slots.resize(limits.concurrency if self._capacity else min(limits.concurrency, self._slots.size))
+            self._capacity = None
+        elif self._capacity:
+            self._capacity.timeout = min(self._capacity.timeout, limits.timeout)
         if limits.rpm and (not self._requests or limits.rpm < self._requests.per_minute):
             self._requests = self._new_bucket(limits.rpm, "rpm")
-        if limits.tpm and (not self.tokens or limits.tpm < self.tokens.per_minute):
-            self.tokens = self._new_bucket(limits.tpm, "tpm")
+        if limits.tpm and (not self._tokens or limits.tpm < self._tokens.per_minute):
+            self._tokens = self._new_bucket(limits.tpm, "tpm")
 
     def _new_bucket(self, per_minute: float, unit: str) -> TokenBucket:
         return TokenBucket(per_minute)
+
+    @property
+    def counts_tokens(self) -> bool:
+        return self._tokens is not None
+
+    @property
+    def seeks_capacity(self) -> bool:
+        return self._capacity is not None
+
+    @property
+    def in_flight(self) -> int:
+        return len(self._in_flight)
+
+    @property
+    def probes_in_flight(self) -> int:
+        return sum(self._in_flight.values())
 
     @property
     def window(self) -> int:
@@ -77,7 +93,7 @@ class Service:
         return 2 * self._slots.size + min(self.retrying, self._peak_limit)
 
     async def call(self, send: Send, estimate: Estimate, account: Account | None, max_wait: float | None) -> Answer:
-        """Wait for the limits, for up to `max_wait` seconds, then call `send`, which measures its own latency."""
+        """Wait up to `max_wait` seconds for the limits, then call `send`. It times itself, leaving out the wait."""
         expected_tokens = estimate.input_tokens + estimate.output_tokens
         if max_wait is None:
             reserved = await self._admit(estimate, account)
@@ -95,15 +111,15 @@ class Service:
             outcome = error
             if error.action is OnError.STOP:
                 raise self.stop(error) from None
-            if self.tokens and error.code in ("rate_limited", "unreachable"):
-                self.tokens.refund(expected_tokens)
+            if self._tokens and error.code in ("rate_limited", "unreachable"):
+                self._tokens.refund(expected_tokens)
             raise
         finally:
             if account and reserved:
                 account.charge(reserved, estimate, outcome)
             self._slots.release()
-        if self.tokens and answer.input_tokens is not None and answer.output_tokens is not None:
-            self.tokens.refund(expected_tokens - answer.input_tokens - answer.output_tokens)
+        if self._tokens and answer.input_tokens is not None and answer.output_tokens is not None:
+            self._tokens.refund(expected_tokens - answer.input_tokens - answer.output_tokens)
         self.answers += 1
         self.unanswered = 0
         return answer
@@ -120,8 +136,8 @@ class Service:
             while True:
                 while self._closed_until and (wait := self._closed_until - monotonic()) > 0:
                     await self.pause(wait)
-                if self.tokens:
-                    await self.tokens.acquire(estimate.input_tokens + estimate.output_tokens, self.pause)
+                if self._tokens:
+                    await self._tokens.acquire(estimate.input_tokens + estimate.output_tokens, self.pause)
                 if self._requests:
                     await self._requests.acquire(1, self.pause)
                 if not self._writes.stalled():
@@ -143,9 +159,9 @@ class Service:
     async def _send(self, send: Send, probe: bool) -> Answer:
         """Make the call, and report its outcome to the capacity estimator."""
         number = self._calls = self._calls + 1
-        self.in_flight[number] = probe
-        concurrency = len(self.in_flight)
-        capacity = None if probe else self.capacity  # a probe is far shorter than a case
+        self._in_flight[number] = probe
+        concurrency = len(self._in_flight)
+        capacity = None if probe else self._capacity  # a probe is far shorter than a case
         tracked = capacity and capacity.start(number, concurrency, monotonic())
         try:
             answer = await send()
@@ -154,7 +170,7 @@ class Service:
                 self._learn_from_failure(capacity, tracked, error)
             raise
         finally:
-            del self.in_flight[number]
+            del self._in_flight[number]
         answer.concurrency = concurrency
         if capacity and tracked:
             now = monotonic()
@@ -179,7 +195,7 @@ class Service:
     async def answers_others(self, answers_before: int) -> bool:
         """Return whether it has answered since `answers_before`, waiting for the calls now in flight if necessary."""
         newest = self._calls
-        while self.answers == answers_before and next(iter(self.in_flight), newest + 1) <= newest:
+        while self.answers == answers_before and next(iter(self._in_flight), newest + 1) <= newest:
             await asyncio.sleep(0.02)
         return self.answers > answers_before
 
@@ -213,17 +229,26 @@ class Service:
             raise self.halt(self._stopped)
 
 
-class Services(AsyncExitStack):
+class Services:
     """The services and connection pools of one command. `load_blob` loads a `blob:DIGEST` image, and may block."""
 
     def __init__(self, load_blob: Callable[[str], bytes], budget: Budget | None = None) -> None:
-        super().__init__()
         self.budget = budget if budget and (budget.max_cost or budget.max_tokens) else None
         self.load_blob = load_blob
         self.writes = PendingWrites()
         self.halted: Stopped | None = None
         self._services: dict[Hashable, Service] = {}
         self._pools: dict[type[Pool], Pool] = {}
+        self._closing = AsyncExitStack()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        await self._closing.aclose()
 
     def service(self, key: Hashable, name: str, limits: Limits, most_at_once: int) -> Service:
         """Return the service for `key`, and apply `limits` to it. `most_at_once` caps `concurrency: auto`."""
@@ -240,7 +265,7 @@ class Services(AsyncExitStack):
     @property
     def in_flight(self) -> int:
         """The number of calls awaiting an answer. Probes are left out, since nobody needs their answers."""
-        return sum(not is_probe for service in self._services.values() for is_probe in service.in_flight.values())
+        return sum(service.in_flight - service.probes_in_flight for service in self._services.values())
 
     def halt(self, cause: str) -> None:
         """Prevent all further calls. Those in flight finish as usual."""
@@ -252,7 +277,7 @@ class Services(AsyncExitStack):
         """Return the one pool of this kind, which is created on first use and closed on exit."""
         if kind not in self._pools:
             self._pools[kind] = kind()
-            self.push_async_callback(self._pools[kind].close)
+            self._closing.push_async_callback(self._pools[kind].close)
         return cast(Shared, self._pools[kind])
 
 

@@ -137,7 +137,7 @@ class ConcurrencyLimiter:
         self._max_calls = max_calls
         self._limits: Counter[int] = Counter()  # of the calls that wait or are in flight
         self._latest: int | None = None  # of a call since the last claim
-        self.claiming: asyncio.Task[None] | None = None  # ends once all slots are given back
+        self._claiming: asyncio.Task[None] | None = None  # ends once all slots are given back
 
     @asynccontextmanager
     async def slot(self, limit: int | None) -> AsyncIterator[None]:
@@ -145,9 +145,9 @@ class ConcurrencyLimiter:
         counted = Counter([limit] if limit else [])
         self._limits += counted
         self._latest = limit or self._latest
-        if limit and not self.claiming:
+        if limit and not self._claiming:
             self.slots.resize(0)
-            self.claiming = asyncio.create_task(self._keep_claiming())
+            self._claiming = asyncio.create_task(self._keep_claiming())
         try:
             await self.slots.acquire()
             try:
@@ -156,6 +156,11 @@ class ConcurrencyLimiter:
                 self.slots.release()
         finally:
             self._limits -= counted
+
+    async def wait_released(self) -> None:
+        """Wait until the worker has given back all its slots, once its calls have ended."""
+        if self._claiming:
+            await self._claiming
 
     async def _keep_claiming(self) -> None:
         slots = self.slots
@@ -168,7 +173,7 @@ class ConcurrencyLimiter:
                 await asyncio.sleep(CLAIM_SECONDS)
             slots.resize(0)
             await retry_in_thread(self._claim, 0, 0, 0)
-        self.claiming = None
+        self._claiming = None
         slots.resize(self._max_calls)
 
 
@@ -187,22 +192,24 @@ class SharedService(Service):
         return min(super().window, 2 * max(self._limiter.slots.size, 1) + self.retrying)
 
     async def call(self, send: Send, estimate: Estimate, account: Account | None, max_wait: float | None) -> Answer:
-        async with self._limiter.slot(None if self.capacity else self._slots.size):
+        async with self._limiter.slot(None if self._capacity else self._slots.size):
             return await super().call(send, estimate, account, max_wait)
 
 
-class ConcurrencyLimiters(dict[str, ConcurrencyLimiter]):
+class ConcurrencyLimiters:
     """One worker's limiters, by service, each created on first use. `max_calls` is the worker's own cap for each."""
 
     def __init__(self, worker: str, workers: WorkerQueries, max_calls: int | None) -> None:
         self._new = partial(ConcurrencyLimiter, worker=worker, workers=workers, max_calls=max_calls or MAX_CONCURRENCY)
+        self._limiters: dict[str, ConcurrencyLimiter] = {}
 
-    def __missing__(self, service: str) -> ConcurrencyLimiter:
-        return self.setdefault(service, self._new(service))
+    def __getitem__(self, service: str) -> ConcurrencyLimiter:
+        if service not in self._limiters:
+            self._limiters[service] = self._new(service)
+        return self._limiters[service]
 
     async def wait_released(self) -> None:
-        """Wait until the worker has given back all its slots, once its calls have ended."""
-        await asyncio.gather(*(limiter.claiming for limiter in self.values() if limiter.claiming))
+        await asyncio.gather(*(limiter.wait_released() for limiter in self._limiters.values()))
 
 
 class SharedServices(Services):

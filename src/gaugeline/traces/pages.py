@@ -172,8 +172,8 @@ def production_page(
     last: Annotated[int, Query(ge=1, le=MAX_RUNS)] = 30,
 ) -> Response:
     found = service.trace_trend(series, metric=metric, by=by, last=last, workspace=workspace)
-    drawings = {name: TrendChart(_points(periods)) for name, periods in found.metrics.items()}
-    return render(request, "traces/production/production.html", found=found, drawings=drawings, by=by, last=last)
+    charts = {name: TrendChart(_points(periods)) for name, periods in found.metrics.items()}
+    return render(request, "traces/production/production.html", found=found, charts=charts, by=by, last=last)
 
 
 def _points(periods: list[Period]) -> list[Point]:

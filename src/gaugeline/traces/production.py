@@ -93,7 +93,7 @@ class ProductionMetrics:
             )
             message, where = "no metric of the suite can score production{causes}", suite.locate("metrics")
             raise InputError(message, code="no_production_metric", causes=causes, hint=hint, where=where)
-        self.callers = {name: each for metric in kept.values() for name, each in metric.providers.items()}
+        self.judges = {name: each for metric in kept.values() for name, each in metric.providers.items()}
         # Which traces a metric scores, and what its judge is shown, decide its trend as much as its options do.
         self.signatures = {
             name: digest([each.signature, each.spec.where, self._tasks[name], each.is_async and sampling.mask])[:16]
@@ -103,10 +103,10 @@ class ProductionMetrics:
 
     def check_judges(self, budget: Budget | None, *, needs_keys: bool = True) -> None:
         """Raise InputError if a judge cannot be called, or cannot be kept within the budget."""
-        for judge in self.callers.values() if needs_keys else ():
+        for judge in self.judges.values() if needs_keys else ():
             judge.check_keys()
         if budget:
-            budget.check({f"judge {name!r}": judge for name, judge in self.callers.items()})
+            budget.check({f"judge {name!r}": judge for name, judge in self.judges.items()})
 
     def applicable(self, case: Case, answer: Answer) -> tuple[str, ...]:
         """Return the names of the metrics that apply to a trace.
@@ -183,8 +183,8 @@ class ProductionScoring:
             except Stopped as stop:  # calls that are in flight still finish
                 self._stop = self._stop or stop
 
-        callers = self._metrics.callers.values()
-        await asyncio.gather(*(work() for _ in range(scoring_concurrency(callers, services) if callers else 1)))
+        judges = self._metrics.judges.values()
+        await asyncio.gather(*(work() for _ in range(scoring_concurrency(judges, services) if judges else 1)))
         if (stop := self._halted() or self._stop) and self._resources.reraises(stop):
             raise stop
         return await asyncio.to_thread(self._result, seen)

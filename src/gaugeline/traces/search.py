@@ -210,7 +210,8 @@ def _total(by_id: dict[str, Span], field: str) -> Any:
 
 def _add_costs(by_id: dict[str, Span], prices: dict[str, Price]) -> tuple[float | None, str | None]:
     """Price the spans that state no cost. Return the total and its currency, unless it is partial or mixed."""
-    reported, currencies = any(span.cost is not None for span in by_id.values()), set[str]()
+    reported = any(span.cost is not None for span in by_id.values())
+    currencies = set()
     for span in by_id.values():
         price = prices.get(span.model or "") or prices.get(as_text(span.attributes.get("gen_ai.request.model")))
         if span.cost is None and price:

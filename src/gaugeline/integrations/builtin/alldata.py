@@ -44,7 +44,8 @@ class AllData(Connector):
                 message = "the total went from {total:,} to {new_total} during the import"
                 hint = "Try again."
                 raise Stopped(message, code="alldata_total_changed", total=total, new_total=page["total"], hint=hint)
-            expected, rows_read = min(rows_read + self.page_size, total), rows_read + len(rows)
+            expected = min(rows_read + self.page_size, total)
+            rows_read += len(rows)
             if rows_read != expected:
                 message = "{rows:,} rows came by page {page}, of a total of {total:,}"
                 raise Stopped(message, code="alldata_rows_missing", rows=rows_read, page=number, total=total)
@@ -67,7 +68,7 @@ class AllData(Connector):
             except _Refused as refusal:
                 causes.append(refusal.message)
         hint = "Check the keys, `method` and `params`."
-        raise Stopped("{causes:clauses}", code="alldata_refused", causes=dict.fromkeys(causes), hint=hint)
+        raise Stopped("{causes:clauses}", code="alldata_refused", causes=list(dict.fromkeys(causes)), hint=hint)
 
     def _page(self, number: int) -> Json:
         """Fetch one page, waiting for the rate limit if necessary."""

@@ -302,8 +302,8 @@ class Responses(WireFormat):
             else:
                 items += [_assistant(text_in(content))] if content else []
                 for call in calls_in(message):
-                    function = {"call_id": call.id, "name": call.name, "arguments": as_text(call.arguments)}
-                    items.append({"type": "function_call", **function})
+                    written = as_text(call.arguments)
+                    items.append({"type": "function_call", "call_id": call.id, "name": call.name, "arguments": written})
         return {"input": items}
 
     def tool(self, tool: Json) -> Json:

@@ -198,6 +198,16 @@ def with_path(base_url: str, path: str) -> str:
     return url._replace(path=base + path, fragment="").geturl()
 
 
+def check_key_destination(url: str, variables: Iterable[str]) -> None:
+    """Raise InputError if a vendor's key would be sent elsewhere, as after editing a copied target's address."""
+    for variable in variables:
+        if (vendor := _KEY_OWNERS.get(variable)) and not vendor.serves(urlsplit(url)):
+            message = "{variable} is {vendor}'s key, and is sent only to https://{domain}"
+            hint = "Put the key for this address in a variable of another name, such as MY_KEY."
+            name, domain = vendor.name, vendor.domains[0]
+            raise InputError(message, code="misdirected_key", variable=variable, vendor=name, domain=domain, hint=hint)
+
+
 class RequestTarget(NamedTuple):
     """The method, path and headers of one call to an endpoint's host. It may contain keys."""
 
@@ -246,18 +256,6 @@ class Endpoint:
             self._login = b64encode(f"{unquote(real.username)}:{unquote(real.password or '')}".encode()).decode()
             self.headers.setdefault("authorization", f"Basic {self._login}")
         self._hider = KeyHider(self.variables)
-
-    @staticmethod
-    def check_key_destination(url: str, variables: Iterable[str]) -> None:
-        """Raise InputError if a vendor's key would be sent elsewhere, as after editing a copied target's address."""
-        for variable in variables:
-            if (vendor := _KEY_OWNERS.get(variable)) and not vendor.serves(urlsplit(url)):
-                message = "{variable} is {vendor}'s key, and is sent only to https://{domain}"
-                hint = "Put the key for this address in a variable of another name, such as MY_KEY."
-                name, domain = vendor.name, vendor.domains[0]
-                raise InputError(
-                    message, code="misdirected_key", variable=variable, vendor=name, domain=domain, hint=hint
-                )
 
     def excerpt(self, text: str) -> str:
         """Return a short, printable excerpt without keys. They are hidden first, as half a key would not be found."""

@@ -175,7 +175,8 @@ _CONVERSATION_FIELDS = frozenset({"history", "followups", "images", "tools"})
 _SET_ELSEWHERE = {
     "model": msg("set `model` beside `params`"),
     "stream": msg("set `stream` beside `params`"),
-    **dict.fromkeys(("messages", "input"), msg("write a `prompt`")),
+    "messages": msg("write a `prompt`"),
+    "input": msg("write a `prompt`"),
 }
 # Google advises against a low temperature from Gemini 3 on, because it can make the model loop.
 _KEEPS_ITS_TEMPERATURE = re.compile(r"(?i)gemini-(?![12]\b)")

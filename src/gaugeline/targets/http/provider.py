@@ -11,7 +11,16 @@ from gaugeline.core.answer import Answer
 from gaugeline.core.jsonio import Json, dumps
 from gaugeline.core.keys import VARIABLE, is_key_name
 from gaugeline.targets.conversation import MultiTurnProvider
-from gaugeline.targets.http.endpoint import UNKNOWN, Endpoint, Headers, RequestTarget, VariableName, Vendor, vendor_at
+from gaugeline.targets.http.endpoint import (
+    UNKNOWN,
+    Endpoint,
+    Headers,
+    RequestTarget,
+    VariableName,
+    Vendor,
+    check_key_destination,
+    vendor_at,
+)
 from gaugeline.targets.http.replies import ReplyReader
 from gaugeline.targets.pricing import list_price
 from gaugeline.targets.reasoning import tags_setting
@@ -55,7 +64,7 @@ class HttpProvider(MultiTurnProvider):
     @model_validator(mode="after")
     def _keys_stay_with_their_vendor(self) -> Self:
         variables = VARIABLE.findall(dumps([self.url, self.headers, self.fixed_body]))
-        Endpoint.check_key_destination(self.url, [*variables, self.api_key_env or ""])
+        check_key_destination(self.url, [*variables, self.api_key_env or ""])
         return self
 
     def use_list_price(self, model: str, params: Json) -> None:

@@ -198,7 +198,7 @@ def complete_span(span: Span, tool: str = "", call: str = "") -> Span:
 
 
 def extract_feedback(attrs: Json, events: list[Event], at: int) -> Iterator[Feedback]:
-    """Yield a span's annotations as feedback. Only a person's score rates the trace: an evaluator's has no scale."""
+    """Yield a span's annotations as feedback. An evaluator's scale is unknown, so only a person's score counts."""
     remarks = [row for prefix in _ANNOTATION_PREFIXES for row in _unflatten(attrs, prefix)]
     for name, fields in events:
         if name == EVALUATION:
