@@ -122,8 +122,9 @@ def test_alldata_pages_that_do_not_add_up_store_nothing(project, serve, second_p
 def test_an_echoed_key_is_hidden_in_python_too(serve):
     url, _ = serve(alldata())
     options = {"secret_key": "wrong-77aa", "headers": {"X-Login": "Bearer login-3c9d"}}
-    with pytest.raises(gaugeline.Stopped, match=r"bad key \*\*\* \*\*\*"):
+    with pytest.raises(gaugeline.Stopped, match=r"bad key \*\*\* \*\*\*") as refusal:
         gaugeline.import_dataset(url, name="s", connector="alldata", options=options)
+    assert refusal.value.params["causes"] == [refusal.value.message]
 
 
 def test_keys_follow_no_redirect(project, serve):

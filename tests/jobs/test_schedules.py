@@ -1,10 +1,18 @@
 import os
 import sqlite3
 from contextlib import closing
+from datetime import UTC, datetime
 
 import pytest
+from sqlalchemy.exc import OperationalError
 
 import gaugeline
+from gaugeline.auth.workspace import authorize
+from gaugeline.core.errors import Stopped
+from gaugeline.core.permissions import Permission
+from gaugeline.db.outages import retry_on_outage
+from gaugeline.jobs.submission import submit_due_job
+from gaugeline.targets.registry import RegistryQueries
 from gaugeline.traces.models import Feedback
 from gaugeline.traces.service import add_feedback
 from support.hooks import Hook
@@ -143,3 +151,20 @@ def test_times_are_those_of_the_senders_clock(project):
     nightly = ("schedule", "to-cases", "--name", "n", "--cron", "0 22 * * *", "--dataset", "bad")
     said, complaint = project.spawn(*nightly, env=os.environ | {"TZ": "Asia/Shanghai"}).communicate()
     assert said.endswith(" 22:00 +0800\n"), complaint
+
+
+def test_a_due_job_is_submitted_once_the_database_is_back(project, monkeypatch):
+    project.cases([{"input": "q", "reference": "a", "answer": "a"}])
+    project.suite(targets={"app": {"provider": "recorded"}})
+    gaugeline.add_schedule("suite.yaml", name="nightly", cron="0 2 1 1 *")
+    outages, read_registry = [OperationalError("SELECT", None, OSError("gone"))], RegistryQueries.all
+
+    def flaky(queries, kind):
+        if outages:
+            raise Stopped("the store failed") from outages.pop()
+        return read_registry(queries, kind)
+
+    monkeypatch.setattr(RegistryQueries, "all", flaky)
+    with authorize(None, Permission.EDIT) as workspace:
+        job = retry_on_outage(lambda: submit_due_job(workspace.store, "nightly", datetime.now(UTC)))
+    assert (job.state, job.error, outages) == ("queued", None, [])

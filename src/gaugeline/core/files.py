@@ -41,7 +41,7 @@ def hide_folder(path: Path) -> Iterator[None]:
     try:
         yield
     except GaugelineError as error:
-        raise error.map_text(without_folder(path)) from None
+        raise error.map_text(without_folder(path)) from error.__cause__  # which marks a database outage
 
 
 def _detect_encoding(data: bytes, path: Path) -> str:
