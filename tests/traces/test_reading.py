@@ -291,7 +291,7 @@ def test_garbage_is_refused_or_can_be_read_back(place, attributes, events, spoil
     for read, body in [*bodies, (otlp.from_protobuf, binary), (otlp.logs_from_protobuf, binary)]:
         with suppress(InputError):
             names |= ingest(lambda read=read, body=body: read(body), workspace=place).updates.keys()
-    shown = {trace.id: trace.model_dump_json() for trace in matching_traces(place.store)}
+    shown = {trace.id: trace.model_dump_json() for trace in matching_traces(place.store, TraceFilter())}
     assert trace_id(1) in shown
     assert "\\u0000" not in "".join(shown.values()).replace("\\\\", "")
     for name in names:

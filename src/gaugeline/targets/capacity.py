@@ -181,9 +181,9 @@ class CapacityEstimator:
     The search is a generator that is resumed after each answer.
     """
 
-    def __init__(self, most: int, timeout: float = inf) -> None:
+    def __init__(self, most: int) -> None:
         self.most = most
-        self.timeout = timeout
+        self.timeout = inf
         self.limit = self._safe_limit = min(START, most)
         self._now = 0.0
         self._round = Round(self.limit)

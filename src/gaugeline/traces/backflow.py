@@ -47,9 +47,9 @@ METHOD = "backflow"
 FAILURE_CONDITIONS: Json = {"rating": "bad", "failed_metric": "any", "failed": True}
 
 
-def trace_to_case(trace: Trace, options: Backflow | None = None) -> Case | None:
+def trace_to_case(trace: Trace, options: Backflow) -> Case | None:
     """Make a case of a trace, masked unless `options` say otherwise. Return None if the trace has no question."""
-    options, exchange = options or Backflow(), extract_exchange(trace)
+    exchange = extract_exchange(trace)
     if not exchange.question.strip():
         return None
     complaints = [each.comment.strip() for each in trace.feedback if trace.rating == "bad" and each.thumb != "up"]

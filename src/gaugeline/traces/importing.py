@@ -80,14 +80,14 @@ def _validate_file(path: Path, file_format: FileFormat, sheet: str | None) -> Im
                 break
     problems.raise_any()
     if not columns:
-        raise InputError("the file has no rows", code="empty_trace_file", where=Location(path))
+        raise InputError("the file has no rows", code="empty_trace_file", where=path)
     for field, column in file_format.mapped.items():
         if column and field not in file_format.found and column not in columns:
             message, hint = "there is no column {column!r}", suggest(column, columns)
-            raise InputError(message, code="unknown_trace_column", column=column, where=Location(path), hint=hint)
+            raise InputError(message, code="unknown_trace_column", column=column, where=path, hint=hint)
     if not read:
         hint = msg("Name it with `--map input=COLUMN`. The columns are: {columns:list}.", columns=columns[:30])
-        raise InputError("no column holds a question", code="no_question_column", where=Location(path), hint=hint)
+        raise InputError("no column holds a question", code="no_question_column", where=path, hint=hint)
     result = ImportedTraces(rows=read, columns=file_format.found)
     warn = result.warnings.append
     if value := file_format.unread:
@@ -151,7 +151,7 @@ def _open_log(path: Path, expects: ColumnScorer, problems: Problems) -> Iterator
     kinds = [each for each in re.findall(r"\.[a-z]+", path.name.lower()) if each != ".gz"]
     if not kinds or kinds[-1] not in readers:
         hint = msg("Save it as one of: .log, {suffixes:list}. Text may be zipped as .gz.", suffixes=SUFFIXES)
-        raise InputError("cannot read this kind of file", code="unreadable_format", where=Location(path), hint=hint)
+        raise InputError("cannot read this kind of file", code="unreadable_format", where=path, hint=hint)
     zipped = path.suffix.lower() == ".gz"
     with open_bytes(path) as file, open_text(open_gzip(file, path, MAX_FILE_BYTES) if zipped else file, path) as text:
         yield read_text_table(text, readers[kinds[-1]], Source(path, expects, problems))

@@ -227,13 +227,13 @@ class Masker:
             self._without_names = NameMasker(self._names, labels=self._labels)
         self._cache.clear()
 
-    def mask(self, value: Any, name: str = "") -> Any:
-        """Replace the learned values, and house numbers. `name` is the key that the value is under.
+    def mask(self, value: Any) -> Any:
+        """Replace the learned values, and house numbers.
 
         A credential that is recognised only by its position, such as a header or a URL's parameter, becomes `***`.
         """
-        changed = _mapped(value, self._mask_text, name)
-        return redact_credentials(changed, name, () if self._labels else {*self.stand_ins.values(), *self._keep})
+        changed = _mapped(value, self._mask_text)
+        return redact_credentials(changed, keep=() if self._labels else {*self.stand_ins.values(), *self._keep})
 
     def _mask_text(self, text: str, name: str) -> str:
         if (text, name) not in self._cache:

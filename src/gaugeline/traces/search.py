@@ -70,9 +70,9 @@ def unknown_trace(trace_id: str) -> NotFound:
     return NotFound("there is no trace {trace_id!r}", code="unknown_trace", trace_id=trace_id[:200], hint=hint)
 
 
-def matching_traces(store: Store, conditions: TraceFilter | None = None) -> Iterator[Trace]:
+def matching_traces(store: Store, conditions: TraceFilter) -> Iterator[Trace]:
     """Stream the unmasked traces that match, newest first. The caller may write to the store meanwhile."""
-    return (trace for _, trace in search_traces(store, conditions or TraceFilter(), None, BATCH_ROWS))
+    return (trace for _, trace in search_traces(store, conditions, None, BATCH_ROWS))
 
 
 def search_traces(
