@@ -35,7 +35,11 @@ def test_many_that_open_an_empty_database_at_once_all_get_the_one_store(project,
     ("made", "statement", "cause"),
     [
         (empty_store, "UPDATE alembic_version SET version_num = '9999'", "from a newer Gaugeline"),
-        (empty_database, "CREATE TABLE runs (miles integer)", "is no Gaugeline store, and has a table 'runs'"),
+        (
+            empty_database,
+            "CREATE TABLE runs (miles integer)",
+            "is not a Gaugeline store, and already has a table 'runs'",
+        ),
         (lambda: empty_database("TEMPLATE template0 ENCODING 'LATIN1' LOCALE 'C'"), "SELECT 1", "LATIN1, not UTF8"),
     ],
     ids=["newer", "foreign", "latin"],

@@ -80,7 +80,8 @@ def test_a_report_is_a_download(site, kind, start):
 def test_bad_input_is_explained_in_json(site, path, status, words):
     reply = site.get(API + path)
     assert reply.status == status
-    assert words in " ".join(filter(None, reply.json["errors"][0].values()))
+    error = reply.json["errors"][0]
+    assert words in " ".join(filter(None, (error.get(part) for part in ("where", "message", "hint"))))
 
 
 @pytest.mark.parametrize(

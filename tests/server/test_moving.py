@@ -26,7 +26,7 @@ def test_a_queued_run_is_neither_deleted_nor_moved_and_a_schedule_goes_on_after_
         project.cli("schedule", "add", "suite.yaml", "--name", "often", "--cron", "*/2 * * * * *")
         assert project.cli("runs", "delete", "latest").code == 0  # the schedule still needs its file
         assert project.cli("jobs", "show", job).code == project.cli("jobs", "list").code == 0
-        assert "no run to go on with" in project.cli("jobs", "retry", job).err
+        assert "no run to continue" in project.cli("jobs", "retry", job).err
         assert project.cli("admin", "move", "--to", url).code == 0
 
         monkeypatch.setenv("GAUGELINE_DB", url)

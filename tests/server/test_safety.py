@@ -5,6 +5,7 @@ import socket
 from contextlib import closing
 
 import pytest
+from fastapi.routing import iter_route_contexts
 
 from gaugeline.auth.workspace import Workspace
 from gaugeline.core.errors import InputError
@@ -36,8 +37,8 @@ def every_route():
         ("/api/v1", each.router) for each in feature_modules("routes")
     ]
     for prefix, router in routers:
-        for route in router.routes:
-            for method in getattr(route, "methods", ()):
+        for route in iter_route_contexts(router.routes):  # those of included routers too
+            for method in route.methods:
                 yield method, prefix + re.sub(r"\{.*?\}", "old", route.path)
 
 
@@ -47,7 +48,8 @@ def test_only_the_health_check_is_open(site):
     for method, path in [*every_route(), *others]:
         for token in (None, "wrong", TOKEN[:-1], "é"):
             reply = site.request(method, path, token=token)
-            assert reply.status == 401, path
+            # Signing in needs no token, but is refused here as a form from another site.
+            assert reply.status == (403 if (path, token) == ("/sign-in", None) else 401), path
             assert site.runs[0]["id"] not in reply.text
             assert "shop" not in reply.text
 

@@ -14,7 +14,8 @@ MIN_LENGTH, MAX_LENGTH = 12, 1024  # characters
 
 def hash_password(password: str) -> str:
     if not MIN_LENGTH <= len(password) <= MAX_LENGTH or not password.strip():
-        message, hint = "a password must have {shortest} to {limit:,} characters", "A few words will do."
+        message = "a password must have {shortest} to {limit:,} characters"
+        hint = "A few words will do."
         raise InputError(message, code="password_length", shortest=MIN_LENGTH, limit=MAX_LENGTH, hint=hint)
     return PasswordHasher().hash(_normalized(password))
 

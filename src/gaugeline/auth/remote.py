@@ -98,7 +98,8 @@ class Remote:
         """Turn an error response into the exception that the server raised."""
         if reply.status < 400:
             hint = "Redirects are not followed with the token. Give the server's final address."
-            message, location = "{url} redirects to {location}", reply.headers.get("location", "")[:200]
+            message = "{url} redirects to {location}"
+            location = reply.headers.get("location", "")[:200]
             return Stopped(message, code="server_redirects", url=self.url, location=location, hint=hint)
         if reply.status == 401:
             hint = "Check GAUGELINE_TOKEN. It may have been revoked."

@@ -17,7 +17,7 @@ from gaugeline.core.run import Run
 from gaugeline.db.cache import Cache, CacheEntry, PartKey
 from gaugeline.db.store import Store
 from gaugeline.evaluation.comparing import compare_runs, rank_runs
-from gaugeline.evaluation.models import RunPair
+from gaugeline.evaluation.pairs import RunPair
 from gaugeline.evaluation.safeguards import earlier_baselines
 from gaugeline.reports.charts import ByLength, judged_by_length
 from gaugeline.reports.models import ComparisonReport, comparison_report

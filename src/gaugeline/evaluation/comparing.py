@@ -14,7 +14,7 @@ from gaugeline.core.release import Release, ReleaseStatus
 from gaugeline.core.run import Run, Signatures
 from gaugeline.core.suite import Suite
 from gaugeline.db.store import Store
-from gaugeline.evaluation.models import MissingScores, RunPair, baseline_signatures
+from gaugeline.evaluation.pairs import MissingScores, RunPair, baseline_signatures
 from gaugeline.evaluation.releases import build_release
 from gaugeline.evaluation.safeguards import (
     drift_unchecked,

@@ -1,17 +1,12 @@
-"""The result of running a suite, a pair of runs to compare, and the errors that callers tell apart."""
+"""The result of running a suite, and the error raised when a run does not finish."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Self
 
-from gaugeline.core.errors import InputError, Stopped
+from gaugeline.core.errors import Stopped
 from gaugeline.core.messages import msg
-from gaugeline.core.run import Run, Signatures
+from gaugeline.core.run import Run
 from gaugeline.core.suite import VERDICTS, Verdict
-from gaugeline.db.store import Store
-from gaugeline.verdicts.evidence import Pairing, pair_cases
 from gaugeline.verdicts.models import ResultModel, RunSummary
-from gaugeline.verdicts.usage import rejudged_signatures
 
 
 class Runs(ResultModel):
@@ -45,43 +40,6 @@ class Runs(ResultModel):
 
     def __getitem__(self, target: str) -> RunSummary:
         return {run.target: run for run in self.runs}[target]
-
-
-@dataclass(frozen=True)
-class RunPair:
-    """A baseline and a candidate, with their cases paired."""
-
-    store: Store
-    base: Run
-    candidate: Run
-    pairing: Pairing
-
-    @classmethod
-    def of(cls, store: Store, base: Run, candidate: Run) -> Self:
-        return cls(store, base, candidate, pair_cases(store, base, candidate))
-
-    def base_signatures(self, signatures: Signatures) -> Signatures:
-        return baseline_signatures(self.base, self.candidate, signatures)
-
-
-def baseline_signatures(base: Run, candidate: Run, signatures: Signatures) -> Signatures:
-    """Return the signatures under which the baseline's scores are read in this comparison."""
-    return rejudged_signatures(candidate, signatures) if candidate.rejudged.get(base.id) else signatures
-
-
-class MissingScores(InputError):
-    """Raised when `run` must first be scored the way `reference` was, and the caller does not allow scoring."""
-
-    def __init__(self, run: Run, reference: Run, answers: int) -> None:
-        super().__init__(
-            "run {run} has {count:,} answers that were not scored as those of run {reference} were",
-            code="missing_scores",
-            run=run.label,
-            count=answers,
-            reference=reference.label,
-            hint="To score them, use `gaugeline compare`, or open the comparison in the dashboard.",
-        )
-        self.run, self.reference, self.answers = run, reference, answers
 
 
 class Unfinished(Stopped):

@@ -11,7 +11,8 @@ from gaugeline.core.messages import msg
 from gaugeline.core.run import Run, Status
 from gaugeline.db.store import Store
 from gaugeline.evaluation.comparing import Snapshot
-from gaugeline.evaluation.models import RunPair, Runs, Unfinished, resume_hint
+from gaugeline.evaluation.models import Runs, Unfinished, resume_hint
+from gaugeline.evaluation.pairs import RunPair
 from gaugeline.evaluation.releases import notify_verdict, record_release
 from gaugeline.evaluation.safeguards import remaining_slide_margin, score_baseline
 from gaugeline.runs.execution import Execution

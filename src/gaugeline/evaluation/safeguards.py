@@ -16,7 +16,7 @@ from gaugeline.core.run import Baseline, CaseRecord, Run, Signatures
 from gaugeline.core.sentences import Sentence
 from gaugeline.core.suite import OVERALL
 from gaugeline.db.store import Store
-from gaugeline.evaluation.models import MissingScores, RunPair
+from gaugeline.evaluation.pairs import MissingScores, RunPair
 from gaugeline.lib.stats.estimates import ALPHA
 from gaugeline.runs.pending import ReusableScores
 from gaugeline.runs.queries.baselines import BaselineQueries

@@ -327,7 +327,8 @@ def resolve_methods(texts: Sequence[str], *, has_model: bool) -> list[str]:
     named = set()
     for word in typed:
         if len(found := [name for name in METHODS if name.startswith(word.removesuffix("s"))]) != 1:
-            message, name = "{option.methods}: there is no method {name!r}", word[:80]
+            message = "{option.methods}: there is no method {name!r}"
+            name = word[:80]
             raise InputError(message, code="unknown_generation_method", name=name, hint=suggest(name, METHODS))
         named.update(found)
     if PARAPHRASE in named and not has_model:

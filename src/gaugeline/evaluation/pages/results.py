@@ -14,9 +14,9 @@ from gaugeline.core.jsonio import dumps, storable
 from gaugeline.core.messages import Message
 from gaugeline.core.run import Run
 from gaugeline.evaluation.comparing import DRIFT_UNCHECKED
-from gaugeline.evaluation.models import MissingScores
 from gaugeline.evaluation.options import SignoffOptions
 from gaugeline.evaluation.pages import exports
+from gaugeline.evaluation.pairs import MissingScores
 from gaugeline.evaluation.service import cases, comparing, views
 from gaugeline.evaluation.service.cases import CaseFilter
 from gaugeline.evaluation.service.views import resolve_runs

@@ -21,8 +21,8 @@ from gaugeline.db.cache import Cache, PartKey
 from gaugeline.db.database import Database
 from gaugeline.db.store import Store
 from gaugeline.evaluation.cached_views import comparison_view, run_view
-from gaugeline.evaluation.models import baseline_signatures
 from gaugeline.evaluation.options import check_search
+from gaugeline.evaluation.pairs import baseline_signatures
 from gaugeline.evaluation.queries import CaseQueries
 from gaugeline.lib.stats.estimates import Ints, Mask
 from gaugeline.reports.examples import ShownAnswer, shown_answer

@@ -22,8 +22,8 @@ from gaugeline.evaluation.comparing import (
     rank_runs,
     with_registered_judges_only,
 )
-from gaugeline.evaluation.models import RunPair
 from gaugeline.evaluation.options import CompareOptions, GateOptions, ReportOptions, RuleOptions, SignoffOptions
+from gaugeline.evaluation.pairs import RunPair
 from gaugeline.evaluation.releases import notify_verdict, record_release, record_signoff
 from gaugeline.reports.files import ReportInput, check_report_path, write_report
 from gaugeline.runs.archive.importing import find_or_import_run, find_or_import_runs

@@ -81,7 +81,8 @@ def init(folder: str | Path = ".", *, example: str = "starter") -> list[Path]:
     files = _example_files(name) | {SCHEMA_FILE: json.dumps(schema(), ensure_ascii=False, indent=1).encode()}
     if taken := [name for name in files if (Path(folder) / name).exists()]:
         hint = "Give another folder, as in `gaugeline init evals`."
-        message, where = "{taken:list} would be overwritten", Location(Path(folder).absolute())
+        message = "{taken:list} would be overwritten"
+        where = Location(Path(folder).absolute())
         raise InputError(message, code="example_would_overwrite", taken=taken, where=where, hint=hint)
     return _write_files(files, Path(folder))
 
@@ -117,6 +118,7 @@ def _write_files(files: Mapping[str, bytes], folder: Path) -> list[Path]:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(content)
     except OSError as error:
-        message, where = "cannot write there: {strerror}", Location(folder)
+        message = "cannot write there: {strerror}"
+        where = Location(folder)
         raise InputError(message, code="unwritable_project_folder", strerror=error.strerror, where=where) from None
     return [folder / name for name in files]
