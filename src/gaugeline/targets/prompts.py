@@ -93,7 +93,8 @@ def find_prompt(store: Store, wanted: str) -> PromptVersion:
     for version in reversed(versions):
         if not pinned or number == str(version.number):
             return version
-    message, hint = "there is no prompt version {wanted!r}", "The newest is {versions}."
+    message = "there is no prompt version {wanted!r}"
+    hint = "The newest is {versions}."
     raise NotFound(message, code="unknown_prompt_version", wanted=wanted, versions=versions[-1], hint=hint)
 
 

@@ -83,7 +83,8 @@ def _validate_file(path: Path, file_format: FileFormat, sheet: str | None) -> Im
         raise InputError("the file has no rows", code="empty_trace_file", where=path)
     for field, column in file_format.mapped.items():
         if column and field not in file_format.found and column not in columns:
-            message, hint = "there is no column {column!r}", suggest(column, columns)
+            message = "there is no column {column!r}"
+            hint = suggest(column, columns)
             raise InputError(message, code="unknown_trace_column", column=column, where=path, hint=hint)
     if not read:
         hint = msg("Name it with `--map input=COLUMN`. The columns are: {columns:list}.", columns=columns[:30])

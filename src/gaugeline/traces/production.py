@@ -91,7 +91,8 @@ class ProductionMetrics:
             hint = (
                 "Add one that needs no reference, such as `citations`, `json` or a judge with the rubric `relevance`."
             )
-            message, where = "no metric of the suite can score production{causes}", suite.locate("metrics")
+            message = "no metric of the suite can score production{causes}"
+            where = suite.locate("metrics")
             raise InputError(message, code="no_production_metric", causes=causes, hint=hint, where=where)
         self.judges = {name: each for metric in kept.values() for name, each in metric.providers.items()}
         # Which traces a metric scores, and what its judge is shown, decide its trend as much as its options do.
