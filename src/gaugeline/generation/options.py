@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from gaugeline.core.errors import InputError
 from gaugeline.core.parameters import option
+from gaugeline.evaluation.options import check_limit
 
 MAX_PER_CASE = 20
 MAX_LENGTH = 200_000
@@ -39,8 +40,7 @@ class GenerateOptions:
         if not 100 <= self.length <= MAX_LENGTH:
             message = "{option.length} must be from 100 to {limit:,}"
             raise InputError(message, code="length_out_of_range", limit=MAX_LENGTH)
-        if self.limit is not None and self.limit < 1:
-            raise InputError("{option.limit} must be at least 1", code="invalid_limit")
+        check_limit(self.limit)
 
 
 @dataclass(frozen=True, kw_only=True)
