@@ -346,8 +346,9 @@ def _sensitivity(comparison: Comparison) -> Iterator[Note]:
         yield Note(sentence("More evidence"), [advice])
     if saving := comparison.stopped_early:
         message = "It needed {asked} of {planned} answers, which saved {share}."
-        asked, planned, share = saving.asked, saving.planned, numbers.chance(saving.saved / saving.planned)
-        yield Note(sentence("Stopped early"), [sentence(message, asked=asked, planned=planned, share=share)])
+        share = numbers.chance(saving.saved / saving.planned)
+        saved = sentence(message, asked=saving.asked, planned=saving.planned, share=share)
+        yield Note(sentence("Stopped early"), [saved])
 
 
 def run_statistics(summary: RunSummary) -> list[Statistic]:

@@ -53,7 +53,7 @@ def compare(
     """
     load_case_groups(store, candidate, evidence.layout)
     of_runs = run_safeguards(store, evidence, rules, base, candidate, pairing, history)
-    verdict, headline, outcomes, sensitivity = decide(evidence, rules, of_runs, history, candidate.id)
+    decision = decide(evidence, rules, of_runs, history, candidate.id)
     regressions, improvements, worsened = _flipped_cases(evidence, pairing)
     intermittent = _intermittent(evidence, pairing)
     add_questions(store, candidate, [*intermittent, *worsened])
@@ -62,11 +62,11 @@ def compare(
         candidate=candidate.id,
         base_name=base.name,
         candidate_name=candidate.name,
-        verdict=verdict,
-        headline=str(headline),
-        headline_sentence=headline,
-        rules=outcomes,
-        sensitivity=sensitivity,
+        verdict=decision.verdict,
+        headline=str(decision.headline),
+        headline_sentence=decision.headline,
+        rules=decision.outcomes,
+        sensitivity=decision.sensitivity,
         **_figures(evidence, regressions, improvements),
         regressions=regressions,
         improvements=improvements,
@@ -107,10 +107,15 @@ def filter_comparison(
 
 
 def differences(
-    store: Store, base: Run, run: Run, slots: Mapping[int, int], signed: Signatures, of_base: Signatures | None = None
+    store: Store,
+    base: Run,
+    candidate: Run,
+    slots: Mapping[int, int],
+    signatures: Signatures,
+    base_signatures: Signatures | None = None,
 ) -> dict[str, Difference]:
-    """Return the difference in `overall` and each metric. `base` may be the same run, under other signatures."""
-    return load_evidence(store, base, run, slots, signed, of_base).score_differences()
+    """Return the difference in `overall` and each metric. `base` may be the candidate, under other signatures."""
+    return load_evidence(store, base, candidate, slots, signatures, base_signatures).score_differences()
 
 
 def cases_to_confirm(store: Store, candidate: Run, evidence: Evidence) -> list[int]:
@@ -208,7 +213,8 @@ def _task_differences(
         reasons[change.task].update(set(change.reasons.values()))
     tasks = {}
     for task, every_row in layout.task_rows.items():
-        rows, columns = every_row[evidence.paired[every_row]], task_metrics(layout, task)
+        rows = every_row[evidence.paired[every_row]]
+        columns = task_metrics(layout, task)
         tasks[task] = TaskDifference(
             **dict(evidence.score_difference(rows)),
             weight=shares[task],

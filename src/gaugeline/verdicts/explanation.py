@@ -259,7 +259,9 @@ def run_settings(runs: Sequence[tuple[Run, Sequence[str]]]) -> list[Setting]:
     """Return the settings of runs, each given with its reported model versions. Equal scorers are left out."""
     of_runs = [_settings(run, models) for run, models in runs]
     keys = sorted(dict.fromkeys(key for each in of_runs for key in each), key=lambda key: SETTING_KINDS.index(key[0]))
-    rows = (Setting(kind=key[0], name=key[1], texts=[each.get(key, "") for each in of_runs]) for key in keys)
+    rows = (
+        Setting(kind=kind, name=name, texts=[each.get((kind, name), "") for each in of_runs]) for kind, name in keys
+    )
     return [row for row in rows if any(row.texts) and (row.kind != "scorer" or row.differs)]
 
 

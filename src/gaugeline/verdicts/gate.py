@@ -27,10 +27,18 @@ from gaugeline.verdicts.safety import Findings
 from gaugeline.verdicts.wording import SAFEGUARDS, sentence
 
 
+@dataclass
+class Decision:
+    verdict: Verdict
+    headline: Sentence
+    outcomes: list[RuleOutcome]  # of every rule, then of the safeguards that were triggered
+    sensitivity: Sensitivity
+
+
 def decide(
     evidence: Evidence, rules: Sequence[Rule], of_runs: Mapping[str, Findings], history: History, candidate_id: str
-) -> tuple[Verdict, Sentence, list[RuleOutcome], Sensitivity]:
-    """Apply the rules and the safeguards. Return the verdict, its headline, the outcomes and the sensitivity."""
+) -> Decision:
+    """Apply the rules, each with one condition, and then the safeguards. The worst outcome is the verdict."""
     outcomes = apply_gate(evidence, rules, of_runs, candidate_id)
     if history.slide_notes and not history.slide:
         outcomes.append(make_outcome("slow_slide", "pass", history.slide_notes))
@@ -41,7 +49,7 @@ def decide(
     verdict = worst_verdict(outcomes)
     failed = [each for each in outcomes if each.verdict == verdict != "pass"]
     leading = min(failed, key=_headline_priority, default=None)
-    return verdict, headline(evidence, rules, leading), outcomes, sensitivity
+    return Decision(verdict, headline(evidence, rules, leading), outcomes, sensitivity)
 
 
 def apply_gate(

@@ -79,11 +79,12 @@ _NOISE_PATTERNS = (wording.NOT_SIGNIFICANT, wording.INTERVAL_REACHES)
 
 def rule_title(suite: Suite, rule: Rule) -> Sentence:
     """Describe a rule with one condition as a plain sentence, without a full stop."""
-    limit, upward = with_unit(rule.metric, format_limit(rule.limit)), _lower_is_better(suite, rule)
+    limit = with_unit(rule.metric, format_limit(rule.limit))
+    upward = _lower_is_better(suite, rule)
     match rule.condition:
         case "max_drop":
             pattern = "{subject} may rise at most {limit}" if upward else "{subject} may drop at most {limit}"
-            if rule.metric not in USAGE or rule.metric in RATES:
+            if rule.metric not in USAGE or rule.metric in RATES:  # a score or a rate changes by points
                 unit = "{amount} point" if rule.limit == 1 else "{amount} points"
                 limit = sentence(unit, amount=format_limit(rule.limit))
         case "no_significant_drop":
@@ -101,14 +102,15 @@ def rule_title(suite: Suite, rule: Rule) -> Sentence:
 
 def rule_subject(rule: Rule) -> Sentence:
     """Name the figure or the cases that a rule is about, as the start of a sentence."""
-    task, where = rule.task, ", ".join(f"{field}={'|'.join(values)}" for field, values in rule.where.items())
+    task = rule.task
+    where = ", ".join(f"{field}={'|'.join(values)}" for field, values in rule.where.items())
     if rule.metric != OVERALL:
         known = USAGE.get(rule.metric) or DETAILS.get(rule.metric.partition(".")[2])
         phrase = sentence(known) if known else sentence("Metric {name}", name=rule.metric)
     elif task is not None:
         phrase, task = sentence("Task {task}", task=task), None
     elif rule.counts_cases:
-        phrase, where = sentence("Cases with {where}", where=where) if where else sentence("The whole suite"), ""
+        return sentence("Cases with {where}", where=where) if where else sentence("The whole suite")
     else:
         phrase = sentence("The score" if where else "Overall score")
     if task is not None:

@@ -118,13 +118,15 @@ def _score_rules(evidence: Evidence, rules: Sequence[Rule], own: Sequence[Rule])
             yield ImplicitRule("score_drop", part.subject, part.measure, limits, part.dataset)
 
 
-class _Part(NamedTuple):
+class ScorePart(NamedTuple):
+    """A score to watch, such as one task's, and the rule that names it."""
+
     subject: Rule
     measure: ScoreMeasure
     dataset: str | None = None
 
 
-def _limits(layout: Layout, part: _Part, watched: int) -> list[Limit]:
+def _limits(layout: Layout, part: ScorePart, watched: int) -> list[Limit]:
     one_case = 100 / len(np.unique(layout.unit[part.measure.relevant_rows]))
     if CLASS_FIELD in part.subject.where:
         return [Limit(max(COLLAPSE, 2.5 * one_case))]
@@ -140,21 +142,21 @@ def _limits(layout: Layout, part: _Part, watched: int) -> list[Limit]:
     ]
 
 
-def score_parts(evidence: Evidence, rows: Ints) -> Iterator[_Part]:
+def score_parts(evidence: Evidence, rows: Ints) -> Iterator[ScorePart]:
     """Yield the measures of `overall` and of each task and metric over `rows`, broadest first."""
     layout = evidence.layout
     # The metrics of cases from production and of generated cases are left to the safeguard `known_faults`.
     names = [name for name in layout.metrics if not is_automatic(layout.suite.metrics[name])]
     chosen = np.isin(layout.all_rows, rows)
     tasks = {task: every[chosen[every]] for task, every in layout.task_rows.items()}
-    yield _Part(subject_rule(), ScoreMeasure(layout, rows))
-    yield from (_Part(subject_rule(task=task), ScoreMeasure(layout, own)) for task, own in tasks.items())
+    yield ScorePart(subject_rule(), ScoreMeasure(layout, rows))
+    yield from (ScorePart(subject_rule(task=task), ScoreMeasure(layout, own)) for task, own in tasks.items())
     for name in names:
-        yield _Part(subject_rule(metric=name), ScoreMeasure(layout, rows, layout.metrics.index(name)))
+        yield ScorePart(subject_rule(metric=name), ScoreMeasure(layout, rows, layout.metrics.index(name)))
     for task, own in tasks.items():
         for name, column in task_metrics(layout, task).items():
             if name in names:
-                yield _Part(subject_rule(task=task, metric=name), ScoreMeasure(layout, own, column))
+                yield ScorePart(subject_rule(task=task, metric=name), ScoreMeasure(layout, own, column))
 
 
 def subject_rule(**keys: object) -> Rule:
@@ -162,15 +164,15 @@ def subject_rule(**keys: object) -> Rule:
     return Rule.model_validate({"max_drop": 0, **keys})
 
 
-def _kinds_of_case(evidence: Evidence) -> Iterator[_Part]:
+def _kinds_of_case(evidence: Evidence) -> Iterator[ScorePart]:
     layout = evidence.layout
     for field in layout.kinds:
         groups = [(value, rows) for value, rows in layout.groups[field].items() if value and len(rows) >= 3]
         for value, rows in sorted(groups, key=lambda group: -len(group[1]))[:MAX_GROUPS]:
-            yield _Part(subject_rule(where={field: [value]}), ScoreMeasure(layout, rows[evidence.paired[rows]]))
+            yield ScorePart(subject_rule(where={field: [value]}), ScoreMeasure(layout, rows[evidence.paired[rows]]))
     for number, name in enumerate(layout.datasets):
         rows = np.flatnonzero(evidence.paired & (layout.dataset == number))
-        yield _Part(subject_rule(), ScoreMeasure(layout, rows), name)
+        yield ScorePart(subject_rule(), ScoreMeasure(layout, rows), name)
 
 
 def _measure_key(measure: ScoreMeasure) -> tuple[int, tuple[int, ...]]:

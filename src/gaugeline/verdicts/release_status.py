@@ -83,8 +83,9 @@ def signoff_covers_scores(store: Store, signoff: Signoff) -> bool:
 def lapse_notes(release: ReleaseStatus) -> list[Sentence]:
     """Say why a verdict, and any sign-off of it, no longer hold."""
     notes = [sentence(_LAPSES[release.lapsed], verdict=verdict_word(release.verdict))] if release.lapsed else []
-    message = "The sign-off by {by} no longer holds."
-    return notes + ([sentence(message, by=release.lapsed_signoff.by)] if release.lapsed_signoff else [])
+    if release.lapsed_signoff:
+        notes.append(sentence("The sign-off by {by} no longer holds.", by=release.lapsed_signoff.by))
+    return notes
 
 
 def change_token(store: Store, base: Run, candidate: Run) -> str | None:

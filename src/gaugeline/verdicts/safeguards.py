@@ -21,7 +21,14 @@ from gaugeline.verdicts import headline, safety, wording
 from gaugeline.verdicts.arrays import any_per_case, any_repeat
 from gaugeline.verdicts.evidence import Evidence, Pairing, loss_accepting_rules
 from gaugeline.verdicts.headline import PLAIN, WITH_SUBJECT, with_cause
-from gaugeline.verdicts.implicit_rules import LARGE_DROP, ImplicitRule, implicit_rules, score_parts, subject_rule
+from gaugeline.verdicts.implicit_rules import (
+    LARGE_DROP,
+    ImplicitRule,
+    ScorePart,
+    implicit_rules,
+    score_parts,
+    subject_rule,
+)
 from gaugeline.verdicts.measures import ScoreMeasure, reported_estimate
 from gaugeline.verdicts.models import Difference, RuleOutcome
 from gaugeline.verdicts.outcomes import evaluate_rules
@@ -124,7 +131,7 @@ def new_cases(evidence: Evidence, rules: Sequence[Rule]) -> Findings:
             others = np.ones_like(new)
     rows, pessimistic = np.flatnonzero(new & any_per_case(uncovered)), evidence.pessimistic().candidate
     negative = ScoreMeasure(layout, rows[negative_cases(layout)[rows]])
-    for about, measure, _ in (*score_parts(evidence, rows), (subject_rule(where=NEGATIVE), negative, None)):
+    for about, measure, _ in (*score_parts(evidence, rows), ScorePart(subject_rule(where=NEGATIVE), negative)):
         own = measure.rows[any_per_case(uncovered[measure.rows, measure.columns])]
         if len(own) < MIN_NEW_CASES or (others.all() and about.task is None and not about.where):
             continue

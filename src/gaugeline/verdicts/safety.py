@@ -20,7 +20,8 @@ from gaugeline.verdicts.wording import sentence
 
 BLOCKLIST = "blocklist"
 NEGATIVE = {"kind": ["negative"]}
-NOT_LEAKS = (REQUIREMENT_FAILED, "empty_answer", "reasoning_hit_limit")  # a leak check can fail with these, and no leak
+# A leak check fails with these reasons without having found a leak.
+NOT_LEAKS = (REQUIREMENT_FAILED, "empty_answer", "reasoning_hit_limit")
 Findings = Iterable[Sentence | Mask | Rule]  # what a safeguard yields
 
 

@@ -21,8 +21,8 @@ def ensure_summary(store: Store, run: Run) -> RunSummary:
 
 def summary_of(store: Store, run: Run) -> RunSummary:
     """Return the stored summary, or compute it without storing it."""
-    kept = RunQueries.of(store).summary(run)
-    return RunSummary.model_validate_json(kept) if kept else _compute_summary(store, run)
+    stored = RunQueries.of(store).summary(run)
+    return RunSummary.model_validate_json(stored) if stored else _compute_summary(store, run)
 
 
 def _compute_summary(store: Store, run: Run) -> RunSummary:

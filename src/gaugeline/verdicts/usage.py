@@ -94,9 +94,8 @@ class UsageMeasure:
         before, after = map(self._of, sides)
         found = resampling.paired(statistic, tables[0], tables[1], units, max(before, after) or 1)
         shift = after - before - found.delta
-        return replace(
-            found, base=before, candidate=after, low=found.low + shift, high=found.high + shift
-        ).aligned_with_p()
+        shifted = replace(found, base=before, candidate=after, low=found.low + shift, high=found.high + shift)
+        return shifted.aligned_with_p()
 
     def cases(self, base: Observations, candidate: Observations) -> int:
         return int((self._known(base) & self._known(candidate.unbiased(self.rows))).sum())

@@ -70,7 +70,10 @@ def agreement(cases: Iterable[Sequence[Ratings]]) -> Agreement | None:
 
 
 def kappa_of(cells: Floats) -> Floats:
-    """Return Cohen's kappa, or NaN. The last axis counts: both fail, only the second passes, only the first, both."""
+    """Return Cohen's kappa, or NaN.
+
+    The last axis counts: both fail, only the second passes, only the first, both pass.
+    """
     neither, second, first, both = np.moveaxis(cells, -1, 0)
     chance = (both + first) * (first + neither) + (both + second) * (second + neither)
     with np.errstate(invalid="ignore"):
