@@ -1,6 +1,8 @@
 import errno
 import json
 import os
+import subprocess
+import sys
 import tracemalloc
 
 import pytest
@@ -94,7 +96,7 @@ def test_a_report_never_replaces_the_cases(project, two_runs):
     before = (project.folder / "cases.jsonl").read_bytes()
     outcome = project.cli("report", "new", "--out", "cases.jsonl")
     assert outcome.code == 2
-    assert "would replace the suite's cases" in outcome.err
+    assert "would overwrite the file that holds the suite's cases" in outcome.err
     assert (project.folder / "cases.jsonl").read_bytes() == before
 
 
@@ -121,3 +123,8 @@ def test_replacing_a_report_keeps_its_link_and_permissions(project, two_runs):
     assert project.cli("report", "new", "--out", "link.json").code == 0
     assert json.loads(private.read_bytes())["runs"][0]["name"] == "new"
     assert private.stat().st_mode & 0o777 == 0o600
+
+
+def test_json_reports_load_nothing_that_only_other_formats_need():
+    script = "import sys, gaugeline.reports.data; print({'gaugeline.reports.models', 'rapidfuzz'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"

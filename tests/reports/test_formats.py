@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from gaugeline.lib.tables.delimited import FORMULA_GUARD
-from gaugeline.reports import data, markdown
+from gaugeline.reports import markdown, sheets
 
 NASTY = "=1+1 @team #12 ![x](x.png) <img src=x> `` | \\| ]]> \x01\ufffe\n\n# 已退款"
 CASES = [
@@ -101,7 +101,7 @@ def test_the_workbook_keeps_text_as_text_and_marks_what_it_cuts(report):
 
 
 def test_answers_go_on_in_another_sheet(report, monkeypatch):
-    monkeypatch.setattr(data, "MAX_ROWS", 4)
+    monkeypatch.setattr(sheets, "MAX_ROWS", 4)
     book = openpyxl.load_workbook(report(".xlsx"))
     assert [book[name].max_row for name in ("answers", "answers 2")] == [4, 3]
 

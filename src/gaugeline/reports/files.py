@@ -28,8 +28,8 @@ WRITERS = {
     ".jsonl": "gaugeline.reports.data:write_answers",
     ".md": "gaugeline.reports.markdown:write_markdown",
     ".xml": "gaugeline.reports.junit:write_junit",
-    ".xlsx": "gaugeline.reports.data:write_workbook",
-    ".csv": "gaugeline.reports.data:write_csv",
+    ".xlsx": "gaugeline.reports.sheets:write_workbook",
+    ".csv": "gaugeline.reports.sheets:write_csv",
 }
 
 
