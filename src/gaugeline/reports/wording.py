@@ -46,9 +46,7 @@ LEFT_OUT_FOR_ALL = (
 )
 
 # What the runs were able to detect.
-NOISE = (
-    "If answers vary between runs, an unchanged system would get review about {review} of the time, and block {block}."
-)
+NOISE = "If answers vary between runs, an unchanged system would get review {review} of the time, and block {block}."
 TO_RULE_OUT = "To rule out a drop beyond the allowed margin, you would need {needed}."
 TO_SETTLE = "To tell whether the drop is real, you would need {needed}."
 CASES_NEEDED = "about {cases} cases in total"

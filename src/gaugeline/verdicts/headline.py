@@ -12,11 +12,12 @@ from gaugeline.core.sentences import Sentence
 from gaugeline.core.suite import OVERALL, RATES, Rule, Suite
 from gaugeline.lib.stats.estimates import Change, Floats, Mask
 from gaugeline.runs.rules import metric_of, scorer_of, subject_of
+from gaugeline.ui import numbers
 from gaugeline.verdicts import wording
 from gaugeline.verdicts.arrays import any_per_case
 from gaugeline.verdicts.evidence import Evidence, loss_accepting_rules
 from gaugeline.verdicts.models import REQUIREMENT_FAILED, RuleOutcome
-from gaugeline.verdicts.wording import format_limit, format_number, format_score, sentence
+from gaugeline.verdicts.wording import format_number, format_score, sentence
 
 # i18n: constants (the texts of this module's upper-case constants are translated)
 
@@ -79,14 +80,14 @@ _NOISE_PATTERNS = (wording.NOT_SIGNIFICANT, wording.INTERVAL_REACHES)
 
 def rule_title(suite: Suite, rule: Rule) -> Sentence:
     """Describe a rule with one condition as a plain sentence, without a full stop."""
-    limit = with_unit(rule.metric, format_limit(rule.limit))
+    limit = with_unit(rule.metric, numbers.exact(rule.limit))
     upward = _lower_is_better(suite, rule)
     match rule.condition:
         case "max_drop":
             pattern = "{subject} may rise at most {limit}" if upward else "{subject} may drop at most {limit}"
             if rule.metric not in USAGE or rule.metric in RATES:  # a score or a rate changes by points
                 unit = "{amount} point" if rule.limit == 1 else "{amount} points"
-                limit = sentence(unit, amount=format_limit(rule.limit))
+                limit = sentence(unit, amount=numbers.exact(rule.limit))
         case "no_significant_drop":
             pattern = "{subject} may not rise significantly" if upward else "{subject} may not drop significantly"
         case "min" | "max":

@@ -103,11 +103,11 @@ def _read_answers(observed: Observations, rows: Iterator[AnswerRow], row_of: Int
     shape = observed.repeats, len(row_of)
     succeeded, overloaded, concurrency = np.zeros(shape, dtype=bool), np.zeros(shape, dtype=bool), np.zeros(shape)
     for page in _pages(rows, AnswerRow._fields):
-        row, repeat, kept = _indexes(page, row_of, observed)
+        row, repeat, wanted = _indexes(page, row_of, observed)
         answered = np.array([error is None for error in page["error"]])
-        observed.requested[row[kept], repeat[kept]] = True
-        observed.answered[row[kept], repeat[kept]] = answered[kept]
-        own = kept & (repeat < observed.repeats)
+        observed.requested[row[wanted], repeat[wanted]] = True
+        observed.answered[row[wanted], repeat[wanted]] = answered[wanted]
+        own = wanted & (repeat < observed.repeats)
         good = answered & (repeat < observed.repeats)
         requested = repeat[good], np.array(page["slot"])[good]
         succeeded[requested], overloaded[requested] = True, np.array(page["above_capacity"], dtype=bool)[good]
@@ -153,20 +153,20 @@ def _read_scores(
     codes: dict[str, int] = {}
     score_counts = [_CountReader() for _ in layout.metrics]
     for page in _pages(rows, ScoreRow._fields):
-        row, repeat, kept = _indexes(page, row_of, observed)
+        row, repeat, wanted = _indexes(page, row_of, observed)
         metric, value = np.array([numbers[name] for name in page["metric"]]), np.array(page["value"], dtype=float)
         if any(page["usage"]):
-            for text in _select(page["usage"], kept & (repeat < observed.repeats)):
+            for text in _select(page["usage"], wanted & (repeat < observed.repeats)):
                 judges.add(orjson.loads(text))
-        kept &= layout.applies[row, metric] & ~np.isnan(value)
-        observed.values[row[kept], metric[kept], repeat[kept]] = value[kept]
-        failed = kept & (np.array(page["passed"], dtype=float) == 0)
+        wanted &= layout.applies[row, metric] & ~np.isnan(value)
+        observed.values[row[wanted], metric[wanted], repeat[wanted]] = value[wanted]
+        failed = wanted & (np.array(page["passed"], dtype=float) == 0)
         index = (row[failed], metric[failed], repeat[failed])
         observed.failed[index] = True
         observed.reasons[index] = [codes.setdefault(code, len(codes)) for code in _select(page["reason"], failed)]
         if any(page["counts"]):
             entries = zip(metric.tolist(), row.tolist(), repeat.tolist(), page["counts"], strict=True)
-            for number, case, answer_repeat, counts in _select(entries, kept & (repeat < observed.repeats)):
+            for number, case, answer_repeat, counts in _select(entries, wanted & (repeat < observed.repeats)):
                 if counts:
                     score_counts[number].add(case, answer_repeat, counts)
     observed.reason_codes = list(codes)

@@ -307,10 +307,10 @@ def _count_table(
     block_of = np.full(len(layout.ids), -1)
     block_of[rows] = block
     columns = {name: column for column, name in enumerate(names)}
-    kept = block_of[score_counts.row] >= 0
-    column = np.array([columns[name] for name in score_counts.names])[score_counts.name[kept]]
+    selected = block_of[score_counts.row] >= 0
+    column = np.array([columns[name] for name in score_counts.names])[score_counts.name[selected]]
     shape = (int(block.max(initial=0)) + 1, len(names))
-    return resampling.tabulate(block_of[score_counts.row[kept]], column, score_counts.amount[kept], shape)
+    return resampling.tabulate(block_of[score_counts.row[selected]], column, score_counts.amount[selected], shape)
 
 
 def _nonzero_counts(names: Sequence[str], totals: Floats) -> dict[str, float]:

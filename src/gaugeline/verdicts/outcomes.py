@@ -11,6 +11,7 @@ import scipy
 from gaugeline.core.sentences import Sentence
 from gaugeline.core.suite import VERDICTS, Rule, Verdict
 from gaugeline.lib.stats.estimates import ALPHA, Change, Floats, Mask, Noise, critical_z, width_ratio
+from gaugeline.ui import numbers
 from gaugeline.verdicts import wording
 from gaugeline.verdicts.arrays import any_per_case
 from gaugeline.verdicts.evidence import Evidence
@@ -18,7 +19,7 @@ from gaugeline.verdicts.labels import CorrectedScore, Kappa
 from gaugeline.verdicts.measures import Measure, ScoreMeasure, reported_change, reported_estimate
 from gaugeline.verdicts.models import RuleOutcome, Sensitivity
 from gaugeline.verdicts.safety import safety_failures
-from gaugeline.verdicts.wording import format_limit, format_number, sentence
+from gaugeline.verdicts.wording import format_number, sentence
 
 _Result = tuple[Verdict, list[Sentence]]
 MAX_LISTED_CASES = 100  # that an outcome lists
@@ -115,7 +116,7 @@ def _check_drop(evidence: Evidence, rule: Rule, significance: Significance) -> _
 
     sentences = [_movement(change, margin)]
     if rule.max_drop is not None and _exceeds(drop, 0):
-        sentences.append(sentence(wording.PAST_MARGIN if past else wording.WITHIN_MARGIN, margin=format_limit(margin)))
+        sentences.append(sentence(wording.PAST_MARGIN if past else wording.WITHIN_MARGIN, margin=numbers.exact(margin)))
     if past:
         pattern = wording.SIGNIFICANT if significant else wording.NOT_SIGNIFICANT
         sentences.append(sentence(pattern, p=wording.p_value(change.p, level)))
@@ -148,7 +149,7 @@ def _check_bound(evidence: Evidence, rule: Rule, significance: Significance) -> 
     if level is None:
         return "review", [sentence(wording.NO_COST if rule.metric.startswith("cost") else wording.NO_FIGURE)]
     floor, bound = rule.is_floor, rule.limit
-    figures = {"value": format_number(level.value, unlike=bound), "bound": format_limit(bound)}
+    figures = {"value": format_number(level.value, unlike=bound), "bound": numbers.exact(bound)}
     if not (_exceeds(bound, level.value) if floor else _exceeds(level.value, bound)):
         pattern = "{value} meets the minimum of {bound}." if floor else "{value} is within the maximum of {bound}."
         return "pass", [sentence(pattern, **figures)]

@@ -100,7 +100,7 @@ BROUGHT_BACK = "Cases that the baseline passed on {metric}, and the candidate do
 NEW_AND_FAILING = "Cases that the baseline did not run, and that the candidate does not pass on {metric}: {count}."
 MUCH_ALIKE = (
     "Answers much like one that went wrong in production: {count}. A reference, a check or a judge with the rubric"
-    " `complaint` would tell whether the fault is gone."
+    " `complaint` would tell whether the problem is gone."
 )
 JUDGE_DRIFT = (
     "The judge of metric {metric} moved by {delta} points on answers that both runs share, so the runs' scores cannot"
@@ -203,10 +203,6 @@ def format_number(value: float, unlike: float = 0) -> str:
 def p_value(p: float, level: float) -> str:
     """Format a p-value with its relation, as in `= 0.03`."""
     return "< 0.0001" if p < 0.0001 else f"= {format_number(p, unlike=level)}"
-
-
-def format_limit(limit: float) -> str:
-    return f"{limit:,.10f}".rstrip("0").rstrip(".")
 
 
 def verdict_word(verdict: str) -> Sentence:
