@@ -14,7 +14,7 @@ from gaugeline.core.parameters import command_options
 from gaugeline.datasets.options import FileOptions, ImportOptions, LintOptions, OverlapOptions, SampleOptions
 from gaugeline.evaluation.terminal import VERDICT_EXIT_CODES
 from gaugeline.ui.commands import CommandGroup
-from gaugeline.ui.output import AsJson, Map, With, echo, parse_map, parse_where, parse_with, show_json, warn
+from gaugeline.ui.output import AsJson, Map, With, parse_map, parse_where, parse_with, show_json, show_lines, warn
 
 Tags = Annotated[list[str] | None, Parameter(name="--tag")]
 Tasks = Annotated[list[str] | None, Parameter(name="--task")]
@@ -59,7 +59,8 @@ def export(dataset: str, /, *, out: Path, to: str | None = None, json: AsJson = 
     from gaugeline.datasets.service import versions
 
     result = versions.export_dataset(dataset, out=out, connector=to)
-    _output(result, json, f"Wrote {counted(result.cases, 'case')} of {result.dataset} to {result.path}")
+    warn(result.warnings)
+    show_lines(result, json, f"Wrote {counted(result.cases, 'case')} of {result.dataset} to {result.path}")
 
 
 def list_(*, json: AsJson = False) -> None:
@@ -109,7 +110,7 @@ def tag(dataset: str, tag: str, /, *, json: AsJson = False) -> None:
     from gaugeline.datasets.service import versions
 
     result = versions.tag_dataset(dataset, tag)
-    _output(result, json, f"{result.name}@{tag} is {result.dataset}")
+    show_lines(result, json, f"{result.name}@{tag} is {result.dataset}")
 
 
 def lineage(subject: str, /, *, json: AsJson = False) -> None:
@@ -155,7 +156,7 @@ def commit(
     left = draft_sizes().get(stored.name)
     rest = f"; {left:,} left in the draft" if left else ""
     advice = f"To run them, a suite says `dataset: {stored.name}`. One that names a file goes on reading that file."
-    _output(stored, json, f"Stored {stored.dataset}: {counted(stored.cases, 'case')}{rest}\n{advice}")
+    show_lines(stored, json, f"Stored {stored.dataset}: {counted(stored.cases, 'case')}{rest}", advice)
 
 
 def discard(
@@ -171,7 +172,7 @@ def discard(
     from gaugeline.datasets.service.drafts import discard_draft
 
     left = discard_draft(name, cases=case or (), where=parse_where(where))
-    _output(left, json, f"{counted(len(left.changes), 'change')} left in the draft of {left.name}")
+    show_lines(left, json, f"{counted(len(left.changes), 'change')} left in the draft of {left.name}")
 
 
 @command_options
@@ -242,15 +243,10 @@ def overlap(dataset: str, corpus: str, /, *, options: OverlapOptions, map: Map =
     _output(result, json, show_overlap)
 
 
-def _output(result: Any, json: bool, text: str | Callable[[Any], None]) -> None:
-    """Print a result's warnings, and then its JSON or its text. `text` may be a function that prints the result."""
+def _output(result: Any, json: bool, show_text: Callable[[Any], None]) -> None:
+    """Print a result's warnings, and then its JSON or its text."""
     warn(getattr(result, "warnings", ()))
-    if json:
-        show_json(result)
-    elif callable(text):
-        text(result)
-    else:
-        echo(text)
+    (show_json if json else show_text)(result)
 
 
 def _amounts(given: Sequence[str] | None, flag: str) -> dict[str, str]:

@@ -9,7 +9,7 @@ from gaugeline.core.errors import counted
 from gaugeline.core.parameters import command_options
 from gaugeline.review.options import JudgeTrialOptions, QueueOptions
 from gaugeline.ui.commands import CommandGroup
-from gaugeline.ui.output import AsJson, echo, show_json, show_table
+from gaugeline.ui.output import AsJson, echo, show_json, show_lines, show_rows
 
 Repeated = Annotated[list[str] | None, Parameter(consume_multiple=False)]
 RandomSample = Annotated[bool | None, Parameter(negative="--no-random-sample")]
@@ -65,10 +65,8 @@ def export(
     from gaugeline.review.service import export_review
 
     result = export_review(run, out, by=by, shared=shared, language=language)
-    if json:
-        show_json(result)
-    else:
-        echo(f"Wrote {counted(result.rows, 'row')} to {result.file}. Read it back with `gaugeline review import`.")
+    rows = counted(result.rows, "row")
+    show_lines(result, json, f"Wrote {rows} to {result.file}. Read it back with `gaugeline review import`.")
 
 
 def import_labels(
@@ -86,13 +84,10 @@ def import_labels(
     from gaugeline.review import service
 
     result = service.import_labels(run, file, by=by, random_sample=random_sample)
-    if json:
-        show_json(result)
-        return
     counts = {"changed": result.changed, "already there": result.unchanged, "left blank": result.blank}
     notes = ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
-    echo(f"Added {counted(result.added, 'label')} by {', '.join(result.reviewers)}{f' ({notes})' if notes else ''}.")
-    echo(f"In the random sample: {result.random:,}.")
+    added = f"Added {counted(result.added, 'label')} by {', '.join(result.reviewers)}{f' ({notes})' if notes else ''}."
+    show_lines(result, json, added, f"In the random sample: {result.random:,}.")
 
 
 def agreement(run: str, /, *, json: AsJson = False) -> None:
@@ -166,11 +161,8 @@ def list_rubrics(*, language: Language = "en", json: AsJson = False) -> None:
     from gaugeline.review import rubrics
 
     result = rubrics.list_rubrics(language=language)
-    if json:
-        show_json(result)
-        return
     rows = ((each.name, " ".join(each.labels), each.scope) for each in result.rubrics)
-    show_table(("rubric", "labels", "scope"), rows, empty="")
+    show_rows(result, json, ("rubric", "labels", "scope"), rows)
 
 
 def copy_rubric(name: str, /, *, out: Path, language: Language = "en", json: AsJson = False) -> None:
@@ -184,10 +176,7 @@ def copy_rubric(name: str, /, *, out: Path, language: Language = "en", json: AsJ
     from gaugeline.review import rubrics
 
     result = rubrics.copy_rubric(name, out=out, language=language)
-    if json:
-        show_json(result)
-    else:
-        echo(f"Wrote {result.path}. Name it as a metric's `rubric`.")
+    show_lines(result, json, f"Wrote {result.path}. Name it as a metric's `rubric`.")
 
 
 RUBRIC = CommandGroup("List the built-in rubrics, and copy one out to edit.", list=list_rubrics, copy=copy_rubric)
