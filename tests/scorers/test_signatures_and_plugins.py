@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from gaugeline.scorers.allowlists import ARCHIVE_SAFE_SCORERS, SUBMITTED_OPTIONS
 from gaugeline.scorers.base import scorer
 from support.scoring import scored
 
@@ -100,3 +101,18 @@ ours = [key for key in sys.modules if re.match(r"gaugeline.(scorers|lib.text.(?!
 print({{key for key in ours for value in vars(sys.modules[key]).values() if isinstance(value, re.Pattern)}})
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True).split() == ["set()", "set()"]
+
+
+def test_every_built_in_scorer_and_option_is_allowed_or_refused_on_purpose():
+    built_in = {name: kind for name, kind in scorer.all().items() if kind.__module__.startswith("gaugeline.")}
+    assert built_in.keys() - SUBMITTED_OPTIONS.keys() == {"python", "generated_checks", "recurrence"}
+    refused = {
+        f"{name}.{field.alias or key}"
+        for name, allowed in SUBMITTED_OPTIONS.items()
+        for key, field in built_in[name].model_fields.items()
+        if (field.alias or key) not in allowed
+    }
+    of_a_service = {f"similarity.{key}" for key in ("model", "folder", "base_url", "api_key_env", "limits", "price")}
+    assert refused == {"blocklist.published", "math.timeout", "meteor.synonyms", "regex.timeout", *of_a_service}
+    needing_more = {"python", "judge", "pairwise", "similarity", "meteor", "recurrence", "robustness"}
+    assert built_in.keys() - ARCHIVE_SAFE_SCORERS == needing_more

@@ -38,6 +38,7 @@ from gaugeline.runs.preparation import create_runs, new_run_id
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.runs.resources import called_providers
 from gaugeline.runs.scorer_files import read_scorer_files
+from gaugeline.scorers.allowlists import SUBMITTED_OPTIONS
 from gaugeline.scorers.judging.rubric import built_in_names
 from gaugeline.targets.budget import Budget
 from gaugeline.targets.prompts import pin_prompts
@@ -46,37 +47,6 @@ from gaugeline.traces.backflow import check_backflow
 from gaugeline.traces.options import Sampling
 from gaugeline.traces.production import ProductionMetrics, for_production
 
-# The scorers that a submitted suite may use, with their permitted options.
-_SCORERS = {
-    name: frozenset(options.split())
-    for name, options in {
-        "bleu": "value column threshold tokenize ignore_case",
-        "blocklist": "words file leaks allow allow_from_user",
-        "choice": "value column options_column",
-        "chrf": "value column threshold ignore_case",
-        "citations": "by_position min_coverage",
-        "contains": "value column match ignore_case whole_words",
-        "exact": "value column ignore_case",
-        "fields": "value column key_fields ignore_fields allow_extra ignore_case only",
-        "instructions": "checks",
-        "json": "schema strict",
-        "judge": "rubric judge language",
-        "label": "value column labels",
-        "length": "min max unit",
-        "math": "value column",
-        "meteor": "value column threshold language",
-        "number": "value column tolerance relative_tolerance",
-        "pairwise": "rubric judge language against",
-        "refusal": "phrases",
-        "regex": "value column match ignore_case",
-        "retrieval": "column k measure threshold",
-        "robustness": "of",
-        **dict.fromkeys(("rouge1", "rouge2", "rougeL"), "value column threshold tokens"),
-        "similarity": "value column threshold judge",
-        "token_f1": "value column threshold",
-        "tool_calls": "ordered arguments ignore_arguments ignore_case",
-    }.items()
-}
 _TOOL_KEYS = frozenset({"type", "name", "description", "parameters", "strict", "result", "results"})
 
 
@@ -126,12 +96,12 @@ def _is_inline(part: Any) -> bool:
 
 
 def _check_metric(name: str, metric: MetricSpec, files: Collection[str]) -> None:
-    if metric.scorer not in _SCORERS:
-        hint = suggest(metric.scorer, _SCORERS) if metric.scorer != "python" else "Run it on your own machine."
+    if metric.scorer not in SUBMITTED_OPTIONS:
+        hint = suggest(metric.scorer, SUBMITTED_OPTIONS) if metric.scorer != "python" else "Run it on your own machine."
         message = "metric {name!r}: the server does not run the scorer {scorer!r}"
         raise InputError(message, code="scorer_not_allowed", name=name, scorer=metric.scorer, hint=hint)
     options = metric.options
-    check_allowed_keys(options, _SCORERS[metric.scorer], describe_entry("metrics", name))
+    check_allowed_keys(options, SUBMITTED_OPTIONS[metric.scorer], describe_entry("metrics", name))
     if metric.scorer == "similarity" and not (isinstance(options.get("judge"), str) and options["judge"]):
         message = "metric {name!r} needs a registered `judge`: the server loads no local model"
         raise InputError(message, code="similarity_needs_judge", name=name)

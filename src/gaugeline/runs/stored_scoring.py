@@ -23,16 +23,8 @@ from gaugeline.runs.queries.results import NewScore, ResultQueries
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.runs.resources import Resources, with_scorer_files
 from gaugeline.runs.scorer_files import FILE_OPTIONS, file_names
+from gaugeline.scorers.allowlists import ARCHIVE_SAFE_SCORERS
 from gaugeline.scorers.scoring import Scoring
-
-# The scorers that only read their options and data files. Any other, a plug-in too, is never built from an archive.
-ARCHIVE_SAFE_SCORERS = frozenset(
-    {
-        *("exact", "contains", "regex", "number", "choice", "label", "token_f1", "bleu", "chrf"),
-        *("rouge1", "rouge2", "rougeL", "json", "fields", "tool_calls", "citations", "retrieval"),
-        *("instructions", "length", "blocklist", "refusal", "generated_checks", "math"),
-    }
-)
 
 
 async def score_stored(

@@ -90,7 +90,8 @@ class TraceFilter(ValidatedOptions):
     """Selects the traces that meet every condition that is set."""
 
     # A new field becomes a flag, an API parameter and a parameter of the list page by itself. Apply it in
-    # `TraceQueries.rows`, and give it an input in templates/list.html.
+    # `TraceQueries.rows` or, if it needs the spans, in `search_traces`.
+    # Give it an input in templates/list.html.
     subject = msg("the trace filter")
 
     since: Annotated[datetime | None, _TIME] = option(
