@@ -122,7 +122,7 @@ REQUESTS = {
     "POST /team/published": [{"form": {"name": "stock"}}],
     "POST /team/server/people": [{"form": {"name": "third", "password": PASSWORD}}],
     "POST /team/server/password": [{"form": {"name": "spare", "password": PASSWORD}}],
-    "POST /team/server/standing": [{"form": {"name": "spare"}}],
+    "POST /team/server/status": [{"form": {"name": "spare"}}],
     "POST /team/server/workspaces": [{"form": {"name": "third"}}],
 }
 NEWEST = {

@@ -45,7 +45,7 @@ def listed(page):
 
 def test_home_has_the_latest_verdict_of_each_suite(site, home):
     assert home.url == f"{site.url}/"
-    other, shop = home.locator(".standing").all()
+    other, shop = home.locator(".suite-card").all()
     expect(other).to_contain_text("No verdict yet")
     for words in ("Block", "old → new", "-30.0", "2 runs", "70.0"):
         expect(shop).to_contain_text(words)

@@ -210,7 +210,7 @@ ROUTES = {
     "GET /team/server": (SERVER,),
     "POST /team/server/people": (SERVER,),
     "POST /team/server/password": (SERVER,),
-    "POST /team/server/standing": (SERVER,),
+    "POST /team/server/status": (SERVER,),
     "POST /team/server/workspaces": (SERVER,),
     "GET /api/v1/members": (ADMIN,),
     "PUT /api/v1/members/{person}": (ADMIN, {"data": {"role": "viewer"}}),

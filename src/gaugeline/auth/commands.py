@@ -246,7 +246,7 @@ def list_people(*, json: AsJson = False) -> None:
     result = service.list_people()
     rows = ((each.name, _describe_account(each)) for each in result.people)
     empty = "Nobody yet. Add someone with `gaugeline admin person add NAME`."
-    show_rows(result, json, ("name", "standing"), rows, empty)
+    show_rows(result, json, ("name", "status"), rows, empty)
 
 
 def password(name: str, /, *, json: AsJson = False) -> None:

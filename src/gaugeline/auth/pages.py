@@ -256,7 +256,7 @@ async def reset_password(request: Request, name: Text = "", password: FormText =
     return await _run_hashing(lambda: SERVER.submit(request, change, "?changed=1"))
 
 
-@router.post("/team/server/standing")
+@router.post("/team/server/status")
 def change_person(request: Request, name: Text = "", server_admin: Flag = False, disabled: Flag = False) -> Response:
     return SERVER.submit(request, partial(service.change_person, name, server_admin=server_admin, disabled=disabled))
 

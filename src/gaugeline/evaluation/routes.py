@@ -120,9 +120,9 @@ def list_runs(workspace: WorkspaceDep, wanted: Filtered, window: WindowDep) -> o
 
 
 @router.get("/suites", tags=["runs"])
-def list_suites(workspace: WorkspaceDep, window: WindowDep) -> overview.Standings:
+def list_suites(workspace: WorkspaceDep, window: WindowDep) -> overview.SuiteStatuses:
     """List each suite's latest run and latest verdict."""
-    return overview.standings(offset=window.offset, limit=window.limit, workspace=workspace)
+    return overview.suite_statuses(offset=window.offset, limit=window.limit, workspace=workspace)
 
 
 @router.post("/archives", tags=["runs"])

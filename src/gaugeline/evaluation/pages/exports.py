@@ -201,9 +201,9 @@ def run_list(request: Request, kind: str, found: Iterable[ListedRun]) -> Respons
 
     def row(run: ListedRun) -> list[Cell]:
         about = run.id, run.name, run.suite, run.target, ", ".join(run.datasets), _time(run.created_at), run.status
-        standing = run.release.state if run.release else None, ", ".join(run.baselines)
+        status = run.release.state if run.release else None, ", ".join(run.baselines)
         usage = run.usage.latency_p95_ms, run.usage.cost, run.usage.currency
-        return [*about, *standing, *_figure(run.overall), run.cases, run.errors, *usage]
+        return [*about, *status, *_figure(run.overall), run.cases, run.errors, *usage]
 
     return table_file("runs", kind, header, map(row, found))
 

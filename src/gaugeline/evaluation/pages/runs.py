@@ -39,7 +39,7 @@ def home(request: Request, workspace: WorkspaceDep, paging: PagingDep) -> Respon
         request,
         "evaluation/runs/home.html",
         paging=paging,
-        standings=overview.standings(offset=paging.offset, limit=paging.per_page, workspace=workspace),
+        suite_statuses=overview.suite_statuses(offset=paging.offset, limit=paging.per_page, workspace=workspace),
         running=overview.running_runs(workspace=workspace),
         recent=overview.browse_runs(RunFilter(), limit=RECENT_RUNS, workspace=workspace),
         baselines=list_baselines(workspace=workspace).baselines,

@@ -125,7 +125,7 @@ class GatedTarget(ResultModel):
     release: ReleaseStatus | None  # None until the run has come to its end
 
 
-class Standing(ResultModel):
+class SuiteStatus(ResultModel):
     """A suite's latest run and latest verdict."""
 
     suite: str
@@ -137,9 +137,9 @@ class Standing(ResultModel):
     targets: list[GatedTarget]  # if that run was one of several that were gated
 
 
-class Standings(ResultModel):
+class SuiteStatuses(ResultModel):
     total: int
-    suites: list[Standing]
+    suites: list[SuiteStatus]
 
 
 class Choices(ResultModel):
@@ -176,15 +176,15 @@ def run_choices(*, workspace: Workspace | None = None) -> Choices:
         return Choices(suites=sorted(listing.suites()), targets=listing.targets(RunFilter()))
 
 
-def standings(*, offset: int = 0, limit: int = 50, workspace: Workspace | None = None) -> Standings:
+def suite_statuses(*, offset: int = 0, limit: int = 50, workspace: Workspace | None = None) -> SuiteStatuses:
     """Return a page of suites, starting with the one that ran last."""
     with authorize(workspace, Permission.READ) as workspace:
         listing = RunListQueries.of(workspace.store)
         sizes = listing.suites()
         names = list(sizes)[offset : offset + limit]
         latest = _listed_runs(workspace.store, [listing.runs(RunFilter(suite=name), 0, 1)[0] for name in names])
-        suites = [_suite_standing(workspace.store, run, sizes[run.suite]) for run in latest]
-        return Standings(total=len(sizes), suites=suites)
+        suites = [_suite_status(workspace.store, run, sizes[run.suite]) for run in latest]
+        return SuiteStatuses(total=len(sizes), suites=suites)
 
 
 def browse_releases(
@@ -222,7 +222,7 @@ def browse_answers(run: RunRef, *, offset: int = 0, limit: int = 50, workspace: 
         return AnswerPage(total=found.cases, answers=list(answer_rows(found, labelled)))
 
 
-def _suite_standing(store: Store, latest: ListedRun, runs: int) -> Standing:
+def _suite_status(store: Store, latest: ListedRun, runs: int) -> SuiteStatus:
     shown = with_status(store, RunListQueries.of(store).releases(latest.suite, 0, 1))
     targets = _gated_together(store, shown[0].candidate) if shown else []
     if targets and not shown[0].alone:
@@ -230,7 +230,7 @@ def _suite_standing(store: Store, latest: ListedRun, runs: int) -> Standing:
         worst = max(verdicts, key=lambda each: (not each.may_ship, VERDICTS.index(each.verdict)))
         shown = [] if worst.may_ship and len(verdicts) < len(targets) else [worst]
     release = listed_release(store, shown[0]) if shown else None
-    return Standing(suite=latest.suite, runs=runs, latest=latest, release=release, targets=targets)
+    return SuiteStatus(suite=latest.suite, runs=runs, latest=latest, release=release, targets=targets)
 
 
 def _gated_together(store: Store, run_id: str) -> list[GatedTarget]:
