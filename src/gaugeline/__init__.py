@@ -13,14 +13,24 @@ if TYPE_CHECKING:
 
 
 def __getattr__(name: str) -> "Any":
-    public = import_module("gaugeline.public")
-    names = [each for each in vars(public) if not each.startswith("_")]
+    modules = _public_modules()
     if name == "__all__":
-        return names
-    if name not in names:
+        return list(modules)
+    if name not in modules:
         raise AttributeError(f"module 'gaugeline' has no attribute {name!r}")
-    return getattr(public, name)
+    globals()[name] = value = getattr(import_module(modules[name]), name)
+    return value
 
 
 def __dir__() -> list[str]:
-    return list(__getattr__("__all__"))
+    return list(_public_modules())
+
+
+def _public_modules() -> dict[str, str]:
+    """Return the module of each public name. `public.py` is only read, since running it would import every feature."""
+    import ast
+    from pathlib import Path
+
+    statements = ast.parse(Path(__file__).with_name("public.py").read_bytes()).body
+    imports = (each for each in statements if isinstance(each, ast.ImportFrom))
+    return {alias.name: str(each.module) for each in imports for alias in each.names}

@@ -47,6 +47,7 @@ from gaugeline.evaluation.models import Runs, Unfinished
 from gaugeline.evaluation.service.archives import export_run, import_run, pull, push
 from gaugeline.evaluation.service.comparing import compare, gate, report, signoff
 from gaugeline.evaluation.service.deleting import delete_runs
+from gaugeline.evaluation.service.evaluating import aevaluate, evaluate
 from gaugeline.evaluation.service.overview import list_releases, show_release
 from gaugeline.evaluation.service.projects import demo, init, list_examples, schema
 from gaugeline.evaluation.service.running import check, rescore, resume, run

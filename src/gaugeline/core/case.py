@@ -81,8 +81,9 @@ class Case(Mapping[str, Any]):
     failure_modes = _ListField[str]()
     tags = _ListField[str]()
 
-    def __init__(self, fields: Json) -> None:
-        self.fields = fields
+    def __init__(self, fields: Json | None = None, **named: Any) -> None:
+        """Make a case from a dict, or from keywords as in `Case(input="…", reference="…")`."""
+        self.fields = (fields or {}) | named if named or fields is None else fields
 
     def __getitem__(self, name: str) -> Any:
         return self.fields[name]
@@ -96,7 +97,8 @@ class Case(Mapping[str, Any]):
     def __getattr__(self, name: str) -> Any:
         if name != "fields" and name in self.fields:
             return self.fields[name]
-        raise AttributeError(f"the case has no column {name!r}")
+        columns = "" if name == "fields" else ", ".join(self.fields)  # `fields` is unset while a copy is being made
+        raise AttributeError(f"the case has no column {name!r}; it has {columns}")
 
     def __repr__(self) -> str:
         return f"Case({self.fields!r})"

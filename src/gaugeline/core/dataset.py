@@ -11,6 +11,7 @@ IMPORT = "import"
 APPEND = "append"
 PUBLISHED = "published"  # copied from the workspace that publishes it
 FILE = "file"  # stored automatically, because a suite or a command named the file
+INLINE = "inline"  # written in a suite, or passed from Python
 
 
 class DatasetVersion(BaseModel, frozen=True, defer_build=True):

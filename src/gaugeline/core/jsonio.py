@@ -112,7 +112,7 @@ def json_error(error: Exception) -> InputError:
         cause = error.msg.removesuffix(" at")
         return InputError(message, code="invalid_json_text", cause=cause, position=error.pos + 1)
     if isinstance(error, RecursionError):
-        return _too_deep()
+        return too_deep()
     return InputError("a number has too many digits", code="number_too_long", hint="Put it in quotes.")
 
 
@@ -123,12 +123,12 @@ def sanitize(value: Any, depth: int = 0) -> Any:
     if not isinstance(value, list | dict):
         return value
     if depth == MAX_NESTING:
-        raise _too_deep()
+        raise too_deep()
     if isinstance(value, list):
         return [sanitize(item, depth + 1) for item in value]
     return {storable(key): sanitize(item, depth + 1) for key, item in value.items()}
 
 
-def _too_deep() -> InputError:
+def too_deep() -> InputError:
     message = "lists and objects are nested more than {limit} deep"
-    return InputError(message, code="nested_too_deeply", limit=MAX_NESTING)
+    return InputError(message, code="nestedtoo_deeply", limit=MAX_NESTING)

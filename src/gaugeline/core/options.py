@@ -111,7 +111,7 @@ def validate(
     data: Any,
     *,
     subject: str,
-    locate: Callable[[KeyPath], Location],
+    locate: Callable[[KeyPath], Location | None],
     folder: Path,
     sibling_keys: Iterable[str] = (),
 ) -> Model:

@@ -2,10 +2,11 @@
 
 import re
 from datetime import datetime
+from os import PathLike, fspath
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PrivateAttr, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PrivateAttr, WithJsonSchema, model_validator
 
 from gaugeline.core.errors import Location
 from gaugeline.core.jsonio import Json, dumps
@@ -143,15 +144,20 @@ def _flow_yaml(value: Any) -> str:
 
 
 MAX_REPEATS = 100
+NO_FILE = "(python)"  # the file name of a suite that was built in Python; its paths are relative to the working folder
 FILE_NAME_PATTERN = re.compile(r"[/\\]|\.[A-Za-z]+$")  # rather than the name of a stored dataset
 _VARIABLE_NAME = re.compile(r"""'[^']*'|"[^"]*"|\.\w+|(\w+)""")  # but no quoted text and no attribute
 _TEMPLATE_TAG = re.compile(r"\{[{%]([^{}]*)")
+_CASES_SCHEMA = WithJsonSchema({"type": "array", "items": {"type": ["object", "string"]}})
 
 
 class DatasetSource(Options):
-    """A file of cases, or a stored dataset."""
+    """A file of cases, a stored dataset, or the cases themselves."""
 
     file: Text | None = None
+    # A run stores them as a dataset version, and not a second time in its suite.
+    cases: Annotated[Any, _CASES_SCHEMA] = Field(default=None, exclude=True)
+    """Cases that are written in the suite, with the same fields as in a file."""
     map: dict[str, Text] = Field(default_factory=dict)
     """The column that holds each field, as in `{input: text}`, or a path such as `data[].qas[].question`."""
     sheet: Text | None = None
@@ -159,25 +165,40 @@ class DatasetSource(Options):
     header_row: int | None = Field(default=None, ge=0)
     """The row that names the columns, counted from 1, or 0 if there is none. By default it is found by its names."""
     name: Text | None = None
-    """`NAME` or `NAME@VERSION` of a stored dataset. Beside `file`: the name to store it under."""
+    """`NAME` or `NAME@VERSION` of a stored dataset. Beside `file` or `cases`: the name to store them under."""
 
     @model_validator(mode="after")
     def _names_cases(self) -> Self:
-        if not (self.file or self.name):
-            raise ValueError(msg("give a `file`, or the `name` of a stored dataset"))
+        if self.cases is not None and (self.file or self.sheet or self.header_row is not None):
+            raise ValueError(msg("`cases` cannot be used with `file`, `sheet` or `header_row`"))
+        if self.is_stored and not self.name:
+            raise ValueError(msg("give a `file`, `cases`, or the `name` of a stored dataset"))
         return self
+
+    @staticmethod
+    def settings_from(text: str | PathLike[str]) -> Json:
+        """Return the settings for the path of a file, or the name of a stored dataset."""
+        is_name = isinstance(text, str) and not FILE_NAME_PATTERN.search(text)
+        return {"name" if is_name else "file": fspath(text)}
+
+    @property
+    def is_stored(self) -> bool:
+        return not self.file and self.cases is None
 
     @property
     def frozen(self) -> bool:
         """Whether it pins one version. A file, or a name with no version, follows later changes."""
-        return not self.file and "@" in (self.name or "")
+        return self.is_stored and "@" in (self.name or "")
 
 
 def _dataset_sources(value: Any) -> Any:
-    def from_text(text: str) -> Json:
-        return {"file" if FILE_NAME_PATTERN.search(text) else "name": text}
+    return [DatasetSource.settings_from(item) if isinstance(item, str) else item for item in as_list(value)]
 
-    return [from_text(item) if isinstance(item, str) else item for item in as_list(value)]
+
+def is_inline_cases(keys: KeyPath) -> bool:
+    """Return whether a path in a suite is at or inside a dataset's `cases`, which are data and not settings."""
+    within = keys[2:] if keys[:1] == ("task_tree",) else keys
+    return within[:1] == ("dataset",) and "cases" in within[1:3]
 
 
 Datasets = Annotated[
@@ -286,7 +307,7 @@ class Suite(Options):
     name: Text
     description: Text = ""
     dataset: Datasets = Field(default_factory=list)
-    """A file, `NAME@VERSION`, `{file, map}`, or a list of these."""
+    """A file, `NAME@VERSION`, `{file, map}`, `{cases}`, or a list of these."""
     prompt: PromptOrName = None
     repeats: int = Field(default=1, ge=1, le=MAX_REPEATS)
     """How many times each case is asked."""
@@ -305,6 +326,14 @@ class Suite(Options):
     _path: Path = PrivateAttr(default=Path("suite.yaml"))
     _locations: dict[KeyPath, Location] = PrivateAttr(default_factory=dict)
 
+    @model_validator(mode="after")
+    def _name_inline_cases(self) -> Self:
+        unnamed = [(task, source) for task, source in self.dataset_sources if not (source.name or source.file)]
+        for number, (task, source) in enumerate(unnamed, 1):
+            stem = re.sub(r"[^\w.-]+", " ", f"{self.name} {task or ''}")[:150].strip()
+            source.name = f"{stem} (inline{f' {number}' if len(unnamed) > 1 else ''})".lstrip()
+        return self
+
     def with_source(self, path: Path, locations: dict[KeyPath, Location] | None = None) -> Self:
         """Record the suite's file and the line of each key, for error messages."""
         self._path, self._locations = path, locations or {}
@@ -319,7 +348,9 @@ class Suite(Options):
         return self._path.parent
 
     def locate(self, *keys: str | int) -> Location:
-        """Return the location of a key, or of its nearest parent that has one."""
+        """Return the location of a key, or of its nearest parent that has one. With no file, that is the top key."""
+        if self._path.name == NO_FILE:
+            return Location(str(keys[0]).replace("dataset", "cases") if keys else "suite")
         while keys and keys not in self._locations:
             keys = keys[:-1]
         return self._locations.get(keys) or Location(self._path)
@@ -341,6 +372,15 @@ class Suite(Options):
         """The suite's datasets, then each task's with the task's name. A run's `datasets` are in this order."""
         own: list[tuple[str | None, DatasetSource]] = [(None, source) for source in self.dataset]
         return own + [(name, source) for name, task in self.task_tree.items() for source in task.dataset]
+
+    def locate_cases(self, task: str | None, source: DatasetSource) -> list[Location]:
+        """Return the line of each inline case of a source, or nothing if the suite has no file."""
+        keys: KeyPath = ("task_tree", task, "dataset") if task else ("dataset",)
+        if (*keys, "cases") not in self._locations:  # it is one of a list
+            sources = self.task_tree[task].dataset if task else self.dataset
+            keys += ([id(each) for each in sources].index(id(source)),)
+        written = (*keys, "cases") in self._locations and isinstance(source.cases, list)
+        return [self.locate(*keys, "cases", index) for index in range(len(source.cases))] if written else []
 
     @property
     def rules(self) -> list[Rule]:

@@ -13,7 +13,7 @@ from gaugeline.core.errors import InputError, Location, Problems, nearest
 from gaugeline.core.jsonio import Json
 from gaugeline.core.messages import msg
 from gaugeline.core.options import keys_at, validate, validation_error
-from gaugeline.core.suite import Suite, TargetSpec
+from gaugeline.core.suite import Suite, TargetSpec, is_inline_cases
 from gaugeline.core.yaml_file import KeyPath, TypedFloat, TypedInt, YamlFile
 
 _MODEL_SECTIONS = ("targets", "judges")
@@ -34,7 +34,11 @@ def load_suite_leniently(path: Path, problems: Problems) -> Suite:
     Raises if no valid suite is left.
     """
     data, locations = _read(path, problems)
-    data.setdefault("name", path.stem)
+    return validate_suite({"name": path.stem} | data, path, locations, problems)
+
+
+def validate_suite(data: Json, path: Path, locations: dict[KeyPath, Location], problems: Problems) -> Suite:
+    """Build a suite from its keys, as `load_suite_leniently` does. `locations` is empty if there is no file."""
     if isinstance(data.get("task_tree"), str):
         tree_path = path.parent / data.pop("task_tree")
         with problems.caught():
@@ -54,7 +58,8 @@ def load_suite_leniently(path: Path, problems: Problems) -> Suite:
     }
     for detail in details:
         if not (detail["type"] == "missing" and detail["loc"] in misspelt):
-            problems.add(validation_error(detail, Suite, msg("the suite")), lines.locate(*detail["loc"]))
+            where = lines.locate(*detail["loc"]) if locations else None
+            problems.add(validation_error(detail, Suite, msg("the suite")), where)
     for detail in reversed(details):
         _drop_invalid_key(data, detail)
     with suppress(ValidationError):
@@ -76,7 +81,7 @@ def load_target(path: Path, section: str, name: str) -> Suite:
 def _read(path: Path, problems: Problems, within: KeyPath = ()) -> tuple[Json, dict[KeyPath, Location]]:
     def expand(text: str, key_path: KeyPath, where: Location) -> str:
         with problems.caught(where):
-            return _ESCAPABLE_VARIABLE.sub(lambda match: _variable(match, (*within, *key_path)), text)
+            return expand_variables(text, (*within, *key_path))
         return text
 
     file = YamlFile(path, expand)
@@ -84,6 +89,13 @@ def _read(path: Path, problems: Problems, within: KeyPath = ()) -> tuple[Json, d
         hint = "`gaugeline init` writes one to start from."
         raise InputError("this is not a suite: it has no `key: value` lines", code="not_a_suite", where=path, hint=hint)
     return file.data, file.places
+
+
+def expand_variables(text: str, key_path: KeyPath) -> str:
+    """Fill in each `${NAME}` in a setting. The text of a case is left alone, as it is in a file of cases."""
+    if is_inline_cases(key_path):
+        return text
+    return _ESCAPABLE_VARIABLE.sub(lambda match: _variable(match, key_path), text)
 
 
 def _variable(match: re.Match[str], key_path: KeyPath) -> str:

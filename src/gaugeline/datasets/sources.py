@@ -6,28 +6,32 @@ so runs never depend on another workspace's rows, and every query still sees one
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Container, Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Self
 
 from gaugeline.auth.queries import WorkspaceQueries
 from gaugeline.core.case import Case
-from gaugeline.core.dataset import FILE, DatasetVersion, Origin, SourceFile
+from gaugeline.core.dataset import FILE, INLINE, DatasetVersion, Origin, SourceFile
 from gaugeline.core.errors import InputError, Location, NotFound, Problems, suggest
 from gaugeline.core.files import expand_user
 from gaugeline.core.jsonio import Json, digest, loads, storable
 from gaugeline.core.messages import msg
-from gaugeline.core.suite import FILE_NAME_PATTERN, DatasetSource
+from gaugeline.core.suite import FILE_NAME_PATTERN, DatasetSource, Suite
 from gaugeline.datasets.images import image_digests
+from gaugeline.datasets.inline import inline_table
 from gaugeline.datasets.lineage import exists, source_file
 from gaugeline.datasets.options import AUTOMATIC, FileOptions
+from gaugeline.datasets.parsing.columns import Columns
 from gaugeline.datasets.parsing.raw_rows import NO_SUITE, SuiteUsage
-from gaugeline.datasets.parsing.reader import ParsedFile, read_file
+from gaugeline.datasets.parsing.reader import ParsedFile, read_file, read_table
 from gaugeline.datasets.parsing.spool import Spool, fingerprint
 from gaugeline.datasets.queries import DatasetQueries
 from gaugeline.db.blobs import BlobQueries
 from gaugeline.db.store import Store
 from gaugeline.lib.tables.reading import plain_stem
+from gaugeline.lib.tables.table import Table
 
 WORKSPACE_SEPARATOR = ":"
 MAX_NAME_LENGTH = 200
@@ -142,20 +146,36 @@ class StoredDataset(OpenDataset):
         return self._version
 
 
-def open_dataset(source: DatasetSource, folder: Path, store: Store, suite: SuiteUsage = NO_SUITE) -> OpenDataset:
+def open_dataset(
+    suite: Suite, task: str | None, source: DatasetSource, store: Store, usage: SuiteUsage = NO_SUITE
+) -> OpenDataset:
     """Open a suite's dataset without storing it. Saving it later stores exactly the cases that were validated."""
-    if source.file:
-        return open_source_file(source, folder, store, suite)
+    if not source.is_stored:
+        return open_new_dataset(suite, task, source, store, usage)
     if source.map or source.sheet or source.header_row is not None:
         message = "`map`, `sheet` and `header_row` are for a file, and {source!r} is a stored dataset"
         raise InputError(message, code="file_options_for_stored_dataset", source=source.name)
     return StoredDataset(find_version(source.name or "", store), store)
 
 
-def open_source_file(source: DatasetSource, folder: Path, store: Store, suite: SuiteUsage) -> NewDataset:
-    path = folder / expand_user(source.file or "")
-    options = FileOptions(map=source.map, sheet=source.sheet, header_row=source.header_row)
-    return open_file(path, store, options, name=source.name, suite=suite)
+def open_new_dataset(
+    suite: Suite, task: str | None, source: DatasetSource, store: Store, usage: SuiteUsage
+) -> NewDataset:
+    """Parse a suite's file of cases, or the cases that the suite itself holds."""
+    if source.file:
+        options = FileOptions(map=source.map, sheet=source.sheet, header_row=source.header_row)
+        return open_file(suite.folder / expand_user(source.file), store, options, name=source.name, suite=usage)
+    assert source.name
+    check_dataset_name(source.name)
+    places = suite.locate_cases(task, source)
+    path = Path(places[0].path if places else suite.locate("dataset").path)
+
+    def opener(problems: Problems) -> nullcontext[Table]:
+        return nullcontext(inline_table(source.cases, path, [place.line for place in places], problems))
+
+    read = read_table(opener, path, Columns(source.map), (), usage, local=not store.served)
+    origin = Origin(method=INLINE, settings={"map": source.map} if source.map else {})
+    return NewDataset(source.name, read, store, origin)
 
 
 def open_reference(

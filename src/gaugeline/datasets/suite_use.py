@@ -5,6 +5,8 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from gaugeline.core.fingerprint import names_read
+from gaugeline.core.functions import FunctionObject
 from gaugeline.core.suite import Suite
 from gaugeline.datasets.lineage import exists
 from gaugeline.datasets.parsing.raw_rows import SuiteUsage
@@ -35,7 +37,10 @@ def suite_use(suite: Suite, recorded: Collection[str] = ()) -> SuiteUsage:
         for metric in suite.metrics.values()
     )
     for spec in (*suite.targets.values(), *suite.metrics.values()):
-        if isinstance(function := spec.options.get("function"), str):
+        if isinstance(function := spec.options.get("function"), FunctionObject):
+            columns.update(names_read(function.call))
+            may_read = may_read or spec in suite.metrics.values()  # it may hand the case to a library
+        elif isinstance(function, str):
             file = function.rpartition(":")[0]
             path = suite.folder / file if file.endswith(".py") else _module_file(suite.folder, file)
             columns.update(_names_read_by_code(path, set()))

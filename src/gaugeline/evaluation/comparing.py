@@ -7,9 +7,9 @@ from typing import TypeVar
 
 from gaugeline.core.case import Where
 from gaugeline.core.errors import InputError, Stopped
+from gaugeline.core.functions import forget_functions
 from gaugeline.core.keys import KeyHider
 from gaugeline.core.messages import N_, msg
-from gaugeline.core.plugins import forget_functions
 from gaugeline.core.release import Release, ReleaseStatus
 from gaugeline.core.run import Run, Signatures
 from gaugeline.core.suite import Suite

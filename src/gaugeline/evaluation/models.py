@@ -1,11 +1,12 @@
 """The result of running a suite, and the error raised when a run does not finish."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from gaugeline.core.errors import Stopped
+from gaugeline.core.functions import was_object
 from gaugeline.core.messages import msg
 from gaugeline.core.run import Run
-from gaugeline.core.suite import VERDICTS, Verdict
+from gaugeline.core.suite import VERDICTS, MetricSpec, TargetSpec, Verdict
 from gaugeline.verdicts.models import ResultModel, RunSummary
 
 
@@ -52,5 +53,18 @@ class Unfinished(Stopped):
 
 def resume_hint(runs: Iterable[Run]) -> str:
     """Return the commands that finish the runs. They name the baseline, since `resume` alone gives no verdict."""
-    commands = (f"`gaugeline resume {run.id}{f' --against {run.against}' if run.against else ''}`" for run in runs)
-    return msg("The answers so far are stored. To go on: {commands:list}.", commands=list(commands))
+    return msg("The answers so far are stored. To go on: {commands:list}.", commands=list(map(_resume_command, runs)))
+
+
+def _resume_command(run: Run) -> str:
+    suite = run.suite
+    sections = (("target", suite.targets), ("metrics", suite.metrics), ("judges", suite.judges))
+    to_pass = [f"{argument}=…" for argument, specs in sections if _has_object(specs)]
+    if to_pass:
+        against = [f'against="{run.against}"'] if run.against else []
+        return f'`gaugeline.resume("{run.id}", {", ".join(to_pass + against)})`'
+    return f"`gaugeline resume {run.id}{f' --against {run.against}' if run.against else ''}`"
+
+
+def _has_object(specs: Mapping[str, TargetSpec | MetricSpec]) -> bool:
+    return any(was_object(spec.options.get("function")) for spec in specs.values())

@@ -31,7 +31,7 @@ from gaugeline.generation.models import PARAPHRASE, NotGenerated, has_expectatio
 from gaugeline.generation.options import GenerateOptions
 from gaugeline.generation.texts import texts_for_case
 from gaugeline.runs.resources import Resources
-from gaugeline.scorers.builtin.judges import usage_of
+from gaugeline.scorers.judging.calls import usage_of
 from gaugeline.targets.base import Provider
 from gaugeline.targets.models import Question
 

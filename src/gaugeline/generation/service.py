@@ -35,7 +35,7 @@ from gaugeline.generation.sources import cases_from_traces, low_scoring_cases, o
 from gaugeline.lib.tables.writing import check_suffix
 from gaugeline.runs.archive.importing import find_or_import_run
 from gaugeline.runs.lookup import RunRef
-from gaugeline.runs.preflight import load_suite_file
+from gaugeline.runs.preflight import load_full_suite
 from gaugeline.runs.progress import Watcher
 from gaugeline.runs.resources import Resources, build_budget, run_with_resources
 from gaugeline.targets.base import Provider, provider
@@ -74,7 +74,7 @@ def generate_cases(
         if store.served and (suite or documents is not None):
             message = "a server does not read suite files or folders"
             raise InputError(message, code="generation_path_on_server", hint="Name a registered model.")
-        loaded_suite = load_suite_file(suite, store, problems) if suite else None
+        loaded_suite = load_full_suite(suite, store, problems) if suite else None
         problems.raise_any()
         writer_suite, model = _find_writer(store, loaded_suite, writer) if writer else (None, None)
         failure_filter = None

@@ -137,7 +137,7 @@ class Submission:
         versions = iter([dataset.save() for dataset in self.preflight.datasets] if self.preflight else [])
         for sources in (suite.dataset, *(task.dataset for task in suite.task_tree.values())):
             for index, (source, version) in enumerate(zip(sources, versions, strict=False)):
-                sources[index] = DatasetSource(name=f"{version.name}@{version.number}") if source.file else source
+                sources[index] = source if source.is_stored else DatasetSource(name=str(version))
         files = read_scorer_files(suite)
         with self.store.database.writing() as connection:
             BlobQueries.of(self.store).add(connection, {digest_bytes(data): data for data in files.values()})

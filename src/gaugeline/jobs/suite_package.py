@@ -17,10 +17,10 @@ from gaugeline.core.errors import InputError, Location, Problems
 from gaugeline.core.files import expand_user
 from gaugeline.core.jsonio import Json, dumps, storable
 from gaugeline.core.options import validation_error
-from gaugeline.core.suite import MetricSpec, Suite
+from gaugeline.core.suite import MetricSpec, Suite, is_inline_cases
 from gaugeline.core.suite_file import load_suite
 from gaugeline.datasets.export import export_cases
-from gaugeline.datasets.sources import open_source_file
+from gaugeline.datasets.sources import open_new_dataset
 from gaugeline.datasets.suite_use import suite_use
 from gaugeline.db.blobs import BlobQueries
 from gaugeline.db.store import Store
@@ -121,16 +121,18 @@ def open_stored(store: Store, submitted: StoredSuite) -> Iterator[SuitePackage]:
 def pack_suite(path: Path, store: Store, *, on_traces: bool = False) -> Iterator[SuitePackage]:
     """Pack a suite on the user's machine, storing nothing. Cases become JSON lines with their images inline."""
     suite = _to_score_traces(load_suite(path)) if on_traces else load_suite(path)
-    lines = [(list(keys), str(location.path), location.line) for keys, location in suite._locations.items()]
+    settings_at = ((keys, location) for keys, location in suite._locations.items() if not is_inline_cases(keys))
+    lines = [(list(keys), str(location.path), location.line) for keys, location in settings_at]
     with empty_package() as package:
         problems, use = Problems(), suite_use(suite)
         for task, source in suite.dataset_sources:
             with problems.caught(suite.locate(*(("task_tree", task) if task else ()), "dataset")):
-                if source.file:
-                    with open_source_file(source, suite.folder, store, use) as dataset:
+                if not source.is_stored:
+                    with open_new_dataset(suite, task, source, store, use) as dataset:
                         copy, images = _unused_path(package, f"{dataset.name}.jsonl"), dataset.spool.blobs
                         export_cases(dataset.cases, dataset.columns, copy, lambda name: (images / name).read_bytes())  # noqa: B023
                     source.file, source.map, source.sheet, source.header_row = copy.name, {}, None, None
+                    source.cases = None
         problems.raise_any()
         copies = {}
         for name in sorted(read_scorer_files(suite)):

@@ -1,17 +1,19 @@
 """Running asynchronous work from synchronous code, on threads that never hold up the exit."""
 
 import asyncio
+import os
 import signal
 import sys
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from functools import partial
+from contextvars import ContextVar, copy_context
+from functools import cache, partial
 from math import inf
 from queue import SimpleQueue
 from threading import Event, Semaphore, Thread
 from time import monotonic
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 from gaugeline.core.process import check_room_for_a_thread, fit_address_space, signals_as_interrupts
 
@@ -120,9 +122,73 @@ def run_sync(work: Coroutine[Any, Any, Result]) -> Result:
 
 
 def _wait(event: Event, seconds: float = inf) -> None:
-    deadline = monotonic() + seconds
+    deadline, caller = monotonic() + seconds, _caller.get()
     while not event.wait(0.2) and monotonic() < deadline:  # on Windows, Ctrl-C interrupts only a wait with a timeout
-        pass
+        if caller and caller.cancellations.acquire(blocking=False):
+            raise KeyboardInterrupt
+
+
+class _Caller(NamedTuple):
+    loop: asyncio.AbstractEventLoop
+    cancellations: Semaphore
+
+
+_caller: ContextVar[_Caller | None] = ContextVar("caller", default=None)
+
+
+async def run_async(blocking: Callable[[], Result]) -> Result:
+    """Await a function that uses `run_sync`, on a thread. Each cancellation reaches it as Ctrl-C would."""
+    caller, context, executor = _Caller(asyncio.get_running_loop(), Semaphore(0)), copy_context(), DaemonExecutor()
+    context.run(_caller.set, caller)
+    running = caller.loop.run_in_executor(executor, context.run, blocking)
+    executor.shutdown()
+    cancelled = None
+    while not running.done():
+        try:
+            await asyncio.wait([running])
+        except asyncio.CancelledError as error:
+            cancelled = error
+            caller.cancellations.release()
+    if cancelled:
+        raise cancelled from running.exception()
+    return running.result()
+
+
+async def await_user_code(pending: Awaitable[Result], *, outlives_run: bool) -> Result:
+    """Await what a user's function returned, on the loop that its clients may be bound to.
+
+    That is the loop that awaits `run_async`, if one does. Otherwise a function that outlives the run gets the same
+    background loop every time, since the run's own loop is closed at its end.
+    """
+    if not ((caller := _caller.get()) or outlives_run):
+        return await pending
+
+    async def outcome() -> Result | SystemExit:
+        try:
+            return await pending
+        except SystemExit as error:  # it would end that loop
+            return error
+
+    loop = caller.loop if caller else _background_loop(os.getpid())
+    result = await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(outcome(), loop))
+    if isinstance(result, SystemExit):
+        raise result
+    return result
+
+
+@cache
+def _background_loop(process_id: int) -> asyncio.AbstractEventLoop:
+    """Start a loop that runs until the process ends. A forked process has lost the thread, and needs its own."""
+    loop = asyncio.new_event_loop()
+    loop.set_default_executor(DaemonExecutor())
+
+    def drive() -> None:
+        while True:
+            with suppress(KeyboardInterrupt, SystemExit):  # raised by a user's task
+                loop.run_forever()
+
+    Thread(target=drive, name="gaugeline-functions", daemon=True).start()
+    return loop
 
 
 def _new_loop() -> asyncio.AbstractEventLoop:

@@ -11,9 +11,9 @@ from datetime import UTC, datetime
 from gaugeline.core.answer import Answer, Failure, Score, total_usage
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError, Location, Problems, Stopped
+from gaugeline.core.functions import forget_functions
 from gaugeline.core.jsonio import Json, dumps, loads
 from gaugeline.core.messages import msg
-from gaugeline.core.plugins import forget_functions
 from gaugeline.core.run import CaseRecord, Run
 from gaugeline.core.suite import PROMPT_ROLES, Prompt, PromptSpec
 from gaugeline.db.store import Store

@@ -6,10 +6,10 @@ from pathlib import Path
 from gaugeline.auth.workspace import Workspace, authorize
 from gaugeline.core.errors import InputError, Problems, suggest
 from gaugeline.core.files import expand_user
+from gaugeline.core.functions import forget_functions
 from gaugeline.core.options import as_list
 from gaugeline.core.parameters import keyword_options
 from gaugeline.core.permissions import Permission
-from gaugeline.core.plugins import forget_functions
 from gaugeline.core.run import Run
 from gaugeline.core.suite_file import load_suite_leniently
 from gaugeline.db.store import Store

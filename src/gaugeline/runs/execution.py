@@ -135,7 +135,7 @@ class ScoringStage:
 
     async def _score_in_a_thread(self, items: list[WorkItem]) -> list[WorkItem]:
         self._current = None
-        scoring = asyncio.get_running_loop().run_in_executor(None, self._score_by_rules, items)
+        scoring = asyncio.ensure_future(asyncio.to_thread(self._score_by_rules, items))
         while not scoring.done():
             await asyncio.wait([scoring], timeout=1)
             self._stop_if_stuck()

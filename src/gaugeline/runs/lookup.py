@@ -55,6 +55,8 @@ def find_runs(store: Store, reference: RunRef) -> list[Run]:
 
 
 def _find_runs(store: Store, reference: RunRef) -> list[Run]:
+    if len(several := getattr(reference, "runs", ())) > 1:  # the result of a suite with several targets
+        return [run for each in several for run in _find_runs(store, each.id)]
     text = storable(str(reference)) if isinstance(reference, str | Path) else reference.id
     if store.blind:  # a name, a baseline or a hint at either would reveal which version a run is
         if not (run := RunQueries.of(store).get(text)):

@@ -1,20 +1,23 @@
 """Check everything that can be checked before a case is sent, and forecast the calls and cost."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from pydantic import BaseModel
 
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError, Problems, suggest
 from gaugeline.core.files import expand_user
+from gaugeline.core.functions import forget_functions
 from gaugeline.core.messages import Translatable, msg
-from gaugeline.core.plugins import forget_functions
 from gaugeline.core.run import PlannedCase, Selection
 from gaugeline.core.suite import OVERALL, Suite, TargetSpec, describe_entry
+from gaugeline.core.suite_dict import suite_from_dict
 from gaugeline.core.suite_file import load_suite_leniently
 from gaugeline.datasets.sources import OpenDataset, combine_cases, open_dataset
 from gaugeline.datasets.suite_use import suite_use
@@ -29,6 +32,8 @@ from gaugeline.scorers.scoring import Scoring, infer_options
 from gaugeline.targets.builtin.recorded import recorded_columns
 from gaugeline.targets.models import Estimate
 from gaugeline.targets.prompts import pin_prompts
+
+SuiteSource = str | Path | Mapping[str, Any]  # a file, or its keys
 
 
 class TargetForecast(BaseModel, defer_build=True):
@@ -184,7 +189,7 @@ class Preflight:
         for task, source in sources:
             with self._problems.caught(self.suite.locate(*(("task_tree", task) if task else ()), "dataset")):
                 use = suite_use(self.suite, self.recorded_columns())
-                dataset = files.enter_context(open_dataset(source, self.suite.folder, store, use))
+                dataset = files.enter_context(open_dataset(self.suite, task, source, store, use))
                 self.datasets.append(dataset)
                 for warning in dataset.warnings:
                     self._warnings.append(msg("{context}: {cause}", context=dataset.name, cause=warning))
@@ -272,11 +277,18 @@ class Preflight:
                 raise error.within(describe_entry("targets", target.name)) from None
 
 
-def load_suite_file(path: str | Path, store: Store, problems: Problems) -> Suite:
-    """Load a suite file, with its saved prompts, built-in metrics and run references resolved."""
+def load_full_suite(source: SuiteSource, store: Store, problems: Problems) -> Suite:
+    """Load a suite from a file or a dict, with its saved prompts, built-in metrics and run references resolved."""
     forget_functions()
-    suite = pin_prompts(load_suite_leniently(expand_user(path), problems), store, problems)
-    return complete_suite(suite, store, problems)
+    if isinstance(source, Mapping):
+        suite = suite_from_dict(source, problems)
+    elif isinstance(source, str | PathLike):
+        suite = load_suite_leniently(expand_user(source), problems)
+    else:
+        message = "suite should be a path or a dict, not {kind}"
+        hint = "To pass cases, use `gaugeline.evaluate`."
+        raise InputError(message, code="invalid_suite_argument", kind=type(source).__name__, hint=hint)
+    return complete_suite(pin_prompts(suite, store, problems), store, problems)
 
 
 def complete_suite(suite: Suite, store: Store, problems: Problems) -> Suite:

@@ -4,6 +4,7 @@ import math
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextvars import copy_context
 from dataclasses import replace
 from time import thread_time
 from typing import Any
@@ -35,7 +36,7 @@ def score_safely(scorer: Scorer, case: Case, answer: Answer) -> Score:
     try:
         return _validated(scorer.score(case, answer), scorer, answer)
     except (Exception, SystemExit) as error:
-        return _error_score(error)
+        return error_score(error)
 
 
 async def score_safely_async(scorer: AsyncScorer, case: Case, answer: Answer, context: ScoringContext) -> Score:
@@ -45,7 +46,7 @@ async def score_safely_async(scorer: AsyncScorer, case: Case, answer: Answer, co
     except Stopped:
         raise
     except (Exception, SystemExit) as error:
-        return _error_score(error)
+        return error_score(error)
 
 
 def _validated(score: Score, scorer: Scorer, answer: Answer) -> Score:
@@ -61,7 +62,7 @@ def _validated(score: Score, scorer: Scorer, answer: Answer) -> Score:
     return score
 
 
-def _error_score(error: BaseException) -> Score:
+def error_score(error: BaseException) -> Score:
     return Score.unscored("scorer_error", _fit_to_store(f"{type(error).__name__}: {error}"))
 
 
@@ -107,7 +108,7 @@ class Deadline:
             except BaseException as error:
                 outcome.set_exception(error)
 
-        thread = threading.Thread(target=work, name="gaugeline-scorer", daemon=True)
+        thread = threading.Thread(target=copy_context().run, args=(work,), name="gaugeline-scorer", daemon=True)
         thread.start()
         thread.join(self._seconds)
         if not outcome.done():

@@ -14,8 +14,8 @@ from datetime import UTC, datetime, timedelta
 from gaugeline.core.answer import Answer, Score
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError, Problems, Stopped, counted, suggest
+from gaugeline.core.functions import load_function
 from gaugeline.core.jsonio import Json, digest
-from gaugeline.core.plugins import load_function
 from gaugeline.core.suite import MetricSpec, Suite, TargetSpec
 from gaugeline.db.store import Store
 from gaugeline.lib.times import parse_relative_time

@@ -142,7 +142,7 @@ def read_table(
         problems.errors.sort(key=_line_of)
         problems.raise_any()
         if not spool.lines:
-            raise InputError("the file has no cases", code="file_without_cases", where=Location(path))
+            raise InputError("there are no cases", code="file_without_cases", where=Location(path))
         on_failure.pop_all()
     warnings = notes.warnings() + [msg("{context}: {cause}", context=path, cause=note) for note in table.notes]
     return ParsedFile(spool, list(columns.names), warnings, _column_usage(rows, columns, table))

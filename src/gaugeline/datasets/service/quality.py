@@ -56,7 +56,7 @@ def lint_dataset(dataset: DatasetRef, *, options: LintOptions, workspace: Worksp
         use = suite_use(loaded) if loaded else NO_SUITE
         if loaded and whole_suite:
             for task, source in loaded.dataset_sources:
-                parts.append((task, files.enter_context(open_dataset(source, loaded.folder, workspace.store, use))))
+                parts.append((task, files.enter_context(open_dataset(loaded, task, source, workspace.store, use))))
             if not parts:
                 where = loaded.locate("dataset")
                 raise InputError("the suite has no dataset", code="suite_without_dataset", where=where)

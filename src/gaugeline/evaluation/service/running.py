@@ -5,17 +5,17 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from datetime import UTC, datetime
 from functools import partial
-from pathlib import Path
 
 from gaugeline.auth.workspace import Workspace, authorize
 from gaugeline.core.errors import InputError, Problems, Stopped, suggest
+from gaugeline.core.functions import FunctionObject, forget_functions
 from gaugeline.core.messages import N_, msg
 from gaugeline.core.options import as_conditions, as_list
 from gaugeline.core.parameters import keyword_options
 from gaugeline.core.permissions import Permission
-from gaugeline.core.plugins import forget_functions
 from gaugeline.core.run import Run, Selection
 from gaugeline.core.suite import Suite, describe_entry
+from gaugeline.core.suite_dict import Metrics, Target, function_objects, plain_settings, with_functions, with_sections
 from gaugeline.db.store import Store
 from gaugeline.evaluation.models import Runs
 from gaugeline.evaluation.options import BudgetOptions, CheckOptions, RescoreOptions, RunOptions, check_limit
@@ -23,7 +23,7 @@ from gaugeline.evaluation.running import check_finished, finish_runs
 from gaugeline.runs.archive.importing import find_or_import_runs
 from gaugeline.runs.lease import refuse_queued
 from gaugeline.runs.lookup import RunRef, available_run_name, check_run_name
-from gaugeline.runs.preflight import Forecast, Preflight, Scope, load_suite_file
+from gaugeline.runs.preflight import Forecast, Preflight, Scope, SuiteSource, complete_suite, load_full_suite
 from gaugeline.runs.preparation import PreparedRun, Rescoring, create_runs, prepare_resume
 from gaugeline.runs.progress import Watcher
 from gaugeline.runs.queries.runs import RunQueries
@@ -85,12 +85,12 @@ def runs_by_target(store: Store, reference: RunRef | None, targets: list[str], p
 
 @keyword_options
 def check(
-    suite: str | Path, *, options: CheckOptions, target: Names = None, workspace: Workspace | None = None
+    suite: SuiteSource, *, options: CheckOptions, target: Names = None, workspace: Workspace | None = None
 ) -> Forecast:
-    """Find every problem that a run of the suite file would meet, and estimate its calls, tokens and cost."""
+    """Find every problem that a run of the suite would meet, and estimate its calls, tokens and cost."""
     problems = Problems()
     with authorize(workspace, Permission.EDIT) as workspace, ExitStack() as files:
-        loaded = load_suite_file(suite, workspace.store, problems)
+        loaded = load_full_suite(suite, workspace.store, problems)
         checked = Preflight(loaded, Scope(target_names(loaded, target, problems)), workspace.store, problems, files)
         bad_input = bool(problems)
 
@@ -117,7 +117,7 @@ def check(
 
 @keyword_options
 def run(
-    suite: str | Path,
+    suite: SuiteSource,
     *,
     options: RunOptions,
     target: Names = None,
@@ -127,14 +127,17 @@ def run(
     watcher: Watcher | None = None,
     workspace: Workspace | None = None,
 ) -> Runs:
-    """Run a suite file: call every target, score the answers and, with `against`, give each run a verdict.
+    """Run a suite: call every target, score the answers and, with `against`, give each run a verdict.
 
     Raises InputError before any case is sent, and Unfinished if a run stopped or scored nothing.
+
+    Args:
+        suite: The path of a suite file, or its keys as a dict, in which functions may stand for targets and metrics.
     """
     problems = Problems()
     name, watcher = options.name, watcher or Watcher()
     with authorize(workspace, Permission.EDIT, "run.start", name) as workspace, ExitStack() as files:
-        loaded = load_suite_file(suite, workspace.store, problems)
+        loaded = load_full_suite(suite, workspace.store, problems)
         store = workspace.store
         if options.stop_early and against is None:
             message = "{option.stop_early} needs {option.against}: it stops once the verdict is settled"
@@ -165,6 +168,10 @@ def resume(
     run: RunRef,
     *,
     against: RunRef | None = None,
+    target: Target | None = None,
+    targets: Mapping[str, Target] | None = None,
+    metrics: Metrics | None = None,
+    judges: Mapping[str, Target] | None = None,
     options: BudgetOptions,
     watcher: Watcher | None = None,
     workspace: Workspace | None = None,
@@ -173,6 +180,10 @@ def resume(
 
     Args:
         against: The baseline run to compare with. Without it there is no verdict.
+        target: The function that `evaluate` was given. It is needed if it cannot be imported, as a lambda cannot.
+        targets: The same for several targets, by name.
+        metrics: The metrics that `evaluate` was given. Only their functions are used.
+        judges: The same for judges that are functions.
     """
     problems = Problems()
     forget_functions()
@@ -180,31 +191,63 @@ def resume(
         runs = find_or_import_runs(workspace.store, run)
         for each in runs:
             refuse_queued(each, RunQueries.of(workspace.store).worker(each)[0])
+            own = target if targets is None else targets.get(each.target)
+            given = {"targets": own and {each.target: own}, "metrics": metrics, "judges": judges}
+            each.suite = with_functions(each.suite, {key: value for key, value in given.items() if value})
         bases = runs_by_target(workspace.store, against, [each.target for each in runs if not each.is_anchor], problems)
         prepared_runs = [prepare_resume(workspace.store, each, bases.get(each.target)) for each in runs]
         called = {name: each for prepared in prepared_runs for name, each in prepared.providers.items()}
         budget = _budget_or_raise(called, options, problems)
         for each in runs:
+            if _state_has_changed(each):
+                pattern = N_(
+                    "the lists, dicts or objects that target {target!r} uses differ from when run {run} began. If they"
+                    " make it another version, start a new run"
+                )
+                (watcher or Watcher()).warned(msg(pattern, target=each.target, run=each.label))
             if watcher and each.against and against is None:  # exit code 0 could be mistaken for a pass
                 pattern = N_("warning: this gives no verdict. For one: `gaugeline gate {against} {each}`")
                 watcher.noted(msg(pattern, against=each.against, each=each.id))
         return _finish(workspace.store, prepared_runs, watcher, budget)
 
 
+def _state_has_changed(run: Run) -> bool:
+    function = run.suite.targets[run.target].options.get("function")
+    return isinstance(function, FunctionObject) and function.loaded.state_digest != run.target_identity.get("state")
+
+
 @keyword_options
 def rescore(
-    run: RunRef, *, options: RescoreOptions, watcher: Watcher | None = None, workspace: Workspace | None = None
+    run: RunRef,
+    *,
+    options: RescoreOptions,
+    suite: SuiteSource | None = None,
+    metrics: Metrics | None = None,
+    judges: Mapping[str, Target] | None = None,
+    watcher: Watcher | None = None,
+    workspace: Workspace | None = None,
 ) -> Runs:
-    """Make a new run from a run's stored answers, without calling the target. By default its own suite scores it."""
+    """Make a new run from a run's stored answers, without calling the target. By default its own suite scores it.
+
+    Args:
+        metrics: Metrics to use in place of the suite's, in any form that `evaluate` takes.
+        judges: Judges to use in place of the suite's.
+    """
     problems = Problems()
     forget_functions()
     with authorize(workspace, Permission.EDIT, "run.rescore") as workspace, ExitStack() as files:
-        loaded = load_suite_file(options.suite, workspace.store, problems) if options.suite else None
+        loaded = load_full_suite(suite, workspace.store, problems) if suite else None
         sources = find_or_import_runs(workspace.store, run)
+        if changes := {key: value for key, value in (("metrics", metrics), ("judges", judges)) if value is not None}:
+            changes = plain_settings(changes)
+            if loaded:
+                loaded = complete_suite(with_sections(loaded, changes), workspace.store, problems)
+            for each in () if loaded else sources:
+                each.suite = complete_suite(with_sections(each.suite, changes), workspace.store, problems)
         check_run_name(workspace.store, options.name, [each.target for each in sources])
         rescorings = [Rescoring(workspace.store, each, loaded, problems, files) for each in sources]
-        judges = {name: judge for each in rescorings for name, judge in judge_providers(each.scoring).items()}
-        budget = _budget_or_raise(judges, options, problems)
+        called = {name: judge for each in rescorings for name, judge in judge_providers(each.scoring).items()}
+        budget = _budget_or_raise(called, options, problems)
         now, watcher, prepared_runs = datetime.now(UTC), watcher or Watcher(), []
         for rescoring in rescorings:
             name = f"{options.name}/{rescoring.source.target}" if options.name and len(sources) > 1 else options.name
@@ -226,4 +269,9 @@ def _finish(store: Store, prepared: list[PreparedRun], watcher: Watcher | None, 
     runs = [each.run for each in prepared]
     store.note_runs(runs)
     finish = partial(finish_runs, prepared_runs=prepared)
-    return check_finished(store, run_with_resources(store, [run.suite for run in runs], watcher, finish, budget), runs)
+    try:
+        summaries = run_with_resources(store, [run.suite for run in runs], watcher, finish, budget)
+    finally:
+        for function in {id(each): each for run in runs for each in function_objects(run.suite)}.values():
+            function.ignore_own_changes()
+    return check_finished(store, summaries, runs)

@@ -14,7 +14,7 @@ from gaugeline.core.messages import msg
 from gaugeline.core.options import SuitePath, Text
 from gaugeline.core.suite import Suite
 from gaugeline.scorers.base import AsyncScorer, ScoringContext, scorer, sum_estimates
-from gaugeline.scorers.builtin.judges import ReplyCache, configure_judge, usage_of
+from gaugeline.scorers.judging.calls import ReplyCache, configure_judge, usage_of
 from gaugeline.scorers.matching import Threshold, ThresholdScorer
 from gaugeline.targets.base import Provider
 from gaugeline.targets.builtin.openai import OpenAI

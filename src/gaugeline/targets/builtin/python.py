@@ -2,9 +2,11 @@
 
 import asyncio
 import inspect
+import re
 import traceback
 from collections.abc import Awaitable, Hashable, Mapping
 from copy import deepcopy
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from time import perf_counter
@@ -16,10 +18,11 @@ from pydantic import BeforeValidator, Field, PrivateAttr, StrictStr, ValidationE
 from gaugeline.core.answer import Answer, Failure, ToolCall
 from gaugeline.core.case import TRACE_OUTCOME_COLUMNS, Case
 from gaugeline.core.errors import Location
+from gaugeline.core.functions import FunctionReference, UserFunction, check_arguments, error_location, load_function
 from gaugeline.core.jsonio import Json, dumps, loads
 from gaugeline.core.messages import msg
 from gaugeline.core.options import Options, Text, validation_error
-from gaugeline.core.plugins import UserFunction, check_arguments, error_location, load_function
+from gaugeline.lib.event_loop import await_user_code
 from gaugeline.lib.text.structured import check_depth
 from gaugeline.targets.base import provider
 from gaugeline.targets.conversation import MultiTurnProvider, script
@@ -96,6 +99,8 @@ def validate_result(value: Any) -> Answer:
 
 WITHHELD = ("reference", "expected_calls", "followups", *TRACE_OUTCOME_COLUMNS)
 MAX_MESSAGE = 2000  # characters of an exception's text
+USE_AEVALUATE = "To use clients that belong to your own event loop, await `gaugeline.aevaluate` on it."
+_OTHER_LOOP = re.compile("different (event )?loop|Event loop is closed|should be used inside a task")
 
 
 @provider("python")
@@ -104,7 +109,7 @@ class Python(MultiTurnProvider):
 
     in_process: ClassVar[bool] = True
 
-    function: str
+    function: FunctionReference
     """`file.py:function`, relative to the suite, or `package.module:function`."""
 
     _folder: Path = PrivateAttr(default=Path())
@@ -121,7 +126,7 @@ class Python(MultiTurnProvider):
 
     @cached_property
     def _is_async(self) -> bool:
-        return inspect.iscoroutinefunction(self._loaded.call)
+        return self._loaded.is_async
 
     def request(self, question: Question) -> Json:
         case = question.case
@@ -138,13 +143,19 @@ class Python(MultiTurnProvider):
         return request | {"case": fields, "conversation_id": answer.conversation_id}
 
     def identity(self) -> dict[str, str]:
-        return {"function": self.function, "source": self._loaded.source_digest} | tags_setting(self.reasoning_tags)
+        return {"function": str(self.function)} | self._loaded.digests | tags_setting(self.reasoning_tags)
+
+    def keep_defaults(self, identity: Mapping[str, str]) -> None:
+        # A list or a client that the function uses may differ after a restart, with no change of version.
+        if self._loaded.is_object and "state" in identity:
+            vars(self)["_loaded"] = replace(self._loaded, state_digest=identity["state"])
 
     def columns(self) -> None:
         return None
 
     def locate(self) -> tuple[Hashable, str]:
-        return (self._folder, self.function), self.function
+        key = id(self._loaded.call) if self._loaded.is_object else (self._folder, self.function)  # lambdas share a name
+        return key, str(self.function)
 
     async def probe(self, services: Services) -> None:
         """Do nothing. A call may have side effects, so the function is called only with cases."""
@@ -191,7 +202,7 @@ class Python(MultiTurnProvider):
 
     async def _finish(self, pending: Awaitable[Any]) -> Any:
         try:
-            return await pending
+            return await await_user_code(pending, outlives_run=self._loaded.is_object)
         except (Exception, SystemExit, asyncio.CancelledError) as error:
             task = asyncio.current_task()
             if task and task.cancelling():
@@ -200,7 +211,7 @@ class Python(MultiTurnProvider):
 
     def _crash(self, error: BaseException) -> CallError:
         """Describe an exception, with its location in the user's file."""
-        location = error_location(error, (self._folder / self.function.rpartition(":")[0]).resolve())
+        location = error_location(error, self._loaded.file)
         if location is None:
             frame = traceback.extract_tb(error.__traceback__)[-1]
             location = Location(frame.filename, frame.lineno)
@@ -208,4 +219,5 @@ class Python(MultiTurnProvider):
         if file.is_relative_to(self._folder.resolve()):
             location = Location(file.relative_to(self._folder.resolve()), location.line)
         summary = traceback.format_exception_only(error)[-1].strip()
-        return CallError("exception", f"{location}: {summary[:MAX_MESSAGE]}", OnError.FAIL)
+        advice = f" {USE_AEVALUATE}" if self._loaded.is_object and _OTHER_LOOP.search(summary) else ""
+        return CallError("exception", f"{location}: {summary[:MAX_MESSAGE]}{advice}", OnError.FAIL)

@@ -1,0 +1,106 @@
+"""Cases that are written in a suite or passed from Python, as a table like that of any file."""
+
+import datetime
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, is_dataclass
+from decimal import Decimal
+from enum import Enum
+from pathlib import Path
+from typing import Any
+from uuid import UUID
+
+from pydantic import BaseModel
+
+from gaugeline.core.errors import InputError, Location, Problems
+from gaugeline.core.jsonio import MAX_NESTING, storable, too_deep
+from gaugeline.core.yaml_file import TypedFloat, TypedInt
+from gaugeline.lib.tables.cells import to_json_value
+from gaugeline.lib.tables.table import Line, Row, Table, check_names
+
+_CELLS = (int, float, bytes, Decimal, UUID, datetime.date, datetime.time, datetime.timedelta)
+
+
+def inline_table(cases: Any, path: Path, lines: Sequence[Line | None], problems: Problems) -> Table:
+    """Return the table of a list, a generator, a data frame or a Hugging Face dataset.
+
+    `lines` has the line of each case, if they were written in a file.
+    """
+    items, header = _items(cases, Location(path))
+
+    def rows() -> Iterator[Row]:
+        for index, item in enumerate(items):
+            line = (lines[index] or 1) if lines else f"item {index + 1}"
+            try:
+                yield line, _row(item)
+            except InputError as error:
+                problems.add(error, Location(path, line))
+
+    if header is None:
+        return Table(rows(), typed=True)
+    # A frame that was read from a sheet has its lists as text, as the sheet had.
+    held = list(rows())
+    typed = any(isinstance(cell, list | dict) for _, row in held for cell in row.values())
+    return Table(iter(held), header, typed=typed)
+
+
+def _items(cases: Any, where: Location) -> tuple[Iterable[Any], list[str] | None]:
+    """Return the rows and, of a data frame, the column names. No library is imported for this."""
+    if hasattr(cases, "itertuples"):  # pandas
+        frame = cases.reset_index() if any(cases.index.names) and cases.index.name not in cases.columns else cases
+        check_names(header := [str(name).strip() for name in frame.columns], where)
+        # One empty cell makes a column of whole numbers floats, and the reference 3 would be "3.0".
+        cells = frame.convert_dtypes().itertuples(index=False, name=None)
+        return (dict(zip(header, row, strict=True)) for row in cells), header
+    if hasattr(cases, "to_dicts"):  # Polars
+        return cases.to_dicts(), list(cases.columns)
+    for method in ("to_pylist", "to_list"):  # Arrow; Hugging Face, which so leaves its pictures undecoded
+        if hasattr(cases, method) and hasattr(cases, "num_rows"):
+            return getattr(cases, method)(), None
+    if isinstance(cases, Iterable) and not isinstance(cases, str | bytes | Mapping):
+        return cases, None
+    message = "the cases should be a list, a generator or a data frame, not {kind}"
+    hint = 'Put one case in a list. Of a dataset with several splits, take one, as in `dataset["test"]`.'
+    kind, is_mapping = type(cases).__name__, isinstance(cases, Mapping)
+    raise InputError(message, code="invalid_cases_argument", kind=kind, where=where, hint=hint if is_mapping else None)
+
+
+def _row(item: Any) -> dict[str, Any]:
+    if isinstance(item, str):
+        return {"input": storable(item)}
+    if isinstance(row := _json_value(item._asdict() if hasattr(item, "_asdict") else item), dict):
+        return row
+    hint = "Name its values, as in {example}."
+    example = '{"input": "…", "reference": "…"}'
+    message = "a case should be a dict, a Case or a question, not {kind}"
+    raise InputError(message, code="invalid_case_item", kind=type(item).__name__, hint=hint, example=example)
+
+
+def _json_value(value: Any, depth: int = 0) -> Any:
+    if isinstance(value, Enum):
+        value = value.value
+    if isinstance(value, str):
+        return storable(str.__str__(value))
+    if depth == MAX_NESTING:
+        raise too_deep()
+    if isinstance(value, Mapping):
+        if value.keys() == {"bytes", "path"}:
+            return to_json_value(dict(value))
+        return {storable(str(key)): _json_value(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list | tuple | set | frozenset):
+        items = sorted(value, key=str) if isinstance(value, set | frozenset) else value
+        return [_json_value(item, depth + 1) for item in items]
+    if value is None or type(value).__name__ in ("NAType", "NaTType"):  # the empty cells of pandas
+        return None
+    if isinstance(value, TypedInt | TypedFloat):  # such as 007 in YAML
+        return value.typed
+    if hasattr(value, "tolist"):  # NumPy, where a short float's text has fewer digits than its value
+        return _json_value(float(str(value)) if type(value).__name__.startswith("float") else value.tolist(), depth + 1)
+    if isinstance(value, BaseModel):
+        return _json_value(value.model_dump(), depth + 1)
+    if is_dataclass(value) and not isinstance(value, type):
+        return _json_value(asdict(value), depth + 1)
+    if isinstance(value, (*_CELLS, os.PathLike)):
+        return to_json_value(value)
+    message = "a case should hold only text, numbers, dates, lists and dicts, not {kind}"
+    raise InputError(message, code="case_value_not_json", kind=type(value).__name__)
