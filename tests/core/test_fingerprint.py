@@ -10,7 +10,12 @@ import pytest
 
 from gaugeline.core.fingerprint import MAX_VALUES, fingerprint, names_read
 
-CLASS = "class Bot:\n def __init__(self, p): self.p = p\n def ask(self, c): return self.p + self.end()\n def end(self): return %r\n"
+CLASS = """
+class Bot:
+    def __init__(self, prompt): self.prompt = prompt
+    def ask(self, case): return self.prompt + self.end()
+    def end(self): return %r
+"""
 
 
 def defined(source):
