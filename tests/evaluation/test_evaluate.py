@@ -119,10 +119,10 @@ def test_questions_alone_and_mapped_columns(project):
 
 
 def test_a_column_that_the_function_reads_is_not_taken_for_the_reference():
-    logged = [{"question": "a", "answer": "wrong"}]
+    logged = [{"question": "a", "solution": "wrong"}]
     with pytest.raises(InputError, match="reference"):
-        evaluate(logged, lambda case: case["answer"], "exact")
-    assert evaluate(logged, lambda case: {"answer": "wrong"}["answer"], "exact").run.overall.score == 100
+        evaluate(logged, lambda case: case["solution"], "exact")
+    assert evaluate(logged, lambda case: {"solution": "wrong"}["solution"], "exact").run.overall.score == 100
 
 
 @settings(max_examples=15)

@@ -29,28 +29,54 @@ class DaemonExecutor(ThreadPoolExecutor):  # asyncio takes no other kind
 
     def __init__(self) -> None:
         super().__init__()
-        self._calls: SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None] = SimpleQueue()
-        self._idle = Semaphore(0)
+        self._calls: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+        self._idle: list[None] = []  # an item for each idle thread; a semaphore costs more than a quick call does
 
     def submit(
         self, fn: Callable[Arguments, Result], /, *args: Arguments.args, **kwargs: Arguments.kwargs
     ) -> Future[Result]:
-        if not self._idle.acquire(blocking=False):
+        future: Future[Result] = Future()
+        self.start(partial(_run_call, partial(fn, *args, **kwargs), future))
+        return future
+
+    def start(self, call: Callable[[], None]) -> None:
+        """Run a function that reports its own outcome."""
+        try:
+            self._idle.pop()
+        except IndexError:
             check_room_for_a_thread()
             Thread(target=self._work, name="gaugeline-worker", daemon=True).start()
-        future: Future[Result] = Future()
-        self._calls.put((partial(fn, *args, **kwargs), future))
-        return future
+        self._calls.put(call)
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         self._calls.put(None)
 
     def _work(self) -> None:
-        while waiting := self._calls.get():
-            _run_call(*waiting)
-            del waiting  # an idle thread must not keep a batch of answers alive
-            self._idle.release()
+        while call := self._calls.get():
+            call()
+            del call  # an idle thread must not keep a batch of answers alive
+            self._idle.append(None)
         self._calls.put(None)  # for the next thread
+
+
+class CallThreads(DaemonExecutor):
+    """Threads for a user's blocking function. For a quick one, `asyncio.to_thread` would double the cost of a case."""
+
+    def call(self, function: Callable[[], Result]) -> asyncio.Future[Result]:
+        """Start a function that raises nothing, and return its future result."""
+        future: asyncio.Future[Result] = asyncio.get_running_loop().create_future()
+        context = copy_context()
+        self.start(lambda: _deliver(future, context.run(function)))
+        return future
+
+    async def close(self) -> None:
+        self.shutdown()
+
+
+def _deliver(future: asyncio.Future[Result], result: Result) -> None:
+    """Set a future's result from another thread, unless nobody waits for it any more."""
+    with suppress(RuntimeError):  # its loop is closed
+        future.get_loop().call_soon_threadsafe(lambda: future.done() or future.set_result(result))
 
 
 def _run_call(call: Callable[[], Result], future: Future[Result]) -> None:
@@ -163,23 +189,32 @@ async def await_user_code(pending: Awaitable[Result], *, outlives_run: bool) -> 
     if not ((caller := _caller.get()) or outlives_run):
         return await pending
 
-    async def outcome() -> Result | SystemExit:
-        try:
-            return await pending
-        except SystemExit as error:  # it would end that loop
-            return error
-
     loop = caller.loop if caller else _background_loop(os.getpid())
-    result = await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(outcome(), loop))
-    if isinstance(result, SystemExit):
-        raise result
-    return result
+    future: asyncio.Future[Result | BaseException] = asyncio.get_running_loop().create_future()
+    tasks = []
+
+    async def relay() -> None:
+        try:
+            _deliver(future, await pending)
+        except (Exception, SystemExit, asyncio.CancelledError) as error:  # SystemExit would end that loop
+            _deliver(future, error)
+
+    loop.call_soon_threadsafe(lambda: tasks.append(loop.create_task(relay())))
+    try:
+        outcome = await future
+    except asyncio.CancelledError:
+        with suppress(RuntimeError):  # that loop is closed
+            loop.call_soon_threadsafe(lambda: loop.call_soon(tasks[0].cancel))  # after its first step
+        raise
+    if isinstance(outcome, BaseException):
+        raise outcome
+    return outcome
 
 
 @cache
 def _background_loop(process_id: int) -> asyncio.AbstractEventLoop:
     """Start a loop that runs until the process ends. A forked process has lost the thread, and needs its own."""
-    loop = asyncio.new_event_loop()
+    loop = _new_loop()
     loop.set_default_executor(DaemonExecutor())
 
     def drive() -> None:

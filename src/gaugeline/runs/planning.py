@@ -79,6 +79,8 @@ def _interleaved(cases: list[PlannedCase], arrange: Callable[[list[Family]], flo
 
 def _families(cases: list[PlannedCase]) -> list[Family]:
     parents = {(case.dataset, case.case_id): case.parent for case in cases if case.parent}
+    if not parents:
+        return [[case] for case in cases]
     families: dict[tuple[int, str], list[tuple[int, PlannedCase]]] = defaultdict(list)
     for case in cases:
         line = [case.case_id]

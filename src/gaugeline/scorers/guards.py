@@ -2,10 +2,12 @@
 
 import math
 import threading
+import weakref
 from collections.abc import Callable
-from concurrent.futures import Future
 from contextvars import copy_context
 from dataclasses import replace
+from functools import partial
+from queue import Empty, SimpleQueue
 from time import thread_time
 from typing import Any
 
@@ -13,6 +15,7 @@ from gaugeline.core.answer import Answer, Score
 from gaugeline.core.case import Case
 from gaugeline.core.errors import Stopped
 from gaugeline.core.jsonio import storable
+from gaugeline.lib.event_loop import DaemonExecutor
 from gaugeline.scorers.base import AsyncScorer, Scorer, ScoringContext, SetLevelScorer
 
 MAX_COMMENT = 4000  # characters
@@ -94,26 +97,33 @@ class Deadline:
 
     def __init__(self, seconds: float) -> None:
         self._seconds = seconds
-        self._stuck: list[threading.Thread] = []
+        self._threads = DaemonExecutor()  # starting a thread for each answer would cost more than most functions do
+        self._stuck: list[SimpleQueue[_Outcome]] = []
+        weakref.finalize(self, self._threads.shutdown)
 
     def call(self, function: Callable[[], Any]) -> Any:
         """Return the function's result, or raise DeadlineExceededError."""
-        if sum(thread.is_alive() for thread in self._stuck) >= MAX_STUCK:
+        if sum(overdue.empty() for overdue in self._stuck) >= MAX_STUCK:
             raise DeadlineExceededError
-        outcome: Future[tuple[Any, float]] = Future()
-
-        def work() -> None:
-            try:
-                outcome.set_result((function(), thread_time()))
-            except BaseException as error:
-                outcome.set_exception(error)
-
-        thread = threading.Thread(target=copy_context().run, args=(work,), name="gaugeline-scorer", daemon=True)
-        thread.start()
-        thread.join(self._seconds)
-        if not outcome.done():
-            self._stuck.append(thread)
-            raise DeadlineExceededError
-        returned, seconds = outcome.result()
+        outcomes: SimpleQueue[_Outcome] = SimpleQueue()
+        self._threads.start(partial(copy_context().run, _report_outcome, function, outcomes))
+        try:
+            returned, error, seconds = outcomes.get(timeout=self._seconds)
+        except Empty:
+            self._stuck.append(outcomes)
+            raise DeadlineExceededError from None
         _delegated.seconds += seconds
+        if error:
+            raise error
         return returned
+
+
+_Outcome = tuple[Any, BaseException | None, float]  # what a function returned or raised, and its CPU time
+
+
+def _report_outcome(function: Callable[[], Any], outcomes: SimpleQueue[_Outcome]) -> None:
+    started = thread_time()
+    try:
+        outcomes.put((function(), None, thread_time() - started))
+    except BaseException as error:
+        outcomes.put((None, error, thread_time() - started))

@@ -6,7 +6,6 @@ import re
 import traceback
 from collections.abc import Awaitable, Hashable, Mapping
 from copy import deepcopy
-from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from time import perf_counter
@@ -22,7 +21,7 @@ from gaugeline.core.functions import FunctionReference, UserFunction, check_argu
 from gaugeline.core.jsonio import Json, dumps, loads
 from gaugeline.core.messages import msg
 from gaugeline.core.options import Options, Text, validation_error
-from gaugeline.lib.event_loop import await_user_code
+from gaugeline.lib.event_loop import CallThreads, await_user_code
 from gaugeline.lib.text.structured import check_depth
 from gaugeline.targets.base import provider
 from gaugeline.targets.conversation import MultiTurnProvider, script
@@ -130,7 +129,7 @@ class Python(MultiTurnProvider):
 
     def request(self, question: Question) -> Json:
         case = question.case
-        request = self.identity() | {"case": case.without(*WITHHELD).fields}
+        request = self._identity | {"case": case.without(*WITHHELD).fields}
         if case.fields.get("followups"):
             return request | {"conversation_id": None} | script([case.input, *case.followups])
         return request
@@ -143,12 +142,16 @@ class Python(MultiTurnProvider):
         return request | {"case": fields, "conversation_id": answer.conversation_id}
 
     def identity(self) -> dict[str, str]:
+        return dict(self._identity)
+
+    @cached_property
+    def _identity(self) -> dict[str, str]:
         return {"function": str(self.function)} | self._loaded.digests | tags_setting(self.reasoning_tags)
 
     def keep_defaults(self, identity: Mapping[str, str]) -> None:
         # A list or a client that the function uses may differ after a restart, with no change of version.
         if self._loaded.is_object and "state" in identity:
-            vars(self)["_loaded"] = replace(self._loaded, state_digest=identity["state"])
+            self._identity["state"] = identity["state"]
 
     def columns(self) -> None:
         return None
@@ -173,7 +176,7 @@ class Python(MultiTurnProvider):
         start = partial(self._start, case)
         try:
             async with asyncio.timeout(self.limits.timeout):
-                value, seconds = start() if self._is_async else await asyncio.to_thread(start)
+                value, seconds = start() if self._is_async else await services.shared(CallThreads).call(start)
                 if inspect.isawaitable(value):
                     started = perf_counter()
                     value = await self._finish(value)
