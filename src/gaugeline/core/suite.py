@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PrivateAttr, WithJsonSchema, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
 from gaugeline.core.errors import Location
 from gaugeline.core.jsonio import Json, dumps
@@ -249,6 +250,7 @@ class TargetSpec(_Pluggable):
     """Each template given here replaces the task's and the suite's."""
     anchor: bool = False
     """A target that never changes. It joins every run, and its scores calibrate the others'."""
+    matrix_name: SkipJsonSchema[str | None] = None  # for a combination of a matrix, the target that has the matrix
 
 
 class MetricSpec(_Pluggable):
@@ -355,13 +357,21 @@ class Suite(Options):
             keys = keys[:-1]
         return self._locations.get(keys) or Location(self._path)
 
+    def describe(self, section: str, name: str) -> Message:
+        """Name an entry as it is written, so that an error in a matrix is reported once for all its combinations."""
+        return describe_entry(section, getattr(getattr(self, section)[name], "matrix_name", None) or name)
+
+    def targets_named(self, name: str) -> list[str]:
+        """Return the target with this name, or the combinations of the matrix that has it."""
+        return [each for each, target in self.targets.items() if name in (each, target.matrix_name)]
+
     def configure(self, plugin: type[Model], section: str, name: str) -> Model:
         """Build the provider or scorer of an entry in `targets`, `judges` or `metrics` from the entry's options."""
         spec: _Pluggable = getattr(self, section)[name]
         return validate(
             plugin,
             spec.options,
-            subject=describe_entry(section, name),
+            subject=self.describe(section, name),
             locate=lambda keys: self.locate(section, name, *keys),
             folder=self.folder.absolute(),
             sibling_keys=type(spec).model_fields,

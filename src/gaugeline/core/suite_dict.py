@@ -11,7 +11,9 @@ from typing import Any
 from gaugeline.core.errors import InputError, Problems, suggest
 from gaugeline.core.functions import FunctionObject, function_name
 from gaugeline.core.jsonio import Json
+from gaugeline.core.matrix import expand_matrices
 from gaugeline.core.messages import msg
+from gaugeline.core.options import as_list
 from gaugeline.core.suite import NO_FILE, Suite, describe_entry, is_inline_cases
 from gaugeline.core.suite_file import expand_variables, validate_suite
 from gaugeline.core.yaml_file import MAX_DEPTH, KeyPath
@@ -44,7 +46,10 @@ def target_settings(target: Any, subject: str) -> Json:
         _refuse_text_parameter(target, subject)
         return {"provider": "python", "function": target}
     if isinstance(target, Mapping):
-        return {"provider": "python", **target} if "function" in target else dict(target)
+        varied = matrix.get("function") if isinstance(matrix := target.get("matrix"), Mapping) else None
+        for function in varied.values() if isinstance(varied, Mapping) else as_list(varied):
+            _refuse_text_parameter(function, subject)
+        return {"provider": "python", **target} if "function" in target or varied else dict(target)
     message = "{subject} should be a function or a dict of a target's settings, not {kind}"
     hint = "Call your application in a function, as in `lambda case: app.invoke(case.input)`."
     raise InputError(message, code="invalid_target_argument", subject=subject, kind=type(target).__name__, hint=hint)
@@ -104,7 +109,7 @@ def _plain(value: Any, keys: KeyPath) -> Any:
         raise _not_storable(keys[:3], msg("a value that is nested so deeply"))
     if is_inline_cases(keys) or isinstance(value, FunctionObject):
         return value
-    if keys[-1:] == ("function",) and len(keys) == 3 and callable(value):
+    if callable(value) and (keys[2:] == ("function",) or keys[2:-1] == ("matrix", "function")):
         return FunctionObject(value)
     if isinstance(value, os.PathLike):
         return os.fspath(value)
@@ -142,6 +147,8 @@ def with_functions(suite: Suite, settings: Mapping[str, Any]) -> Suite:
                 message = "the run has no {entry}"
                 hint = suggest(name, stored)
                 raise InputError(message, code="entry_not_in_run", entry=describe_entry(section, name), hint=hint)
+            if matrix_name := "matrix" in entry and getattr(stored[name], "matrix_name", None):
+                entry = expand_matrices({matrix_name: entry}, {}, Problems()).get(name, {})
             if "function" in entry and "function" in stored[name].options:
                 stored[name].options["function"] = entry["function"]
             elif "function" in entry:

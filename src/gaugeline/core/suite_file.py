@@ -11,6 +11,7 @@ from pydantic_core import ErrorDetails
 from gaugeline.core import keys
 from gaugeline.core.errors import InputError, Location, Problems, nearest
 from gaugeline.core.jsonio import Json
+from gaugeline.core.matrix import expand_matrices
 from gaugeline.core.messages import msg
 from gaugeline.core.options import keys_at, validate, validation_error
 from gaugeline.core.suite import Suite, TargetSpec, is_inline_cases
@@ -48,6 +49,8 @@ def validate_suite(data: Json, path: Path, locations: dict[KeyPath, Location], p
             data["task_tree"] = tree["task_tree"]
             locations |= {path: location for path, location in tree_locations.items() if path[:1] == ("task_tree",)}
     _keep_numbers_as_written(data.get("metrics"))
+    if isinstance(data.get("targets"), dict):
+        data["targets"] = expand_matrices(data["targets"], locations, problems)
     try:
         return Suite.model_validate(data).with_source(path, locations)
     except ValidationError as error:
@@ -59,13 +62,21 @@ def validate_suite(data: Json, path: Path, locations: dict[KeyPath, Location], p
     for detail in details:
         if not (detail["type"] == "missing" and detail["loc"] in misspelt):
             where = lines.locate(*detail["loc"]) if locations else None
-            problems.add(validation_error(detail, Suite, msg("the suite")), where)
+            problems.add(validation_error(_as_written(detail, data), Suite, msg("the suite")), where)
     for detail in reversed(details):
         _drop_invalid_key(data, detail)
     with suppress(ValidationError):
         return Suite.model_validate(data).with_source(path, locations)
     problems.raise_any()
     raise AssertionError("a failed validation has at least one error")
+
+
+def _as_written(detail: ErrorDetails, data: Json) -> ErrorDetails:
+    """Move an error in one combination of a matrix to the target that has the matrix."""
+    match detail["loc"]:
+        case ("targets", name, *keys) if isinstance(target := data["targets"].get(name), dict):
+            return {**detail, "loc": ("targets", str(target.get("matrix_name", name)), *keys)}
+    return detail
 
 
 def load_target(path: Path, section: str, name: str) -> Suite:
@@ -103,17 +114,20 @@ def _variable(match: re.Match[str], key_path: KeyPath) -> str:
     escaped, name = match.groups()
     if escaped:
         return match[0][1:]
+    settings = [str(key) for key in key_path[-1:]]
+    if key_path[2:3] == ("matrix",):  # a value's position or name follows its setting
+        settings = [part for key in key_path[3:] for part in str(key).split(".")]
+        key_path = (*key_path[:2], *settings)
     if not key_path or key_path[0] not in _MODEL_SECTIONS or "prompt" in key_path[2:3]:
         if keys.is_key_name(name):
             message = "{name} is named like a key, and keys may be used only in a target's own settings"
             raise InputError(message, code="key_outside_target", name=name)
         return keys.read_variable(name)
-    setting = str(key_path[-1])
-    if setting == "api_key_env":
+    if "api_key_env" in settings:
         message = "api_key_env takes the variable's name"
         raise InputError(message, code="api_key_env_needs_name", name=name, hint="Write `api_key_env: {name}`.")
-    in_url_secret = setting.endswith("url") and _is_url_secret(match)
-    if in_url_secret or "headers" in key_path or keys.is_key_name(name) or keys.is_key_name(setting):
+    in_url_secret = any(setting.endswith("url") for setting in settings) and _is_url_secret(match)
+    if in_url_secret or "headers" in key_path or any(map(keys.is_key_name, [name, *settings])):
         return match[0]
     return keys.read_variable(name)
 

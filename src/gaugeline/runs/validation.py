@@ -80,7 +80,7 @@ def columns_used(
     """Yield every use of columns by the targets, prompts, metrics and the case filter."""
     for target in targets:
         own = target.provider.answer_columns() | (target.provider.columns() or set())
-        yield describe_entry("targets", target.name), own, suite.locate("targets", target.name)
+        yield suite.describe("targets", target.name), own, suite.locate("targets", target.name)
         for template in target.templates:
             yield msg("the prompt"), template.required_variables, prompts.places[template.source]
     for name, metric in scoring.metrics.items():

@@ -65,7 +65,7 @@ def with_registered_judges(suite: Suite, store: Store) -> Suite:
 
 def find_registered(kind: Kind, name: str, spec: TargetSpec, entries: dict[str, Registered]) -> Registered:
     """Return the registry entry that a suite's target or judge refers to."""
-    wanted = str(spec.options.get("name", name))
+    wanted = str(spec.options.get("name", spec.matrix_name or name))
     if wanted not in entries:
         hint = suggest(wanted, entries) or msg("An admin adds one with `gaugeline admin {kind} add`.", kind=kind)
         entry = describe_entry(SECTIONS[kind], wanted)
@@ -75,7 +75,7 @@ def find_registered(kind: Kind, name: str, spec: TargetSpec, entries: dict[str, 
 
 def resolve_registered(kind: Kind, name: str, spec: TargetSpec, entries: dict[str, Registered]) -> TargetSpec:
     """Validate a submitted target or judge, and return it with its registered settings filled in."""
-    subject = describe_entry(SECTIONS[kind], name)
+    subject = describe_entry(SECTIONS[kind], spec.matrix_name or name)
     if spec.provider not in _PROVIDERS:
         hint = msg("Write `provider: registered` and its `name`. `gaugeline admin {kind} list` shows them.", kind=kind)
         message = "{subject}: the server calls only what an admin registered"
@@ -93,7 +93,7 @@ def resolve_registered(kind: Kind, name: str, spec: TargetSpec, entries: dict[st
             raise InputError(message, code="registered_params_not_mapping", subject=subject)
         check_allowed_keys(params, _PARAMS, msg("{subject}: params", subject=subject))
         settings["params"] = settings.get("params", {}) | params
-    own = spec.model_dump(include={"prompt", "anchor"}, exclude_unset=True)
+    own = spec.model_dump(include={"prompt", "anchor", "matrix_name"}, exclude_unset=True)
     return TargetSpec.model_validate(settings | own)
 
 

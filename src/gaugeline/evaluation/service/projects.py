@@ -25,6 +25,11 @@ from gaugeline.verdicts.models import RunSummary
 EXAMPLES = Path(__file__).parents[2] / "examples"
 SCHEMA_FILE = "suite.schema.json"
 _GENERATED_FILES = {"__pycache__", ".gaugeline", "report.html"}
+_MATRIX_SCHEMA = {
+    "description": "Settings, each with a list of values. There is one target for each combination.",
+    "type": "object",
+    "additionalProperties": {"type": ["array", "object"]},
+}
 
 
 def schema() -> Json:
@@ -46,7 +51,12 @@ def schema() -> Json:
             own["properties"] = dict.fromkeys(spec["properties"], True) | own.get("properties", {})
             spec["allOf"].append({"if": {"properties": {key: {"const": name}}, "required": [key]}, "then": own})
 
-    branch(definitions["TargetSpec"], "provider", providers)
+    target = definitions["TargetSpec"]
+    target["properties"]["matrix"] = _MATRIX_SCHEMA
+    branch(target, "provider", providers)
+    for each in (target, *(branch["then"] for branch in target["allOf"])):
+        if required := each.pop("required", None):  # a matrix may give any setting
+            each |= {"if": {"required": ["matrix"]}, "else": {"required": required}}
     branch(definitions["MetricSpec"], "scorer", scorers)
     suite = definition(Suite)
     suite["required"].remove("name")  # the file's name stands in

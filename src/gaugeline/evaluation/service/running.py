@@ -14,7 +14,7 @@ from gaugeline.core.options import as_conditions, as_list
 from gaugeline.core.parameters import keyword_options
 from gaugeline.core.permissions import Permission
 from gaugeline.core.run import Run, Selection
-from gaugeline.core.suite import Suite, describe_entry
+from gaugeline.core.suite import Suite
 from gaugeline.core.suite_dict import Metrics, Target, function_objects, plain_settings, with_functions, with_sections
 from gaugeline.db.store import Store
 from gaugeline.evaluation.models import Runs
@@ -57,12 +57,13 @@ def build_scope(
 def target_names(suite: Suite, wanted: str | Sequence[str] | None, problems: Problems) -> list[str]:
     """Return the selected targets, and the suite's anchor if it has one."""
     selected = [] if wanted is None else as_list(wanted)
-    names = list(dict.fromkeys([*(selected or suite.targets), *filter(None, [suite.anchor])]))
-    for name in (name for name in names if name not in suite.targets):
-        hint = suggest(name, suite.targets)
+    for name in (name for name in selected if not suite.targets_named(name)):
+        matrices = dict.fromkeys(each.matrix_name for each in suite.targets.values() if each.matrix_name)
+        hint = suggest(name, [*matrices, *suite.targets])
         error = InputError("there is no target {name!r}", code="unknown_target", name=name, hint=hint)
         problems.add(error, suite.locate("targets"))
-    return [name for name in names if name in suite.targets]
+    names = [each for name in selected for each in suite.targets_named(name)] if selected else suite.targets
+    return list(dict.fromkeys([*names, *filter(None, [suite.anchor])]))
 
 
 def gated_targets(suite: Suite, targets: list[str]) -> list[str]:
@@ -100,7 +101,7 @@ def check(
                     provider.check_keys()
                     await provider.probe(resources.services)
             except Stopped as stop:
-                error = stop.within(describe_entry(section, name)).map_text(resources.hide)
+                error = stop.within(loaded.describe(section, name)).map_text(resources.hide)
                 problems.add(error, loaded.locate(section, name))
 
         async def probe_all(resources: Resources) -> None:
@@ -191,7 +192,8 @@ def resume(
         runs = find_or_import_runs(workspace.store, run)
         for each in runs:
             refuse_queued(each, RunQueries.of(workspace.store).worker(each)[0])
-            own = target if targets is None else targets.get(each.target)
+            written = each.suite.targets[each.target].matrix_name or each.target
+            own = target if targets is None else targets.get(each.target, targets.get(written))
             given = {"targets": own and {each.target: own}, "metrics": metrics, "judges": judges}
             each.suite = with_functions(each.suite, {key: value for key, value in given.items() if value})
         bases = runs_by_target(workspace.store, against, [each.target for each in runs if not each.is_anchor], problems)
