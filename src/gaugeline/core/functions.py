@@ -167,6 +167,8 @@ def check_arguments(reference: str, call: Callable[..., Any], *positional: str, 
 
 def forget_functions() -> None:
     """Make the next load read users' files again, so that a notebook never tests code that was since edited."""
+    if not _added_folders:
+        return
     for name, module in list(sys.modules.items()):
         if name not in _modules_before and (file := _user_file(module)):
             del sys.modules[name]
@@ -176,7 +178,6 @@ def forget_functions() -> None:
         if folder in sys.path:
             sys.path.remove(folder)
     _added_folders.clear()
-    invalidate_caches()
 
 
 def error_location(error: BaseException, path: Path | None) -> Location | None:
@@ -189,6 +190,7 @@ def error_location(error: BaseException, path: Path | None) -> Location | None:
 
 def _add_to_import_path(folder: str) -> None:
     if not _added_folders:
+        invalidate_caches()  # the import system may not have seen a new file yet
         _modules_before.clear()
         _modules_before.update(sys.modules)
     if folder not in _added_folders:
