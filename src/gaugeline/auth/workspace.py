@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, nullcontext, suppress
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -97,6 +97,33 @@ class Workspace:
 
     def close(self) -> None:
         self.store.database.close()
+
+
+@dataclass(frozen=True)
+class WorkspaceAddress:
+    """Where a workspace is, so that a result can open it again without holding a connection."""
+
+    name: str | None = None
+    url: str = field(default="", repr=False)
+
+    @classmethod
+    def of(cls, store: Store) -> "WorkspaceAddress":
+        return cls(store.workspace, store.database.url)
+
+    def open(self) -> Workspace:
+        """Open it as its owner. If its store is unknown or has moved, open the default store."""
+        if self.name and self.url:
+            database = Database.at(self.url)
+            if not self._is_file or Path(str(database)).exists():
+                return Workspace(Store(database, self.name), _user_name())
+        return Workspace.local(name=self.name)
+
+    @property
+    def _is_file(self) -> bool:
+        return self.url.startswith("sqlite")
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return WorkspaceAddress, (self.name, self.url if self._is_file else "")  # a server's URL may hold a password
 
 
 @contextmanager

@@ -36,6 +36,8 @@ class Database:
     def __init__(self, url: str | URL) -> None:
         url = make_url(url)
         self._is_sqlite = url.get_backend_name() == "sqlite"
+        if self._is_sqlite and url.database and url.database != ":memory:":
+            url = url.set(database=str(Path(url.database).absolute()))  # the working folder may change
         options = {"paramstyle": "qmark"} if self._is_sqlite else _postgres_options(url)
         # The connection that was used last still has its pages and statements cached.
         self._engine = create_engine(url, hide_parameters=True, max_overflow=-1, pool_use_lifo=True, **options)

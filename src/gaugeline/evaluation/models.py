@@ -1,19 +1,34 @@
 """The result of running a suite, and the error raised when a run does not finish."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Self
 
+from gaugeline.auth.workspace import Workspace, WorkspaceAddress
 from gaugeline.core.errors import Stopped
 from gaugeline.core.functions import was_object
+from gaugeline.core.jsonio import Json
 from gaugeline.core.messages import msg
 from gaugeline.core.run import Run
 from gaugeline.core.suite import VERDICTS, MetricSpec, TargetSpec, Verdict
-from gaugeline.verdicts.models import ResultModel, RunSummary
+from gaugeline.db.store import Store
+from gaugeline.verdicts.models import GatedResult, RunSummary
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 
-class Runs(ResultModel):
+class Runs(GatedResult):
     """The summaries of runs, one for each target. Index it by the target's name."""
 
     runs: list[RunSummary]
+    _address: WorkspaceAddress = WorkspaceAddress()
+
+    @classmethod
+    def stored_in(cls, store: Store, runs: list[RunSummary]) -> Self:
+        """Return a result that remembers where its answers are."""
+        result = cls(runs=runs)
+        result._address = WorkspaceAddress.of(store)
+        return result
 
     @property
     def run(self) -> RunSummary:
@@ -39,8 +54,41 @@ class Runs(ResultModel):
         comparisons = [run.comparison for run in self.runs if run.comparison]
         return bool(comparisons) and all(each.may_ship for each in comparisons)
 
+    def rows(self, *, workspace: Workspace | None = None) -> list[Json]:
+        """Return the JSONL report's lines: a dict for each answer. With several runs, each has `target` and `run` too.
+
+        Args:
+            workspace: Where to read them. By default it is where the result came from.
+        """
+        return list(self._rows(workspace))
+
+    def to_pandas(self, *, workspace: Workspace | None = None) -> "DataFrame":
+        """Return a data frame with a row for each answer, and a column for each metric's value.
+
+        Args:
+            workspace: Where to read them. By default it is where the result came from.
+        """
+        from gaugeline.reports.frame import answer_frame
+
+        metrics = (name for run in self.runs for name in run.metrics)
+        return answer_frame(self._rows(workspace), metrics, several_runs=len(self.runs) > 1)
+
+    def _rows(self, workspace: Workspace | None) -> Iterator[Json]:
+        from gaugeline.evaluation.rows import read_rows
+
+        return read_rows(self.runs, self._address, workspace)
+
+    def _displayed(self) -> object:
+        return self.runs
+
     def __getitem__(self, target: str) -> RunSummary:
         return {run.target: run for run in self.runs}[target]
+
+    def __bool__(self) -> bool:
+        __tracebackhide__ = True
+        if self.verdict and not self.may_ship:
+            self._refuse_truth_test()
+        return True
 
 
 class Unfinished(Stopped):

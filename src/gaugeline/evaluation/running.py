@@ -170,7 +170,7 @@ def _example_errors(store: Store, run: Run) -> Iterator[str]:
 
 def check_finished(store: Store, runs: list[RunSummary], stored: list[Run]) -> Runs:
     """Return the summaries as one result. Raise Unfinished if a run stopped or scored nothing."""
-    result = Runs(runs=runs)
+    result = Runs.stored_in(store, runs)
     by_cause: dict[str, list[Run]] = {}
     for run, summary in zip(stored, runs, strict=True):
         if cause := failure_reason(store, run, summary):

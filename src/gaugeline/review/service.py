@@ -55,7 +55,10 @@ def queue_review(
     with authorize(workspace, Permission.EDIT, "review.queue", run) as workspace:
         store, found = workspace.store, find_or_import_run(workspace.store, run)
         names = list(dict.fromkeys(find_metric(found, name) for name in metrics)) or found.judged or [*found.signatures]
-        baseline = find_or_import_run(store, against) if against else RunQueries.of(store).get(found.against)
+        if against is None or against == "":
+            baseline = RunQueries.of(store).get(found.against)
+        else:
+            baseline = find_or_import_run(store, against)
         added = fill_queue(store, found, names, options, baseline)
         queue = LabellingQueue(store, found).summary()
         if not queue.items:

@@ -1,7 +1,9 @@
 """The results of runs, comparisons and rankings, as Python objects and as the commands' JSON. None means missing."""
 
+import sys
 from datetime import datetime
-from typing import Literal
+from pkgutil import resolve_name
+from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, computed_field
 
@@ -19,6 +21,51 @@ class ResultModel(BaseModel):
     """The base of result models. Validators are built on first use, to keep start-up fast."""
 
     model_config = ConfigDict(defer_build=True)
+
+
+class DisplayedResult(ResultModel):
+    """A result that Python shows as its command would print it."""
+
+    def _displayed(self) -> object:
+        """Return what `reports.display` is given."""
+        return self
+
+    def _display(self, function: str) -> str:
+        # Looked up by name, since reports are built on these models, and few programs need Rich loaded.
+        return str(resolve_name(f"gaugeline.reports.display:{function}")(self._displayed()))
+
+    def _repr_html_(self) -> str:
+        return self._display("as_html")
+
+    def __str__(self) -> str:
+        return self._display("as_text")
+
+    def __repr__(self) -> str:
+        """Return the whole text at an interactive prompt, and one line for logs, debuggers and pytest."""
+        return str(self) if hasattr(sys, "ps1") else f"<{type(self).__name__} {self._display('as_line')}>"
+
+    def __eq__(self, other: object) -> bool:
+        """Compare the fields alone. Pydantic would also compare private attributes, which say where it came from."""
+        return dict(self) == dict(other) if type(other) is type(self) else NotImplemented
+
+
+class GatedResult(DisplayedResult):
+    """A result that a test can assert on."""
+
+    def assert_passes(self) -> None:
+        """Raise AssertionError, with the reason and the regressed cases, unless the release passed or was signed off.
+
+        It also fails if nothing was compared.
+        """
+        __tracebackhide__ = True  # pytest then ends the traceback in the test
+        if reason := self._display("why_not_passed"):
+            raise AssertionError(reason)
+
+    def _refuse_truth_test(self) -> None:
+        """Fail `assert result`. Returning False would let `if result and result.verdict == "block"` miss a block."""
+        __tracebackhide__ = True
+        advice = "A result that may not ship has no truth value: test `.may_ship`, or `is not None`."
+        raise AssertionError(f"{self._display('why_not_passed')}\n{advice}")
 
 
 class Figure(ResultModel):
@@ -196,7 +243,7 @@ class RankedPair(ResultModel):
     significant: bool
 
 
-class Ranking(ResultModel):
+class Ranking(DisplayedResult):
     """Several runs, ranked on the cases that they share. Index it by a run's label, target or id."""
 
     shared: int  # cases with a score in every ranked run
@@ -338,7 +385,7 @@ class RuleOutcome(ResultModel):
         self.why += f" {sentence}"
 
 
-class Comparison(ResultModel):
+class Comparison(GatedResult):
     """A candidate compared with its baseline: the verdict, the differences, and the cases that changed."""
 
     base: str  # run ids
@@ -378,14 +425,25 @@ class Comparison(ResultModel):
     signoff: Signoff | None = None  # one that covers exactly these runs and rules
     record_note: str = ""  # what the verdict on record adds: other rules, a lapse, or another verdict
     record_sentences: list[Sentence] = Field(default_factory=list, exclude=True)  # the same, ready to be translated
+    _is_whole_result: bool = False  # and not the part of a summary that `if run.comparison:` looks for
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def may_ship(self) -> bool:
         return self.verdict == "pass" or self.signoff is not None
 
+    def _as_whole_result(self) -> Self:
+        self._is_whole_result = True
+        return self
 
-class RunSummary(ResultModel):
+    def __bool__(self) -> bool:
+        __tracebackhide__ = True
+        if self._is_whole_result and not self.may_ship:
+            self._refuse_truth_test()
+        return True
+
+
+class RunSummary(GatedResult):
     """The scores, errors and usage of one run."""
 
     id: str
@@ -416,6 +474,9 @@ class RunSummary(ResultModel):
     anchor: bool = False
     calibrated: Calibrated | None = None
     comparison: Comparison | None = None
+
+    def _displayed(self) -> object:
+        return [self]
 
 
 def run_statistics_of(summary: RunSummary) -> RunStatistics:

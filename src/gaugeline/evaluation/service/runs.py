@@ -59,13 +59,14 @@ def list_runs(*, limit: int | None = 20, workspace: Workspace | None = None) -> 
     with authorize(workspace, Permission.READ) as workspace:
         store = workspace.store
         runs = (RunQueries.of(store).get(row.id) for row in RunListQueries.of(store).runs(RunFilter(), 0, limit))
-        return Runs(runs=[summary_of(store, run) for run in runs if run])
+        return Runs.stored_in(store, [summary_of(store, run) for run in runs if run])
 
 
 def show_run(run: RunRef, *, workspace: Workspace | None = None) -> Runs:
     """Return the summary of a run, given its id or id prefix, its name, a baseline, `latest` or an archive's path."""
     with authorize(workspace, Permission.READ, "run.read", run) as workspace:
-        return Runs(runs=[summary_of(workspace.store, each) for each in find_or_import_runs(workspace.store, run)])
+        store = workspace.store
+        return Runs.stored_in(store, [summary_of(store, each) for each in find_or_import_runs(store, run)])
 
 
 def set_baseline(name: str, run: RunRef, *, strict: bool = False, workspace: Workspace | None = None) -> NewBaseline:
