@@ -39,6 +39,21 @@ class Selection(BaseModel, defer_build=True):
         """Whether the run is too narrow to pass a gate. A tier is a fair sample, so it is not."""
         return bool(self.limit or self.where or self.failed_in)
 
+    def is_same_slice(self, other: "Selection") -> bool:
+        """Return whether both have the same `where`, and nothing else that makes them partial."""
+        narrowed = self.limit or self.failed_in or other.limit or other.failed_in
+        return bool(self.where) and not narrowed and self._conditions() == other._conditions()
+
+    def __str__(self) -> str:
+        """Return the selection as options of the command."""
+        options = [f"--tier {self.tier}"] if self.tier else []
+        options += [f"--where {name}={value}" for name, values in self.where.items() for value in values]
+        options += [f"--failed-in {self.failed_in}"] if self.failed_in else []
+        return " ".join(options + ([f"--limit {self.limit}"] if self.limit else []))
+
+    def _conditions(self) -> dict[str, set[str]]:
+        return {name: {value.strip().casefold() for value in values} for name, values in self.where.items()}
+
 
 class JudgeCheck(BaseModel, defer_build=True):
     """How the judge of a metric did on answers known to be right or wrong. Only readable verdicts are counted."""

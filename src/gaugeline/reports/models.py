@@ -390,7 +390,7 @@ def _run_caveats(run: RunStatistics) -> list[Sentence]:
     elif run.status != "complete":
         found.append(sentence("The run is incomplete."))
     if run.partial:
-        found.append(sentence("Only some of the suite's cases were run."))
+        found.append(sentence("Only some of the suite's cases were run ({options}).", options=run.selection))
     if run.errors:
         reasons = top_reasons(run.error_reasons)
         message = "{errors} of {answers} calls failed: {reasons}."

@@ -11,6 +11,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from gaugeline.core.case import Where
 from gaugeline.core.run import PlannedCase
 from gaugeline.core.suite import Suite
 from gaugeline.lib.stats.estimates import Floats, Ints, Mask
@@ -25,8 +26,11 @@ USAGE_FLAGS = ("retried", "timed_out", "truncated", "reused")  # each is 1 or 0
 class Layout:
     """The structure of a run: the task, sampling unit and metrics of each case, and their weights."""
 
-    def __init__(self, suite: Suite, plan: Sequence[PlannedCase], metrics: Sequence[str]) -> None:
+    def __init__(
+        self, suite: Suite, plan: Sequence[PlannedCase], metrics: Sequence[str], where: Where | None = None
+    ) -> None:
         self.suite = suite
+        self.where = where or {}  # the slice that the run was limited to
         self.metrics = list(metrics)
         self.ids = [case.case_id for case in plan]
         others = {case.task for case in plan}.difference(suite.task_tree)
@@ -48,6 +52,9 @@ class Layout:
         weights = [[each.get(name, 0) for name in metrics] for each in map(suite.metric_weights, self.tasks)]
         self.metric_weights: Floats = np.array(weights, dtype=float).reshape(len(self.tasks), len(metrics))
         tree = [task.weight for task in suite.task_tree.values()]
+        if where:  # the overall score of a slice is that of the tasks in it
+            in_slice = [weight * (number in self.task) for number, weight in enumerate(tree)]
+            tree = in_slice if any(in_slice) else tree
         self.task_weights: Floats | None = np.array(tree + [0] * len(others), dtype=float) if tree else None
 
     @property

@@ -88,7 +88,9 @@ def evaluate_stopped_run(evidence: Evidence, rules: Sequence[Rule]) -> list[Rule
     for rule, level in zip(rules, significance_levels(evidence, rules), strict=True):
         found = evaluate_rule(evidence, rule, level)
         skipped = evidence.candidate.skipped[evidence.relevant_rows(rule)]
-        if rule.counts_cases:
+        if evidence.is_outside_slice(rule):
+            settled = True
+        elif rule.counts_cases:
             settled = not _uncleared(evidence, rule).any()
         else:
             settled = len(set(_outlook(evidence, rule, level))) == 1

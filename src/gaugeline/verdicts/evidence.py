@@ -33,6 +33,7 @@ class Evidence:
     paired: Mask
     matches: list[tuple[Where, Mask]] = field(default_factory=list)  # the cases of each rule's `where`
     detail_cache: DetailCache = field(default_factory=dict)
+    same_slice: bool = False  # both runs had the same `--where`
 
     @property
     def sides(self) -> tuple[Observations, Observations]:
@@ -111,6 +112,10 @@ class Evidence:
             return layout.rows_with_metric(rows, layout.metrics.index(metric_of(layout.suite, rule.metric)))
         return rows
 
+    def is_outside_slice(self, rule: Rule) -> bool:
+        """Return whether both runs are of one slice, which has none of the cases that a rule is about."""
+        return self.same_slice and not len(self.relevant_rows(rule, paired_only=False))
+
     def measure(self, rule: Rule) -> Measure:
         """Return the measure that computes a rule's figure."""
         layout, rows = self.layout, self.rows(rule)
@@ -173,10 +178,12 @@ def pair_cases(store: Store, base: Run, candidate: Run) -> Pairing:
     pairs = list(_same_ids(base, before, candidate, now))
     changed = _changed_slots(store, base, candidate, pairs)
     found_before, found_now = {old.slot for old, _ in pairs}, {new.slot for _, new in pairs}
+    # Between two runs of one slice, a case that was moved out of it counts as removed.
+    where = candidate.selection.where if candidate.selection.is_same_slice(base.selection) else {}
     return Pairing(
         slots={old.slot: new.slot for old, new in pairs if new.slot not in changed},
-        added=_absent_from(store, base, [case for case in now if case.slot not in found_now]),
-        removed=_absent_from(store, candidate, [case for case in before if case.slot not in found_before]),
+        added=_absent_from(store, base, [case for case in now if case.slot not in found_now], where),
+        removed=_absent_from(store, candidate, [case for case in before if case.slot not in found_before], where),
         changed=[case.case_id for case in now if case.slot in changed],
         lost_metrics=_lost_metrics(base, candidate, (each for each in pairs if each[1].slot not in changed)),
     )
@@ -240,9 +247,12 @@ def _content_digest(case: Case, names: Sequence[str]) -> str:
     return digest([spelled_out.get(name) for name in names])
 
 
-def _absent_from(store: Store, other: Run, unmatched: list[PlannedCase]) -> list[str]:
+def _absent_from(store: Store, other: Run, unmatched: list[PlannedCase], where: Where) -> list[str]:
     ids = [case.case_id for case in unmatched]
     if not ids or other.selection.every_case:
         return ids
-    known = {case.id for version in other.datasets for case in DatasetQueries.of(store).cases(version)}
+    known: set[str] = set()
+    for (task, _), version in zip(other.suite.dataset_sources, other.datasets, strict=False):
+        cases = DatasetQueries.of(store).cases(version)
+        known |= {case.id for case in cases if (Case(case.fields | {"task": task}) if task else case).matches(where)}
     return [each for each in ids if each not in known]

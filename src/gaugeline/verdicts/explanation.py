@@ -273,7 +273,7 @@ def _settings(run: Run, models: Sequence[str]) -> dict[SettingKey, str]:
         identity["price"] = ", ".join(f"{name} {value}" for name, value in price.items() if value not in (None, []))
     return {
         ("dataset", ""): "\n".join(f"{version} ({version.digest[:8]})" for version in run.datasets),
-        ("selection", ""): _selection(run),
+        ("selection", ""): str(run.selection),
         ("repeats", ""): str(run.repeats),
         **{("target", name): value for name, value in identity.items()},
         ("models", ""): ", ".join(sorted(models)),
@@ -281,14 +281,6 @@ def _settings(run: Run, models: Sequence[str]) -> dict[SettingKey, str]:
         **{("scorer", metric): signature for metric, signature in run.signatures.items()},
         ("commit", ""): run.commit or "",
     }
-
-
-def _selection(run: Run) -> str:
-    chosen = run.selection
-    options = [f"--tier {chosen.tier}"] if chosen.tier else []
-    options += [f"--where {name}={value}" for name, values in chosen.where.items() for value in values]
-    options += [f"--failed-in {chosen.failed_in}"] if chosen.failed_in else []
-    return " ".join(options + ([f"--limit {chosen.limit}"] if chosen.limit else []))
 
 
 def _prompts(run: Run) -> dict[SettingKey, str]:

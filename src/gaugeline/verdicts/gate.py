@@ -137,6 +137,8 @@ def _rule_problems(store: Store, candidate: Run, suite: Suite, rules: list[Rule]
     problems = Problems()
     measured = suite.model_copy(update={"metrics": candidate.suite.metrics, "task_tree": candidate.suite.task_tree})
     tasks = {case.task for case in RunQueries.of(store).plan(candidate)}
+    if candidate.selection.where:  # its own rules were checked against the cases outside the slice too
+        tasks |= {rule.task for rule in candidate.suite.rules}
     check_gate(measured, rules, candidate.columns, tasks, problems)
     return problems
 

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from gaugeline.core.case import Where
 from gaugeline.core.sentences import Sentence
 from gaugeline.core.suite import OVERALL, RATES, Rule, Suite
 from gaugeline.lib.stats.estimates import Change, Floats, Mask
@@ -101,10 +102,14 @@ def rule_title(suite: Suite, rule: Rule) -> Sentence:
     return sentence(pattern, subject=rule_subject(rule), limit=limit)
 
 
+def describe_where(where: Where) -> str:
+    return ", ".join(f"{field}={'|'.join(values)}" for field, values in where.items())
+
+
 def rule_subject(rule: Rule) -> Sentence:
     """Name the figure or the cases that a rule is about, as the start of a sentence."""
     task = rule.task
-    where = ", ".join(f"{field}={'|'.join(values)}" for field, values in rule.where.items())
+    where = describe_where(rule.where)
     if rule.metric != OVERALL:
         known = USAGE.get(rule.metric) or DETAILS.get(rule.metric.partition(".")[2])
         phrase = sentence(known) if known else sentence("Metric {name}", name=rule.metric)
@@ -142,8 +147,14 @@ def _lower_is_better(suite: Suite, rule: Rule) -> bool:
 
 def headline(evidence: Evidence, rules: Sequence[Rule], leading: RuleOutcome | None) -> Sentence:
     """Return the headline. `leading` is the outcome that best explains the verdict, or None after a pass."""
-    if leading is None:
-        return _pass_headline(evidence, rules)
+    finding = _pass_headline(evidence, rules) if leading is None else _failure_headline(evidence, leading)
+    if evidence.layout.where and not (leading and leading.rule == "partial_run"):
+        where = describe_where(evidence.layout.where)
+        return sentence("{finding} This verdict covers only cases with {where}.", finding=finding, where=where)
+    return finding
+
+
+def _failure_headline(evidence: Evidence, leading: RuleOutcome) -> Sentence:
     first, rule = leading.sentences[0], leading.source
     if rule is None:
         return first  # a safeguard's first sentence stands alone

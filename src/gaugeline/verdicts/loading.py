@@ -41,7 +41,7 @@ class CallStatistics:
 
 
 def load_layout(store: Store, run: Run, signatures: Signatures) -> Layout:
-    return Layout(run.suite, RunQueries.of(store).plan(run), list(signatures))
+    return Layout(run.suite, RunQueries.of(store).plan(run), list(signatures), run.selection.where)
 
 
 def load_evidence(
@@ -59,6 +59,7 @@ def load_evidence(
     before, _ = load_observations(store, base, layout, signed, slots)
     now, _ = load_observations(store, candidate, layout, signatures)
     evidence = Evidence(layout, before, now, paired=np.isin(layout.all_rows, list(slots.values())))
+    evidence.same_slice = candidate.selection.is_same_slice(base.selection)
     if wheres := [rule.where for rule in rules if rule.where]:
         cases = ResultQueries.of(store).cases(candidate)
         matches = np.array([[case.matches(where) for where in wheres] for case in cases])

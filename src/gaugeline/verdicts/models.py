@@ -171,6 +171,7 @@ class RunStatistics(ResultModel):
     status: Status
     stop_reason: str | None = None
     partial: bool  # only a part of the suite was selected
+    selection: str = ""  # the options that selected it
     planned: int  # answers
     answers: int
     errors: int
@@ -483,9 +484,10 @@ def run_statistics_of(summary: RunSummary) -> RunStatistics:
     """Extract from a run's summary the counts that say how far its scores can be trusted."""
     wanted = set(RunStatistics.model_fields)
     found = RunStatistics(
-        **summary.model_dump(include=wanted),
+        **summary.model_dump(include=wanted - {"selection"}),
         **summary.usage.model_dump(include=wanted),
         partial=summary.selection.partial,
+        selection=str(summary.selection),
         planned=summary.cases * summary.repeats,
     )
     if found.attempts is None and found.latency_mean_ms is None:  # recorded answers have no latency to leave out

@@ -70,7 +70,9 @@ def evaluate_rule(evidence: Evidence, rule: Rule, level: Significance) -> RuleOu
     """Return the outcome of a rule that has one condition."""
     verdict: Verdict
     cases: list[str] = []
-    if rule.task is not None and rule.task not in evidence.layout.tasks:
+    if evidence.is_outside_slice(rule):
+        verdict, sentences = "pass", [sentence("Not checked: no case of this slice falls under this rule.")]
+    elif rule.task is not None and rule.task not in evidence.layout.tasks:
         verdict, sentences = "review", [sentence("The run has nothing named {name}.", name=rule.task)]
     elif not evidence.selected(rule).any():
         verdict, sentences = "pass" if rule.counts_cases else "review", [sentence("No case falls under this rule.")]

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from gaugeline.core.options import as_list
-from gaugeline.core.run import MAX_BASELINE_GAPS, JudgeCheck, Run, Selection
+from gaugeline.core.run import MAX_BASELINE_GAPS, JudgeCheck, Run
 from gaugeline.core.sentences import Sentence
 from gaugeline.core.suite import OVERALL, MetricSpec, Rule
 from gaugeline.db.store import Store
@@ -274,19 +274,15 @@ def _baseline_errors(evidence: Evidence, base: Run) -> Iterator[Sentence]:
 
 
 def _partial_run(base: Run, candidate: Run, pairing: Pairing) -> Iterator[Sentence]:
+    if candidate.selection.is_same_slice(base.selection):
+        return  # the headline says that the verdict is on that slice only
     if candidate.selection.partial:
         message = "The candidate ran only a part of the suite ({options})."
-        yield sentence(message, options=_selection_options(candidate.selection))
+        yield sentence(message, options=str(candidate.selection))
     skipped = candidate.cases - len(pairing.slots) - len(pairing.added) - len(pairing.changed)
     if base.selection.partial and skipped > MAX_BASELINE_GAPS * candidate.cases:
-        options = _selection_options(base.selection)
         message = "The baseline did not run {count} of the candidate's {cases} cases ({options})."
-        yield sentence(message, count=skipped, cases=candidate.cases, options=options)
-
-
-def _selection_options(selection: Selection) -> str:
-    used = {"--limit": selection.limit, "--where": selection.where, "--failed-in": selection.failed_in}
-    return ", ".join(option for option, value in used.items() if value)
+        yield sentence(message, count=skipped, cases=candidate.cases, options=str(base.selection))
 
 
 def _dataset_changed(pairing: Pairing) -> Iterator[Sentence]:
