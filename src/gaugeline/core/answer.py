@@ -5,15 +5,23 @@ from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
 from gaugeline.core.case import Document
+from gaugeline.core.field_docs import documented
 from gaugeline.core.jsonio import Json
 
 
+@documented
 @dataclass(slots=True)
 class ToolCall:
+    """A call that the target made to one of its tools."""
+
     name: str
-    arguments: Any = None  # parsed JSON; the raw text where the model wrote invalid JSON
+    """The name of the tool."""
+    arguments: Any = None
+    """The arguments as parsed JSON, or the raw text where the model wrote invalid JSON."""
     id: str | None = None
+    """The id that the model gave the call."""
     result: str | None = None
+    """What the tool returned, if that is known."""
 
 
 @dataclass(slots=True)
@@ -25,43 +33,75 @@ class Failure:
     retry_later: bool = False  # the error is transient, and the call is retried at the end of the run
 
 
+@documented
 @dataclass(slots=True)
 class Answer:
     """What a target returned for one case. A field is None if it is unknown.
 
-    In a conversation, the text is that of the last turn, and the tokens, cost and latency are totals.
+    In a conversation, the text and the metadata are those of the last turn, and tokens, cost and latency are totals.
     """
 
     output: str = ""
+    """The text of the answer, without its reasoning."""
     reasoning: str = ""
-    documents: list[Document] | None = None  # None: the target does not report what it retrieved
+    """The reasoning that came with the answer. No built-in scorer reads it."""
+    documents: list[Document] | None = None
+    """What the target retrieved, in its order. None if the target does not report that."""
     tool_calls: list[ToolCall] = field(default_factory=list)
-    finish_reason: str | None = None  # "stop", "length", "tool_calls" or "content_filter"
-    model: str | None = None  # the version that the service reported
+    """The calls that the target made to tools, in order, over all turns."""
+    metadata: Any = field(default_factory=dict, kw_only=True)
+    """Any JSON that the target added, such as its steps or its route. An empty dict if it added none."""
+    finish_reason: str | None = None
+    """Why the model stopped: `stop`, `length`, `tool_calls` or `content_filter`."""
+    model: str | None = None
+    """The model's version, as the service reported it."""
     input_tokens: int | None = None
+    """The tokens that were sent, including cached ones."""
     output_tokens: int | None = None
-    cached_tokens: int | None = None  # the part of `input_tokens` that the service read from its prompt cache
-    cache_write_tokens: int | None = None  # the part that it wrote to that cache
+    """The tokens that were generated, including those of reasoning."""
+    cached_tokens: int | None = None
+    """The part of `input_tokens` that the service read from its prompt cache."""
+    cache_write_tokens: int | None = None
+    """The part of `input_tokens` that the service wrote to its prompt cache."""
     cost: float | None = None
-    latency_ms: float | None = None  # includes `lost_ms`
+    """What the answer cost, in the currency of the target's price."""
+    latency_ms: float | None = None
+    """The milliseconds until the answer was complete, including `lost_ms`."""
     first_token_ms: float | None = None
-    concurrency: int | None = None  # our calls in flight at the service when this one started
-    above_capacity: bool = False  # our own probing overloaded the service, so this latency enters no figure
-    attempts: int | None = None  # 1 plus its retries, however many turns it took; None if no call was counted
-    timeouts: int = 0  # how many of the attempts timed out
-    lost_ms: float = 0  # the time that its failed attempts took
-    truncated_earlier: bool = False  # an earlier call of the conversation reached the token limit
-    reused: bool = False  # taken from another run by `--reuse`, with the usage of the original call
-    turns: list["Answer"] = field(default_factory=list)  # with followups: one per user turn, in order
-    asked: str | None = None  # in a turn: what the user said
-    conversation_id: str | None = None  # the application's own id for this conversation
-    notes: list[str] = field(default_factory=list)  # for an audit, such as a parameter that the service refused
+    """The milliseconds until the first token of a streamed answer."""
+    concurrency: int | None = None
+    """How many of our calls were in flight at the service when this one started."""
+    above_capacity: bool = False
+    """Whether our own probing had overloaded the service, so that this latency enters no figure."""
+    attempts: int | None = None
+    """1 plus the number of retries, however many turns it took. None if no call was counted."""
+    timeouts: int = 0
+    """How many of the attempts timed out."""
+    lost_ms: float = 0
+    """The milliseconds that failed attempts took."""
+    truncated_earlier: bool = False
+    """Whether an earlier call of the conversation reached the token limit."""
+    reused: bool = False
+    """Whether it was taken from another run, with the usage of the original call."""
+    turns: list["Answer"] = field(default_factory=list)
+    """For a case with `followups`, the answer to each user turn in order. Otherwise it is empty."""
+    asked: str | None = None
+    """In one of `turns`, what the user said."""
+    conversation_id: str | None = None
+    """The application's own id for the conversation."""
+    notes: list[str] = field(default_factory=list)
+    """Remarks for an audit, such as a parameter that the service refused."""
     error: Failure | None = None
-    unfinished: Json | None = None  # the state from which a failed conversation is resumed
-    carried: Any = field(default=None, repr=False, compare=False)  # what the next call must send back; never stored
+    """Why the call failed, as a `code` and a `message`. Such an answer never reaches a scorer."""
+    unfinished: Json | None = None
+    """For internal use: the state from which a failed conversation is resumed."""
+    carried: Any = field(default=None, repr=False, compare=False)
+    """For providers: what the conversation's next call must send back. It is never stored."""
 
     def __post_init__(self) -> None:
         # A user's function may give plain texts and dicts.
+        if self.metadata is None:
+            self.metadata = {}
         if self.documents:
             self.documents = Document.many(self.documents)
         if self.tool_calls:
@@ -69,6 +109,7 @@ class Answer:
 
     @property
     def filtered(self) -> bool:
+        """Whether the service's content filter stopped the answer."""
         return self.finish_reason == "content_filter"
 
     @property
@@ -78,6 +119,7 @@ class Answer:
 
     @property
     def empty(self) -> bool:
+        """Whether it has no text and no tool call, and was not filtered."""
         if self.turns:  # an earlier turn's tool call is no answer to the last
             return self.turns[-1].empty
         return not (self.output.strip() or self.tool_calls or self.filtered)
@@ -128,18 +170,27 @@ class Override:
     scorer_reason: str
 
 
+@documented
 @dataclass(slots=True)
 class Score:
     """A scorer's result for one answer."""
 
-    value: float | None  # from 0 to 1; None when unscored
+    value: float | None
+    """The score, from 0 to 1 unless the metric has `scale: raw`. None if the answer is unscored."""
     passed: bool | None
-    reason: str  # a code that reports count
+    """Whether the answer passed. None if it is unscored."""
+    reason: str
+    """A short code, such as `mismatch`, by which reports count results."""
     comment: str = ""
-    counts: dict[str, float] | None = None  # tallies that add up over answers into set-level figures
-    evidence: Json | None = None  # for an audit: a judge's prompt and reply
-    usage: Json | None = None  # what it took: calls, input_tokens, output_tokens, cost, currency, latency_ms
-    label: Override | None = None  # only in a view of a case; it is never stored
+    """An explanation for the reader of this one answer."""
+    counts: dict[str, float] | None = None
+    """Tallies that add up over answers into the figures of a `SetLevelScorer`."""
+    evidence: Json | None = None
+    """Any JSON object for an audit, such as a judge's prompt and reply."""
+    usage: Json | None = None
+    """What scoring took: `calls`, `input_tokens`, `output_tokens`, `cost`, `currency` and `latency_ms`."""
+    label: Override | None = None
+    """The human label that replaced `passed` and `reason`. Only reports set it, and it is never stored."""
 
     @classmethod
     def passes(cls, reason: str, comment: str = "") -> "Score":

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, Literal, TypeVar
 
+from gaugeline.core.field_docs import documented
 from gaugeline.core.jsonio import Json, dumps
 
 KINDS = ("positive", "negative", "boundary")
@@ -33,10 +34,15 @@ Where = Mapping[str, Sequence[str]]
 Item = TypeVar("Item")
 
 
+@documented
 @dataclass(frozen=True, slots=True)
 class Document:
+    """A document that a case gives, or that a target retrieved."""
+
     id: str
+    """Its own id, or else its position, counted from 1."""
     text: str
+    """Its content, which `str(document)` also gives."""
 
     def __str__(self) -> str:
         return self.text
@@ -63,23 +69,32 @@ class _ListField(Generic[Item]):
         return [] if case is None else list(case.fields.get(self._name, ()))
 
 
+@documented
 class Case(Mapping[str, Any]):
-    """A case as its dataset holds it. Fields and other columns read as `case.city` or `case["city"]`.
-
-    `fields` is plain JSON in which empty fields are absent; the attributes supply their defaults.
-    """
+    """A case as its dataset holds it. Fields and other columns read as `case.city` or `case["city"]`."""
 
     __slots__ = ("fields",)
 
-    history = _ListField[Json]()  # earlier turns as chat messages: `{role, content}`, `tool_calls`, `tool_call_id`
-    followups = _ListField[str]()
-    images = _ListField[str]()  # web addresses, or `blob:DIGEST` for a picture whose data URL is in the store
-    tools = _ListField[Json]()  # each `{name, description, parameters}`, with an optional scripted `result`
-    expected_calls = _ListField[Json]()  # each `{name, arguments}`
-    checks = _ListField[Any]()
-    metrics = _ListField[str]()
-    failure_modes = _ListField[str]()
-    tags = _ListField[str]()
+    fields: Json
+    """Every field and column of the case, as plain JSON. Empty ones are absent."""
+    history: _ListField[Json] = _ListField()
+    """Earlier turns, as chat messages with `role` and `content`, and perhaps `tool_calls` or `tool_call_id`."""
+    followups: _ListField[str] = _ListField()
+    """What the user says in later turns."""
+    images: _ListField[str] = _ListField()
+    """Web addresses, or `blob:DIGEST` for a stored picture. A Python target gets stored pictures as data URLs."""
+    tools: _ListField[Json] = _ListField()
+    """The tools on offer, each `{name, description, parameters}` with an optional scripted `result`."""
+    expected_calls: _ListField[Json] = _ListField()
+    """The tool calls that a right answer makes, each `{name, arguments}`."""
+    checks: _ListField[Any] = _ListField()
+    """Constraints on this case's answer, which the scorer `instructions` checks."""
+    metrics: _ListField[str] = _ListField()
+    """The only metrics that apply to the case. If it is empty, all those of its task do."""
+    failure_modes: _ListField[str] = _ListField()
+    """The names of the failures that the case is meant to expose."""
+    tags: _ListField[str] = _ListField()
+    """Names by which cases are filtered and grouped."""
 
     def __init__(self, fields: Json | None = None, **named: Any) -> None:
         """Make a case from a dict, or from keywords as in `Case(input="…", reference="…")`."""
@@ -105,40 +120,48 @@ class Case(Mapping[str, Any]):
 
     @property
     def id(self) -> str:
+        """The name of the case, by which two runs are paired."""
         return str(self.fields["id"])
 
     @property
     def input(self) -> str:
+        """The instruction or question."""
         return str(self.fields.get("input", ""))
 
     @property
     def context(self) -> list[Document]:
+        """The documents that are given with the question."""
         return Document.many(self.fields.get("context", ()))
 
     @property
     def reference(self) -> str | list[str] | None:
+        """The right answer, or a list of acceptable ones."""
         return self.fields.get("reference")
 
     @property
     def references(self) -> list[str]:
-        """Every acceptable answer."""
+        """Every acceptable answer, always as a list."""
         reference = self.fields.get("reference", [])
         return [reference] if isinstance(reference, str) else list(reference)
 
     @property
     def task(self) -> str | None:
+        """The task that the case belongs to."""
         return self.fields.get("task")
 
     @property
     def kind(self) -> str:
+        """`positive`, `negative` if it must be declined, or `boundary`."""
         return str(self.fields.get("kind", "positive"))
 
     @property
     def source(self) -> str | None:
+        """How it was made: `production`, `backflow`, `manual`, `adversarial`, `public` or `synthetic`."""
         return self.fields.get("source")
 
     @property
     def parent(self) -> str | None:
+        """The id of the case that this one is a variant of."""
         return self.fields.get("parent")
 
     def without(self, *names: str) -> "Case":
