@@ -1,5 +1,6 @@
 """Write docs/fields.md from the descriptions in the code. Run it after changing a field of one of these classes."""
 
+import inspect
 from pathlib import Path
 
 from gaugeline import Answer, Case, Document, Score, ToolCall
@@ -12,16 +13,17 @@ INTRODUCTION = """\
 
 <!-- Written by scripts/write_fields_page.py. Change the descriptions in the code, and run it again. -->
 
-A [Python target](targets.md#python) gets a `Case`. A [scoring function](custom-scorers.md) gets a `Case` and an `Answer`,
-and may return a `Score`. Import these classes from `gaugeline`. Editors and `help()` show the same descriptions.
+A [Python target](targets.md#python) gets a `Case`. A [scoring function](custom-scorers.md) gets a `Case` and an
+`Answer`, and may return a `Score`. Import these classes from `gaugeline`. Editors and `help()` show the same
+descriptions.
 """
 
 
 def section(owner: type) -> str:
-    summary = (owner.__doc__ or "").partition("\n\nAttributes:")[0]
+    summary = (inspect.getdoc(owner) or "").partition("\n\nAttributes:")[0]
     lines = [f"## {owner.__name__}", "", summary, "", "| Field | Type | Meaning |", "|---|---|---|"]
     for name, kind, description in field_docs(owner):
-        shown = kind.replace("_ListField", "list").replace("Json", "dict").replace("|", r"\|")
+        shown = kind.replace("Json", "dict").replace("|", r"\|")
         lines.append(f"| `{name}` | `{shown}` | {description} |")
     return "\n".join(lines) + "\n"
 

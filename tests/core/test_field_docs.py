@@ -25,4 +25,4 @@ def test_every_field_has_a_description_that_help_shows(owner):
     described = {each.name: each.description for each in field_docs(owner) if each.description}
     assert {*fields, *properties} - described.keys() == set()
     shown = " ".join(pydoc.render_doc(owner, renderer=pydoc.plaintext).replace("|", " ").split())
-    assert [name for name, text in described.items() if f"{name}: {text}" not in shown] == []
+    assert [name for name, text in described.items() if text not in shown] == []

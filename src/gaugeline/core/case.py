@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Literal
 
 from gaugeline.core.field_docs import documented
 from gaugeline.core.jsonio import Json, dumps
@@ -31,7 +31,6 @@ UNCHECKED_TAG = "unchecked"  # the case has no expectation that an answer could 
 
 TraceFailure = Literal["refusal", "empty", "error", "answer"]
 Where = Mapping[str, Sequence[str]]
-Item = TypeVar("Item")
 
 
 @documented
@@ -59,42 +58,13 @@ class Document:
         return documents
 
 
-class _ListField(Generic[Item]):
-    """An attribute of `Case` that gives a copy of the list with its name, or an empty list."""
-
-    def __set_name__(self, owner: type, name: str) -> None:
-        self._name = name
-
-    def __get__(self, case: "Case | None", owner: type) -> list[Item]:
-        return [] if case is None else list(case.fields.get(self._name, ()))
-
-
-@documented
 class Case(Mapping[str, Any]):
-    """A case as its dataset holds it. Fields and other columns read as `case.city` or `case["city"]`."""
+    """A case as its dataset holds it. Fields and other columns read as `case.city` or `case["city"]`.
+
+    `case.fields` is a dict of them all, in which empty fields are absent. The attributes supply their defaults.
+    """
 
     __slots__ = ("fields",)
-
-    fields: Json
-    """Every field and column of the case, as plain JSON. Empty ones are absent."""
-    history: _ListField[Json] = _ListField()
-    """Earlier turns, as chat messages with `role` and `content`, and perhaps `tool_calls` or `tool_call_id`."""
-    followups: _ListField[str] = _ListField()
-    """What the user says in later turns."""
-    images: _ListField[str] = _ListField()
-    """Web addresses, or `blob:DIGEST` for a stored picture. A Python target gets stored pictures as data URLs."""
-    tools: _ListField[Json] = _ListField()
-    """The tools on offer, each `{name, description, parameters}` with an optional scripted `result`."""
-    expected_calls: _ListField[Json] = _ListField()
-    """The tool calls that a right answer makes, each `{name, arguments}`."""
-    checks: _ListField[Any] = _ListField()
-    """Constraints on this case's answer, which the scorer `instructions` checks."""
-    metrics: _ListField[str] = _ListField()
-    """The only metrics that apply to the case. If it is empty, all those of its task do."""
-    failure_modes: _ListField[str] = _ListField()
-    """The names of the failures that the case is meant to expose."""
-    tags: _ListField[str] = _ListField()
-    """Names by which cases are filtered and grouped."""
 
     def __init__(self, fields: Json | None = None, **named: Any) -> None:
         """Make a case from a dict, or from keywords as in `Case(input="…", reference="…")`."""
@@ -163,6 +133,51 @@ class Case(Mapping[str, Any]):
     def parent(self) -> str | None:
         """The id of the case that this one is a variant of."""
         return self.fields.get("parent")
+
+    @property
+    def history(self) -> list[Json]:
+        """Earlier turns, as chat messages with `role` and `content`, and perhaps `tool_calls` or `tool_call_id`."""
+        return list(self.fields.get("history", ()))
+
+    @property
+    def followups(self) -> list[str]:
+        """What the user says in later turns."""
+        return list(self.fields.get("followups", ()))
+
+    @property
+    def images(self) -> list[str]:
+        """Web addresses, or `blob:DIGEST` for a stored picture. A Python target gets stored pictures as data URLs."""
+        return list(self.fields.get("images", ()))
+
+    @property
+    def tools(self) -> list[Json]:
+        """The tools on offer, each `{name, description, parameters}` with an optional scripted `result`."""
+        return list(self.fields.get("tools", ()))
+
+    @property
+    def expected_calls(self) -> list[Json]:
+        """The tool calls that a right answer makes, each `{name, arguments}`."""
+        return list(self.fields.get("expected_calls", ()))
+
+    @property
+    def checks(self) -> list[Any]:
+        """Constraints on this case's answer, which the scorer `instructions` checks."""
+        return list(self.fields.get("checks", ()))
+
+    @property
+    def metrics(self) -> list[str]:
+        """The only metrics that apply to the case. If it is empty, all those of its task do."""
+        return list(self.fields.get("metrics", ()))
+
+    @property
+    def failure_modes(self) -> list[str]:
+        """The names of the failures that the case is meant to expose."""
+        return list(self.fields.get("failure_modes", ()))
+
+    @property
+    def tags(self) -> list[str]:
+        """Names by which cases are filtered and grouped."""
+        return list(self.fields.get("tags", ()))
 
     def without(self, *names: str) -> "Case":
         return Case({name: value for name, value in self.fields.items() if name not in names})

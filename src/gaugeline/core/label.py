@@ -161,4 +161,9 @@ def answer_digest(run: Run, case: Case, answer: Answer, metric: str) -> str:
         for turn in (*answer.turns, answer)
     ]
     documents = [[each.id, each.text] for each in answer.documents or ()]
-    return digest([inputs, outputs, documents, run.suite.metrics[metric].options.get("against")])
+    spec = run.suite.metrics[metric]
+    parts = [inputs, outputs, documents, spec.options.get("against")]
+    metadata = [turn.metadata for turn in (*answer.turns, answer)]
+    if spec.scorer == "python" and any(each != {} for each in metadata):  # without any, older labels keep their digest
+        parts.append(metadata)
+    return digest(parts)

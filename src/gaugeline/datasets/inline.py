@@ -1,24 +1,13 @@
 """Cases that are written in a suite or passed from Python, as a table like that of any file."""
 
-import datetime
-import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, is_dataclass
-from decimal import Decimal
-from enum import Enum
 from pathlib import Path
 from typing import Any
-from uuid import UUID
-
-from pydantic import BaseModel
 
 from gaugeline.core.errors import InputError, Location, Problems
-from gaugeline.core.jsonio import MAX_NESTING, storable, too_deep
-from gaugeline.core.yaml_file import TypedFloat, TypedInt
-from gaugeline.lib.tables.cells import to_json_value
+from gaugeline.core.jsonio import storable
+from gaugeline.lib.tables.python_values import NotJsonError, json_value
 from gaugeline.lib.tables.table import Line, Row, Table, check_names
-
-_CELLS = (int, float, bytes, Decimal, UUID, datetime.date, datetime.time, datetime.timedelta)
 
 
 def inline_table(cases: Any, path: Path, lines: Sequence[Line | None], problems: Problems) -> Table:
@@ -76,31 +65,9 @@ def _row(item: Any) -> dict[str, Any]:
     raise InputError(message, code="invalid_case_item", kind=type(item).__name__, hint=hint, example=example)
 
 
-def _json_value(value: Any, depth: int = 0) -> Any:
-    if isinstance(value, Enum):
-        value = value.value
-    if isinstance(value, str):
-        return storable(str.__str__(value))
-    if depth == MAX_NESTING:
-        raise too_deep()
-    if isinstance(value, Mapping):
-        if value.keys() == {"bytes", "path"}:
-            return to_json_value(dict(value))
-        return {storable(str(key)): _json_value(item, depth + 1) for key, item in value.items()}
-    if isinstance(value, list | tuple | set | frozenset):
-        items = sorted(value, key=str) if isinstance(value, set | frozenset) else value
-        return [_json_value(item, depth + 1) for item in items]
-    if value is None or type(value).__name__ in ("NAType", "NaTType"):  # the empty cells of pandas
-        return None
-    if isinstance(value, TypedInt | TypedFloat):  # such as 007 in YAML
-        return value.typed
-    if hasattr(value, "tolist"):  # NumPy, where a short float's text has fewer digits than its value
-        return _json_value(float(str(value)) if type(value).__name__.startswith("float") else value.tolist(), depth + 1)
-    if isinstance(value, BaseModel):
-        return _json_value(value.model_dump(), depth + 1)
-    if is_dataclass(value) and not isinstance(value, type):
-        return _json_value(asdict(value), depth + 1)
-    if isinstance(value, (*_CELLS, os.PathLike)):
-        return to_json_value(value)
-    message = "a case should hold only text, numbers, dates, lists and dicts, not {kind}"
-    raise InputError(message, code="case_value_not_json", kind=type(value).__name__)
+def _json_value(value: Any) -> Any:
+    try:
+        return json_value(value)
+    except NotJsonError as error:
+        message = "a case should hold only text, numbers, dates, lists and dicts, not {kind}"
+        raise InputError(message, code="case_value_not_json", kind=error.kind) from None

@@ -13,7 +13,7 @@ from gaugeline.db.store import Queries, Store
 from gaugeline.runs.queries.results import PLANNED_CASES, stream
 from gaugeline.runs.queries.runs import RunQueries
 
-_ANSWER_FIELDS = ("output", "documents", "tool_calls", "turns", "error")
+_ANSWER_FIELDS = ("output", "documents", "tool_calls", "metadata", "turns", "error")
 DIGESTS_PER_STATEMENT = 500
 
 

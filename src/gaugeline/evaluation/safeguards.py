@@ -173,8 +173,9 @@ def _same_answers(pair: RunPair, slots: dict[int, int]) -> dict[int, int]:
     """Return the slots in which both runs gave the same answer, either in each repeat or throughout."""
     results, candidate = ResultQueries.of(pair.store), pair.candidate
 
-    def said(record: CaseRecord, case: Case) -> list[str]:
-        marks = [answer_digest(candidate, case, each, candidate.judged[0]) for each in record.answers.values()]
+    def said(record: CaseRecord, case: Case) -> list[tuple[str, ...]]:
+        answers = record.answers.values()
+        marks = [tuple(answer_digest(candidate, case, each, name) for name in candidate.judged) for each in answers]
         return marks[:1] if len(set(marks)) == 1 else marks
 
     records = zip(results.records(pair.base, slots, {}), results.records(candidate, slots.values(), {}), strict=True)

@@ -86,5 +86,6 @@ def _answer_fields(answer: Answer) -> Json:
         "reasoning": answer.reasoning,
         "documents": None if documents is None else [{"id": each.id, "text": each.text} for each in documents],
         "tool_calls": [asdict(call) for call in answer.tool_calls],
+        "metadata": answer.metadata,
         **{name: getattr(answer, name) for name in _CALL_FIELDS},
     }

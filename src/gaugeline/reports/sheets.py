@@ -156,7 +156,7 @@ def _answers(source: ReportInput) -> Rows:
         *("case_id", "repeat", "task", "input", "reference", "status", "error", "output"),
         *(("base_output", "change") if comparison else ()),
         *(f"{name}.{part}" for name in signatures for part in ("value", "passed", "reason", "comment")),
-        *("tool_calls", *USAGE_FIELDS, *call_details(Answer()), "above_capacity"),
+        *("tool_calls", *USAGE_FIELDS, *call_details(Answer()), "above_capacity", "metadata"),
     ]
     for record, before in _beside_baseline(source, in_dataset_order(source.store, run, signatures)):
         case = record.case
@@ -173,6 +173,7 @@ def _answers(source: ReportInput) -> Rows:
                 "\n".join(f"{call.name}({dumps(call.arguments)})" for call in answer.tool_calls),
                 *(getattr(answer, name) for name in USAGE_FIELDS),
                 *(_yes_or_no(value) for value in (*call_details(answer).values(), answer.above_capacity)),
+                None if answer.metadata == {} else dumps(answer.metadata),
             ]
             yield [storable(cell) if isinstance(cell, str) else cell for cell in cells]
 

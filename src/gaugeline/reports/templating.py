@@ -1,11 +1,13 @@
 """The names that the reports' templates use. The dashboard finds this module, since its pages share those templates."""
 
-from functools import cache
+import json
+from functools import cache, partial
 
 from jinja2 import Environment, PackageLoader
 
 from gaugeline.core.jsonio import digest
 from gaugeline.reports import charts, excerpts, models, wording
+from gaugeline.scorers.judging.evidence import judge_calls
 from gaugeline.scorers.reasons import translate_comment
 from gaugeline.ui.templating import new_environment
 from gaugeline.ui.translation import Translator
@@ -21,6 +23,8 @@ GLOBALS = {
     "anchor": lambda section, task: f"{section}-{digest(task)[:8]}",
     "translate_comment": translate_comment,
     "call_text": call_text,
+    "indented_json": partial(json.dumps, ensure_ascii=False, indent=2),
+    "judge_calls": judge_calls,
     "verdict_word": verdict_word,
 }
 

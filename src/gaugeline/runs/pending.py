@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from gaugeline.core.answer import Answer, Score
 from gaugeline.core.case import Case
-from gaugeline.core.jsonio import Json
+from gaugeline.core.jsonio import Json, digest
 from gaugeline.core.keys import KeyHider
 from gaugeline.core.label import answer_digest
 from gaugeline.core.run import CaseRecord, Run, Signatures
@@ -17,7 +17,7 @@ from gaugeline.runs.planning import BATCH_SIZE
 from gaugeline.runs.queries.results import PAGE, NewAnswer, NewScore, ResultQueries, stored_request
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.runs.target import Target
-from gaugeline.scorers.scoring import Scoring
+from gaugeline.scorers.scoring import Metric, Scoring
 from gaugeline.targets.base import Provider
 
 
@@ -132,6 +132,8 @@ class ReusableScores:
             and not metric.needs_parent
             and metric.spec.options.get("against", "reference") == "reference"
         }
+        own_code = {name for name, metric in scoring.metrics.items() if _is_own_code(metric)}
+        self._reading_all = {name for name in self.signatures if scoring.with_requirements({name}) & own_code}
 
     def copy_to(self, run: Run, slots: Mapping[int, int], signatures: Signatures) -> int:
         """Copy the scores to the stored answers of `run`, and count them. `slots` maps its slots to the source's."""
@@ -166,7 +168,14 @@ class ReusableScores:
         return found
 
     def _fingerprint(self, case: Case, answer: Answer, metric: str) -> object:
-        return answer_digest(self._reference, case, answer, metric), case.task, answer.documents is None
+        parts = (*answer.turns, answer) if metric in self._reading_all else ()
+        extras = digest([[part.metadata, part.reasoning] for part in parts])
+        return answer_digest(self._reference, case, answer, metric), case.task, answer.documents is None, extras
+
+
+def _is_own_code(metric: Metric) -> bool:
+    """Return whether it is a function or a plug-in, which may read what no built-in scorer does."""
+    return metric.spec.scorer == "python" or not type(metric.unwrapped).__module__.startswith("gaugeline.")
 
 
 class Reuse:
@@ -177,8 +186,8 @@ class Reuse:
     ) -> None:
         self._results, self._source, self._hide, self._run = ResultQueries.of(store), source, hide, run
         self._slots: dict[tuple[str, int], dict[str, int]] = {}
-        for digest, repeat, slot, case_id in self._results.requests(source):
-            self._slots.setdefault((digest, repeat), {})[case_id] = slot
+        for request, repeat, slot, case_id in self._results.requests(source):
+            self._slots.setdefault((request, repeat), {})[case_id] = slot
         self._scores = ReusableScores(store, source, run, scoring)
         plan = RunQueries.of(store).plan(source) if with_scores and self._scores.signatures else ()
         self._by_id = {case.case_id: case.slot for case in plan}

@@ -1,5 +1,6 @@
 """SQL for answers and scores. Writing is idempotent: a successful answer or score is never replaced."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cache
@@ -41,6 +42,7 @@ PAGE = 200
 LARGEST_INLINE_REQUEST = 2_000  # characters; a larger one is stored as a blob, once for all repeats and runs
 PLANNED_CASES = plans.join(cases, (cases.c.dataset_key == plans.c.dataset_key) & (cases.c.position == plans.c.position))
 _COUNT_ANSWERS = select(func.count(), func.count(answers.c.error))
+_TEXT_OR_NUMBER = re.compile(r'"(?:[^"\\]++|\\.)*+"|[-+.\deE]+')
 
 Records = dict[int, CaseRecord]  # by slot
 
@@ -302,7 +304,7 @@ def _answer_row(run_key: int, new: NewAnswer, hide: Callable[[str], str], large:
         len(answer.output),
         digest,
         None if digest in large else request,
-        storable(hide(dumps(answer.to_json()))),
+        _stored_json(answer.to_json(), hide),
         answer.attempts,
         None if answer.attempts is None and not answer.timeouts else answer.timeouts,
         None if answer.attempts is None and answer.finish_reason is None else answer.truncated,
@@ -324,13 +326,26 @@ def _score_row(run_key: int, new: NewScore, hide: Callable[[str], str]) -> tuple
         storable(hide(dumps(score.counts))) if score.counts else None,
         dumps(score.usage) if score.usage else None,
         score.comment and storable(hide(score.comment)),
-        storable(hide(dumps(score.evidence))) if score.evidence else None,
+        _stored_json(score.evidence, hide) if score.evidence else None,
     )
+
+
+def _stored_json(value: Json, hide: Callable[[str], str]) -> str:
+    """Return JSON without keys. A number that holds a key's digits becomes text, so that the JSON stays valid."""
+    text = dumps(value)
+    if hide(text) == text:
+        return storable(text)
+
+    def hidden(token: re.Match[str]) -> str:
+        changed = hide(token[0])
+        return changed if changed == token[0] or token[0].startswith('"') else dumps(changed)
+
+    return storable(_TEXT_OR_NUMBER.sub(hidden, text))
 
 
 def stored_request(request: Json, hide: Callable[[str], str]) -> tuple[str, str]:
     """Return a request's text as it is stored, and the digest by which reuse finds it."""
-    text = storable(hide(dumps(request)))
+    text = _stored_json(request, hide)
     return text, digest_bytes(text.encode())
 
 

@@ -25,6 +25,7 @@ from gaugeline.lib.event_loop import CallThreads, await_user_code
 from gaugeline.lib.text.structured import check_depth
 from gaugeline.targets.base import provider
 from gaugeline.targets.conversation import MultiTurnProvider, script
+from gaugeline.targets.metadata import check_metadata
 from gaugeline.targets.models import CallError, OnError, Question, check_document
 from gaugeline.targets.reasoning import tags_setting
 from gaugeline.targets.services import Service, Services, load_images
@@ -56,6 +57,7 @@ class _Result(Options):
     reasoning: StrictStr = ""
     documents: list[Annotated[Any, BeforeValidator(check_document)]] | None = None
     tool_calls: list[_ToolCallResult] = Field(default_factory=list)
+    metadata: Annotated[Any, BeforeValidator(check_metadata)] = None
     finish_reason: StrictStr | None = None
     model: StrictStr | None = None
     input_tokens: int | None = Field(default=None, ge=0, lt=2**31)

@@ -15,6 +15,7 @@ from gaugeline.core.options import Text
 from gaugeline.core.suite import Suite
 from gaugeline.lib.tables.cells import parse_list_cell, parse_structure
 from gaugeline.targets.base import Provider, provider
+from gaugeline.targets.metadata import check_metadata
 from gaugeline.targets.models import Estimate, Question, check_document
 from gaugeline.targets.reasoning import ReasoningTags, separate_reasoning, tags_setting
 from gaugeline.targets.services import Services
@@ -35,6 +36,8 @@ class Recorded(Provider):
     """Holds the answer. An empty cell is an empty answer."""
     documents_column: Text | None = None
     """Holds what was retrieved: one text, or a list of texts or of `{id, text}`."""
+    metadata_column: Text | None = None
+    """Holds the answer's metadata. A list or an object may be written as JSON."""
     latency_column: Text | None = None
     """Holds the latency in milliseconds."""
     status_column: Text | None = None
@@ -63,6 +66,8 @@ class Recorded(Provider):
         request: Json = {"output": as_text(fields.get(self.column))}
         if self.documents_column:
             request["documents"] = self._documents(fields.get(self.documents_column))
+        if self.metadata_column:
+            request["metadata"] = self._metadata(fields.get(self.metadata_column))
         if self.latency_column and fields.get(self.latency_column) is not None:
             request["latency_ms"] = self._latency(fields[self.latency_column])
         if self.status_column or not request["output"].strip():
@@ -96,6 +101,15 @@ class Recorded(Provider):
             message = "a document in the column {column!r} {cause}"
             raise InputError(
                 message, code="invalid_recorded_document", column=self.documents_column, cause=error
+            ) from None
+
+    def _metadata(self, cell: Any) -> Any:
+        try:
+            return check_metadata(parse_structure(cell))
+        except ValueError as error:
+            message = "the metadata in the column {column!r} {cause}"
+            raise InputError(
+                message, code="invalid_recorded_metadata", column=self.metadata_column, cause=error
             ) from None
 
     def _latency(self, cell: Any) -> float:

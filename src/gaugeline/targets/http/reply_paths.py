@@ -26,6 +26,7 @@ from gaugeline.targets.http.replies import (
     parse_exactly,
     split_event,
 )
+from gaugeline.targets.metadata import check_metadata
 from gaugeline.targets.models import CallError, OnError
 from gaugeline.targets.pricing import token_count
 
@@ -134,6 +135,8 @@ class ReplyPaths(Options):
     """Within one document. By default `id`, `doc_id`, `document_id` or its position."""
     tool_calls: PathText | None = None
     """A list of `{name, arguments}`, also in OpenAI's `function` wrapping."""
+    metadata: PathText | None = None
+    """Any JSON, which is kept as the answer's metadata. The objects of a stream's events are merged."""
     input_tokens: PathText | None = None
     output_tokens: PathText | None = None
     cached_tokens: PathText | None = None
@@ -269,6 +272,7 @@ class MappedReader(ReplyReader):
             reasoning=self._text("reasoning"),
             documents=None if self._reply.documents is None else documents,
             tool_calls=list(map(self._call, self._items("tool_calls"))),
+            metadata=self._metadata(),
             model=None if model is None else as_text(model),
             input_tokens=token_count(self._number("input_tokens")),
             output_tokens=token_count(self._number("output_tokens")),
@@ -304,6 +308,15 @@ class MappedReader(ReplyReader):
 
     def _last(self, part: str) -> Any:
         return next(reversed(self._values(part)), None)
+
+    def _metadata(self) -> Any:
+        values = self._values("metadata")
+        if all(isinstance(value, dict) for value in values):
+            values = [{key: item for value in values for key, item in value.items()}]
+        try:
+            return check_metadata(values[-1])
+        except ValueError as error:
+            raise CallError(PATH_MISSED, f"reply.metadata {error}", OnError.FAIL) from None
 
     def _number(self, part: str) -> float | None:
         if (value := self._last(part)) is None:
