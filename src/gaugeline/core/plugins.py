@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from gaugeline.core.errors import InputError, suggest
 
@@ -102,3 +102,7 @@ class Registry(Generic[Plugin]):
                     raise InputError(
                         message, code="plugin_load_failed", kind=self._noun, module=entry.value, cause=repr(error)
                     ) from None
+
+
+# It is here, and not with the scorers, because what a suite's key means can depend on a plug-in's own options.
+SCORERS: Registry[Any] = Registry("scorer", package="gaugeline.scorers.builtin", group="gaugeline.scorers")

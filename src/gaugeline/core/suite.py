@@ -14,6 +14,7 @@ from gaugeline.core.jsonio import Json, dumps
 from gaugeline.core.keys import VARIABLE
 from gaugeline.core.messages import N_, Message, msg
 from gaugeline.core.options import Model, Options, Text, Texts, as_list, validate
+from gaugeline.core.raw import Direction, raw_keys
 from gaugeline.core.yaml_file import KeyPath
 
 PROMPT_ROLES = ("system", "user")
@@ -243,6 +244,10 @@ class _Pluggable(Options):
     def options(self) -> Json:
         return self.model_extra or {}
 
+    @property
+    def plugin_options(self) -> Json:
+        return self.options
+
 
 class TargetSpec(_Pluggable):
     provider: str
@@ -258,13 +263,26 @@ class MetricSpec(_Pluggable):
     weight: float = Field(default=1, ge=0)
     """A task's capability weights override it."""
     core: bool = False
-    """With no `gate`, a core metric may drop by at most 1 point."""
+    """With no `gate`, a core metric may drop by at most 1 point, and a raw one may not worsen significantly."""
     where: dict[str, Texts] = Field(default_factory=dict)
     """Score only cases whose fields have these values."""
     requires: Texts = Field(default_factory=list)
     """Metrics that must pass first. If one fails, this one fails without being scored."""
     turn: Annotated[int, Field(ge=1)] | Literal["last", "all"] = "last"
     """Which answer of a conversation to score, counted from 1."""
+
+    # `scale` and `better` are not fields, because a plug-in may have options of those names.
+    @property
+    def better(self) -> Direction | None:
+        """Which way a raw metric improves. None for a score from 0 to 1."""
+        better: Direction | None = self.options.get("better")
+        is_raw = self.options.get("scale") == "raw" and better in ("lower", "higher")
+        return better if is_raw and "scale" in raw_keys(self.scorer) else None
+
+    @property
+    def plugin_options(self) -> Json:
+        ours = raw_keys(self.scorer) if self.better else ()
+        return {key: value for key, value in self.options.items() if key not in ours}
 
 
 def _equal_weights(value: Any) -> Any:
@@ -370,7 +388,7 @@ class Suite(Options):
         spec: _Pluggable = getattr(self, section)[name]
         return validate(
             plugin,
-            spec.options,
+            spec.plugin_options,
             subject=self.describe(section, name),
             locate=lambda keys: self.locate(section, name, *keys),
             folder=self.folder.absolute(),
@@ -397,9 +415,27 @@ class Suite(Options):
         """The gate's rules, or the default ones, each with one condition."""
         if self.gate is not None:
             return [single for rule in self.gate for single in rule.split()]
-        core = [Rule(metric=name, max_drop=1) for name, metric in self.metrics.items() if metric.core]
-        high_risk = [name for name, task in self.task_tree.items() if task.risk == "high"]
-        return [Rule(max_drop=1), *core, *(Rule(task=name, no_significant_drop=True) for name in high_risk)]
+        overall = [Rule(max_drop=1)] if self.has_score() else []
+        core = [
+            # No margin suits every unit.
+            Rule(metric=name, no_significant_drop=True) if metric.better else Rule(metric=name, max_drop=1)
+            for name, metric in self.metrics.items()
+            if metric.core
+        ]
+        high_risk = [name for name, task in self.task_tree.items() if task.risk == "high" and self.has_score(name)]
+        return [*overall, *core, *(Rule(task=name, no_significant_drop=True) for name in high_risk)]
+
+    @property
+    def raw_metrics(self) -> dict[str, Direction]:
+        """The metrics with `scale: raw`, and which way each improves."""
+        return {name: better for name, metric in self.metrics.items() if (better := metric.better)}
+
+    def has_score(self, task: str | None = None) -> bool:
+        """Return whether a task, or by default the suite, has an overall score. With only raw metrics it has none."""
+        if task is None and self.task_tree:
+            return any(self.has_score(name) for name, each in self.task_tree.items() if each.weight)
+        raw, weights = self.raw_metrics, self.metric_weights(task)
+        return raw.keys().isdisjoint(weights) or any(weight for name, weight in weights.items() if name not in raw)
 
     @property
     def anchor(self) -> str | None:

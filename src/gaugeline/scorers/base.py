@@ -8,13 +8,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
+from pydantic import PrivateAttr
+
 from gaugeline.core.answer import Answer, Score
 from gaugeline.core.case import Case, Document
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json, digest_bytes
 from gaugeline.core.messages import msg
 from gaugeline.core.options import Options
-from gaugeline.core.plugins import Registry
+from gaugeline.core.plugins import SCORERS, Registry
 from gaugeline.core.suite import Suite
 from gaugeline.lib.tables.cells import SEPARATORS, parse_list_cell
 from gaugeline.targets.base import Provider
@@ -31,6 +33,8 @@ class Scorer(Options):
 
     version: ClassVar[int] = 1  # Raise it whenever scores can change, so that stored answers are scored again.
     needs: ClassVar[str] = msg("a reference")  # What a case lacks when `applies` is false, for messages.
+
+    _is_raw_metric: bool = PrivateAttr(default=False)  # Whether its metric has `scale: raw`.
 
     def score(self, case: Case, answer: Answer) -> Score:
         """Return the answer's score. This runs in a worker thread, and an exception leaves the answer unscored."""
@@ -141,7 +145,7 @@ class InferringScorer(Scorer):
         raise NotImplementedError
 
 
-scorer: Registry[Scorer] = Registry("scorer", package="gaugeline.scorers.builtin", group="gaugeline.scorers")
+scorer: Registry[Scorer] = SCORERS
 
 
 def set_level_scorer(name: str) -> type[SetLevelScorer]:

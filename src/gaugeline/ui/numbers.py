@@ -36,6 +36,27 @@ def points_interval(low: float | None, high: float | None) -> str:
     return MISSING if low is None or high is None else f"[{points(low)}, {points(high)}]"
 
 
+def raw(value: float | None) -> str:
+    """Format a number of an unknown unit and size, with at least four significant digits."""
+    if value is None:
+        return MISSING
+    if value and not 1e-6 <= abs(value) < 1e15:
+        return f"{value:.4g}"
+    return f"{value:z,.{_decimals(value, digits=4, least=2)}f}".rstrip("0").rstrip(".")
+
+
+def raw_change(value: float | None) -> str:
+    return ("+" if value and value > 0 else "") + raw(value)
+
+
+def raw_interval(low: float | None, high: float | None) -> str:
+    return MISSING if low is None or high is None else f"[{raw(low)}, {raw(high)}]"
+
+
+def raw_change_interval(low: float | None, high: float | None) -> str:
+    return MISSING if low is None or high is None else f"[{raw_change(low)}, {raw_change(high)}]"
+
+
 def p_value(value: float) -> str:
     return "p < 0.001" if value < 0.001 else f"p = {value:.3f}"
 
