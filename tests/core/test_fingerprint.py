@@ -7,6 +7,7 @@ import threading
 from textwrap import dedent
 
 import pytest
+from pydantic import BaseModel, Field
 
 from gaugeline.core.fingerprint import MAX_VALUES, fingerprint, names_read
 
@@ -88,3 +89,14 @@ def test_names_read_from_a_case():
         return reply["answer"] + case.fields["day"] + case.input + helper(case)
 
     assert names_read(bot) == {"tier", "city", "day", "input"}
+
+
+def test_the_schema_of_a_structured_output_is_part_of_the_function():
+    def version(description="The city", kind=str, least=1):
+        class Place(BaseModel):
+            name: list[kind] | None = Field(description=description, min_length=least)
+
+        return fingerprint(lambda case: Place)
+
+    assert version() == version()
+    assert len({version(), version(description="The town"), version(kind=int), version(least=2)}) == 4

@@ -3,6 +3,7 @@
 import copyreg
 import dis
 import hashlib
+import inspect
 import secrets
 import sys
 import sysconfig
@@ -14,6 +15,8 @@ from itertools import chain, islice
 from pathlib import Path, PurePath
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
+
+from pydantic import BaseModel
 
 MAX_VALUES = 200_000
 MAX_ARRAY_BYTES = 64 * 2**20
@@ -109,6 +112,8 @@ def _parts(value: Any) -> Iterator[Any]:
         if _is_users(value.__module__):
             yield value.__bases__
             yield from (item for item in vars(value).items() if callable(item[1]) or not item[0].startswith("__"))
+            if issubclass(value, BaseModel):
+                yield from _schema_parts(value)
     elif type(value) in (list, tuple, dict):
         yield len(value)
         yield from chain.from_iterable(value.copy().items()) if isinstance(value, dict) else value
@@ -116,6 +121,14 @@ def _parts(value: Any) -> Iterator[Any]:
         yield from sorted(value, key=repr)
     else:
         yield from _object_parts(value)
+
+
+def _schema_parts(model: type[BaseModel]) -> Iterator[Any]:
+    """Yield a model's description and own fields. As the schema of a structured output, they are part of the prompt."""
+    yield model.__doc__
+    for name in inspect.get_annotations(model):
+        if field := model.model_fields.get(name):
+            yield name, field.annotation, field.description, field.alias, field.default, tuple(field.metadata)
 
 
 def _function_parts(function: FunctionType) -> Iterator[Any]:
@@ -157,9 +170,13 @@ def _globals_in(code: CodeType) -> list[str]:
 def _object_parts(value: Any) -> Iterator[Any]:
     """Yield what pickle would save, except for a library object's private attributes, such as a connection pool."""
     kind = type(value)
-    attributes = getattr(value, "__dict__", {})
-    yield from (kind, attributes.get("__wrapped__"))
-    if attributes and all(getattr(kind, name) is getattr(object, name) for name in _PICKLE_METHODS):
+    held = getattr(value, "__dict__", {})
+    yield from (kind, held.get("__wrapped__"))
+    attributes = {name: each for name, each in held.items() if not _is_library_cache(kind, name)}
+    if isinstance(value, BaseModel):  # as the steps of a LangChain chain are
+        yield from (attributes, value.__pydantic_extra__, value.__pydantic_private__, value.model_fields_set)
+        return
+    if held and all(getattr(kind, name) is getattr(object, name) for name in _PICKLE_METHODS):
         is_users = _is_users(kind.__module__)
         yield {name: each for name, each in attributes.items() if is_users or not name.startswith("_")}
         if not isinstance(value, (list, dict, *_SCALARS)):
@@ -167,6 +184,12 @@ def _object_parts(value: Any) -> Iterator[Any]:
     reduced = copyreg.dispatch_table[kind](value) if kind in copyreg.dispatch_table else value.__reduce_ex__(4)
     for part in [reduced] if isinstance(reduced, str) else reduced:
         yield list(part) if isinstance(part, Iterator) else part
+
+
+def _is_library_cache(kind: type, name: str) -> bool:
+    """Return whether a library computes this attribute at its first use. Using an object makes no new version."""
+    found = next((vars(base)[name] for base in kind.__mro__ if name in vars(base)), None)
+    return isinstance(found, cached_property) and not _is_users(found.func.__module__)
 
 
 def _name(value: type | FunctionType) -> str:
