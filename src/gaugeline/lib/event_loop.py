@@ -171,7 +171,7 @@ async def run_async(blocking: Callable[[], Result]) -> Result:
     cancelled = None
     while not running.done():
         try:
-            await asyncio.wait([running])
+            await asyncio.wait([running], timeout=0.2)  # Jupyter's interrupt does not wake an idle loop
         except asyncio.CancelledError as error:
             cancelled = error
             caller.cancellations.release()

@@ -4,7 +4,7 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, redirect_stdout, suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -85,7 +85,7 @@ class TerminalWatcher(Watcher):
         with suppress(OSError):  # the terminal or the pipe may be gone, and the answers must still be stored
             echo(message, err=True)
 
-    def as_bars(self) -> AbstractContextManager[object]:
+    def as_bars(self, *, redirect_stderr: bool = True) -> AbstractContextManager[object]:
         from rich.live import Live
         from rich.progress_bar import ProgressBar
         from rich.table import Table
@@ -98,26 +98,46 @@ class TerminalWatcher(Watcher):
                 grid.add_row(Text(each.progress.run.target), bar, Text(each.status()))
             return grid
 
-        return Live(get_renderable=bars, console=new_console(errors=True), refresh_per_second=5, redirect_stdout=False)
+        return Live(
+            get_renderable=bars,
+            console=new_console(errors=True),
+            refresh_per_second=5,
+            redirect_stdout=False,
+            redirect_stderr=redirect_stderr,
+        )
 
     @contextmanager
-    def as_lines(self) -> Iterator[None]:
-        ended = threading.Event()
+    def as_lines(self, *, quiet_if_short: bool = False) -> Iterator[None]:
+        began = time.monotonic()
 
         def log(runs: list[_TrackedRun]) -> None:
             for each in runs:
                 echo(f"{each.progress.run.target}: {each.status()}", err=True)
 
-        def keep_logging() -> None:
-            while not ended.wait(LOG_SECONDS):
-                log([each for each in self.tracked if not each.progress.finished])
-
-        threading.Thread(target=keep_logging, daemon=True).start()
         try:
-            yield
+            with repeating(LOG_SECONDS, lambda: log([each for each in self.tracked if not each.progress.finished])):
+                yield
         finally:
-            ended.set()
-            log(self.tracked)
+            if not quiet_if_short or time.monotonic() - began >= LOG_SECONDS:
+                log(self.tracked)
+
+
+@contextmanager
+def repeating(seconds: float, action: Callable[[], object]) -> Iterator[None]:
+    """Call `action` on a thread at this interval, until the block ends."""
+    ended = threading.Event()
+
+    def repeat() -> None:
+        while not ended.wait(seconds):
+            action()
+
+    thread = threading.Thread(target=repeat, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        ended.set()
+        thread.join(seconds)  # so that no late update overwrites the final one
 
 
 @contextmanager

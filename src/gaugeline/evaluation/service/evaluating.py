@@ -15,6 +15,7 @@ from gaugeline.core.suite import DatasetSource, Suite
 from gaugeline.core.suite_dict import Metrics, Target, default_name, target_settings
 from gaugeline.evaluation.models import Runs
 from gaugeline.evaluation.options import RunOptions
+from gaugeline.evaluation.progress import watching
 from gaugeline.evaluation.service.running import run
 from gaugeline.lib.event_loop import run_async
 from gaugeline.runs.lookup import RunRef
@@ -51,6 +52,7 @@ def evaluate(
     failed_in: RunRef | None = None,
     max_cost: float | None = None,
     max_tokens: int | None = None,
+    progress: bool = True,
     watcher: Watcher | None = None,
     workspace: Workspace | None = None,
     **unknown: Never,
@@ -85,7 +87,8 @@ def evaluate(
         failed_in: Run only the cases that did not pass in this run.
         max_cost: Stop once all calls have cost this much. Their results are saved.
         max_tokens: Stop once all calls have used this many tokens.
-        watcher: Receives progress events.
+        progress: Show a bar in a notebook or on a terminal, and elsewhere a line every ten seconds.
+        watcher: Receives the progress events and the forecast, with its warnings, which are then not shown.
         workspace: Where to store the run. By default `Workspace.local()`.
     """
     given = {key: value for key, value in locals().items() if value is not None and key != "unknown"}
@@ -107,16 +110,17 @@ def evaluate(
         selected = target
     else:
         raise InputError("give either `target` or `targets`, not both", code="target_and_targets")
-    return run(
-        settings,
-        options=_run_options(given),
-        target=selected,
-        against=against,
-        reuse=reuse,
-        failed_in=failed_in,
-        watcher=watcher,
-        workspace=workspace,
-    )
+    with watching(watcher, progress=progress) as watcher:
+        return run(
+            settings,
+            options=_run_options(given),
+            target=selected,
+            against=against,
+            reuse=reuse,
+            failed_in=failed_in,
+            watcher=watcher,
+            workspace=workspace,
+        )
 
 
 def _asynchronous(function: Callable[Arguments, Runs]) -> Callable[Arguments, Coroutine[Any, Any, Runs]]:
@@ -168,6 +172,7 @@ def _check_types(given: Json) -> None:
     expected: dict[str, tuple[type, ...]] = {
         "suite": (str,),
         "targets": (Mapping,),
+        "progress": (bool,),
         "watcher": (Watcher,),
         "workspace": (Workspace,),
         **dict.fromkeys(_RUN_REFERENCES, (str, Runs, RunSummary, os.PathLike)),
