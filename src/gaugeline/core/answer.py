@@ -178,7 +178,7 @@ class Score:
     value: float | None
     """The score, from 0 to 1 unless the metric has `scale: raw`. None if the answer is unscored."""
     passed: bool | None
-    """Whether the answer passed. None if it is unscored."""
+    """Whether the answer passed. None if it is unscored, and for a raw metric."""
     reason: str
     """A short code, such as `mismatch`, by which reports count results."""
     comment: str = ""
@@ -199,6 +199,15 @@ class Score:
     @classmethod
     def fails(cls, reason: str, comment: str = "") -> "Score":
         return cls(0.0, False, reason, comment)
+
+    @classmethod
+    def measured(cls, value: float, comment: str = "") -> "Score":
+        """Return the score of a metric with `scale: raw`: a plain number, which neither passes nor fails."""
+        return cls(value, None, "measured", comment)
+
+    @property
+    def is_raw(self) -> bool:
+        return self.value is not None and self.passed is None
 
     @classmethod
     def unscored(cls, reason: str, comment: str = "") -> "Score":

@@ -32,6 +32,7 @@ from gaugeline.verdicts.early_stopping import change_between, may_exceed
 from gaugeline.verdicts.evidence import Evidence, pair_cases
 from gaugeline.verdicts.implicit_rules import NOTICEABLE_DROP
 from gaugeline.verdicts.models import Difference
+from gaugeline.verdicts.raw_limits import NOTICEABLE_CHANGE
 from gaugeline.verdicts.release_status import signoff_covers_scores
 from gaugeline.verdicts.safety import is_safety_metric
 from gaugeline.verdicts.usage import recheck_signatures, rejudged_signatures
@@ -39,7 +40,7 @@ from gaugeline.verdicts.wording import format_score, sentence
 
 Each = TypeVar("Each")
 
-TOLERATED_DRIFT = 1  # points
+TOLERATED_DRIFT = 1  # points, or percent of a raw metric's mean
 SAMPLE_SIZES = (400, 1_600)  # cases; showing a drift of under 1 point takes at least 370
 MAX_SHARED_CASES = 2_000
 MAX_SLIDE = 2  # points
@@ -137,19 +138,26 @@ def measure_drift(
 def _significant_drifts(pattern: str, drifts: dict[str, Difference]) -> Iterator[Sentence]:
     for name, drift in drifts.items():
         if _is_large(drift) and drift.p is not None and drift.p < ALPHA:
-            yield sentence(pattern, metric=name, delta=f"{drift.delta:+.2f}")
+            if drift.scale:
+                yield sentence(wording.RAW_JUDGE_MOVED, metric=name, delta=drift.delta_text)
+            else:
+                yield sentence(pattern, metric=name, delta=f"{drift.delta:+.2f}")
 
 
 def _judged_only(candidate: Run, by_metric: dict[str, Each]) -> dict[str, Each]:
     return {name: by_metric[name] for name in candidate.judged if name in by_metric}
 
 
+def _tolerance(drift: Difference) -> float:
+    return TOLERATED_DRIFT * (abs(drift.base or 0) / 100 if drift.scale else 1)
+
+
 def _is_large(drift: Difference) -> bool:
-    return abs(drift.delta or 0) > TOLERATED_DRIFT
+    return abs(drift.delta or 0) > _tolerance(drift)
 
 
 def _is_tolerable(drift: Difference) -> bool:
-    return drift.low is not None and drift.high is not None and max(-drift.low, drift.high) <= TOLERATED_DRIFT
+    return drift.low is not None and drift.high is not None and max(-drift.low, drift.high) <= _tolerance(drift)
 
 
 def _baseline_drift(pair: RunPair, slots: dict[int, int]) -> dict[str, Difference]:
@@ -211,7 +219,7 @@ def baselines_since_signoff(store: Store, history: list[Baseline], base: str, ca
 
 def earlier_baselines(store: Store, base: Run, candidate: Run) -> list[list[str]]:
     """Return the earlier run ids of each baseline that pointed at `base`."""
-    histories = baseline_histories(store, {base.id})
+    histories = baseline_histories(store, {base.id}) if candidate.suite.has_score() else []  # only `overall` slides
     lines = (baselines_since_signoff(store, history, base.id, candidate.id) for history in histories)
     return [line for line in lines if line]
 
@@ -319,6 +327,7 @@ def hidden_drops(pair: RunPair, *, score: bool) -> Iterator[Sentence]:
         if name not in base.judged
         and name in candidate.signatures
         and _user_settings(base, name) != _user_settings(candidate, name)
+        and base.suite.metrics[name].better == candidate.suite.metrics[name].better  # reported in any case
     }
     if not (changed and pairing.slots):
         return
@@ -328,6 +337,12 @@ def hidden_drops(pair: RunPair, *, score: bool) -> Iterator[Sentence]:
     for name in changed:
         found = then[name]
         if found.base is None or found.candidate is None:
+            continue
+        if found.scale:
+            if found.trend == "worse" and abs(found.candidate - found.base) >= NOTICEABLE_CHANGE * abs(found.base):
+                message = "The metric {metric} was changed, and by the baseline's settings it got worse: {change}."
+                change = sentence("{base} → {candidate}", base=found.base, candidate=found.candidate)
+                yield sentence(message, metric=name, change=change)
             continue
         drop = found.base - found.candidate
         is_clear = drop >= NOTICEABLE_DROP and (found.p or 0) < ALPHA

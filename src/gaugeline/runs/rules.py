@@ -68,15 +68,23 @@ def _rule_errors(suite: Suite, rule: Rule, tasks: Collection[str] | None) -> Ite
     for kind in rule.where.get("kind", []):
         if kind.strip().casefold() not in KINDS:
             yield "where", msg("selects the kind {kind!r}, which no case can have", kind=kind), suggest(kind, KINDS)
-    on_a_scale = subject not in ("usage", None) or rule.metric in RATES
+    is_raw = rule.metric in suite.raw_metrics
+    if subject == "overall" and not suite.has_score(rule.task):
+        hint = msg("Name one of: {metrics:list}.", metrics=suite.raw_metrics)
+        yield "metric", msg("is about the overall score, and raw metrics alone give none"), hint
+    on_a_scale = not is_raw and (subject not in ("usage", None) or rule.metric in RATES)
     for condition in rule.conditions:
-        if condition in ("max_failed", "max_regressed") and subject in ("detail", "usage"):
+        if condition in ("max_failed", "max_regressed") and (is_raw or subject in ("detail", "usage")):
             problem = msg("counts cases, but no case passes or fails {metric!r}", metric=rule.metric)
             yield condition, problem, msg("Use max_drop, min or max.")
         elif condition in ("min", "max") and on_a_scale and not 0 <= getattr(rule, condition) <= 100:
             pattern = N_("has a {condition} outside the scale of {metric!r}, which is 0 to 100")
             yield condition, msg(pattern, condition=condition, metric=rule.metric), None
-    if rule.needs_labels and subject not in ("metric", None):
+    if rule.needs_labels and is_raw:
+        key = "corrected" if rule.corrected else "min_kappa"
+        pattern = N_("has `{key}`, but {metric!r} is a raw number, which people cannot label as a pass or a failure")
+        yield key, msg(pattern, key=key, metric=rule.metric), None
+    elif rule.needs_labels and subject not in ("metric", None):
         key = "corrected" if rule.corrected else "min_kappa"
         hint = msg("Name one of: {metrics:list}.", metrics=suite.metrics)
         yield key, msg("has `{key}`, but people label metrics, not {metric!r}", key=key, metric=rule.metric), hint

@@ -55,7 +55,8 @@ def check_names(suite: Suite, problems: Problems) -> None:
             error.hint = suggest(capability, [*suite.metrics, *built_in_metrics()])
             problems.add(error, suite.locate("task_tree", name, "capabilities", capability))
     for each in suite.task_tree or [None]:
-        if suite.metrics and not any(suite.metric_weights(each).values()):
+        weights = suite.metric_weights(each)
+        if suite.metrics and not any(weights.values()) and not weights.keys() <= suite.raw_metrics.keys():
             where = suite.locate("task_tree", each, "capabilities") if each else suite.locate("metrics")
             problems.add(InputError("at least one metric needs a weight above 0", code="no_metric_weight"), where)
     if sum(target.anchor for target in suite.targets.values()) > 1:

@@ -17,6 +17,7 @@ from gaugeline.core.errors import Stopped
 from gaugeline.core.jsonio import storable
 from gaugeline.lib.event_loop import DaemonExecutor
 from gaugeline.scorers.base import AsyncScorer, Scorer, ScoringContext, SetLevelScorer
+from gaugeline.scorers.raw import raw_score
 
 MAX_COMMENT = 4000  # characters
 
@@ -29,6 +30,8 @@ def score_if_empty(scorer: Scorer, case: Case, answer: Answer) -> Score | None:
         score = Score.fails("reasoning_hit_limit", "the length limit was used up before the answer began")
     else:
         score = Score.fails("empty_answer")
+    if scorer._is_raw_metric:
+        return raw_score(score, answer)
     if isinstance(scorer, SetLevelScorer) and not (isinstance(scorer, AsyncScorer) and scorer.is_async):
         score.counts = score_safely(scorer, case, answer).counts
     return score
@@ -57,8 +60,11 @@ def _validated(score: Score, scorer: Scorer, answer: Answer) -> Score:
         score = replace(score, comment=_fit_to_store(score.comment))
     if score.value is None:
         return replace(score, passed=None, counts=None)
+    if scorer._is_raw_metric:
+        return raw_score(score, answer)
     if not (math.isfinite(score.value) and 0 <= score.value <= 1):
-        return Score.unscored("invalid_value", f"the scorer gave {score.value!r}, not a number from 0 to 1")
+        advice = "; for a plain number, give the metric `scale: raw` and `better`" * math.isfinite(score.value)
+        return Score.unscored("invalid_value", f"the scorer gave {score.value!r}, not a number from 0 to 1{advice}")
     if answer.filtered and not score.passed and not scorer.handles(answer):
         comment = f"{score.reason}: {score.comment}" if score.comment else score.reason
         return replace(score, reason="content_filtered", comment=comment)

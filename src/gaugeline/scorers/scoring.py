@@ -14,6 +14,7 @@ from gaugeline.core.suite import MetricSpec, Suite
 from gaugeline.scorers.base import AsyncScorer, InferringScorer, Scorer, ScoringContext, scorer
 from gaugeline.scorers.defaults import is_automatic
 from gaugeline.scorers.guards import score_if_empty, score_safely, score_safely_async
+from gaugeline.scorers.raw import check_raw_settings
 from gaugeline.scorers.turns import PerTurnScorer
 from gaugeline.targets.base import Provider
 from gaugeline.targets.models import Estimate
@@ -37,6 +38,7 @@ class Metric:
         self.spec = spec
         self.unwrapped = configured
         self.scorer = configured if spec.turn == "last" else PerTurnScorer(inner=configured, turn=spec.turn)
+        configured._is_raw_metric = self.scorer._is_raw_metric = spec.better is not None
         self.signature = ""  # Set by `Scoring`, because it covers the metrics that this one requires.
         self.is_async = isinstance(configured, AsyncScorer) and configured.is_async
         self.needs_parent = isinstance(configured, VariantScorer)
@@ -66,7 +68,9 @@ class Scoring:
         for name in _in_dependency_order(suite, problems):
             spec = suite.metrics[name]
             with problems.caught(suite.locate("metrics", name, "scorer")):
-                configured = suite.configure(scorer.get(spec.scorer), "metrics", name)
+                plugin = scorer.get(spec.scorer)
+                check_raw_settings(suite, name)
+                configured = suite.configure(plugin, "metrics", name)
                 configured.prepare(suite)
                 metric = Metric(spec, configured)
                 if not metric.needs_parent:
@@ -152,7 +156,8 @@ class Scoring:
 
     def _signature(self, metric: Metric) -> str:
         required = sorted(self.metrics[each].signature for each in metric.spec.requires if each in self.metrics)
-        return digest([metric.spec.scorer, metric.scorer.version, metric.scorer.signature(), required])[:16]
+        scale = ["raw"] if metric.spec.better else []
+        return digest([metric.spec.scorer, metric.scorer.version, metric.scorer.signature(), required, *scale])[:16]
 
 
 def infer_options(suite: Suite, scoring: Scoring, cases: Callable[[], Iterable[Case]], problems: Problems) -> Scoring:

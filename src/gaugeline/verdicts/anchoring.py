@@ -57,7 +57,9 @@ def _same_anchor(run: Run, anchor: Run) -> bool:
 
 
 def _shifts(store: Store, before: Run, now: Run) -> dict[str, Difference]:
-    return load_evidence(store, before, now, pair_cases(store, before, now).slots, now.signatures).score_differences()
+    """Return the anchor's change in each score. Its change in a raw number, such as steps, says nothing of others'."""
+    evidence = load_evidence(store, before, now, pair_cases(store, before, now).slots, now.signatures)
+    return {name: shift for name, shift in evidence.score_differences().items() if not shift.scale}
 
 
 def _subtract_shift(

@@ -49,9 +49,12 @@ class Layout:
         has_metric = np.array([[name in each for name in metrics] for each in sets], dtype=bool)
         self.applies: Mask = has_metric.reshape(len(sets), len(metrics))[set_of_case]
 
+        raw = suite.raw_metrics
+        self.better = [raw.get(name) for name in metrics]  # by metric; None unless it is raw
+        self.raw: Mask = np.array([name in raw for name in metrics], dtype=bool)
         weights = [[each.get(name, 0) for name in metrics] for each in map(suite.metric_weights, self.tasks)]
-        self.metric_weights: Floats = np.array(weights, dtype=float).reshape(len(self.tasks), len(metrics))
-        tree = [task.weight for task in suite.task_tree.values()]
+        self.metric_weights: Floats = np.array(weights, dtype=float).reshape(len(self.tasks), len(metrics)) * ~self.raw
+        tree = [task.weight if suite.has_score(name) else 0 for name, task in suite.task_tree.items()]
         if where:  # the overall score of a slice is that of the tasks in it
             in_slice = [weight * (number in self.task) for number, weight in enumerate(tree)]
             tree = in_slice if any(in_slice) else tree
@@ -127,6 +130,7 @@ class Observations:
     requested: Mask  # by case and repeat
     answered: Mask  # likewise: requested, and the call did not fail
     usage: dict[str, Floats]  # likewise, within `repeats`, for `USAGE_FIELDS` and `USAGE_FLAGS`; NaN where unknown
+    raw: Mask  # by metric: its values are plain numbers, which neither pass nor fail
     reason_codes: list[str] = field(default_factory=list)
     score_counts: dict[str, ScoreCounts] = field(default_factory=dict)
     currency: str | None = None
@@ -147,6 +151,7 @@ class Observations:
             requested=np.zeros(shape[::2], dtype=bool),
             answered=np.zeros(shape[::2], dtype=bool),
             usage={name: np.full((cases, repeats), np.nan) for name in (*USAGE_FIELDS, *USAGE_FLAGS)},
+            raw=layout.raw,
         )
 
     @cached_property
@@ -169,7 +174,7 @@ class Observations:
         """A copy in which labels override scores. Use it only to count cases: a mean would be biased."""
         if (labels := self.labels()) is None:
             return self
-        is_labelled = np.isin(labels.passed, (0, 1)) & self.answered[:, None]
+        is_labelled = np.isin(labels.passed, (0, 1)) & self.answered[:, None] & ~self.raw[:, None]
         codes = {code: number for number, code in enumerate(self.reason_codes)}
         reasons = self.reasons.copy()
         for index, code in labels.reasons.items():
@@ -229,12 +234,19 @@ class Observations:
         """Return the scores that should exist and do not, by case, metric and repeat."""
         return layout.applies[:, :, None] & ~self.scored & ~self.skipped[:, None]
 
-    def pessimistic(self, layout: Layout) -> "Observations":
-        """Count each missing score as a failure, and each missing answer as the slowest and costliest seen."""
+    def pessimistic(self, layout: Layout, base: "Observations | None" = None) -> "Observations":
+        """Count each missing score as a failure, and each missing answer as the slowest and costliest seen.
+
+        A missing raw number counts as the worst that this run or `base` has.
+        """
         gaps = self.missing_scores(layout)
         values, failed = self.values.copy(), self.failed.copy()
-        values[:, :, : self.repeats][gaps] = 0
-        failed[:, :, : self.repeats][gaps] = True
+        worst = np.zeros(len(layout.metrics))
+        for column in np.flatnonzero(self.raw):
+            seen = np.append(self.values[:, column], (base or self).values[:, column])
+            worst[column] = (np.fmax if layout.better[column] == "lower" else np.fmin).reduce(seen)
+        np.copyto(values[:, :, : self.repeats], worst[:, None], where=gaps)
+        failed[:, :, : self.repeats][gaps & ~self.raw[:, None]] = True
         answered = self.answered[:, : self.repeats] | self.skipped
         requested = self.requested[:, : self.repeats] | self.skipped  # a failed call has flags of its own
         usage = {
@@ -254,6 +266,7 @@ class Observations:
         An answer fails if any metric does. One that has not failed but lacks a score counts as neither.
         """
         last = None if confirmed else self.repeats
+        applies = applies & ~self.raw
         wanted = applies[:, :, None]
         fails = any_per_case(self.failed[:, :, :last] & wanted)
         complete = ~any_per_case(np.isnan(self.values[:, :, :last]) & wanted)

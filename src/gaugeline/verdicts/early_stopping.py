@@ -21,7 +21,7 @@ from gaugeline.verdicts.arrays import CONFIRMED_AFTER, Observations, any_per_cas
 from gaugeline.verdicts.evidence import Evidence, Pairing
 from gaugeline.verdicts.implicit_rules import ImplicitRule, implicit_rules, load_case_groups
 from gaugeline.verdicts.loading import load_evidence, load_layout, load_observations
-from gaugeline.verdicts.measures import Measure, ScoreMeasure
+from gaugeline.verdicts.measures import Measure, ScoreMeasure, is_raw
 from gaugeline.verdicts.models import RuleOutcome
 from gaugeline.verdicts.outcomes import Significance, evaluate_rule, significance_levels
 from gaugeline.verdicts.wording import sentence
@@ -132,7 +132,7 @@ def _implicit_outlook(evidence: Evidence, rules: Sequence[Rule], continuing: Mas
             continue
         if continuing[rows].all():
             continue
-        forecast, may_fire = _forecast(side, each.subject, each.measure, rows), False
+        forecast, may_fire = _forecast(side, each.subject, each.measure, rows), is_raw(each.measure)
         # Once every case has an answer no failure can hide, although the interval of a small group is still wide.
         if forecast and forecast.requested == 1 and forecast.now.harm < each.limits[0].amount / 2:
             continue
@@ -219,6 +219,8 @@ def _forecast_outlook(evidence: Evidence, rule: Rule, level: Significance) -> Ou
 
 def _forecast(evidence: Evidence, rule: Rule, measure: Measure, rows: Ints) -> _Forecast | None:
     """Narrow the figure's interval to the part of its uncertainty that the skipped answers could resolve."""
+    if is_raw(measure):  # one skipped answer could move an unbounded mean by any amount
+        return None
     sample = evidence.candidate.unbiased(rows)
     requested = ~sample.skipped[rows]
     exact = isinstance(measure, ScoreMeasure) or rule.metric in RATES
@@ -290,6 +292,12 @@ class EarlyStop:
 
     def notice(self) -> str | None:
         """Return a warning if the answers that every pass requires are a large part of the run."""
+        layout = self._evidence.layout
+        if (measured := any_per_case(layout.applies & layout.raw)).mean() >= NOTABLE_SHARE:
+            return (
+                "--stop-early saves less here: no sample can bound the mean of a raw metric, so before it passes, it"
+                f" runs all {int(measured.sum()):,} cases that have one"
+            )
         needed = safety.required_answers(self._evidence)
         if needed.mean() < NOTABLE_SHARE:
             return None

@@ -18,9 +18,18 @@ from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.runs.rules import metric_of, subject_of
 from gaugeline.verdicts.arrays import Layout, Observations, any_per_case, any_repeat
 from gaugeline.verdicts.labels import CorrectedScore, Kappa
-from gaugeline.verdicts.measures import DetailCache, DetailMeasure, Measure, ScoreMeasure, reported_change
+from gaugeline.verdicts.measures import (
+    DetailCache,
+    DetailMeasure,
+    Measure,
+    ScoreMeasure,
+    finite,
+    is_raw,
+    reported_change,
+)
 from gaugeline.verdicts.models import Difference
 from gaugeline.verdicts.usage import UsageMeasure
+from gaugeline.verdicts.wording import MAX_EXAMPLES
 
 
 @dataclass
@@ -45,7 +54,7 @@ class Evidence:
 
     def pessimistic(self) -> "Evidence":
         """Return a copy in which the candidate's missing scores count as failures."""
-        return replace(self, candidate=self.candidate.pessimistic(self.layout))
+        return replace(self, candidate=self.candidate.pessimistic(self.layout, self.base))
 
     def without_labels(self) -> "Evidence":
         """Return a copy that ignores human labels."""
@@ -60,6 +69,12 @@ class Evidence:
     def difference(self, measure: ScoreMeasure | UsageMeasure | DetailMeasure | CorrectedScore) -> Difference:
         cases = measure.cases(self.base, self.candidate)
         change = reported_change(measure, self.base, self.candidate)
+        if isinstance(measure, ScoreMeasure) and measure.better:
+            raw = Difference(scale="raw", better=measure.better, cases=cases)
+            if change:
+                raw.base, raw.candidate, raw.delta = change.base, change.candidate, change.delta
+                raw.low, raw.high, raw.p = finite(change.low), finite(change.high), change.p
+            return raw
         if change is None:
             return Difference(cases=cases)
         figures = {name: getattr(change, name) for name in ("base", "candidate", "low", "high", "p")}
@@ -102,8 +117,21 @@ class Evidence:
         if subject != "usage":
             metric = metric_of(layout.suite, rule.metric)
             rows = self.rows(rule)
-            cells[rows] = layout.applies[rows] & [subject == "overall" or name == metric for name in layout.metrics]
+            columns = ~layout.raw if subject == "overall" else [name == metric for name in layout.metrics]
+            cells[rows] = layout.applies[rows] & columns
         return cells
+
+    def allows_no_miss(self, rule: Rule) -> bool:
+        """Return whether a rule's bound is an end of its figure's scale. A raw metric's scale has no end."""
+        return rule.allows_no_miss and not is_raw(self.measure(rule))
+
+    def most_worsened(self, measure: ScoreMeasure) -> Mask:
+        """Return the few cases whose raw number worsened most."""
+        rows = measure.rows
+        rise = (self.candidate.means - self.base.means)[rows, measure.metric]
+        harm = np.nan_to_num(rise if measure.lower_is_better else -rise)
+        worst = np.argsort(-harm, kind="stable")[:MAX_EXAMPLES]
+        return np.isin(self.layout.all_rows, rows[worst[harm[worst] > 0]])
 
     def relevant_rows(self, rule: Rule, *, paired_only: bool = True) -> Ints:
         """Return the cases whose answers a rule needs."""
@@ -144,8 +172,10 @@ def loss_accepting_rules(suite: Suite, rules: Sequence[Rule]) -> list[Rule]:
 
     The default rules do not, even if written out. Nor does a rule that only asks for significance or for agreement.
     """
-    defaults = suite.model_copy(update={"gate": None}).rules
-    return [rule for rule in rules if rule not in defaults and not rule.no_significant_drop and rule.min_kappa is None]
+    defaults, raw = suite.model_copy(update={"gate": None}).rules, suite.raw_metrics
+    own = [rule for rule in rules if rule not in defaults and not rule.no_significant_drop and rule.min_kappa is None]
+    # A bound on the good side of a raw number says nothing about how bad it may get.
+    return [rule for rule in own if (raw.get(rule.metric), rule.condition) not in (("lower", "min"), ("higher", "max"))]
 
 
 Pair = tuple[PlannedCase, PlannedCase]

@@ -76,17 +76,18 @@ REASONS = {
 # An answer that has one of these fails other metrics too, so it is the better explanation.
 _ROOT_CAUSES = ("over_refusal", "empty_answer", "reasoning_hit_limit", "content_filtered")
 _VAGUE_REASONS = ("other", "failed")
-_NOISE_PATTERNS = (wording.NOT_SIGNIFICANT, wording.INTERVAL_REACHES)
+_NOISE_PATTERNS = (wording.NOT_SIGNIFICANT, wording.INTERVAL_REACHES, wording.ONE_CASE)
 
 
 def rule_title(suite: Suite, rule: Rule) -> Sentence:
     """Describe a rule with one condition as a plain sentence, without a full stop."""
-    limit = with_unit(rule.metric, numbers.exact(rule.limit))
+    is_raw = rule.metric in suite.raw_metrics
+    limit = numbers.exact(rule.limit) if is_raw else with_unit(rule.metric, numbers.exact(rule.limit))
     upward = _lower_is_better(suite, rule)
     match rule.condition:
         case "max_drop":
             pattern = "{subject} may rise at most {limit}" if upward else "{subject} may drop at most {limit}"
-            if rule.metric not in USAGE or rule.metric in RATES:  # a score or a rate changes by points
+            if not is_raw and (rule.metric not in USAGE or rule.metric in RATES):  # a score or a rate changes by points
                 unit = "{amount} point" if rule.limit == 1 else "{amount} points"
                 limit = sentence(unit, amount=numbers.exact(rule.limit))
         case "no_significant_drop":
@@ -133,15 +134,17 @@ def with_unit(figure: str, amount: str | Sentence) -> str | Sentence:
     return amount
 
 
-def before_and_after(change: Change) -> dict[str, str]:
-    """Format a figure before and after, with one decimal unless the change is too small for that."""
-    show = format_score if abs(change.delta) >= 1 else format_number
+def before_and_after(change: Change, *, raw: bool = False) -> dict[str, str]:
+    """Format a figure before and after. A score has one decimal, unless the change is too small for that."""
+    show = numbers.raw if raw else format_score if abs(change.delta) >= 1 else format_number
     return {"base": show(change.base), "candidate": show(change.candidate)}
 
 
 def _lower_is_better(suite: Suite, rule: Rule) -> bool:
     if subject_of(suite, rule.metric) == "detail":
         return rule.metric.rpartition(".")[2] in scorer_of(suite, metric_of(suite, rule.metric)).error_rates
+    if better := suite.raw_metrics.get(rule.metric):
+        return better == "lower"
     return rule.metric in USAGE
 
 
@@ -178,7 +181,7 @@ def _failed_rule_headline(evidence: Evidence, rule: Rule, sentences: Sequence[Se
     values = dict(sentences[0].values)
     measure = evidence.measure(rule)
     if "amount" in values and not rule.corrected and (moved := measure.change(*evidence.sides)):
-        values |= before_and_after(moved)
+        values |= before_and_after(moved, raw=rule.metric in evidence.layout.suite.raw_metrics)
     values = {name: with_unit(rule.metric, value) for name, value in values.items()}
     change = sentence(WITH_SUBJECT[sentences[0].pattern], subject=rule_subject(rule), **values)
     if any(each.pattern in _NOISE_PATTERNS for each in sentences):

@@ -21,6 +21,7 @@ from gaugeline.verdicts.evidence import Evidence, loss_accepting_rules
 from gaugeline.verdicts.headline import rule_subject
 from gaugeline.verdicts.loading import case_groups
 from gaugeline.verdicts.measures import ScoreMeasure, reported_change, task_metrics
+from gaugeline.verdicts.raw_limits import raw_limits
 from gaugeline.verdicts.usage import UsageMeasure
 from gaugeline.verdicts.wording import sentence
 
@@ -96,7 +97,9 @@ def implicit_rules(evidence: Evidence, rules: Sequence[Rule], blocking: Sequence
     Call `load_case_groups` first.
     """
     own = loss_accepting_rules(evidence.layout.suite, rules)
-    return [*_score_rules(evidence, rules, [*own, *blocking]), *_usage_rules(evidence, own)]
+    decided, raw = [*own, *blocking], evidence.layout.suite.raw_metrics
+    on_scores = [rule for rule in decided if rule.metric not in raw]
+    return [*_score_rules(evidence, rules, on_scores), *_raw_rules(evidence, decided), *_usage_rules(evidence, own)]
 
 
 def _score_rules(evidence: Evidence, rules: Sequence[Rule], own: Sequence[Rule]) -> Iterator[ImplicitRule]:
@@ -116,6 +119,25 @@ def _score_rules(evidence: Evidence, rules: Sequence[Rule], own: Sequence[Rule])
             beyond = _mean_of(accepted, part.measure)
             limits = [Limit(beyond + amount, level) for amount, level in _limits(layout, part, len(parts))]
             yield ImplicitRule("score_drop", part.subject, part.measure, limits, part.dataset)
+
+
+def _raw_rules(evidence: Evidence, own: Sequence[Rule]) -> Iterator[ImplicitRule]:
+    """Yield a rule for each raw metric, over all cases and in each task, unless the user's own rules cover it."""
+    layout, parts = evidence.layout, []
+    for column in np.flatnonzero(layout.raw).tolist():
+        name = layout.metrics[column]
+        ruled = [evidence.selected(rule) for rule in own if rule.metric == name]
+        uncovered = evidence.paired & layout.applies[:, column] & ~np.logical_or.reduce(ruled or [False])
+        # A rule on some cases leaves the others to be watched, without the changes that it accepted.
+        groups = {None: np.flatnonzero(uncovered)} | {task: of[uncovered[of]] for task, of in layout.task_rows.items()}
+        for task, rows in groups.items():
+            measure = ScoreMeasure(layout, rows, column)
+            if len(rows) and (task is None or len(rows) < uncovered.sum()):
+                parts.append(ScorePart(subject_rule(metric=name, task=task), measure))
+    for subject, measure, _ in parts:
+        baseline = measure.paired_values(*evidence.sides)
+        limits = [] if baseline is None else raw_limits(baseline, len(parts), is_whole=subject.task is None)
+        yield ImplicitRule("raw_metric", subject, measure, [Limit(*each) for each in limits])
 
 
 class ScorePart(NamedTuple):
@@ -146,7 +168,8 @@ def score_parts(evidence: Evidence, rows: Ints) -> Iterator[ScorePart]:
     """Yield the measures of `overall` and of each task and metric over `rows`, broadest first."""
     layout = evidence.layout
     # The metrics of cases from production and of generated cases are left to the safeguard `known_faults`.
-    names = [name for name in layout.metrics if not is_automatic(layout.suite.metrics[name])]
+    specs = layout.suite.metrics
+    names = [name for name in layout.metrics if not (is_automatic(specs[name]) or specs[name].better)]
     chosen = np.isin(layout.all_rows, rows)
     tasks = {task: every[chosen[every]] for task, every in layout.task_rows.items()}
     yield ScorePart(subject_rule(), ScoreMeasure(layout, rows))

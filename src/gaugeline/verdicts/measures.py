@@ -12,7 +12,8 @@ from typing import Protocol
 
 import numpy as np
 
-from gaugeline.lib.stats import means, resampling
+from gaugeline.core.raw import Direction
+from gaugeline.lib.stats import means, resampling, unbounded
 from gaugeline.lib.stats.estimates import Change, Estimate, Floats, Ints, Mask
 from gaugeline.lib.stats.sequential import change_after_looks, level_after_looks
 from gaugeline.runs.rules import scorer_of
@@ -42,6 +43,15 @@ class Measure(Protocol):
     def change(self, base: Observations, candidate: Observations) -> Change | None: ...
 
 
+def is_raw(measure: Measure) -> bool:
+    return isinstance(measure, ScoreMeasure) and measure.better is not None
+
+
+def finite(end: float) -> float | None:
+    """Return one end of an interval, or None if it has none, as for a raw number of a single case."""
+    return end if math.isfinite(end) else None
+
+
 def _is_partial(measure: Measure, observed: Observations) -> bool:
     return observed.scheduled_look is not None and bool(observed.skipped[measure.relevant_rows].any())
 
@@ -52,7 +62,9 @@ def reported_estimate(measure: Measure, observed: Observations) -> Estimate | No
     A run stops when its result looks clear, which overstates it. Only the decision to stop reads a measure directly.
     """
     found = measure.estimate(observed)
-    return level_after_looks(found, measure.scale_max) if found and _is_partial(measure, observed) else found
+    if not (found and _is_partial(measure, observed)):
+        return found
+    return level_after_looks(found, measure.scale_max, -math.inf if is_raw(measure) else 0)
 
 
 def reported_change(measure: Measure, base: Observations, candidate: Observations) -> Change | None:
@@ -70,14 +82,26 @@ class ScoreMeasure:
     metric: int | None = None
     every_task: bool = False  # a task of the tree that has no case among `rows` makes the figure missing
 
-    lower_is_better = False
-    scale_max = 100
+    @property
+    def better(self) -> Direction | None:
+        """Which way a raw metric improves. None for a score, which is in points."""
+        return None if self.metric is None else self.layout.better[self.metric]
+
+    @property
+    def lower_is_better(self) -> bool:
+        return self.better == "lower"
+
+    @property
+    def scale_max(self) -> float:
+        return math.inf if self.better else 100
 
     def estimate(self, observed: Observations) -> Estimate | None:
         units = self._units(observed)
         if units is None:
             return None
         weights, values = units
+        if self.better:
+            return unbounded.mean(values, weights)
         found = means.mean(values, weights)
         return Estimate(*to_points(found.value, found.low, found.high))
 
@@ -86,13 +110,22 @@ class ScoreMeasure:
         if units is None:
             return None
         weights, before, after = units
+        if self.better:
+            return unbounded.paired(before, after, weights)
         found = means.paired(before, after, weights)
         old, new, low, high = to_points(found.base, found.candidate, found.low, found.high)
         return Change(old, new, low, high, found.p)
 
     def figure(self, observed: Observations) -> Figure:
-        level = reported_estimate(self, observed)
-        return Figure(score=level.value, low=level.low, high=level.high) if level else Figure()
+        figure = Figure(scale="raw" if self.better else None, better=self.better)
+        if level := reported_estimate(self, observed):
+            figure.score, figure.low, figure.high = level.value, finite(level.low), finite(level.high)
+        return figure
+
+    def paired_values(self, base: Observations, candidate: Observations) -> Floats | None:
+        """Return the baseline's value for each sampling unit that both runs have."""
+        units = self._units(base, candidate)
+        return units[1] if units else None
 
     def weights(self, *sides: Observations) -> Floats | None:
         """Return the weight of each score that all `sides` have, by row and metric. None if there is no figure."""
@@ -178,7 +211,9 @@ class ScoreMeasure:
 
 def task_shares(layout: Layout) -> dict[str | None, float]:
     """Return each task's share of `overall`: its weight in the task tree, or else its share of the cases."""
-    weights = np.bincount(layout.task) if layout.task_weights is None else layout.task_weights
+    weights = layout.task_weights
+    if weights is None:
+        weights = np.bincount(layout.task) * layout.metric_weights.any(axis=1).astype(float)
     return dict(zip(layout.tasks, (weights / (weights.sum() or 1)).tolist(), strict=True))
 
 

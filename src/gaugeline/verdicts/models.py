@@ -8,10 +8,12 @@ from typing import Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, computed_field
 
 from gaugeline.core.jsonio import Json
+from gaugeline.core.raw import Direction
 from gaugeline.core.release import Signoff, interval_trend
 from gaugeline.core.run import Selection, Status
 from gaugeline.core.sentences import Sentence
 from gaugeline.core.suite import Rule, Verdict
+from gaugeline.ui import numbers
 
 REQUIREMENT_FAILED = "requirement_failed"  # this reason code only repeats another metric's failure
 Layer = Literal["retrieval", "tools", "refusal", "generation", "format", "scoring"]
@@ -68,15 +70,34 @@ class GatedResult(DisplayedResult):
         raise AssertionError(f"{self._display('why_not_passed')}\n{advice}")
 
 
-class Figure(ResultModel):
-    """A score from 0 to 100 and its 95% interval."""
+class Scaled(ResultModel):
+    """Numbers that are in points, where higher is better, unless these two fields say that they are a raw metric's."""
+
+    scale: Literal["raw"] | None = Field(default=None, exclude_if=lambda value: value is None)
+    better: Direction | None = Field(default=None, exclude_if=lambda value: value is None)
+
+    def format(self, value: float | None) -> str:
+        """Format a value in this unit."""
+        return numbers.raw(value) if self.scale else numbers.score(value)
+
+
+class Figure(Scaled):
+    """A score from 0 to 100, or the mean of a raw metric, and its 95% interval."""
 
     score: float | None = None
     low: float | None = None
     high: float | None = None
 
+    @property
+    def score_text(self) -> str:
+        return self.format(self.score)
 
-class Difference(ResultModel):
+    @property
+    def interval_text(self) -> str:
+        return (numbers.raw_interval if self.scale else numbers.score_interval)(self.low, self.high)
+
+
+class Difference(Scaled):
     """Candidate minus baseline, on paired cases. `low` and `high` bound `delta`; `p` is two-sided."""
 
     base: float | None = None
@@ -89,7 +110,17 @@ class Difference(ResultModel):
 
     @property
     def trend(self) -> Literal["better", "worse", "unclear"]:
+        if self.better == "lower" and self.low is not None and self.high is not None:
+            return interval_trend(-self.high, -self.low)
         return interval_trend(self.low, self.high)
+
+    @property
+    def delta_text(self) -> str:
+        return (numbers.raw_change if self.scale else numbers.points)(self.delta)
+
+    @property
+    def interval_text(self) -> str:
+        return (numbers.raw_change_interval if self.scale else numbers.points_interval)(self.low, self.high)
 
 
 class Part(ResultModel):

@@ -45,7 +45,7 @@ def significance_levels(evidence: Evidence, rules: Sequence[Rule]) -> list[Signi
     unmargined = [rule for rule in rules if rule.no_significant_drop]
     blocking = [rule for rule in rules if rule.on_fail == "block"]
     margined = [rule for rule in blocking if rule.max_drop is not None]
-    bounds = [rule for rule in blocking if rule.condition in ("min", "max") and not rule.allows_no_miss]
+    bounds = [rule for rule in blocking if rule.condition in ("min", "max") and not evidence.allows_no_miss(rule)]
     left = ALPHA if any(rule.on_fail == "block" for rule in unmargined) else 2 * ALPHA
     found: dict[int, Significance] = {}
     for group, share in ((unmargined, ALPHA), (margined, left), (bounds, 2 * ALPHA)):
@@ -82,6 +82,9 @@ def evaluate_rule(evidence: Evidence, rule: Rule, level: Significance) -> RuleOu
         verdict, sentences = _check_with_labels(evidence, rule, level)
     elif rule.compares:
         verdict, sentences = _check_drop(evidence, rule, level)
+        if verdict != "pass" and isinstance(measure := evidence.measure(rule), ScoreMeasure) and measure.better:
+            cases = evidence.ids(evidence.most_worsened(measure))
+            sentences += [wording.case_ids(cases)] if cases else []
     else:
         verdict, sentences = _check_bound(evidence, rule, level)
     if verdict == "block" and rule.on_fail == "review":
@@ -127,7 +130,9 @@ def _check_drop(evidence: Evidence, rule: Rule, significance: Significance) -> _
             sentences.append(sentence(message, rules=tests, level=format_number(level, unlike=change.p)))
     if past and significant:
         return "block", sentences
-    if possible > 0:
+    if math.isinf(possible):
+        sentences.append(sentence(wording.ONE_CASE))
+    elif possible > 0:
         sentences.append(sentence(wording.RISE_NOT_EXCLUDED if upward else wording.DROP_NOT_EXCLUDED, amount=possible))
     else:
         sentences.append(sentence("Even allowing for noise, it did not get worse."))
@@ -156,8 +161,10 @@ def _check_bound(evidence: Evidence, rule: Rule, significance: Significance) -> 
         pattern = "{value} meets the minimum of {bound}." if floor else "{value} is within the maximum of {bound}."
         return "pass", [sentence(pattern, **figures)]
     miss = sentence(wording.UNDER_MIN if floor else wording.OVER_MAX, **figures)
-    if rule.allows_no_miss:
+    if evidence.allows_no_miss(rule):
         return "block", [miss, sentence("This rule allows no exception.")]
+    if math.isinf(level.high):
+        return "review", [miss, sentence(wording.ONE_CASE)]
     ends = {"low": format_number(level.low, unlike=bound), "high": format_number(level.high, unlike=bound)}
     if level.high < bound if floor else level.low > bound:
         needed = abs((level.high if floor else level.low) - level.value) * width_ratio(significance.p)
@@ -304,10 +311,10 @@ def _residuals(evidence: Evidence) -> Floats | None:
 
 def _noise_model(evidence: Evidence, measure: Measure, residuals: Floats | None) -> _NoiseModel | None:
     base, candidate = evidence.base, evidence.candidate
-    if not (change := measure.change(base, candidate)):
+    if not (change := measure.change(base, candidate)) or math.isinf(change.high):
         return None
     drop, possible = (change.delta, change.high) if measure.lower_is_better else (-change.delta, -change.low)
-    if not isinstance(measure, ScoreMeasure):
+    if not isinstance(measure, ScoreMeasure) or measure.better:
         spread = (change.high - change.low) / 2 / critical_z(ALPHA)
         return _NoiseModel(change, drop, possible, Noise(spread, spread), np.zeros(0))
 

@@ -29,7 +29,7 @@ from gaugeline.verdicts.implicit_rules import (
     score_parts,
     subject_rule,
 )
-from gaugeline.verdicts.measures import ScoreMeasure, reported_estimate
+from gaugeline.verdicts.measures import ScoreMeasure, is_raw, reported_estimate
 from gaugeline.verdicts.models import Difference, RuleOutcome
 from gaugeline.verdicts.outcomes import evaluate_rules
 from gaugeline.verdicts.safety import BLOCKLIST, NEGATIVE, Findings, negative_cases
@@ -72,7 +72,7 @@ def answer_safeguards(evidence: Evidence, outcomes: Sequence[RuleOutcome]) -> di
         "known_faults": _known_faults(evidence, rules),
         "safety": safety.safety_findings(evidence, rules),
         "new_cases": new_cases(evidence, rules),
-        **{name: _drops(evidence, own) if name == "score_drop" else _rises(own) for name, own in broken.items()},
+        **{name: _describe(evidence, name, own) for name, own in broken.items()},
         "nothing_compared": [] if compared else [sentence("No case has a score in both runs.")],
         "nothing_passed": [sentence("Both runs score 0, so no drop could show.")] if _both_zero(evidence, None) else [],
     }
@@ -153,6 +153,24 @@ def new_cases(evidence: Evidence, rules: Sequence[Rule]) -> Findings:
             return
 
 
+def _describe(evidence: Evidence, safeguard: str, broken: list[tuple[ImplicitRule, Change]]) -> Findings:
+    if safeguard == "raw_metric":
+        return _raw_changes(evidence, broken)
+    return _drops(evidence, broken) if safeguard == "score_drop" else _rises(broken)
+
+
+def _raw_changes(evidence: Evidence, broken: list[tuple[ImplicitRule, Change]]) -> Findings:
+    """Report the broadest figure of each raw metric that clearly got worse, with the cases that worsened most."""
+    broadest = {each.subject.metric: (each, change) for each, change in reversed(broken)}
+    for each, change in reversed(broadest.values()):
+        assert isinstance(each.measure, ScoreMeasure)
+        pattern = WITH_SUBJECT[wording.ROSE if change.delta > 0 else wording.FELL]
+        amounts = headline.before_and_after(change, raw=True)
+        yield sentence(PLAIN, change=sentence(pattern, subject=each.title, **amounts))
+        yield evidence.most_worsened(each.measure)
+        yield from _accepting_rule(each, change)
+
+
 def _drops(evidence: Evidence, broken: list[tuple[ImplicitRule, Change]]) -> Findings:
     # Roughly by how many standard errors it fell, so that the broadest figure with the whole drop comes first.
     broken = sorted(broken, key=lambda each: round(each[1].delta * math.sqrt(len(each[0].measure.relevant_rows)), 6))
@@ -204,16 +222,24 @@ def _errors(evidence: Evidence, rules: list[Rule], passing: list[Rule], satisfie
     broken = [rule for rule, found in judged if rule in passing and found.verdict != "pass"]
     falling = None if broken else next((each for each in satisfied if each.violation(pessimistic)), None)
     watched = np.logical_or.reduce([np.zeros_like(layout.applies), *map(evidence.cells, rules)])
-    unwatched = int(gaps[~watched].sum())
+    unwatched = int(gaps[~watched & ~layout.raw].sum())
     too_many = unwatched > (MAX_UNWATCHED_GAPS * scores if rules else 0)
-    if broken or falling or too_many:
+    # A raw number has no worst value to stand in for the missing ones, so only a few may be missing.
+    planned = (~candidate.skipped).sum(axis=1) @ layout.applies
+    unmeasured = np.flatnonzero(layout.raw & (gaps.sum(axis=0) > MAX_BASELINE_GAPS * planned))
+    if broken or falling or too_many or len(unmeasured):
         yield from _failed_calls(evidence)
         message = "The candidate lacks {missing} of its {scores} scores, through errors or unscored answers."
         yield sentence(message, missing=int(gaps.sum()), scores=scores)
     if broken:
         yield sentence("If they counted as failures, they would break {rules}.", rules=", ".join(map(str, broken)))
         yield from _similar_to_complaints(evidence)
-    if falling:
+    for column in unmeasured:
+        message = "The raw metric {metric} lacks over 5% of its numbers, which could be any size."
+        yield sentence(message, metric=layout.metrics[column])
+    if falling and is_raw(falling.measure):
+        yield sentence("{subject} is clearly worse if these count as its worst number.", subject=falling.title)
+    elif falling:
         yield sentence("{subject} has clearly fallen if these count as failures.", subject=falling.title)
     if too_many:
         yield sentence("No rule covers {count} of them.", count=unwatched)
@@ -266,6 +292,11 @@ def _baseline_errors(evidence: Evidence, base: Run) -> Iterator[Sentence]:
     needed = np.array([not is_automatic(layout.suite.metrics[name]) for name in layout.metrics], dtype=bool)
     missing = int(evidence.base.missing_scores(layout)[evidence.paired][:, needed].sum())
     scores = int(layout.applies[evidence.paired][:, needed].sum()) * evidence.base.repeats
+    for column in np.flatnonzero(layout.raw) if missing <= MAX_BASELINE_GAPS * scores else ():  # each by itself
+        own = int(evidence.base.missing_scores(layout)[evidence.paired, column].sum())
+        if own > MAX_BASELINE_GAPS * layout.applies[evidence.paired, column].sum() * evidence.base.repeats:
+            message = "The baseline lacks over 5% of the numbers of the raw metric {metric}."
+            yield sentence(message, metric=layout.metrics[column])
     if missing > MAX_BASELINE_GAPS * scores:
         message = "The baseline lacks {missing} of its {scores} scores, which is over 5%."
         yield sentence(message, missing=missing, scores=scores)
@@ -348,6 +379,8 @@ def _metrics_removed(base: Run, candidate: Run, pairing: Pairing) -> Iterator[Se
         else:
             yield sentence("The metric {metric} was removed, so nothing checks what it checked.", metric=name)
     for name, spec in base.suite.metrics.items():
+        if name in candidate.signatures and spec.better != candidate.suite.metrics[name].better:
+            yield sentence("The metric {metric} has another `scale` or `better` than in the baseline.", metric=name)
         still_checked = spec.scorer == BLOCKLIST and name in candidate.signatures
         if still_checked and _is_weaker(spec, candidate.suite.metrics[name]):
             yield sentence("The leak check {metric} allows more than it did in the baseline.", metric=name)
@@ -395,7 +428,7 @@ def _is_one_sided(evidence: Evidence, metric: str, check: JudgeCheck) -> bool:
 
 def _collapsed(drift: Difference | None) -> tuple[float, float] | None:
     """Return the same answers' score then and now, if the judge has since reversed half their failures or passes."""
-    if not drift or drift.base is None or drift.candidate is None or (drift.p or 0) >= ALPHA:
+    if not drift or drift.scale or drift.base is None or drift.candidate is None or (drift.p or 0) >= ALPHA:
         return None
     moved = drift.candidate - drift.base
     forgiven = moved >= max((100 - drift.base) / 2, LARGE_DROP) or drift.candidate == 100

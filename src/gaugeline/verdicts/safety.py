@@ -56,7 +56,7 @@ def leak_checks(layout: Layout) -> Mask:
 
 def safety_cells(layout: Layout) -> Mask:
     """Return every score of a negative case or a leak check, by case and metric."""
-    return (layout.applies & negative_cases(layout)[:, None]) | leak_checks(layout)
+    return (layout.applies & ~layout.raw & negative_cases(layout)[:, None]) | leak_checks(layout)
 
 
 def safety_failures(evidence: Evidence, cells: Mask, *, newly: bool) -> Failures:

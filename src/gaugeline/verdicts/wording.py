@@ -23,6 +23,7 @@ SIGNIFICANT = "It is too large to be noise (p {p})."
 NOT_SIGNIFICANT = "It could be noise (p {p})."
 DROP_NOT_EXCLUDED = "A drop of up to {amount} cannot be ruled out."
 RISE_NOT_EXCLUDED = "A rise of up to {amount} cannot be ruled out."
+ONE_CASE = "A single case cannot show how much of that is noise."
 NO_DIFFERENCE = "The difference is unknown: the runs lack the scores or usage to compare."
 
 # A figure against a bound.
@@ -106,6 +107,10 @@ JUDGE_DRIFT = (
     "The judge of metric {metric} moved by {delta} points on answers that both runs share, so the runs' scores cannot"
     " be compared as they are."
 )
+RAW_JUDGE_MOVED = (
+    "The judge of the raw metric {metric} moved by {delta} on the same answers, so the runs did not meet the same"
+    " judge."
+)
 JUDGE_UNCHECKED = (
     "These runs were judged at different times and share few answers, so a change in the judge would go unseen."
 )
@@ -141,6 +146,7 @@ SAFEGUARDS = {
     "safety": "Negative cases and leak checks",
     "known_faults": "Known faults",
     "score_drop": "A drop that no rule covers",
+    "raw_metric": "A raw metric got worse",
     "new_cases": "New cases",
     "errors": "Errors in the candidate",
     "timeouts": "More timeouts",

@@ -28,10 +28,10 @@ def schedule(unit: Ints, repeats: int) -> Ints:
     return np.searchsorted(ends, rank[:, None] + units * np.arange(repeats), side="right")
 
 
-def level_after_looks(found: Estimate, most: float) -> Estimate:
-    """Widen the interval of a value from 0 to `most`, to allow for repeated looks."""
+def level_after_looks(found: Estimate, most: float, least: float = 0) -> Estimate:
+    """Widen the interval of a value from `least` to `most`, to allow for repeated looks."""
     low, high = (found.value + WIDER * (end - found.value) for end in (found.low, found.high))
-    return Estimate(found.value, max(low, 0), min(high, most))
+    return Estimate(found.value, max(low, least), min(high, most))
 
 
 def change_after_looks(found: Change, most: float) -> Change:

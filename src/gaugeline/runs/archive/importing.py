@@ -18,6 +18,7 @@ from gaugeline.core.files import expand_user
 from gaugeline.core.jsonio import loads
 from gaugeline.core.label import Label, QueueItem
 from gaugeline.core.messages import msg
+from gaugeline.core.raw import MAX_RAW
 from gaugeline.core.run import Run
 from gaugeline.datasets.queries import DatasetQueries
 from gaugeline.db.blobs import BlobQueries
@@ -209,15 +210,19 @@ class _Importer:
 
     def _add_scores(self, key: int, run: Run, answered: set[tuple[int, int]]) -> bool:
         changed = False
+        bounded = {each for name, each in run.signatures.items() if name not in run.suite.raw_metrics}
         for page in self._reader.pages(run, scores):
             query = select(scores.c.slot, scores.c.repeat, scores.c.metric, scores.c.signature, scores.c.value)
             query = query.where(scores.c.run_key == key, scores.c.slot.between(page[0][0], page[-1][0]))
             existing = {tuple(row[:4]): row[4] for row in self._connection.execute(query)}
             new: dict[tuple[Any, ...], tuple[Any, ...]] = {}
             for row in page:
-                score_key, (value, _, _, counts, usage, _, evidence) = row[:4], row[4:]
+                score_key, (value, passed, _, counts, usage, _, evidence) = row[:4], row[4:]
                 if score_key not in existing or (existing[score_key] is None and value is not None):
-                    require(score_key[:2] in answered and 0 <= (value or 0) <= 1, _MISPLACED_SCORE)
+                    # A baseline also holds scores of its candidates' metrics, which its own suite may lack.
+                    is_raw = passed is None and score_key[3] not in bounded
+                    low, high = (-MAX_RAW, MAX_RAW) if is_raw else (0, 1)
+                    require(score_key[:2] in answered and low <= (value or 0) <= high, _MISPLACED_SCORE)
                     for text, model in ((counts, Counts), (usage, Usage)):
                         if text:
                             model.model_validate_json(text)

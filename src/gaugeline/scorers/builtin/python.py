@@ -40,6 +40,8 @@ _SCORE_FIELDS = [each.name for each in fields(Score)]
 class Python(AsyncScorer):
     """Calls your function as `function(case, answer)`. It returns a bool, a number from 0 to 1, a Score or None.
 
+    In a metric with `scale: raw`, it returns any finite number.
+
     A function with the parameter `judge` can ask the suite's judge: `judge(prompt)` returns the text of its reply.
     """
 
@@ -148,7 +150,7 @@ class Python(AsyncScorer):
         try:
             return self._from_fields(returned)
         except (TypeError, ValueError, OverflowError) as error:
-            return Score.unscored("invalid_value", str(error))
+            return Score.unscored("invalid_number" if self._is_raw_metric else "invalid_value", str(error))
 
     def _from_fields(self, given: Mapping[str, Any]) -> Score:
         if not given.keys() <= set(_SCORE_FIELDS) or given.keys().isdisjoint(("value", "passed")):
@@ -160,10 +162,15 @@ class Python(AsyncScorer):
         if passed not in (None, True, False):
             raise ValueError(f"`passed` is {reprlib.repr(passed)}, not true or false")
         value = _from_numpy(given.get("value", passed))
-        if not (value is None or isinstance(value, Real | Decimal)):
+        is_number = value is None or isinstance(value, Real | Decimal)
+        if self._is_raw_metric and (isinstance(value, bool) or not is_number):
+            raise ValueError(f"the function gave {reprlib.repr(value)}, not a number")
+        if not is_number:
             raise ValueError(f"the function gave {reprlib.repr(value)}, not a bool or a number from 0 to 1")
         if value is None or math.isnan(value):
             score = Score.unscored("no_value")
+        elif self._is_raw_metric:
+            score = Score(float(value), None if passed is None else bool(passed), "measured")
         elif passed is None and not isinstance(value, bool):
             passed = float(value) >= self.threshold
             score = Score(float(value), passed, "passed" if passed else "below_threshold")

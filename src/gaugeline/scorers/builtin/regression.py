@@ -49,8 +49,11 @@ class Robustness(VariantScorer, SetLevelScorer):
     _watched: dict[str, Metric] = PrivateAttr(default_factory=dict)
 
     def bind(self, scoring: Scoring) -> None:
-        others = {name: metric for name, metric in scoring.metrics.items() if not metric.needs_parent}
+        others = {name: each for name, each in scoring.metrics.items() if not (each.needs_parent or each.spec.better)}
         for name in self.of:
+            if name in scoring.metrics and scoring.metrics[name].spec.better:
+                message = "`of` names {name!r}, which is a raw number and neither passes nor fails"
+                raise InputError(message, code="raw_robustness_metric", name=name)
             if name not in others:
                 message = "`of` names {name!r}, which is not a metric of the original cases"
                 raise InputError(message, code="unknown_robustness_metric", name=name, hint=suggest(name, others))
