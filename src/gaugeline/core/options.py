@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import Annotated, Any, TypeVar, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError, ValidationInfo
+from pydantic.fields import FieldInfo
+from pydantic.json_schema import SkipJsonSchema
 from pydantic_core import ErrorDetails
 
 from gaugeline.core.errors import InputError, Location, Problems, suggest
@@ -170,7 +172,11 @@ def keys_at(model: type[BaseModel], keys: KeyPath) -> list[str]:
     for key in keys:
         if isinstance(key, str) and key in model.model_fields:
             model = _model_within(model.model_fields[key].annotation) or model
-    return [field.alias or name for name, field in model.model_fields.items()]
+    return [field.alias or name for name, field in model.model_fields.items() if not _is_internal(field)]
+
+
+def _is_internal(field: FieldInfo) -> bool:
+    return any(type(each) is SkipJsonSchema for each in field.metadata)
 
 
 def _model_within(annotation: Any) -> type[BaseModel] | None:

@@ -13,7 +13,7 @@ from gaugeline.core.errors import Location
 from gaugeline.core.jsonio import Json, dumps
 from gaugeline.core.keys import VARIABLE
 from gaugeline.core.messages import N_, Message, msg
-from gaugeline.core.options import Model, Options, Text, Texts, as_list, validate
+from gaugeline.core.options import Model, Options, Text, Texts, as_list, keys_at, validate
 from gaugeline.core.raw import Direction, raw_keys
 from gaugeline.core.yaml_file import KeyPath
 
@@ -146,6 +146,7 @@ def _flow_yaml(value: Any) -> str:
 
 
 MAX_REPEATS = 100
+MAX_EXAMPLES = 500
 NO_FILE = "(python)"  # the file name of a suite that was built in Python; its paths are relative to the working folder
 FILE_NAME_PATTERN = re.compile(r"[/\\]|\.[A-Za-z]+$")  # rather than the name of a stored dataset
 _VARIABLE_NAME = re.compile(r"""'[^']*'|"[^"]*"|\.\w+|(\w+)""")  # but no quoted text and no attribute
@@ -188,17 +189,28 @@ class DatasetSource(Options):
         return not self.file and self.cases is None
 
     @property
+    def key(self) -> tuple[str, int]:
+        """Equal for two sources of the same cases. Inline cases may be a generator, so they count by identity."""
+        return self.model_dump_json(), id(self.cases)
+
+    @property
     def frozen(self) -> bool:
         """Whether it pins one version. A file, or a name with no version, follows later changes."""
         return self.is_stored and "@" in (self.name or "")
 
 
+def _dataset_source(value: Any) -> Any:
+    return DatasetSource.settings_from(value) if isinstance(value, str) else value
+
+
 def _dataset_sources(value: Any) -> Any:
-    return [DatasetSource.settings_from(item) if isinstance(item, str) else item for item in as_list(value)]
+    return list(map(_dataset_source, as_list(value)))
 
 
 def is_inline_cases(keys: KeyPath) -> bool:
     """Return whether a path in a suite is at or inside a dataset's `cases`, which are data and not settings."""
+    if {"prompt", "examples", "dataset", "cases"} <= set(".".join(map(str, keys)).split(".")):  # a matrix has dots
+        return True
     within = keys[2:] if keys[:1] == ("task_tree",) else keys
     return within[:1] == ("dataset",) and "cases" in within[1:3]
 
@@ -217,11 +229,44 @@ class Prompt(Options):
     """By default the case's context and input, as they are."""
 
 
+class Example(Options):
+    """A case that can be shown as a few-shot example."""
+
+    case: Json
+    position: int  # in its dataset
+    related: set[str]  # digests of the questions that it must not be shown with
+
+
+class Examples(Options):
+    """Few-shot examples, which are sent as earlier turns."""
+
+    dataset: Annotated[DatasetSource, BeforeValidator(_dataset_source, json_schema_input_type=str | DatasetSource)]
+    """A file, a stored dataset or `{cases}`. A case's reference is its reply."""
+    count: int = Field(default=5, ge=0, le=MAX_EXAMPLES)
+    """How many examples each case gets."""
+    pinned: SkipJsonSchema[list[Example] | None] = None  # best first; a run stores those that it uses
+    digest: SkipJsonSchema[str] = ""  # of all that could be chosen
+
+    @model_validator(mode="after")
+    def _name_inline_cases(self) -> Self:
+        if not (self.dataset.name or self.dataset.file):
+            self.dataset.name = "examples (inline)"
+        return self
+
+    @property
+    def label(self) -> str:
+        return Path(self.dataset.file).name if self.dataset.file else self.dataset.name or ""
+
+    def __str__(self) -> str:
+        return f"{self.count} from {self.label} ({self.digest[:8]})"
+
+
 class PromptSpec(Prompt):
     """Templates, or the name of a saved version of them."""
 
     saved: Text | None = None
     """`NAME` or `NAME@NUMBER` of a saved prompt, which gives both templates."""
+    examples: Examples | None = None
 
 
 def _prompt_by_name(value: Any) -> Any:
@@ -392,7 +437,7 @@ class Suite(Options):
             subject=self.describe(section, name),
             locate=lambda keys: self.locate(section, name, *keys),
             folder=self.folder.absolute(),
-            sibling_keys=type(spec).model_fields,
+            sibling_keys=[*keys_at(type(spec), ()), *(["matrix"] if section == "targets" else [])],
         )
 
     @property
@@ -458,8 +503,28 @@ class Suite(Options):
         of_task = self.task_tree[task].prompt if task in self.task_tree else None
         templates: Json = {}
         for prompt in filter(None, (self.prompt, of_task, self.targets[target].prompt)):
-            templates |= prompt.model_dump(exclude={"saved"}, exclude_unset=True)
+            templates |= prompt.model_dump(include=set(PROMPT_ROLES), exclude_unset=True)
         return Prompt(**templates)
+
+    def examples_for(self, target: str, task: str | None) -> Examples | None:
+        """Return the few-shot examples for a call: the target's, else the task's, else the suite's."""
+        of_task = self.task_tree[task].prompt if task in self.task_tree else None
+        for prompt in filter(None, (self.targets[target].prompt, of_task, self.prompt)):
+            if "examples" in prompt.model_fields_set:
+                return prompt.examples if prompt.examples and prompt.examples.count else None
+        return None
+
+    @property
+    def prompt_owners(self) -> list[tuple[KeyPath, "Suite | Task | TargetSpec"]]:
+        """Everything that may have a `prompt`, with its path."""
+        tasks = ((("task_tree", name), task) for name, task in self.task_tree.items())
+        return [((), self), *tasks, *((("targets", name), target) for name, target in self.targets.items())]
+
+    @property
+    def example_sources(self) -> list[tuple[KeyPath, Examples]]:
+        """Every prompt's `examples`, with its path."""
+        prompts = ((keys, owner.prompt) for keys, owner in self.prompt_owners if owner.prompt)
+        return [((*keys, "prompt", "examples"), prompt.examples) for keys, prompt in prompts if prompt.examples]
 
     def saved_prompts(self, target: str) -> list[str]:
         """Return the names of the saved prompts that a target uses."""
@@ -471,7 +536,9 @@ class Suite(Options):
     @property
     def named_columns(self) -> set[str]:
         """The columns that prompts, targets and metrics may read by name. No field is inferred from these."""
-        prompting = _template_words(self.model_dump(include={"prompt", "targets", "task_tree"}))
+        examples = {"prompt": {"examples"}}  # they are data, and no templates
+        without: Json = {**examples, "targets": {"__all__": examples}, "task_tree": {"__all__": examples}}
+        prompting = _template_words(self.model_dump(include=set(without), exclude=without))
         scoring = set()
         for metric in self.metrics.values():
             # The options of a multiple-choice question are sent to the target too, even if a scorer reads them.

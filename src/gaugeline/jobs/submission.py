@@ -59,6 +59,9 @@ def check_suite(suite: Suite, files: Collection[str], store: Store) -> Suite:
     for task, source in suite.dataset_sources:
         if source.file is not None and source.file not in files:
             problems.add(_not_uploaded(source.file), suite.locate(*(("task_tree", task) if task else ()), "dataset"))
+    for keys, examples in suite.example_sources:
+        if examples.dataset.file is not None and examples.dataset.file not in files:
+            problems.add(_not_uploaded(examples.dataset.file), suite.locate(*keys, "dataset"))
     for name, metric in suite.metrics.items():
         with problems.caught(suite.locate("metrics", name)):
             _check_metric(name, metric, files)
@@ -138,7 +141,8 @@ class Submission:
         for sources in (suite.dataset, *(task.dataset for task in suite.task_tree.values())):
             for index, (source, version) in enumerate(zip(sources, versions, strict=False)):
                 sources[index] = source if source.is_stored else DatasetSource(name=str(version))
-        files = read_scorer_files(suite)
+        uploaded = filter(None, (examples.dataset.file for _, examples in suite.example_sources))
+        files = read_scorer_files(suite) | {name: (self.package.folder / name).read_bytes() for name in uploaded}
         with self.store.database.writing() as connection:
             BlobQueries.of(self.store).add(connection, {digest_bytes(data): data for data in files.values()})
         digests = {name: digest_bytes(data) for name, data in files.items()}

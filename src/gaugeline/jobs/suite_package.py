@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import IO
+from typing import IO, cast
 
 from pydantic import BaseModel, Field, ValidationError
 
@@ -17,14 +17,15 @@ from gaugeline.core.errors import InputError, Location, Problems
 from gaugeline.core.files import expand_user
 from gaugeline.core.jsonio import Json, dumps, storable
 from gaugeline.core.options import validation_error
-from gaugeline.core.suite import MetricSpec, Suite, is_inline_cases
+from gaugeline.core.suite import DatasetSource, MetricSpec, Suite, is_inline_cases
 from gaugeline.core.suite_file import load_suite
 from gaugeline.datasets.export import export_cases
-from gaugeline.datasets.sources import open_new_dataset
+from gaugeline.datasets.sources import NewDataset, open_new_dataset
 from gaugeline.datasets.suite_use import suite_use
 from gaugeline.db.blobs import BlobQueries
 from gaugeline.db.store import Store
 from gaugeline.jobs.models import StoredSuite
+from gaugeline.runs.few_shot import open_examples
 from gaugeline.runs.preparation import git_commit
 from gaugeline.runs.scorer_files import FILE_OPTIONS, read_scorer_files
 from gaugeline.traces.production import for_production, reads_reference
@@ -128,11 +129,15 @@ def pack_suite(path: Path, store: Store, *, on_traces: bool = False) -> Iterator
         for task, source in suite.dataset_sources:
             with problems.caught(suite.locate(*(("task_tree", task) if task else ()), "dataset")):
                 if not source.is_stored:
-                    with open_new_dataset(suite, task, source, store, use) as dataset:
-                        copy, images = _unused_path(package, f"{dataset.name}.jsonl"), dataset.spool.blobs
-                        export_cases(dataset.cases, dataset.columns, copy, lambda name: (images / name).read_bytes())  # noqa: B023
-                    source.file, source.map, source.sheet, source.header_row = copy.name, {}, None, None
-                    source.cases = None
+                    _pack_cases(package, source, open_new_dataset(suite, task, source, store, use))
+        packed: dict[object, DatasetSource] = {}  # the combinations of a matrix share a source
+        for keys, examples in suite.example_sources:
+            with problems.caught(suite.locate(*keys, "dataset")):
+                if (key := examples.dataset.key) not in packed and not examples.dataset.is_stored:
+                    _pack_cases(
+                        package, examples.dataset, cast(NewDataset, open_examples(suite, keys, examples, store))
+                    )
+                examples.dataset = packed.setdefault(key, examples.dataset)
         problems.raise_any()
         copies = {}
         for name in sorted(read_scorer_files(suite)):
@@ -145,6 +150,14 @@ def pack_suite(path: Path, store: Store, *, on_traces: bool = False) -> Iterator
         settings = suite.model_dump(mode="json", exclude_unset=True)
         package.manifest = Manifest(suite=settings, lines=lines, commit=git_commit(suite.folder))
         yield package
+
+
+def _pack_cases(package: SuitePackage, source: DatasetSource, dataset: NewDataset) -> None:
+    """Write a source's cases into the package, and point the source at that file."""
+    with dataset:
+        copy, images = _unused_path(package, f"{dataset.name}.jsonl"), dataset.spool.blobs
+        export_cases(dataset.cases, dataset.columns, copy, lambda name: (images / name).read_bytes())
+    source.file, source.cases, source.map, source.sheet, source.header_row = copy.name, None, {}, None, None
 
 
 def _to_score_traces(suite: Suite) -> Suite:

@@ -47,9 +47,10 @@ def available_targets(store: Store, run: Run) -> dict[str, Run]:
 
 
 def target_with_prompt(run: Run, prompt: Prompt) -> Target:
-    """Build the run's target, with this prompt for every task."""
-    spec = run.suite.targets[run.target].model_copy(update={"prompt": PromptSpec(**dict(prompt))})
-    suite = run.suite.model_copy(update={"targets": {run.target: spec}, "prompt": None, "task_tree": {}})
+    """Build the run's target, with these templates for every task, and the examples that it had."""
+    spec = run.suite.targets[run.target]
+    spec = spec.model_copy(update={"prompt": (spec.prompt or PromptSpec()).model_copy(update=dict(prompt))})
+    suite = run.suite.model_copy(update={"targets": {run.target: spec}})
     target = Target(suite, run.target, Prompts(suite, Problems()))
     target.provider.match_columns(run.columns)
     return target

@@ -24,6 +24,7 @@ from gaugeline.datasets.suite_use import suite_use
 from gaugeline.db.store import Store
 from gaugeline.runs import planning
 from gaugeline.runs.archive.importing import find_or_import_run
+from gaugeline.runs.few_shot import exclude_relatives, load_examples
 from gaugeline.runs.rules import check_rules
 from gaugeline.runs.target import Prompts, Target
 from gaugeline.runs.validation import Coverage, UnsentColumns, check_columns, check_gate, check_names, columns_used
@@ -146,6 +147,8 @@ class Preflight:
             self.scoring = infer_options(
                 suite, self.scoring, lambda: (case for *_, case in self._distinct_cases()), problems
             )
+            if self.targets:
+                exclude_relatives(suite, self.datasets)
             self._check_cases(prompts)
         else:
             check_rules(suite, suite.gate or [], problems)
@@ -292,8 +295,9 @@ def load_full_suite(source: SuiteSource, store: Store, problems: Problems) -> Su
 
 
 def complete_suite(suite: Suite, store: Store, problems: Problems) -> Suite:
-    """Add the built-in metrics that the task tree names, and pin each pairwise metric's `against` to a run id."""
+    """Add the built-in metrics that the task tree names, read the examples, and pin `against` to a run's id."""
     suite = with_built_in_metrics(suite)
+    load_examples(suite, store, problems)
     pinned = {}
     for name, metric in suite.metrics.items():
         against = metric.options.get("against", REFERENCE)

@@ -15,6 +15,7 @@ from gaugeline.core.run import SUBMITTED, Run
 from gaugeline.core.suite import DatasetSource, Suite, TargetSpec
 from gaugeline.core.suite_file import load_suite
 from gaugeline.db.store import Store
+from gaugeline.runs.few_shot import with_used_examples
 from gaugeline.runs.pending import ReusableScores
 from gaugeline.runs.planning import in_run_order
 from gaugeline.runs.preflight import Preflight, Scope
@@ -55,7 +56,7 @@ def create_runs(store: Store, checked: Preflight, name: str | None, reused: dict
             selection=checked.scope.selection,
             seed=seed,
             signatures=checked.scoring.signatures,
-            target_identity={"provider": suite.targets[target.name].provider, **target.provider.identity()},
+            target_identity={"provider": suite.targets[target.name].provider, **target.identity()},
             currency=target.provider.currency,
             columns_read=columns_read(target.columns(), checked.scoring),
             columns_asked=sorted(target.request_columns()),
@@ -77,7 +78,7 @@ def _suite_to_store(checked: Preflight, target: str) -> Suite:
 
     suite = checked.suite_for({target: filled(checked.suite.targets[target], checked.targets[target].provider)})
     judges = {name: filled(spec, checked.scoring.providers[name]) for name, spec in suite.judges.items()}
-    return suite.model_copy(update={"judges": judges})
+    return with_used_examples(suite.model_copy(update={"judges": judges}), checked.targets[target].few_shot.values())
 
 
 def new_run_id() -> str:

@@ -3,8 +3,10 @@
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError, Location, Problems
 from gaugeline.core.jsonio import Json
-from gaugeline.core.suite import PROMPT_ROLES, Prompt, Suite
+from gaugeline.core.messages import msg
+from gaugeline.core.suite import PROMPT_ROLES, Suite
 from gaugeline.core.template import Template
+from gaugeline.runs.few_shot import FewShot
 from gaugeline.targets.base import provider
 from gaugeline.targets.models import Question
 
@@ -15,12 +17,9 @@ class Prompts:
     def __init__(self, suite: Suite, problems: Problems) -> None:
         self.templates: dict[str, Template] = {}  # by source
         self.places: dict[str, Location] = {}
-        owners: list[tuple[tuple[str, ...], Prompt | None]] = [((), suite.prompt)]
-        owners += [(("task_tree", name), task.prompt) for name, task in suite.task_tree.items()]
-        owners += [(("targets", name), target.prompt) for name, target in suite.targets.items()]
-        for keys, prompt in owners:
+        for keys, owner in suite.prompt_owners:
             for role in PROMPT_ROLES:
-                if (source := getattr(prompt, role, None)) is not None:
+                if (source := getattr(owner.prompt, role, None)) is not None:
                     self.places[source] = suite.locate(*keys, "prompt", role)
                     with problems.caught(self.places[source]):
                         self.templates[source] = Template(source)
@@ -36,15 +35,32 @@ class Target:
             raise
         self.provider = suite.configure(kind, "targets", name)
         self._templates: dict[str | None, tuple[Template | None, Template | None]] = {}
+        self.few_shot: dict[str | None, FewShot] = {}  # by task
         for task in (None, *suite.task_tree):
             prompt = suite.prompt_for(name, task)
             system, user = (prompts.templates.get(source or "") for source in (prompt.system, prompt.user))
             self._templates[task] = (system, user)
+            if examples := suite.examples_for(name, task):
+                self.few_shot[task] = FewShot(examples, user)
+        if self.few_shot and not self.provider.takes_examples:
+            message = "{target} cannot be sent examples, since it takes no prompt with earlier turns"
+            hint = msg(
+                "Give this target `prompt: {examples: null}`. An `http` target takes them if its request has"
+                " {{ messages }} or {{ history }}."
+            )
+            raise InputError(message, code="examples_unsupported", target=suite.describe("targets", name), hint=hint)
 
     def request(self, case: Case) -> Json:
         system, user = self._templates.get(case.task) or self._templates[None]
         question = Question(case, system.render(case) if system else None, user.render(case) if user else None)
+        if few_shot := self.few_shot.get(case.task if case.task in self._templates else None):
+            question = few_shot.add_to(question)
         return self.provider.request(question)
+
+    def identity(self) -> dict[str, str]:
+        """Return what tells this version of the target from others, with its examples."""
+        examples = ", ".join(dict.fromkeys(str(each.examples) for each in self.few_shot.values()))
+        return self.provider.identity() | ({"examples": examples} if examples else {})
 
     @property
     def templates(self) -> list[Template]:

@@ -82,6 +82,11 @@ class Provider(Options):
         return set()
 
     @property
+    def takes_examples(self) -> bool:
+        """Whether it sends the prompt after both sides of a case's `history`, where few-shot examples are put."""
+        return False
+
+    @property
     def currency(self) -> str | None:
         return None
 

@@ -6,7 +6,7 @@ from sqlalchemy import Select, insert, select
 
 from gaugeline.core.errors import InputError, Location, NotFound, Problems, suggest
 from gaugeline.core.jsonio import digest, storable
-from gaugeline.core.suite import PROMPT_NAME, PROMPT_ROLES, Prompt, PromptSpec, PromptVersion, Suite, TargetSpec, Task
+from gaugeline.core.suite import PROMPT_NAME, PROMPT_ROLES, Prompt, PromptSpec, PromptVersion, Suite
 from gaugeline.core.template import Template
 from gaugeline.db.schema import prompts
 from gaugeline.db.store import Queries, Store
@@ -100,12 +100,7 @@ def find_prompt(store: Store, wanted: str) -> PromptVersion:
 
 def pin_prompts(suite: Suite, store: Store, problems: Problems) -> Suite:
     """Give each saved prompt in the suite its version number and templates, so that a run stores all three."""
-    owners: list[tuple[tuple[str, ...], Suite | Task | TargetSpec]] = [
-        ((), suite),
-        *((("task_tree", name), task) for name, task in suite.task_tree.items()),
-        *((("targets", name), target) for name, target in suite.targets.items()),
-    ]
-    for keys, owner in owners:
+    for keys, owner in suite.prompt_owners:
         if owner.prompt and owner.prompt.saved is not None:
             with problems.caught(suite.locate(*keys, "prompt")):
                 owner.prompt = _pinned_spec(owner.prompt, find_prompt(store, owner.prompt.saved))
@@ -118,4 +113,4 @@ def _pinned_spec(written: PromptSpec, version: PromptVersion) -> PromptSpec:
             hint = "Remove it, or save the changed prompt as a new version."
             message = "`{role}` differs from that of the saved prompt {version}"
             raise InputError(message, code="saved_prompt_differs", role=role, version=version, hint=hint)
-    return PromptSpec(system=version.system, user=version.user, saved=str(version))
+    return written.model_copy(update={"system": version.system, "user": version.user, "saved": str(version)})

@@ -93,7 +93,7 @@ def resolve_registered(kind: Kind, name: str, spec: TargetSpec, entries: dict[st
             raise InputError(message, code="registered_params_not_mapping", subject=subject)
         check_allowed_keys(params, _PARAMS, msg("{subject}: params", subject=subject))
         settings["params"] = settings.get("params", {}) | params
-    own = spec.model_dump(include={"prompt", "anchor", "matrix_name"}, exclude_unset=True)
+    own = {key: getattr(spec, key) for key in spec.model_fields_set & {"prompt", "anchor", "matrix_name"}}
     return TargetSpec.model_validate(settings | own)
 
 

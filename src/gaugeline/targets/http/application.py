@@ -229,6 +229,10 @@ class ApplicationProvider(HttpProvider):
     def fixed_body(self) -> Json:
         return {"templates": [*self.request_parts(), self.headers]}
 
+    @property
+    def takes_examples(self) -> bool:
+        return bool(self.template.variables & _SENDS_HISTORY)
+
     def columns(self) -> set[str]:
         names = self.template.required | self.template.variables.intersection(self._dataset_columns)
         system = {self.system_column} if names & {"system", "messages"} else set()

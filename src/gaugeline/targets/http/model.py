@@ -252,6 +252,10 @@ class ModelProvider(HttpProvider):
         own = {renamed.get(name) or name: value for name, value in self.params.items()}
         return {name: value for name, value in (self.default_params() | own).items() if value is not None}
 
+    @property
+    def takes_examples(self) -> bool:
+        return True
+
     def columns(self) -> set[str]:
         return {self.system_column}.intersection(self._dataset_columns)
 
