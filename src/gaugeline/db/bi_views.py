@@ -47,7 +47,8 @@ def _queries(json: _Json) -> dict[str, str]:
     body, summary, decision = json.of("r.body"), json.of("r.summary"), json.of("d.body")
     figure = ("score", "low", "high")
     metric = f"""m.key AS metric, {json.columns("m.value", NUMBER, *figure)},
-        {json.at("m.value", "of", COUNT)} AS cases, {json.columns("m.value", COUNT, "scored")}"""
+        {json.at("m.value", "of", COUNT)} AS cases, {json.columns("m.value", COUNT, "scored")},
+        {json.columns("m.value", TEXT, "scale", "better")}"""
     tasks = f"runs r, {json.each(summary, 'tasks')} t"
     usage = ("usage.latency_p50_ms", "usage.latency_p95_ms", "usage.cost")
     return {

@@ -96,6 +96,7 @@ class FailureFilter:
         excluded = self._scoring.variant_metrics | {
             name for name, spec in suite.metrics.items() if spec.options.get("against", REFERENCE) != REFERENCE
         }
+        excluded |= suite.raw_metrics.keys()  # no case fails them
         for case_id, edit in draft.pending.items():
             case = Case(({"task": next(iter(tree))} if len(tree) == 1 else {}) | (edit.after or {}))
             try:

@@ -28,7 +28,8 @@ MIN_WORDS = 8
 def low_scoring_cases(store: Store, run: Run, below: float | None) -> Iterator[Case]:
     """Yield the cases with a failed score, or with a mean under `below`, worst first. Errors do not count."""
     totals: dict[int, tuple[float, int, bool]] = {}
-    for row in ResultQueries.of(store).score_rows(run, run.signatures):
+    scores = {name: each for name, each in run.signatures.items() if name not in run.suite.raw_metrics}
+    for row in ResultQueries.of(store).score_rows(run, scores) if scores else ():
         if row.value is not None and row.repeat <= run.repeats:
             total, count, failed = totals.get(row.slot, (0, 0, False))
             totals[row.slot] = (total + row.value, count + 1, failed or row.passed is False)

@@ -45,7 +45,7 @@ class Row:
 
 def passed(side: ShownAnswer | None) -> bool | None:
     """Return whether every score passed, or None for an error or a missing score."""
-    verdicts = {score.passed for score in side.scores.values()} if side else set()
+    verdicts = {score.passed for score in side.scores.values() if not score.is_raw} if side else set()
     return False if False in verdicts else True if verdicts == {True} else None
 
 
@@ -77,7 +77,8 @@ def export_rows(rows: list[Row], titles: list[str]) -> Iterator[list[Cell]]:
             if side:
                 start: list[Cell] = [row.case.id, row.case.input, title, side.answer.output]
                 for name, score in side.scores.items():
-                    yield [*start, name, None if score.value is None else 100 * score.value, score.reason]
+                    value = score.value if score.value is None or score.is_raw else 100 * score.value
+                    yield [*start, name, value, score.reason]
                 if not side.scores:
                     yield [*start, None, None, side.answer.error.code if side.answer.error else None]
 

@@ -47,7 +47,7 @@ def comparison_axis(comparison: Comparison, report: ComparisonReport) -> Axis:
     of_tasks = (each for task in comparison.tasks.values() for each in (task, *task.metrics.values()))
     subsets = (each.difference for each in report.subsets)
     metrics = [*comparison.metrics.values(), *comparison.calibrated.values()]
-    return _around_zero([comparison.overall, *metrics, *subsets, *of_tasks])
+    return _around_zero([each for each in (comparison.overall, *metrics, *subsets, *of_tasks) if not each.scale])
 
 
 def ranking_axis(ranking: Ranking) -> Axis:
@@ -107,9 +107,10 @@ class Chart:
 
 
 def best_score(runs: list[RankedRun], kind: str, name: str) -> float | None:
-    """Return the runs' highest score on one of their `tasks` or `metrics`, or None if all are equal."""
+    """Return the runs' best score on one of their `tasks` or `metrics`, or None if all are equal."""
     scores: set[float] = {getattr(run, kind)[name].score for run in runs} - {None}
-    return max(scores) if len(scores) > 1 else None
+    best = min if getattr(runs[0], kind)[name].better == "lower" else max
+    return best(scores) if len(scores) > 1 else None
 
 
 def tradeoff_chart(ranking: Ranking, name: str) -> Chart | None:
@@ -142,6 +143,8 @@ def _usage_scale(values: list[float]) -> Scale:
 
 def linear_scale(low: float, high: float) -> Scale:
     """Return a scale with round ticks that covers the range."""
+    if high - low < 1e-6 * max(abs(low), abs(high)) or high == low:  # a raw number that never varies
+        low, high = low - (abs(low) or 1) / 10, high + (abs(high) or 1) / 10
     rough = (high - low) / _TICKS
     power = 10.0 ** floor(log10(rough))
     step = next(size * power for size in (1, 2, 5, 10) if size * power >= 0.8 * rough)

@@ -60,7 +60,7 @@ def as_line(result: Result) -> str:
 def _run_line(run: RunSummary) -> str:
     if run.comparison:
         return f"{run.name or run.target}: {_verdict_line(run.comparison)}"
-    metrics = first_few([f"{name} {numbers.score(metric.score)}" for name, metric in run.metrics.items()])
+    metrics = first_few([f"{name} {metric.score_text}" for name, metric in run.metrics.items()])
     scores = f"overall {numbers.score(run.overall.score)} ({metrics}) on {counted(run.scored, 'case')}"
     problems = [counted(run.errors, "error")] * bool(run.errors) + [run.status] * (run.status != "complete")
     return f"{run.name or run.target}: {', '.join([scores, *problems])}, no verdict"

@@ -163,7 +163,9 @@ def shown_answer(run: Run, record: CaseRecord, metrics: Iterable[str], *, passed
         if record.answers[repeat].error:
             return outcome is None
         scores = record.scores.get(repeat, {})
-        return sum(scores[metric].passed is outcome for metric in metrics if metric in scores)
+        return sum(
+            scores[metric].passed is outcome for metric in metrics if metric in scores and not scores[metric].is_raw
+        )
 
     shown = max(repeats, key=lambda repeat: matches(repeat, passed))
     failed = sum(any(each.passed is False for each in record.scores.get(repeat, {}).values()) for repeat in repeats)

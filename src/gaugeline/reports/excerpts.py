@@ -118,6 +118,8 @@ def worst_rows(figures: Mapping[str, Item], by: str, limit: int) -> list[tuple[s
     """Return the figures that lack the attribute `by` or are lowest in it. A short list keeps the suite's order."""
 
     def value(name: str) -> float:
+        if getattr(figures[name], "scale", None):  # a raw number cannot be ranked among scores, and is never left out
+            return -inf
         found = getattr(figures[name], by)
         return -inf if found is None else float(found)
 

@@ -9,6 +9,7 @@ from tempfile import TemporaryFile
 from typing import BinaryIO, Literal
 from xml.sax.saxutils import escape, quoteattr
 
+from gaugeline.core.answer import Score
 from gaugeline.core.run import CaseRecord
 from gaugeline.reports import models
 from gaugeline.reports.data import in_dataset_order
@@ -37,9 +38,11 @@ def write_junit(source: ReportInput, file: BinaryIO, language: str | None) -> No
     file.write(f'<?xml version="1.0" encoding="UTF-8"?>\n<testsuites name={_attribute(name)}>\n'.encode())
     if comparison:
         report = models.comparison_report(comparison, MAX_LISTED)
-        detail = "\n".join(words.sentences(note.line) for note in report.sensitivity)
+        lines = [*([line] for line in models.raw_metric_lines(comparison)), *(note.line for note in report.sensitivity)]
+        detail = "\n".join(map(words.sentences, lines))
         _write_suite(file, f"{name}.gate", _gate(f"{name}.gate", report, words), detail)
     about_run = [*(each.line for each in models.run_statistics(source.summary)), *models.run_caveats(source.summary)]
+    about_run += models.raw_metric_lines(source.summary)
     _write_suite(file, f"{name}.cases", _cases(source, words), "\n".join(map(words.sentence, about_run)))
     file.write(b"</testsuites>\n")
 
@@ -97,7 +100,7 @@ def _fill_in(test: _Test, record: CaseRecord, repeats: int) -> None:
             failures[repeat] = ", ".join(failed)
         elif answer.error:
             errors[repeat] = f"{answer.error.code}: {answer.error.message}"
-        elif missing := [name for name in record.metrics if name not in scores or scores[name].passed is None]:
+        elif missing := [name for name in record.metrics if name not in scores or not _is_settled(scores[name])]:
             errors[repeat] = f"unscored: {', '.join(missing)}"
     if problems := failures or errors:
         repeat = min(problems)
@@ -111,6 +114,10 @@ def _fill_in(test: _Test, record: CaseRecord, repeats: int) -> None:
         test.detail = "\n".join(f"{label}: {_cut(text)}" for label, text in texts if text)
     elif not (answers and record.metrics):
         test.outcome, test.message = "skipped", "no metric applies" if answers else "not asked"
+
+
+def _is_settled(score: Score) -> bool:
+    return score.passed is not None or score.is_raw
 
 
 def _write_suite(file: BinaryIO, name: str, tests: Iterable[_Test], output: str = "") -> None:

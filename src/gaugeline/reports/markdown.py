@@ -14,10 +14,11 @@ from gaugeline.reports import models
 from gaugeline.reports.examples import ExampleCase, failed_cases, read_changed_cases
 from gaugeline.reports.excerpts import worst_rows
 from gaugeline.reports.files import ReportInput
+from gaugeline.reports.wording import RAW_TREND
 from gaugeline.ui import numbers
 from gaugeline.ui.translation import Translator
 from gaugeline.verdicts import wording
-from gaugeline.verdicts.models import Comparison, Difference, Figure
+from gaugeline.verdicts.models import Comparison, Difference, Figure, Scaled
 
 MAX_BYTES = 60_000  # a comment on GitHub takes 65,536 characters
 MAX_RULES = 20
@@ -88,7 +89,7 @@ def _run(source: ReportInput, words: Translator) -> Iterator[str]:
     summary, _ = source.summary, words.gettext
 
     def row(name: str, figure: Figure, scored: int) -> list[str]:
-        return [name, numbers.score(figure.score), numbers.score_interval(figure.low, figure.high), f"{scored:,}"]
+        return [name, figure.score_text, figure.interval_text, f"{scored:,}"]
 
     yield f"## {code(summary.suite)} · {code(summary.id)}\n"
     yield _("One run, with no baseline and so no verdict.")
@@ -99,7 +100,7 @@ def _run(source: ReportInput, words: Translator) -> Iterator[str]:
     rows = [row(f"**{_('Overall')}**", summary.overall, summary.scored)]
     if tagged := summary.contamination:
         rows.append(row(_("Without contaminated cases"), tagged.without, tagged.others))
-    rows += [row(code(name), each, each.scored) for name, each in parts]  # type: ignore[attr-defined]
+    rows += [row(_label(name, each, words), each, each.scored) for name, each in parts]  # type: ignore[attr-defined]
     yield from _table(map(_, ("Task and metric", "Score", "95% interval", "Cases")), rows, "--:")
     yield from _more(len(summary.tasks) + len(summary.metrics) - len(parts), words)
     failed = failed_cases(source.store, source.run, MAX_CASES)
@@ -111,6 +112,10 @@ def _run(source: ReportInput, words: Translator) -> Iterator[str]:
 def _text(words: Translator, *sentences: Sentence) -> str:
     """Translate sentences, with every value that is not a number in a code span."""
     return words.sentences(why.quoted(lambda v: v if _FIGURE.fullmatch(v) else code(v, 300)) for why in sentences)
+
+
+def _label(name: str, figure: Scaled, words: Translator) -> str:
+    return words.sentence(models.metric_label(code(name), figure))
 
 
 def _rule(rule: models.RuleNote, words: Translator) -> str:
@@ -142,14 +147,18 @@ def _breakdown(breakdown: models.Breakdown, words: Translator) -> str:
 def _differences(comparison: Comparison, report: models.ComparisonReport, words: Translator) -> Iterator[list[str]]:
     def row(name: str, change: Difference) -> list[str]:
         arrow = {"better": " ▲", "worse": " ▼", "unclear": ""}[change.trend]
-        scores = map(numbers.score, (change.base, change.candidate))
-        interval = numbers.points_interval(change.low, change.high)
-        return [name, *scores, numbers.points(change.delta) + arrow, interval, f"{change.cases:,}"]
+        delta = change.delta_text + arrow
+        if change.scale and arrow:  # with no colour, an arrow could mean either "rose" or "better"
+            delta = words.gettext(RAW_TREND[change.trend], change=change.delta_text)
+        scores = map(change.format, (change.base, change.candidate))
+        return [name, *scores, delta, change.interval_text, f"{change.cases:,}"]
 
     yield row(f"**{words.gettext('Overall')}**", comparison.overall)
     yield from (row(words.sentence(each.title), each.difference) for each in report.subsets)
     yield from (row(code(name), each) for name, each in worst_rows(comparison.tasks, "delta", MAX_ROWS))
-    yield from (row(code(name), each) for name, each in worst_rows(comparison.metrics, "delta", MAX_ROWS))
+    yield from (
+        row(_label(name, each, words), each) for name, each in worst_rows(comparison.metrics, "delta", MAX_ROWS)
+    )
 
 
 def _cases(labelled: list[tuple[str, ExampleCase]], sides: list[str], words: Translator) -> Iterator[str]:

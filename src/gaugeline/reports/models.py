@@ -31,6 +31,7 @@ from gaugeline.verdicts.models import (
     RuleOutcome,
     RunStatistics,
     RunSummary,
+    Scaled,
     Unscored,
     run_statistics_of,
 )
@@ -283,7 +284,13 @@ def _caveats(comparison: Comparison) -> Iterator[Note]:
         yield Note(sentence("Overfitting"), [sentence(message, **gains)])
     moved = N_("On the same answers, the judge of {metric} moved by {points} points {interval}.")
     rejudged = [sentence("The baseline was judged again, so this is not part of the change.")] * comparison.rejudged
-    yield Note(sentence("Judge drift"), _metric_changes(moved, comparison.judge_drift) + rejudged)
+    raw_moved = N_("On the same answers, the judge of {metric} moved by {points} {interval}.")
+    drifts = [
+        line
+        for name, each in comparison.judge_drift.items()
+        for line in _metric_changes(raw_moved if each.scale else moved, {name: each})
+    ]
+    yield Note(sentence("Judge drift"), drifts + rejudged)
     corrected = N_("Metric {metric} went from {base} to {candidate}, a change of {points} points {interval}.")
     yield Note(sentence("Corrected by labels"), _metric_changes(corrected, comparison.corrected))
     if overruled := [change.case_id for change in comparison.overruled]:
@@ -302,8 +309,8 @@ def _metric_changes(pattern: str, differences: Mapping[str, Difference]) -> list
             metric=metric,
             base=numbers.score(each.base),
             candidate=numbers.score(each.candidate),
-            points=numbers.points(each.delta),
-            interval=numbers.points_interval(each.low, each.high),
+            points=each.delta_text,
+            interval=each.interval_text,
         )
         for metric, each in differences.items()
     ]
@@ -349,6 +356,32 @@ def _sensitivity(comparison: Comparison) -> Iterator[Note]:
         share = numbers.chance(saving.saved / saving.planned)
         saved = sentence(message, asked=saving.asked, planned=saving.planned, share=share)
         yield Note(sentence("Stopped early"), [saved])
+
+
+def metric_label(name: str, figure: Scaled) -> Sentence:
+    """Name a metric in a table. A raw one says which way it improves, which also sets it apart from the scores."""
+    return sentence(wording.RAW_METRIC[figure.better], name=name) if figure.better else verbatim(name)
+
+
+def raw_metric_lines(result: Comparison | RunSummary) -> list[Sentence]:
+    """Return a line for each raw metric, for formats that show no table of scores."""
+    lines = []
+    for name, each in result.metrics.items():
+        if not each.scale:
+            continue
+        if isinstance(each, Difference):
+            ends = {"base": each.format(each.base), "candidate": each.format(each.candidate)}
+            value = sentence(wording.RAW_CHANGE[each.trend], change=each.delta_text, **ends)
+        else:
+            value = verbatim(f"{each.score_text} {each.interval_text}")
+        lines.append(sentence("{title}: {value}", title=metric_label(name, each), value=value))
+    return lines
+
+
+def only_raw_metrics(ranking: Ranking) -> bool:
+    """Return whether the runs have raw metrics and no overall score, so that only those metrics tell them apart."""
+    figures = [figure for run in ranking.runs for figure in run.metrics.values()]
+    return any(figure.scale for figure in figures) and all(run.rank is None for run in ranking.runs)
 
 
 def run_statistics(summary: RunSummary) -> list[Statistic]:

@@ -2,7 +2,7 @@
 
 from gaugeline.core.jsonio import Json
 from gaugeline.core.run import Run
-from gaugeline.reports.models import Note, comparison_report, without_quotations
+from gaugeline.reports.models import Note, comparison_report, raw_metric_lines, without_quotations
 from gaugeline.ui.translation import Translator
 from gaugeline.verdicts.models import Comparison
 from gaugeline.verdicts.wording import verdict_word
@@ -31,6 +31,7 @@ def verdict_notice(base: Run, candidate: Run, comparison: Comparison) -> Json:
             scores = {"base": f"{overall.base:.1f}", "candidate": f"{overall.candidate:.1f}"}
             message = "Overall {base} → {candidate} ({change})"
             lines.append(words.gettext(message, **scores, change=f"{overall.delta:+.1f}"))
+        lines += map(words.sentence, raw_metric_lines(comparison)[:MAX_RULES])
         lines.append(" · ".join(words.sentence(each.line) for each in report.statistics))
         lines += (words.sentences(without_quotations(note.line)) for note in report.caveats)
         for rule in rules:
@@ -45,6 +46,8 @@ def verdict_notice(base: Run, candidate: Run, comparison: Comparison) -> Json:
     body["statistics"] = {
         each.name: dict(zip(("base", "candidate"), each.values, strict=True)) for each in report.statistics
     }
+    if raw := {name: each.model_dump(mode="json") for name, each in comparison.metrics.items() if each.scale}:
+        body["raw_metrics"] = raw
     body["rules"] = [{"rule": each.rule, "title": str(each.title), "verdict": each.verdict} for each in rules]
     page = f"/compare?run={base.id}&run={candidate.id}"
     return {"title": title, "lines": lines, "zh_title": zh_title, "zh_lines": zh_lines, "page": page, "facts": body}

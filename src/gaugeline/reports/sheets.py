@@ -123,6 +123,7 @@ def _summary(source: ReportInput, words: Translator) -> Rows:
     yield "started", *(run.created_at.isoformat(timespec="seconds") for run in runs)
     yield "datasets", *(", ".join(run.datasets) for run in runs)
     yield from ((f"overall {name}", *(getattr(run.overall, name) for run in runs)) for name in _FIGURE)
+    yield from ((None, words.sentence(line)) for line in models.raw_metric_lines(comparison or summary))
     for name in ("attempts", "reused", "untimed", *USAGE_FIGURES, "currency"):
         yield name, *(getattr(run.usage, name) for run in runs)
     if not comparison:
@@ -136,9 +137,11 @@ def _tasks(source: ReportInput) -> Rows:
     columns = _DIFFERENCE if source.base else _FIGURE
 
     def row(task: str | None, metric: str, figure: Figure | Difference, scored: Any) -> list[Cell]:
-        return [task, metric, *(getattr(figure, name) for name in columns), *([] if source.base else [scored.scored])]
+        cases = [] if source.base else [scored.scored]
+        return [task, metric, *(getattr(figure, name) for name in columns), *cases, *(getattr(figure, n) for n in unit)]
 
-    yield ["task", "metric", *columns, *([] if source.base else ["cases"])]
+    unit = ("scale", "better") if source.run.suite.raw_metrics else ()
+    yield ["task", "metric", *columns, *([] if source.base else ["cases"]), *unit]
     for task, part in [(None, figures), *figures.tasks.items()]:
         yield row(task, OVERALL, figures.overall if task is None else part, part)
         yield from (row(task, name, each, each) for name, each in part.metrics.items())
@@ -185,7 +188,7 @@ def _yes_or_no(value: Cell) -> Cell:
 def _score_cells(score: Score | None) -> Iterable[Cell]:
     if score is None:
         return [None] * 4
-    return score.value, OUTCOME_WORDS[score.passed], score.reason, comment_with_label(score)
+    return score.value, None if score.is_raw else OUTCOME_WORDS[score.passed], score.reason, comment_with_label(score)
 
 
 def _beside_baseline(

@@ -161,7 +161,7 @@ def _differences(comparison: Comparison, report: models.ComparisonReport, all_sl
     if len(comparison.tasks) > MAX_ROWS:
         add_row(rows, f"and {len(comparison.tasks) - MAX_ROWS:,} more tasks", style="dim")
     for name, metric in comparison.metrics.items():
-        add_row(rows, f"metric {name}", *_cells(metric))
+        add_row(rows, f"metric {models.metric_label(name, metric)}", *_cells(metric))
         if name in comparison.corrected:
             add_row(rows, "  corrected by labels", *_cells(comparison.corrected[name]))
         for figure, detail in comparison.details.items():
@@ -177,10 +177,10 @@ def _differences(comparison: Comparison, report: models.ComparisonReport, all_sl
 
 def _cells(difference: Difference) -> list[str | Text]:
     return [
-        numbers.score(difference.base),
-        numbers.score(difference.candidate),
-        Text(numbers.points(difference.delta), {"better": "green", "worse": "red", "unclear": ""}[difference.trend]),
-        numbers.points_interval(difference.low, difference.high),
+        difference.format(difference.base),
+        difference.format(difference.candidate),
+        Text(difference.delta_text, {"better": "green", "worse": "red", "unclear": ""}[difference.trend]),
+        difference.interval_text,
         f"{difference.cases:,}",
     ]
 
@@ -236,27 +236,30 @@ def _show_statistics(console: Console, title: str, statistics: Iterable[models.S
     console.print(plain(title, "bold"), Padding(Columns(shown, padding=(0, 3)), (0, 0, 0, 2), expand=False))
 
 
-def _show_breakdown(console: Console, runs: Sequence[str], scores: Mapping[str, Sequence[float | None]]) -> None:
+def _show_breakdown(console: Console, runs: Sequence[str], scores: Mapping[str, Sequence[Figure]]) -> None:
     """Print each part's score per run. With many runs, print only the best, the median and the worst."""
     few = len(runs) <= models.MAX_RUN_COLUMNS
     rows = table("", *runs) if few else table("", "best", "run", "median", "worst", "run")
-    for name, values in scores.items():
-        known = {run: value for run, value in zip(runs, values, strict=True) if value is not None}
+    for name, figures in scores.items():
+        known = {run: each.score for run, each in zip(runs, figures, strict=True) if each.score is not None}
         if few or not known:
-            add_row(rows, name, *map(numbers.score, values if few else [None]))
+            add_row(rows, name, *(each.score_text for each in (figures if few else figures[:1])))
         else:
-            best, worst = max(known, key=known.__getitem__), min(known, key=known.__getitem__)
-            middle = numbers.score(median(known.values()))
-            add_row(rows, name, numbers.score(known[best]), best, middle, numbers.score(known[worst]), worst)
+            unit = next(each for each in figures if each.score is not None)
+            highest, lowest = max(known, key=known.__getitem__), min(known, key=known.__getitem__)
+            best, worst = (lowest, highest) if unit.better == "lower" else (highest, lowest)
+            middle = unit.format(median(known.values()))
+            add_row(rows, name, unit.format(known[best]), best, middle, unit.format(known[worst]), worst)
     if rows.row_count:
         console.print(rows, "")
 
 
-def _scores_by_name(word: str, figures: Sequence[Mapping[str, Figure]]) -> dict[str, list[float | None]]:
+def _scores_by_name(word: str, figures: Sequence[Mapping[str, Figure]]) -> dict[str, list[Figure]]:
     """Return rows for `_show_breakdown` from each run's tasks or metrics."""
-    names = list(dict.fromkeys(name for each in figures for name in each))
-    rows = {f"{word} {name}": [each.get(name, Figure()).score for each in figures] for name in names[:MAX_ROWS]}
-    return rows | ({f"and {len(names) - MAX_ROWS:,} more {word}s": [None] * len(figures)} if names[MAX_ROWS:] else {})
+    labels = {name: models.metric_label(name, figure) for each in figures for name, figure in each.items()}
+    shown, rest = islice(labels.items(), MAX_ROWS), len(labels) - MAX_ROWS
+    rows = {f"{word} {label}": [each.get(name, Figure()) for each in figures] for name, label in shown}
+    return rows | ({f"and {rest:,} more {word}s": [Figure()] * len(figures)} if rest > 0 else {})
 
 
 def show_runs(console: Console, summaries: list[RunSummary], *, server: str = "") -> None:
@@ -305,7 +308,8 @@ def _show_run(console: Console, run: RunSummary, explained: Sequence[models.Reas
         add_row(scores, f"and {len(run.tasks) - MAX_ROWS:,} more tasks", style="dim")
     for name, metric in run.metrics.items():
         cases = _scored_of(metric.scored, metric.of)
-        add_row(scores, f"metric {name}", *_figure(metric), cases, models.top_reasons(metric.reasons, 2))
+        label = models.metric_label(name, metric)
+        add_row(scores, f"metric {label}", *_figure(metric), cases, models.top_reasons(metric.reasons, 2))
         for detail, value in metric.details.items():
             add_row(scores, f"  {detail}", numbers.score(value), style="dim")
     console.print(scores, "")
@@ -346,7 +350,7 @@ def _show_several(console: Console, runs: list[RunSummary]) -> None:
     calibrated = [run.calibrated and run.calibrated.scores.get(OVERALL) for run in ranked]
     uncontaminated = [run.contamination and run.contamination.without for run in ranked]
     scores = {
-        word: [each.score if each else None for each in overall]
+        word: [each or Figure() for each in overall]
         for word, overall in (("calibrated", calibrated), ("uncontaminated", uncontaminated))
         if any(overall)
     }
@@ -376,7 +380,7 @@ def _run_title(run: RunSummary) -> str:
 
 
 def _figure(figure: Figure) -> tuple[str, str]:
-    return numbers.score(figure.score), numbers.score_interval(figure.low, figure.high)
+    return figure.score_text, figure.interval_text
 
 
 def _scored_of(scored: int, of: int) -> str:
@@ -447,5 +451,6 @@ def _show_parts(console: Console, ranking: Ranking, key: Mapping[str, str]) -> N
     tasks = _scores_by_name("task", [run.tasks for run in measured])
     metrics = _scores_by_name("metric", [run.metrics for run in measured])
     # A lone task or metric only repeats the overall score, unless something else has none.
-    scores = {name: row for each in (tasks, metrics) if len(each) > 1 or ranking.unscored for name, row in each.items()}
+    every = ranking.unscored or models.only_raw_metrics(ranking)
+    scores = {name: row for each in (tasks, metrics) if len(each) > 1 or every for name, row in each.items()}
     _show_breakdown(console, [key[run.id] for run in measured], scores)

@@ -27,6 +27,15 @@ WORSENED = (
 )
 CHANGE_LABELS = {"intermittent": "Intermittent", "regressed": "Regressed", "worsened": "Worsened"}
 
+# A raw metric's name, by `better`, and its change, by its trend.
+RAW_METRIC = {"lower": "{name} (lower is better)", "higher": "{name} (higher is better)"}
+RAW_CHANGE = {
+    "better": "{base} → {candidate} ({change}, better)",
+    "worse": "{base} → {candidate} ({change}, worse)",
+    "unclear": "{base} → {candidate} ({change})",
+}
+RAW_TREND = {"better": "{change} (better)", "worse": "{change} (worse)"}
+
 # What else changed among the regressions of one layer.
 DOCUMENTS_CHANGED = "In {count} of them the documents changed too, but nothing shows that retrieval got worse."
 CALLS_CHANGED = "In {count} of them the tool calls changed too, but nothing shows that they got worse."

@@ -22,7 +22,7 @@ from gaugeline.lib.tables.reading import open_table
 from gaugeline.review.models import LabelsImported
 from gaugeline.review.queries import QueueQueries
 from gaugeline.review.sampling import Population
-from gaugeline.review.subjects import Guideline, Subject, SubjectLoader, find_metric, item_token
+from gaugeline.review.subjects import Guideline, Subject, SubjectLoader, find_metric, item_token, metrics_to_label
 from gaugeline.scorers.judging.rubric import Scale, normalize_label, with_meaning
 from gaugeline.verdicts.wording import call_text
 
@@ -421,11 +421,12 @@ class LabelImport:
         return found[0]
 
     def _metric(self, name: str) -> str:
-        if not name and len(self._run.signatures) > 1:
+        choices = metrics_to_label(self._run) or self._run.signatures
+        if not name and len(choices) > 1:
             message = "the row has no metric"
             hint = "Choose from: {choices:list}."
-            raise InputError(message, code="label_without_metric", choices=self._run.signatures, hint=hint)
-        return find_metric(self._run, name or next(iter(self._run.signatures)))
+            raise InputError(message, code="label_without_metric", choices=choices, hint=hint)
+        return find_metric(self._run, name or next(iter(choices)))
 
 
 def _withdraw_random(items: Iterable[QueueItem]) -> None:

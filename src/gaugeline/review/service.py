@@ -22,7 +22,7 @@ from gaugeline.review.labelling_queue import Assignment, LabellingQueue
 from gaugeline.review.options import JudgeTrialOptions, QueueOptions
 from gaugeline.review.queries import QueueQueries
 from gaugeline.review.sampling import fill_queue
-from gaugeline.review.subjects import find_metric, reviewer_name
+from gaugeline.review.subjects import find_metric, metrics_to_label, reviewer_name
 from gaugeline.review.validation import cached_validation, validate_judges
 from gaugeline.runs.archive.importing import find_or_import_run
 from gaugeline.runs.lookup import RunRef
@@ -54,7 +54,8 @@ def queue_review(
     """
     with authorize(workspace, Permission.EDIT, "review.queue", run) as workspace:
         store, found = workspace.store, find_or_import_run(workspace.store, run)
-        names = list(dict.fromkeys(find_metric(found, name) for name in metrics)) or found.judged or [*found.signatures]
+        usual = [name for name, chosen in metrics_to_label(found).items() if chosen] or found.signatures
+        names = list(dict.fromkeys(find_metric(found, name) for name in metrics or usual))
         if against is None or against == "":
             baseline = RunQueries.of(store).get(found.against)
         else:
@@ -187,7 +188,7 @@ def _open_queue(workspace: Workspace, run: RunRef) -> LabellingQueue:
 
 
 def _in_review(store: Store, run: Run) -> models.RunInReview:
-    metrics = {name: name in (run.judged or run.signatures) for name in run.signatures}
+    metrics = metrics_to_label(run)
     progress = LabellingQueue(store, run).summary()
     return models.RunInReview(
         id=run.id, suite=run.suite.name, created_at=run.created_at, metrics=metrics, progress=progress

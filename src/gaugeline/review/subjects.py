@@ -89,13 +89,22 @@ class Guidelines:
 
 def find_metric(run: Run, name: str) -> str:
     """Return the run's metric of this name, ignoring case and spacing if there is no exact match."""
-    if name in run.signatures:
-        return name
-    matches = [metric for metric in run.signatures if normalize_label(metric) == normalize_label(name)]
+    alike = [metric for metric in run.signatures if normalize_label(metric) == normalize_label(name)]
+    matches = [name] if name in run.signatures else alike
     if len(matches) != 1:
         message = "the run has no metric {name!r}"
         raise InputError(message, code="unknown_review_metric", name=name, hint=suggest(name, run.signatures))
+    if matches[0] in run.suite.raw_metrics:
+        message = "metric {name!r} is a raw number, which people cannot label as a pass or a failure"
+        raise InputError(message, code="raw_metric_label", name=matches[0])
     return matches[0]
+
+
+def metrics_to_label(run: Run) -> dict[str, bool]:
+    """Return the metrics that people can label, and whether each is labelled by default: the judged ones, or all."""
+    names = [name for name in run.signatures if name not in run.suite.raw_metrics]
+    judged = set(run.judged).intersection(names)
+    return {name: name in (judged or names) for name in names}
 
 
 def item_token(run: Run, ref: ItemRef) -> str:

@@ -127,6 +127,8 @@ class ProductionMetrics:
 
     def _why_unusable(self, name: str, metric: Metric) -> str | None:
         spec = metric.spec
+        if spec.better:
+            return "is a raw number, and production tracks only scores"
         if spec.scorer == "pairwise":
             return "needs another answer to compare with"
         if not metric.scorer.applies(_FULLEST_CASE):

@@ -38,9 +38,8 @@ class TrendChart:
 
     def __init__(self, points: Sequence[Point]) -> None:
         figures = [each for point in points for each in (point, point.calibrated) if each and each.score is not None]
-        self.scale = linear_scale(
-            min((each.low or 0 for each in figures), default=0), max((each.high or 0 for each in figures), default=100)
-        )
+        ends = [end for each in figures for end in (each.low, each.score, each.high) if end is not None]
+        self.scale = linear_scale(min(ends, default=0), max(ends, default=100))
         self.series: dict[str, Series] = {}
         self.dots: list[tuple[float, float, Point]] = []
         marks: dict[int, tuple[float, set[Mark]]] = {}
@@ -72,6 +71,8 @@ class TrendChart:
         return round(100 - self.scale.at(score or 0), 1)
 
     def _span(self, x: float, figure: Figure) -> str:
+        if figure.low is None:  # a raw number of a single case
+            return ""
         return f"M{x:.4g} {self.y(figure.low):g}V{self.y(figure.high):g}"
 
 

@@ -173,6 +173,7 @@ class Outcome(ResultModel):
     answer: str
     latency_ms: float | None  # these two are means
     cost: float | None
+    raw: dict[str, float] = Field(default_factory=dict, exclude_if=lambda means: not means)  # each raw metric's mean
 
 
 class ListedCase(ResultModel):
@@ -335,7 +336,8 @@ def _passed_by_repeat(record: CaseRecord) -> dict[int, bool | None]:
     found: dict[int, bool | None] = {}
     for repeat in record.answers:
         scores = record.scores.get(repeat, {})
-        passed = {scores[name].passed if name in scores else None for name in record.metrics}
+        judged = (scores.get(name) for name in record.metrics)
+        passed = {score and score.passed for score in judged if not (score and score.is_raw)}
         found[repeat] = False if False in passed else True if passed == {True} else None
     return found
 
@@ -381,7 +383,11 @@ def _outcome(run: Run, record: CaseRecord, side: ShownAnswer | None) -> Outcome:
     own = {repeat: passed for repeat, passed in _passed_by_repeat(record).items() if repeat <= run.repeats}
     errors = [error.code for repeat in own if (error := record.answers[repeat].error)]
     errors += [s.reason for repeat in own for s in record.scores.get(repeat, {}).values() if s.value is None]
-    passed = list(own.values())
+    measured = [{name: s.value for name, s in record.scores.get(repeat, {}).items() if s.is_raw} for repeat in own]
+    # An answer that has only raw numbers, and all of them, is neither a pass, a failure nor an error.
+    only_raw = [bool(each) and each.keys() >= set(record.metrics) for each in measured]
+    passed = [outcome for outcome, neither in zip(own.values(), only_raw, strict=True) if not neither]
+    raw = {name: _mean(each.get(name) for each in measured) for name in record.metrics}
     answers = [record.answers[repeat] for repeat in own]
     return Outcome(
         passes=passed.count(True),
@@ -392,6 +398,7 @@ def _outcome(run: Run, record: CaseRecord, side: ShownAnswer | None) -> Outcome:
         answer=_answer_text(side.answer) if side else "",
         latency_ms=_mean(answer.latency_ms for answer in answers if answer.timeouts or not answer.error),
         cost=_mean(answer.cost for answer in answers),
+        raw={name: mean for name, mean in raw.items() if mean is not None},
     )
 
 

@@ -12,6 +12,7 @@ from pydantic.json_schema import models_json_schema
 from gaugeline.auth.workspace import Workspace
 from gaugeline.core.errors import InputError, Location, suggest
 from gaugeline.core.jsonio import Json
+from gaugeline.core.raw import RawSettings
 from gaugeline.core.suite import Suite
 from gaugeline.core.yaml_file import YamlFile
 from gaugeline.evaluation.service.comparing import report
@@ -19,6 +20,7 @@ from gaugeline.evaluation.service.running import run
 from gaugeline.evaluation.service.runs import set_baseline
 from gaugeline.runs.progress import Watcher
 from gaugeline.scorers.base import scorer
+from gaugeline.scorers.raw import can_be_raw
 from gaugeline.targets.base import provider
 from gaugeline.verdicts.models import RunSummary
 
@@ -58,6 +60,10 @@ def schema() -> Json:
         if required := each.pop("required", None):  # a matrix may give any setting
             each |= {"if": {"required": ["matrix"]}, "else": {"required": required}}
     branch(definitions["MetricSpec"], "scorer", scorers)
+    raw_keys = RawSettings.model_json_schema()["properties"]
+    for (name, plugin), each in zip(scorers.items(), definitions["MetricSpec"]["allOf"], strict=True):
+        if can_be_raw(name, plugin):
+            each["then"]["properties"] = raw_keys | each["then"]["properties"]
     suite = definition(Suite)
     suite["required"].remove("name")  # the file's name stands in
     suite["properties"]["task_tree"] = {"anyOf": [suite["properties"]["task_tree"], {"type": "string"}]}

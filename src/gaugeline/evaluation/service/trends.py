@@ -11,7 +11,7 @@ from gaugeline.core.errors import InputError, NotFound, suggest
 from gaugeline.core.jsonio import Json, loads
 from gaugeline.core.permissions import Permission
 from gaugeline.core.run import MAX_BASELINE_GAPS, Selection, UtcTime
-from gaugeline.core.suite import OVERALL
+from gaugeline.core.suite import OVERALL, MetricSpec
 from gaugeline.db.store import Store
 from gaugeline.runs.queries.baselines import BaselineQueries
 from gaugeline.runs.queries.runs import RunFilter, RunListQueries, RunQueries, RunRow
@@ -99,7 +99,7 @@ def _point(run: Json, summary: Json, task: str, metric: str, marks: list[Mark]) 
     figure = whole.get("metrics", {}).get(metric, {}) if metric else whole
     calibrated = (summary.get("calibrated") or {}).get("scores", {})
     return Point(
-        **{name: figure.get(name) for name in ("score", "low", "high")},
+        **{name: figure.get(name) for name in Figure.model_fields},
         **{name: run[name] for name in ("name", "target", "created_at")},
         run=run["id"],
         cases=figure.get("scored", 0),
@@ -122,7 +122,8 @@ def _changes(before: Json, now: Json, task: str, metric: str) -> list[Mark]:
     """Return the differences between two runs' setups that affect the score of this task and metric."""
     datasets = [[version["digest"] for version in run["datasets"]] for run in (before, now)]
     old, new = (
-        {name: each for name, each in run["signatures"].items() if metric in ("", name)} for run in (before, now)
+        {name: each for name, each in run["signatures"].items() if name == metric or not (metric or _is_raw(run, name))}
+        for run in (before, now)
     )
     changed = {name for name in old.keys() & new.keys() if old[name] != new[name]}
     judged = {*before["judged"], *now["judged"]}
@@ -140,13 +141,19 @@ def _changes(before: Json, now: Json, task: str, metric: str) -> list[Mark]:
     return [mark for mark, holds in found.items() if holds]
 
 
+def _is_raw(run: Json, metric: str) -> bool:
+    spec = run["suite"]["metrics"].get(metric, {})
+    return "better" in spec and MetricSpec.model_validate(spec).better is not None
+
+
 def _weights(run: Json, task: str) -> object:
     """Return the normalized weights behind a task's score or the overall score, so that scaling all changes nothing."""
     suite = run["suite"]
     tree = suite.get("task_tree") or {}
     usual = {name: each.get("weight", 1) for name, each in suite["metrics"].items()}
     tasks = [task] if task else tree or [""]
-    within = {name: _shares(tree.get(name, {}).get("capabilities") or usual) for name in tasks}
+    raw = {name: 0 for name in usual if _is_raw(run, name)}
+    within = {name: _shares((tree.get(name, {}).get("capabilities") or usual) | raw) for name in tasks}
     return within if task else (within, _shares({name: each.get("weight", 1) for name, each in tree.items()}))
 
 
