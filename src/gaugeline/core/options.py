@@ -179,6 +179,10 @@ def _is_internal(field: FieldInfo) -> bool:
     return any(type(each) is SkipJsonSchema for each in field.metadata)
 
 
+def takes_option(model: type[BaseModel], key: str) -> bool:
+    return key in keys_at(model, ()) or model.model_config.get("extra") != "forbid"
+
+
 def _model_within(annotation: Any) -> type[BaseModel] | None:
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         return annotation

@@ -109,6 +109,10 @@ class Run(BaseModel, defer_build=True):
     against: str | None = None  # the id of the run that it was last to be gated against
     reused_from: str | None = None
     rescored_from: str | None = None
+    version: str | None = None  # as its target states it
+    cache_scope: str | None = None  # runs with the same one share cached answers; None if its target is never cached
+    cache: bool = False  # whether it takes cached answers
+    cached_from: str | None = None  # if the cache had all its answers when it began, the id of a run that had some
 
     def model_post_init(self, context: Any) -> None:
         self.suite = self.suite.model_copy().with_source(Path(self.suite_path))

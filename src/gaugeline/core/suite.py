@@ -13,7 +13,7 @@ from gaugeline.core.errors import Location
 from gaugeline.core.jsonio import Json, dumps
 from gaugeline.core.keys import VARIABLE
 from gaugeline.core.messages import N_, Message, msg
-from gaugeline.core.options import Model, Options, Text, Texts, as_list, keys_at, validate
+from gaugeline.core.options import Model, Options, Text, Texts, as_list, as_written, keys_at, takes_option, validate
 from gaugeline.core.raw import Direction, raw_keys
 from gaugeline.core.yaml_file import KeyPath
 
@@ -302,6 +302,12 @@ class TargetSpec(_Pluggable):
     """A target that never changes. It joins every run, and its scores calibrate the others'."""
     matrix_name: SkipJsonSchema[str | None] = None  # for a combination of a matrix, the target that has the matrix
 
+    @property
+    def stated_version(self) -> str | None:
+        """Its `version`. That is not a field, since a plug-in may have an option of the same name."""
+        version = self.options.get("version")
+        return None if version is None else str(as_written(version)).strip() or None
+
 
 class MetricSpec(_Pluggable):
     scorer: str
@@ -431,13 +437,16 @@ class Suite(Options):
     def configure(self, plugin: type[Model], section: str, name: str) -> Model:
         """Build the provider or scorer of an entry in `targets`, `judges` or `metrics` from the entry's options."""
         spec: _Pluggable = getattr(self, section)[name]
+        options = dict(spec.plugin_options)
+        if section == "targets" and not takes_option(plugin, "version"):  # every target may state one
+            options.pop("version", None)
         return validate(
             plugin,
-            spec.plugin_options,
+            options,
             subject=self.describe(section, name),
             locate=lambda keys: self.locate(section, name, *keys),
             folder=self.folder.absolute(),
-            sibling_keys=[*keys_at(type(spec), ()), *(["matrix"] if section == "targets" else [])],
+            sibling_keys=[*keys_at(type(spec), ()), *(["matrix", "version"] if section == "targets" else [])],
         )
 
     @property

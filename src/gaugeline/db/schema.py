@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy import DDL, Column, Connection, ForeignKey, Index, MetaData, Table, UniqueConstraint, event
+from sqlalchemy import DDL, Column, Connection, ForeignKey, Index, MetaData, Table, UniqueConstraint, column, event
 from sqlalchemy.types import BigInteger, Boolean, DateTime, Double, Integer, LargeBinary, String, Text
 
 REVISION = "0002"
@@ -144,6 +144,13 @@ answers = _run_table(
     Column("timeouts", Integer),
     Column("truncated", Boolean),
     Column("reused", Boolean),
+    Column("cache_key", Text),  # null unless `--cache` may take the answer; it is never exported
+    Index(
+        "answers_by_cache_key",
+        *("cache_key", "repeat", "run_key"),
+        sqlite_where=column("cache_key").is_not(None),
+        postgresql_where=column("cache_key").is_not(None),
+    ),
 )
 
 scores = _run_table(

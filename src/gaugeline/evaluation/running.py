@@ -55,11 +55,10 @@ async def _finish_run(resources: Resources, prepared: PreparedRun, alone: bool) 
         run.against = prepared.against.id if prepared.against else run.against
         RunQueries.of(store).update(run)
         progress = Progress(run, run.cases * run.repeats, *ResultQueries.of(store).answered(run))
-        judged_earlier = bool(prepared.reuse or (progress.done and not prepared.plan_is_done))
-        reuses_scores = alone and not run.anchor  # a batch must be judged at one time
+        judged_earlier = bool(prepared.reuse or run.cache or (progress.done and not prepared.plan_is_done))
         reuse = None
-        if prepared.reuse:
-            reuse = await asyncio.to_thread(Reuse, store, prepared.reuse, resources.hide, run, scoring, reuses_scores)
+        if prepared.reuse or run.cache:
+            reuse = await asyncio.to_thread(Reuse, store, run, scoring, resources.hide, prepared.reuse, alone=alone)
         source = WorkSource(store, run, run.signatures, prepared.target, reuse)
         comparison = None
 
@@ -73,7 +72,7 @@ async def _finish_run(resources: Resources, prepared: PreparedRun, alone: bool) 
             if scoring.providers:
                 from gaugeline.review.judge_check import check_judges  # a run without judges need not load them
 
-                await check_judges(resources, run, scoring, prepared.reuse if reuses_scores else None)
+                await check_judges(resources, run, scoring, reuse.judged_by() if reuse else None)
                 RunQueries.of(store).update(run)
             if not (prepared.against and prepared.stop_early):
                 if not prepared.plan_is_done:
@@ -105,7 +104,7 @@ async def probe_providers(resources: Resources, prepared: PreparedRun) -> None:
     """Check that the target and judges respond, so that no answer is paid for while one of them is down."""
     if not prepared.target:
         return
-    if not prepared.reuse:
+    if not (prepared.reuse or prepared.run.cached_from):
         await prepared.target.provider.probe(resources.services)
     for judge in prepared.scoring.providers.values():
         await judge.probe(resources.services)

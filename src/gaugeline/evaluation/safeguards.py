@@ -19,6 +19,7 @@ from gaugeline.db.store import Store
 from gaugeline.evaluation.pairs import MissingScores, RunPair
 from gaugeline.lib.stats.estimates import ALPHA
 from gaugeline.runs.pending import ReusableScores
+from gaugeline.runs.queries.answer_cache import AnswerCacheQueries
 from gaugeline.runs.queries.baselines import BaselineQueries
 from gaugeline.runs.queries.releases import ReleaseQueries
 from gaugeline.runs.queries.results import ResultQueries
@@ -67,6 +68,8 @@ async def score_baseline(resources: Resources, pair: RunPair, scoring: Scoring, 
         rejudged = await _rejudge_baseline(resources, pair, slots, scoring, rejudged_signatures(candidate, signatures))
         if rejudged and judged_earlier:
             rejudged = not await _judge_changed_after_both(resources, pair, dict(slots[: SAMPLE_SIZES[0]]), scoring)
+        if candidate.cache:
+            await _recheck_cached_scores(resources, pair, dict(slots), scoring)
         candidate.rejudged[base.id] = rejudged
     await score_stored(resources, base, candidate, pair.pairing.slots, scoring, pair.base_signatures(signatures))
 
@@ -104,6 +107,18 @@ async def _judge_changed_after_both(
     return same_judges(pair.base, pair.candidate) and sum(abs(old - new) - abs(new) for old, new in moves) < 0
 
 
+async def _recheck_cached_scores(resources: Resources, pair: RunPair, slots: dict[int, int], scoring: Scoring) -> None:
+    """Judge a sample of the cached scores that are older than the baseline, whose own drift says nothing of them."""
+    base, candidate, cache = pair.base, pair.candidate, AnswerCacheQueries.of(pair.store)
+    sample = dict(islice(slots.items(), MAX_SHARED_CASES))
+    older = await asyncio.to_thread(cache.not_judged_since, base, candidate, list(sample.values()))
+    sample = {old: new for old, new in sample.items() if new in older}
+    shared = await asyncio.to_thread(_same_answers, pair, sample)
+    differing = islice((new for old, new in sample.items() if old not in shared), SAMPLE_SIZES[0])
+    own, checked = {slot: slot for slot in differing}, recheck_signatures(base.id, candidate)
+    await score_stored(resources, candidate, candidate, own, scoring, checked, retry=True)
+
+
 def measure_drift(
     pair: RunPair, signatures: Signatures, evidence: Evidence
 ) -> tuple[dict[str, Difference], list[Sentence]]:
@@ -127,8 +142,8 @@ def measure_drift(
         doubts += _significant_drifts(wording.JUDGE_DRIFT, moved)
         compared = {name: evidence.scores(name).cases(evidence.base, evidence.candidate) for name in moved}
         too_few = any(each.cases < min(compared[name] / 2, SAMPLE_SIZES[0]) for name, each in moved.items())
-        # With --reuse, a shared answer may also share its score, which then proves nothing.
-        if not doubts and len(shared) < len(slots) and (too_few or candidate.reused_from):
+        # With --reuse or --cache, a shared answer may also share its score, which then proves nothing.
+        if not doubts and len(shared) < len(slots) and (too_few or candidate.reused_from or candidate.cache):
             doubts.append(sentence(wording.JUDGE_UNCHECKED))
         if doubts:
             doubts.append(sentence(wording.JUDGE_AGAIN, command=command))

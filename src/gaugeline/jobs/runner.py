@@ -26,7 +26,7 @@ from gaugeline.jobs.submission import production_metrics
 from gaugeline.jobs.suite_package import open_stored
 from gaugeline.runs.execution import Execution
 from gaugeline.runs.lease import RunLock
-from gaugeline.runs.pending import Step, WorkSource
+from gaugeline.runs.pending import Reuse, Step, WorkSource
 from gaugeline.runs.planning import BATCH_SIZE
 from gaugeline.runs.preparation import PreparedRun, prepare_resume
 from gaugeline.runs.progress import Progress, Watcher
@@ -127,7 +127,8 @@ class JobRunner:
                 yield Step(range(first, rest), shard.repeat)
 
         run, scoring = prepared.run, prepared.scoring
-        source = WorkSource(self.store, run, scoring.signatures, prepared.target)
+        reuse = Reuse(self.store, run, scoring, self._resources.hide, alone=len(self._runs) == 1) if run.cache else None
+        source = WorkSource(self.store, run, scoring.signatures, prepared.target, reuse)
         async with self._isolating_stop(run.id):
             await Execution(self._resources, source, scoring, Progress(run, 0), self).run(steps())
         return shard._replace(first=rest) if rest < shard.end else None

@@ -1,8 +1,8 @@
-"""Find the remaining work for each answer, and reuse another run's results. It blocks, so call it in a thread."""
+"""Find the remaining work for each answer, and reuse other runs' results. It blocks, so call it in a thread."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import islice
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ from gaugeline.core.label import answer_digest
 from gaugeline.core.run import CaseRecord, Run, Signatures
 from gaugeline.db.store import Store
 from gaugeline.runs.planning import BATCH_SIZE
+from gaugeline.runs.queries.answer_cache import AnswerCacheQueries, Match
 from gaugeline.runs.queries.results import PAGE, NewAnswer, NewScore, ResultQueries, stored_request
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.runs.target import Target
@@ -74,8 +75,7 @@ class WorkSource:
         records = self._records(step.slots, step.repeat)
         items = [item for record in records if (item := self._item(record, step.repeat))]
         if self.reuse and self.target:
-            self.reuse.fill_answers(items, step.repeat, self.target.provider)
-            self.reuse.fill_scores(items, step.repeat)
+            self.reuse.fill(items, step.repeat, self.target.provider)
         return items
 
     def add_parents(self, items: list[WorkItem], repeat: int) -> None:
@@ -179,40 +179,72 @@ def _is_own_code(metric: Metric) -> bool:
 
 
 class Reuse:
-    """Fills work items with another run's answers to identical requests and, if wanted, its judges' scores of them."""
+    """Fills work items with stored answers to identical requests, and with the judges' scores of them.
+
+    They come from the run that `--reuse` names, and then, with `--cache`, from the newest run that has each.
+    """
 
     def __init__(
-        self, store: Store, source: Run, hide: KeyHider, run: Run, scoring: Scoring, with_scores: bool
+        self, store: Store, run: Run, scoring: Scoring, hide: KeyHider, named: Run | None = None, *, alone: bool
     ) -> None:
-        self._results, self._source, self._hide, self._run = ResultQueries.of(store), source, hide, run
-        self._slots: dict[tuple[str, int], dict[str, int]] = {}
-        for request, repeat, slot, case_id in self._results.requests(source):
-            self._slots.setdefault((request, repeat), {})[case_id] = slot
-        self._scores = ReusableScores(store, source, run, scoring)
-        plan = RunQueries.of(store).plan(source) if with_scores and self._scores.signatures else ()
-        self._by_id = {case.case_id: case.slot for case in plan}
+        self._store, self._run, self._scoring, self._hide = store, run, scoring, hide
+        self._results = ResultQueries.of(store)
+        self._with_scores = alone and not run.anchor  # a batch must be judged at one time
+        self._named, self._in_named = named, dict[tuple[str, int], Match]()
+        self._get_run = cache(RunQueries.of(store).get)
+        if named and not (run.version and named.version and run.version != named.version):
+            for request, repeat, slot, case_id in self._results.requests(named):
+                self._in_named.setdefault((request, repeat), Match(named.id, {})).slots[case_id] = slot
 
-    def fill_answers(self, items: list[WorkItem], repeat: int, provider: Provider) -> None:
-        found = []
-        for item in items:
-            if item.request and (slots := self._slots.get((stored_request(item.request, self._hide)[1], repeat))):
+    def judged_by(self) -> Run | None:
+        """Return the run whose check of the judges also stands for this run, since it takes their scores."""
+        source = self._named
+        if not source and (source := self._get_run(self._run.cached_from)) and _failed_checks(source):
+            return None
+        return source if self._with_scores else None
+
+    def fill(self, items: list[WorkItem], repeat: int, provider: Provider) -> None:
+        wanted = [(item, stored_request(item.request, self._hide)[1]) for item in items if item.request]
+        matches = self._find({request for _, request in wanted}, repeat)
+        by_source: dict[str, list[tuple[WorkItem, int]]] = {}
+        for item, request in wanted:
+            if match := matches.get(request):
                 # Cases that share a request each keep their own answer.
-                found.append((item, slots.get(item.case.id, next(iter(slots.values())))))
-        answers = self._results.answers(self._source, [slot for _, slot in found], repeat)
-        for (item, _), by_repeat in zip(found, answers, strict=True):
-            item.answer = replace(by_repeat[repeat], reused=True)
-            provider.reprice(item.answer, self._source.currency)
+                slot = match.slots.get(item.case.id, next(iter(match.slots.values())))
+                by_source.setdefault(match.run, []).append((item, slot))
+        for run_id, found in by_source.items():
+            if source := self._get_run(run_id):  # it may just have been deleted
+                self._take(source, found, repeat, provider)
 
-    def fill_scores(self, items: list[WorkItem], repeat: int) -> None:
-        reused = [item for item in items if item.request and item.answer and item.case.id in self._by_id]
-        originals = self._scores.records([self._by_id[item.case.id] for item in reused])
+    def _find(self, digests: set[str], repeat: int) -> dict[str, Match]:
+        found = {each: match for each in digests if (match := self._in_named.get((each, repeat)))}
+        if self._run.cache and (scope := self._run.cache_scope) is not None:
+            found |= AnswerCacheQueries.of(self._store).find(scope, digests - found.keys(), repeat, self._run)
+        return found
+
+    def _take(self, source: Run, found: list[tuple[WorkItem, int]], repeat: int, provider: Provider) -> None:
+        slots = [slot for _, slot in found]
+        for (item, _), by_repeat in zip(found, self._results.answers(source, slots, repeat), strict=True):
+            item.answer = replace(by_repeat[repeat], reused=True)
+            provider.reprice(item.answer, source.currency)
+        reusable = ReusableScores(self._store, source, self._run, self._scoring)
+        if source.id != self._run.reused_from:  # nothing would show that these came from a broken judge
+            for name in _failed_checks(source):
+                reusable.signatures.pop(name, None)
+        if not (self._with_scores and reusable.signatures):
+            return
         answers, scores = [], []
-        for item, original in zip(reused, originals, strict=True):
+        for (item, _), original in zip(found, reusable.records(slots), strict=True):
             assert item.answer and item.request
-            reusable = self._scores.matching(item.case, item.answer, repeat, original)
-            item.scores |= {name: score for name, score in reusable.items() if name in item.metrics}
+            matching = reusable.matching(item.case, item.answer, repeat, original)
+            item.scores |= {name: score for name, score in matching.items() if name in item.metrics}
             answers.append(NewAnswer(item.slot, repeat, item.answer, item.request))
             for name, score in item.scores.items():
                 scores.append(NewScore(item.slot, repeat, name, self._run.signatures[name], score))
         if scores:
             self._results.write(self._run, answers, scores, self._hide)
+
+
+def _failed_checks(run: Run) -> list[str]:
+    """Return the metrics whose judge failed its check in the run."""
+    return [name for name, check in run.judge_checks.items() if not check.passed]

@@ -24,10 +24,19 @@ from gaugeline.datasets.suite_use import suite_use
 from gaugeline.db.store import Store
 from gaugeline.runs import planning
 from gaugeline.runs.archive.importing import find_or_import_run
+from gaugeline.runs.cache_forecast import CacheForecast
 from gaugeline.runs.few_shot import exclude_relatives, load_examples
 from gaugeline.runs.rules import check_rules
 from gaugeline.runs.target import Prompts, Target
-from gaugeline.runs.validation import Coverage, UnsentColumns, check_columns, check_gate, check_names, columns_used
+from gaugeline.runs.validation import (
+    Coverage,
+    UnsentColumns,
+    check_columns,
+    check_gate,
+    check_names,
+    columns_used,
+    hidden_prompts,
+)
 from gaugeline.scorers.defaults import REFERENCE, with_automatic_metrics, with_built_in_metrics
 from gaugeline.scorers.scoring import Scoring, infer_options
 from gaugeline.targets.builtin.recorded import recorded_columns
@@ -46,6 +55,7 @@ class TargetForecast(BaseModel, defer_build=True):
     cost: float | None
     currency: str | None
     price_source: str | None = None  # set for a list price
+    cached: int = 0  # answers that `--cache` will take, which the other figures leave out
 
 
 class Forecast(BaseModel, defer_build=True):
@@ -96,6 +106,7 @@ class Scope:
     selection: Selection = field(default_factory=Selection)
     includes: Callable[[int, Case], bool] = lambda dataset, case: True
     recorded: Sequence[str] = ()  # columns known to hold answers, besides those that the suite names
+    cache: bool = False
     needs_keys: bool = True  # false if another process will make the calls
     check: Callable[[Case], None] = lambda case: None  # raises InputError for a case that is not allowed
 
@@ -116,6 +127,7 @@ class Preflight:
         self.targets: dict[str, Target] = {}
         self.datasets: list[OpenDataset] = []
         self.cases: list[PlannedCase] = []
+        self.cached = CacheForecast(store, suite)
         self._problems = problems
         self._warnings: list[str] = []
         self._estimates = {name: EstimateTotals() for name in scope.targets}
@@ -171,16 +183,19 @@ class Preflight:
             cases=len(self.cases),
             repeats=self.suite.repeats,
             metrics={name: applying[name] for name in self.suite.metrics},
-            targets={
-                name: self._estimates[name].times(times, target.provider.currency)
-                for name, target in self.targets.items()
-            },
+            targets={name: self._target_forecast(target, times) for name, target in self.targets.items()},
             judges={
                 name: self._judge_estimates[name].times(times * max(len(self.targets), 1), judge.currency)
                 for name, judge in self.scoring.providers.items()
             },
             warnings=self._warnings,
         )
+
+    def _target_forecast(self, target: Target, times: float) -> TargetForecast:
+        cached = self.cached.counts[target.name]
+        share_paid = 1 - cached / (len(self.cases) * self.suite.repeats)
+        forecast = self._estimates[target.name].times(times * share_paid, target.provider.currency)
+        return forecast.model_copy(update={"cached": cached})
 
     def _open_datasets(self, store: Store, files: ExitStack) -> bool:
         """Open the suite's datasets, and return whether all of them could be read."""
@@ -235,6 +250,9 @@ class Preflight:
             self.cases = planning.apply_tier(self.cases, per_task, self._counted_cases, self._negative_cases)
         if selection.limit:
             self.cases = planning.apply_limit(self.cases, selection.limit)
+        self._warnings += hidden_prompts(suite, self.targets, {case.task for case in self.cases})
+        if self.scope.cache:
+            self._warnings += self.cached.look_up(self.targets.values(), self.cases)
 
     def _parents_needed(self) -> set[tuple[int, str]]:
         """Return the dataset and id of each ancestor of a selected variant, if a metric compares them."""
@@ -276,6 +294,8 @@ class Preflight:
                 request = target.request(case)
                 self._estimates[target.name].add(target.provider.estimate(request))
                 self._unsent.add(target, case, request)
+                if self.scope.cache:
+                    self.cached.add(target, dataset, position, request)
             except InputError as error:
                 raise error.within(describe_entry("targets", target.name)) from None
 

@@ -1,14 +1,18 @@
 """A suite's target, ready to be called: its provider and its compiled prompts."""
 
+from functools import cached_property
+
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError, Location, Problems
-from gaugeline.core.jsonio import Json
+from gaugeline.core.jsonio import Json, digest
 from gaugeline.core.messages import msg
 from gaugeline.core.suite import PROMPT_ROLES, Suite
 from gaugeline.core.template import Template
 from gaugeline.runs.few_shot import FewShot
 from gaugeline.targets.base import provider
 from gaugeline.targets.models import Question
+
+_NOT_IN_ANSWERS = {"limits", "price"}  # options that do not change what a target says
 
 
 class Prompts:
@@ -34,6 +38,10 @@ class Target:
             error.where = suite.locate("targets", name, "provider")
             raise
         self.provider = suite.configure(kind, "targets", name)
+        self._spec = suite.targets[name]
+        self.version = self._spec.stated_version
+        if self.version:
+            self.provider.ignore_state()
         self._templates: dict[str | None, tuple[Template | None, Template | None]] = {}
         self.few_shot: dict[str | None, FewShot] = {}  # by task
         for task in (None, *suite.task_tree):
@@ -61,6 +69,17 @@ class Target:
         """Return what tells this version of the target from others, with its examples."""
         examples = ", ".join(dict.fromkeys(str(each.examples) for each in self.few_shot.values()))
         return self.provider.identity() | ({"examples": examples} if examples else {})
+
+    @cached_property
+    def cache_scope(self) -> str | None:
+        """What must be equal, besides the request, to share cached answers. None if its answers are never cached."""
+        if self.provider.answer_columns():  # recorded answers cost nothing
+            return None
+        if self.version:  # the settings count too: two Dify apps differ only in the variable that holds their key
+            settings = self._spec.model_dump(mode="json", include={"provider", *self._spec.options} - _NOT_IN_ANSWERS)
+            return digest(settings | {"version": self.version})
+        is_built_in = type(self.provider).__module__.startswith("gaugeline.")
+        return "" if is_built_in and {"model", "base_url"} <= self.provider.identity().keys() else None
 
     @property
     def templates(self) -> list[Template]:

@@ -25,7 +25,8 @@ def describe_size(forecast: "Forecast") -> str:
 
 
 def describe_forecast(forecast: "TargetForecast") -> str:
-    parts = [counted(forecast.calls, "call")]
+    parts = [f"{forecast.cached:,} cached"] if forecast.cached else []
+    parts.append(counted(forecast.calls, "call"))
     if forecast.input_tokens:
         parts.append(f"about {forecast.input_tokens:,} tokens in and {forecast.output_tokens:,} out")
     if forecast.cost:
@@ -57,7 +58,7 @@ class _TrackedRun:
             parts.append(f"{progress.scored:,} scored")
         elif rate and not progress.finished:
             parts.append(f"{timedelta(seconds=round((progress.total - progress.done) / rate))} left")
-        if progress.run.reused_from:
+        if progress.run.reused_from or progress.run.cache:
             parts.append(f"{progress.reused:,} reused")
         if progress.cost is not None:
             parts.append(_format_money(progress.cost, progress.run.currency))

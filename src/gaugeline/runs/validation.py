@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from functools import lru_cache
-from itertools import islice
+from itertools import islice, product
 from typing import Any
 
 from gaugeline.core.case import FIELDS, TRACE_ID, Case
@@ -12,7 +12,7 @@ from gaugeline.core.errors import InputError, Location, Problems, suggest
 from gaugeline.core.jsonio import Json
 from gaugeline.core.messages import N_, msg, option
 from gaugeline.core.run import Selection
-from gaugeline.core.suite import OVERALL, RATES, USAGE_FIGURES, Rule, Suite, describe_entry
+from gaugeline.core.suite import OVERALL, PROMPT_ROLES, RATES, USAGE_FIGURES, Rule, Suite, describe_entry
 from gaugeline.datasets.parsing import names as column_names
 from gaugeline.lib.tables.cells import parse_structure
 from gaugeline.runs.rules import check_rules
@@ -64,6 +64,22 @@ def check_names(suite: Suite, problems: Problems) -> None:
     if suite.task_tree and not any(task.weight for task in suite.task_tree.values()):
         message = "at least one task needs a weight above 0"
         problems.add(InputError(message, code="no_task_weight"), suite.locate("task_tree"))
+
+
+def hidden_prompts(suite: Suite, targets: Iterable[str], tasks: Collection[str | None]) -> Iterator[str]:
+    """Warn of each target with a template that is sent in place of one of these tasks' own."""
+    prompts = {name: task.prompt for name, task in suite.task_tree.items() if task.prompt and name in tasks}
+    for target, role in product(targets, PROMPT_ROLES):
+        if hidden := [
+            task
+            for task, prompt in prompts.items()
+            if getattr(prompt, role) not in (None, getattr(suite.prompt_for(target, task), role))
+        ]:
+            pattern = N_(
+                "the `{role}` template of target {target!r} replaces that of the {count:task|tasks} {tasks:list}. To"
+                " let tasks keep theirs, move it to the suite's `prompt`"
+            )
+            yield msg(pattern, role=role, target=target, count=len(hidden), tasks=hidden)
 
 
 def check_gate(

@@ -64,6 +64,9 @@ class Provider(Options):
     def keep_defaults(self, identity: Mapping[str, str]) -> None:
         """Restore the defaults of a stored run with this identity, so that resuming ignores later changes to them."""
 
+    def ignore_state(self) -> None:
+        """Leave data that changes by itself out of its requests and identity, as its target states a `version`."""
+
     def reprice(self, answer: Answer, currency: str | None) -> None:
         """Restate the cost of an answer that is reused from a run in `currency`, in this target's currency."""
         if currency and currency != self.currency:

@@ -267,6 +267,8 @@ def run_settings(runs: Sequence[tuple[Run, Sequence[str]]]) -> list[Setting]:
 
 def _settings(run: Run, models: Sequence[str]) -> dict[SettingKey, str]:
     identity = {"provider": run.suite.targets[run.target].provider} | run.target_identity
+    if run.version:
+        identity["version"] = run.version
     if saved := run.suite.saved_prompts(run.target):
         identity["prompt"] = ", ".join(saved)
     if isinstance(price := run.suite.targets[run.target].options.get("price"), dict):

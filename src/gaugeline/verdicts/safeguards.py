@@ -346,11 +346,12 @@ def _same_run(store: Store, base: Run, candidate: Run) -> Iterator[Sentence]:
 def _reused_answers(store: Store, evidence: Evidence, base: Run, candidate: Run) -> Iterator[Sentence]:
     """Report reused answers no newer than the baseline's, which cannot show a change in the application."""
     count = int((evidence.candidate.usage["reused"] == 1).sum())
-    if not count or _is_model(candidate):
+    # The cache takes an application's answers only under a `version`, which is the user's word that it is unchanged.
+    if not count or _is_model(candidate) or (candidate.cache and not candidate.reused_from):
         return
     (own, oldest), (of_base, _) = _sources(store, candidate, reused=True), _sources(store, base, reused=True)
     base_source = _sources(store, base)[1]
-    if own & of_base or oldest is None or (base_source and oldest.created_at < base_source.created_at):
+    if own & of_base or oldest is None or oldest.cache or (base_source and oldest.created_at < base_source.created_at):
         yield sentence(wording.REUSED, count=count, answers=int((~evidence.candidate.skipped).sum()))
         yield sentence("It may have changed since then. Run again without `--reuse`.")
 

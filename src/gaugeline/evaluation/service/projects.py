@@ -27,6 +27,7 @@ from gaugeline.verdicts.models import RunSummary
 EXAMPLES = Path(__file__).parents[2] / "examples"
 SCHEMA_FILE = "suite.schema.json"
 _GENERATED_FILES = {"__pycache__", ".gaugeline", "report.html"}
+_VERSION_SCHEMA = {"description": "Names this version of an application or a function, so that it can be cached."}
 _MATRIX_SCHEMA = {
     "description": "Settings, each with a list of values. There is one target for each combination.",
     "type": "object",
@@ -54,7 +55,7 @@ def schema() -> Json:
             spec["allOf"].append({"if": {"properties": {key: {"const": name}}, "required": [key]}, "then": own})
 
     target = definitions["TargetSpec"]
-    target["properties"]["matrix"] = _MATRIX_SCHEMA
+    target["properties"] |= {"matrix": _MATRIX_SCHEMA, "version": _VERSION_SCHEMA}
     branch(target, "provider", providers)
     for each in (target, *(branch["then"] for branch in target["allOf"])):
         if required := each.pop("required", None):  # a matrix may give any setting

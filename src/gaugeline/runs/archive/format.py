@@ -82,8 +82,8 @@ class Manifest(BaseModel, defer_build=True):
 
 
 def archived_columns(table: Table, version: int = FORMAT) -> list[Column[Any]]:
-    """Return the columns that an archive of this format has. Row keys mean nothing elsewhere and are left out."""
-    columns = [column for column in table.c if column.name not in ("run_key", "dataset_key")]
+    """Return the columns that an archive of this format has. Row and cache keys are this store's own."""
+    columns = [column for column in table.c if column.name not in ("run_key", "dataset_key", "cache_key")]
     return [column for column in columns if _ADDED_IN_FORMAT.get(column, 1) <= version]
 
 

@@ -199,7 +199,7 @@ class _Importer:
                     require(bool(Answer.from_json(loads(body)).error) == bool(error), _INVALID_ANSWER)
                     if request is None:
                         self._add_blob(request_digest)
-                    new.append((key, *row))
+                    new.append((key, *row, None))  # with no cache key
                 elif not error and ours.body != body:
                     message = "run {run} has other answers here than in the archive: it was resumed in both places"
                     hint = "Import it into another GAUGELINE_HOME."
@@ -209,6 +209,7 @@ class _Importer:
         return seen, changed
 
     def _add_scores(self, key: int, run: Run, answered: set[tuple[int, int]]) -> bool:
+        judged = {name: run.signatures[name] for name in run.judged}
         changed = False
         bounded = {each for name, each in run.signatures.items() if name not in run.suite.raw_metrics}
         for page in self._reader.pages(run, scores):
@@ -229,6 +230,10 @@ class _Importer:
                     require(not evidence or isinstance(loads(evidence), dict), _INVALID_SCORE)
                     new[score_key] = (key, *row)
             ResultQueries.of(self._store).merge(self._connection, score_rows=list(new.values()))
+            # The cache would hand these scores on with the answers of a run that was made here.
+            if slots := {slot for slot, _, name, signature in new if judged.get(name) == signature}:
+                theirs = (answers.c.run_key == key, answers.c.slot.in_(slots), answers.c.cache_key.is_not(None))
+                self._connection.execute(update(answers).where(*theirs).values(cache_key=None))
             changed = changed or bool(new)
         return changed
 

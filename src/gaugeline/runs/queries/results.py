@@ -32,6 +32,7 @@ from gaugeline.db.blobs import BlobQueries
 from gaugeline.db.database import Database
 from gaugeline.db.schema import answers, cases, plans, run_changes, runs, scores
 from gaugeline.db.store import Queries, Store
+from gaugeline.runs.queries.answer_cache import cache_key
 from gaugeline.runs.queries.runs import RunQueries, metric_names
 
 if TYPE_CHECKING:
@@ -109,7 +110,7 @@ class ResultQueries(Queries):
         """Store answers and scores in one transaction. All text passes through `hide`, which removes keys."""
         key = self._runs.key(run)
         large: dict[str, bytes] = {}
-        answer_rows = [_answer_row(key, new, hide, large) for new in new_answers]
+        answer_rows = [_answer_row(key, self._workspace, run, new, hide, large) for new in new_answers]
         score_rows = [_score_row(key, new, hide) for new in new_scores]
         with self._database.writing() as connection:
             self._blobs.add(connection, large)
@@ -283,11 +284,15 @@ def _has_signature(signatures: Signatures) -> ColumnElement[bool]:
     return (scores.c.signature + " " + scores.c.metric).in_([f"{each} {name}" for name, each in signatures.items()])
 
 
-def _answer_row(run_key: int, new: NewAnswer, hide: Callable[[str], str], large: dict[str, bytes]) -> tuple[Any, ...]:
+def _answer_row(
+    run_key: int, workspace: str, run: Run, new: NewAnswer, hide: Callable[[str], str], large: dict[str, bytes]
+) -> tuple[Any, ...]:
     answer = new.answer
     request, digest = stored_request(new.request, hide)
     if len(request) > LARGEST_INLINE_REQUEST:
         large[digest] = request.encode()
+    # What `--reuse` took may have come from an archive, or from another version.
+    scope = None if answer.error or (answer.reused and run.reused_from) else run.cache_scope
     return (
         run_key,
         new.slot,
@@ -309,6 +314,7 @@ def _answer_row(run_key: int, new: NewAnswer, hide: Callable[[str], str], large:
         None if answer.attempts is None and not answer.timeouts else answer.timeouts,
         None if answer.attempts is None and answer.finish_reason is None else answer.truncated,
         answer.reused,
+        None if scope is None else cache_key(workspace, scope, digest),
     )
 
 

@@ -155,6 +155,9 @@ class Python(MultiTurnProvider):
         if self._loaded.is_object and "state" in identity:
             self._identity["state"] = identity["state"]
 
+    def ignore_state(self) -> None:
+        self._identity.pop("state", None)
+
     def columns(self) -> None:
         return None
 

@@ -1,14 +1,22 @@
-"""Each answer records its attempts and timeouts, and whether it was truncated or reused. Older answers have NULL."""
+"""Each answer records its attempts and timeouts, and whether it was truncated or reused. Older answers have NULL.
+
+The answers that models gave in this store also get their key for `--cache`.
+"""
 
 import numpy as np
 from alembic import op
-from sqlalchemy import Boolean, Column, Connection, Integer, text
+from sqlalchemy import Boolean, Column, Connection, Integer, Text, text
 
 from gaugeline.core.jsonio import dumps, loads
 from gaugeline.lib.stats.sequential import excluded_latencies
 
 revision = "0002"
 down_revision = "0001"
+
+_MODEL_PROVIDERS = {
+    *("openai", "responses", "openai_responses", "azure", "anthropic", "deepseek", "qwen", "dashscope", "doubao"),
+    *("ark", "zhipu", "moonshot", "siliconflow", "openrouter", "gemini", "vllm", "ollama", "llamacpp"),
+}
 
 
 def upgrade() -> None:
@@ -19,6 +27,21 @@ def upgrade() -> None:
     connection = op.get_bind()
     for key in connection.scalars(text("SELECT key FROM runs WHERE summary IS NOT NULL")).all():
         _update_summary(connection, key)
+    op.add_column("answers", Column("cache_key", Text))
+    _add_cache_keys(connection)
+    keyed = text("cache_key IS NOT NULL")
+    columns = ["cache_key", "repeat", "run_key"]
+    op.create_index("answers_by_cache_key", "answers", columns, sqlite_where=keyed, postgresql_where=keyed)
+
+
+def _add_cache_keys(connection: Connection) -> None:
+    """Leave out the runs that copied answers, since those may have come from an archive."""
+    update = text("UPDATE answers SET cache_key = :prefix || request_digest WHERE run_key = :key AND error IS NULL")
+    for key, workspace in connection.execute(text("SELECT key, workspace FROM runs WHERE NOT imported")).all():
+        run = loads(connection.scalar(text("SELECT body FROM runs WHERE key = :key"), {"key": key}))
+        is_model = run["suite"]["targets"][run["target"]]["provider"] in _MODEL_PROVIDERS
+        if is_model and not (run.get("reused_from") or run.get("rescored_from")):
+            connection.execute(update, {"prefix": f"{workspace} ", "key": key})
 
 
 def _update_summary(connection: Connection, key: int) -> None:
