@@ -14,7 +14,7 @@ from threading import RLock
 from typing import TYPE_CHECKING, Any, cast
 
 from sqlalchemy import Executable, NullPool, Table, event, func, insert, inspect, select, text
-from sqlalchemy.engine import URL, Connection, Result, create_engine, make_url
+from sqlalchemy.engine import URL, Connection, Engine, Result, create_engine, make_url
 from sqlalchemy.exc import ArgumentError, DataError, DBAPIError
 
 from gaugeline.core.errors import InputError, Stopped
@@ -29,6 +29,9 @@ ROWS_PER_STATEMENT = 100
 # Without these, libpq waits for minutes or hours on a host that has vanished. The URL may set others.
 POSTGRES_DEFAULTS = {"connect_timeout": 10, "keepalives_idle": 30, "keepalives_interval": 10, "keepalives_count": 3}
 
+# The engine that was closed last. It has no connection, but it spares the next call compiling every statement.
+_spare_engines: dict[URL, Engine] = {}
+
 
 class Database:
     """A SQLite or PostgreSQL database. It is created, or migrated, at the first query."""
@@ -38,9 +41,7 @@ class Database:
         self._is_sqlite = url.get_backend_name() == "sqlite"
         if self._is_sqlite and url.database and url.database != ":memory:":
             url = url.set(database=str(Path(url.database).absolute()))  # the working folder may change
-        options = {"paramstyle": "qmark"} if self._is_sqlite else _postgres_options(url)
-        # The connection that was used last still has its pages and statements cached.
-        self._engine = create_engine(url, hide_parameters=True, max_overflow=-1, pool_use_lifo=True, **options)
+        self._engine = _spare_engines.pop(url, None) or _new_engine(url)
         self._shown = str(url.database if self._is_sqlite else url.set(query={}))  # a query may hold a password
         self._url = url
         self.opened = False  # until the first query
@@ -49,8 +50,6 @@ class Database:
         self._temporary = ExitStack()
         self._cache: Database | None = None
         self._compiled = lru_cache(maxsize=16)(lambda statement: str(statement.compile(self._engine)))
-        if self._is_sqlite:
-            event.listen(self._engine, "connect", _prepare_sqlite)
 
     @classmethod
     def in_folder(cls, home: Path) -> "Database":
@@ -110,6 +109,9 @@ class Database:
         self._temporary.close()
         if self._read_only:
             self.opened, self._cache = False, None
+        elif self.opened:
+            _spare_engines.clear()
+            _spare_engines[self._url], self._engine = self._engine, _new_engine(self._url)
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
@@ -260,6 +262,16 @@ class Database:
         if not self._is_sqlite and (encoding := connection.scalar(text("SHOW server_encoding"))) != "UTF8":
             message = "{store} has the encoding {encoding}, not UTF8"
             raise InputError(message, code="database_not_utf8", store=self._shown, encoding=encoding, hint=hint)
+
+
+def _new_engine(url: URL) -> Engine:
+    is_sqlite = url.get_backend_name() == "sqlite"
+    options = {"paramstyle": "qmark"} if is_sqlite else _postgres_options(url)
+    # The connection that was used last still has its pages and statements cached.
+    engine = create_engine(url, hide_parameters=True, max_overflow=-1, pool_use_lifo=True, **options)
+    if is_sqlite:
+        event.listen(engine, "connect", _prepare_sqlite)
+    return engine
 
 
 def _driver(connection: Connection) -> sqlite3.Connection:
