@@ -1,6 +1,7 @@
 """`prompt.examples`: few-shot examples that are sent as earlier turns."""
 
 import random
+from zipfile import ZipFile
 
 import pytest
 
@@ -123,6 +124,12 @@ def test_a_run_pins_the_examples_that_it_uses(project, service):
     assert "5 from dev.jsonl" not in project.cli("compare", "first", "whole").out
     (project.folder / "dev.jsonl").unlink()
     assert project.cli("rescore", "first").code == 0
+
+    assert project.cli("runs", "export", "first", "--out", "run.zip").code == 0
+    with ZipFile("run.zip") as archive:
+        content = b"".join(map(archive.read, archive.namelist())).decode()
+    assert content.count('"related"') in (5, 6)  # five, and one in place of a case that is among them
+    assert all(f'"={example}"' in content for example in expected["q0"])
 
 
 def test_the_forecast_counts_their_tokens(project, service):

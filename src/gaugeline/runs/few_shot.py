@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from functools import cached_property
 from itertools import chain, islice
 
 from gaugeline.core.case import Case
@@ -58,16 +59,16 @@ def open_examples(suite: Suite, keys: KeyPath, examples: Examples, store: Store)
 
 def load_examples(suite: Suite, store: Store, problems: Problems) -> None:
     """Read the candidates of each `examples` into the suite, unless a run has pinned them already."""
-    loaded: dict[object, list[Example]] = {}  # the combinations of a matrix share a source
+    loaded: dict[object, tuple[list[Example], str]] = {}  # the combinations of a matrix share a source
     for keys, examples in suite.example_sources:
         source = examples.dataset.key
         if examples.pinned is None:
             with problems.caught(suite.locate(*keys, "dataset")):
                 if source not in loaded:
                     with open_examples(suite, keys, examples, store) as dataset:
-                        loaded[source] = _candidates(list(dataset.cases()))
-                examples.pinned = loaded[source]
-                examples.digest = digest([each.case for each in sorted(examples.pinned, key=lambda it: it.position)])
+                        cases = list(dataset.cases())
+                    loaded[source] = _candidates(cases), digest([case.fields for case in cases])
+                examples.pinned, examples.digest = loaded[source]
 
 
 def _candidates(cases: list[Case]) -> list[Example]:
@@ -108,7 +109,6 @@ class FewShot:
         self.examples = examples
         self.used: set[int] = set()  # the positions of those that a case was given
         self._user = user
-        self._by_task: dict[str | None, list[Example]] = {}
         self._rendered: dict[int, tuple[str, list[Json]]] = {}
 
     def add_to(self, question: Question) -> Question:
@@ -116,13 +116,12 @@ class FewShot:
         case, count = question.case, self.examples.count
         if self.examples.pinned is None:  # they could not be read, which has been reported
             return question
-        if case.task not in self._by_task:
-            pinned = self.examples.pinned
-            self._by_task[case.task] = [each for each in pinned if each.case.get("task") in (None, case.task)]
-        pool, keys, asked = self._by_task[case.task], _question_keys(case), _folded(user_text(question))
+        pools = [self._by_task.get(task, ()) for task in dict.fromkeys([case.task, None])]
+        keys, asked = _question_keys(case), _folded(user_text(question))
         # Two files may both number their rows, so an example with the case's id is only a last resort.
         in_order = chain(
-            (each for each in pool if each.case["id"] != case.id), (each for each in pool if each.case["id"] == case.id)
+            (each for each in chain(*pools) if each.case["id"] != case.id),
+            (each for each in chain(*pools) if each.case["id"] == case.id),
         )
         allowed = (each for each in in_order if each.related.isdisjoint(keys) and self._render(each)[0] != asked)
         chosen = sorted(islice(allowed, count), key=lambda each: each.position)
@@ -131,6 +130,13 @@ class FewShot:
         self.used.update(each.position for each in chosen)
         history = [*(turn for each in chosen for turn in self._render(each)[1]), *case.history]
         return Question(Case(case.fields | {"history": history}), question.system, question.user)
+
+    @cached_property
+    def _by_task(self) -> dict[str | None, list[Example]]:
+        by_task = defaultdict(list)
+        for each in self.examples.pinned or ():
+            by_task[each.case.get("task")].append(each)
+        return by_task
 
     def _render(self, example: Example) -> tuple[str, list[Json]]:
         """Return an example's question in a form for comparing, and its two messages."""
