@@ -127,7 +127,7 @@ def test_a_run_pins_the_examples_that_it_uses(project, service):
 
     assert project.cli("runs", "export", "first", "--out", "run.zip").code == 0
     with ZipFile("run.zip") as archive:
-        content = b"".join(map(archive.read, archive.namelist())).decode()
+        content = b"".join(map(archive.read, archive.namelist())).decode(errors="replace")
     assert content.count('"related"') in (5, 6)  # five, and one in place of a case that is among them
     assert all(f'"={example}"' in content for example in expected["q0"])
 
