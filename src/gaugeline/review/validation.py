@@ -291,7 +291,8 @@ def validate_judges(store: Store, run: Run) -> models.JudgeValidation:
     consensus = LabelQueries.of(store).consensus(run)
     labelled = {ref.metric for ref in consensus}
     metrics = {}
-    if names := [name for name in run.signatures if name in labelled or name in run.judged]:
+    wanted = {*labelled, *run.judged} - run.suite.raw_metrics.keys()
+    if names := [name for name in run.signatures if name in wanted]:
         validator = _Validator(store, run, consensus)
         metrics = {name: validator.validate(name) for name in names}
     return models.JudgeValidation(run=run.id, name=run.name, suite=run.suite.name, metrics=metrics)

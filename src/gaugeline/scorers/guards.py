@@ -62,9 +62,11 @@ def _validated(score: Score, scorer: Scorer, answer: Answer) -> Score:
         return replace(score, passed=None, counts=None)
     if scorer._is_raw_metric:
         return raw_score(score, answer)
-    if not (math.isfinite(score.value) and 0 <= score.value <= 1):
-        advice = "; for a plain number, give the metric `scale: raw` and `better`" * math.isfinite(score.value)
-        return Score.unscored("invalid_value", f"the scorer gave {score.value!r}, not a number from 0 to 1{advice}")
+    if not 0 <= score.value <= 1:
+        invalid = Score.unscored("invalid_value", f"the scorer gave {score.value!r}, not a number from 0 to 1")
+        if math.isfinite(score.value):
+            invalid.comment += "; for a plain number, give the metric `scale: raw` and `better`"
+        return invalid
     if answer.filtered and not score.passed and not scorer.handles(answer):
         comment = f"{score.reason}: {score.comment}" if score.comment else score.reason
         return replace(score, reason="content_filtered", comment=comment)

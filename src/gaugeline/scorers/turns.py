@@ -141,7 +141,7 @@ def _combine(scores: dict[int, Score]) -> Score:
         None if worst.value is None else fmean(score.value or 0 for score in scores.values()),
         worst.passed,
         worst.reason,
-        worst.comment if worst.passed else f"turn {turn}: {worst.comment or worst.reason}",
+        worst.comment if worst.passed or worst.is_raw else f"turn {turn}: {worst.comment or worst.reason}",
         dict(counts) or None,
         {**(worst.evidence or {}), "turns": evidence} if evidence else None,
         total_usage(score.usage for score in scores.values()),

@@ -21,7 +21,7 @@ from gaugeline.verdicts.evidence import Evidence, loss_accepting_rules
 from gaugeline.verdicts.headline import rule_subject
 from gaugeline.verdicts.loading import case_groups
 from gaugeline.verdicts.measures import ScoreMeasure, reported_change, task_metrics
-from gaugeline.verdicts.raw_limits import raw_limits
+from gaugeline.verdicts.raw_limits import is_clearly_worse
 from gaugeline.verdicts.usage import UsageMeasure
 from gaugeline.verdicts.wording import sentence
 
@@ -81,6 +81,21 @@ class ImplicitRule:
         return change if harm > 0 and any(passed) else None
 
 
+@dataclass
+class RawRule(ImplicitRule):
+    """The implicit rule of a raw metric, whose limits depend on its numbers."""
+
+    measure: ScoreMeasure
+    watched: int = 1
+
+    def violation(self, evidence: Evidence) -> Change | None:
+        if not (change := reported_change(self.measure, evidence.base, evidence.candidate)):
+            return None
+        sign = 1 if self.measure.lower_is_better else -1
+        before, after = (sign * each for each in self.measure.paired_values(*evidence.sides))
+        return change if is_clearly_worse(before, after, change.p, self.watched, self.subject.task is None) else None
+
+
 def load_case_groups(store: Store, run: Run, layout: Layout) -> None:
     """Load into `layout` the groups of cases that the safeguards watch."""
     columns = [name for name in run.columns if name.casefold() in KIND_COLUMNS and name not in run.recorded_columns]
@@ -127,7 +142,7 @@ def _raw_rules(evidence: Evidence, own: Sequence[Rule]) -> Iterator[ImplicitRule
     for column in np.flatnonzero(layout.raw).tolist():
         name = layout.metrics[column]
         ruled = [evidence.selected(rule) for rule in own if rule.metric == name]
-        uncovered = evidence.paired & layout.applies[:, column] & ~np.logical_or.reduce(ruled or [False])
+        uncovered = evidence.paired & layout.applies[:, column] & ~np.any(ruled, axis=0)
         # A rule on some cases leaves the others to be watched, without the changes that it accepted.
         groups = {None: np.flatnonzero(uncovered)} | {task: of[uncovered[of]] for task, of in layout.task_rows.items()}
         for task, rows in groups.items():
@@ -135,9 +150,8 @@ def _raw_rules(evidence: Evidence, own: Sequence[Rule]) -> Iterator[ImplicitRule
             if len(rows) and (task is None or len(rows) < uncovered.sum()):
                 parts.append(ScorePart(subject_rule(metric=name, task=task), measure))
     for subject, measure, _ in parts:
-        baseline = measure.paired_values(*evidence.sides)
-        limits = [] if baseline is None else raw_limits(baseline, len(parts), is_whole=subject.task is None)
-        yield ImplicitRule("raw_metric", subject, measure, [Limit(*each) for each in limits])
+        watched = len(parts) if subject.task else int(layout.raw.sum())  # many tasks must not weaken the whole
+        yield RawRule("raw_metric", subject, measure, limits=[], watched=watched)
 
 
 class ScorePart(NamedTuple):

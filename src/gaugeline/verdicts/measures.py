@@ -122,10 +122,9 @@ class ScoreMeasure:
             figure.score, figure.low, figure.high = level.value, finite(level.low), finite(level.high)
         return figure
 
-    def paired_values(self, base: Observations, candidate: Observations) -> Floats | None:
-        """Return the baseline's value for each sampling unit that both runs have."""
-        units = self._units(base, candidate)
-        return units[1] if units else None
+    def paired_values(self, base: Observations, candidate: Observations) -> list[Floats]:
+        """Return each run's value for the sampling units that both have."""
+        return (self._units(base, candidate) or [])[1:]
 
     def weights(self, *sides: Observations) -> Floats | None:
         """Return the weight of each score that all `sides` have, by row and metric. None if there is no figure."""
@@ -211,9 +210,9 @@ class ScoreMeasure:
 
 def task_shares(layout: Layout) -> dict[str | None, float]:
     """Return each task's share of `overall`: its weight in the task tree, or else its share of the cases."""
-    weights = layout.task_weights
-    if weights is None:
-        weights = np.bincount(layout.task) * layout.metric_weights.any(axis=1).astype(float)
+    weights = np.bincount(layout.task) if layout.task_weights is None else layout.task_weights
+    if not layout.metric_weights.any():  # all its metrics are raw, so there is no `overall`
+        return dict.fromkeys(layout.tasks, 0)
     return dict(zip(layout.tasks, (weights / (weights.sum() or 1)).tolist(), strict=True))
 
 
