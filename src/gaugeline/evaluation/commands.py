@@ -11,6 +11,7 @@ from gaugeline.evaluation.options import (
     CompareOptions,
     DeleteOptions,
     GateOptions,
+    ImportRunOptions,
     RemoteSignoffOptions,
     ReportOptions,
     RescoreOptions,
@@ -301,17 +302,21 @@ def export_run(run: RunName, /, *, out: Path, json: AsJson = False) -> None:
     show_lines(result, json, f"Wrote run {result.id}{_related_runs(result.carried)} to {result.file}")
 
 
-def import_run(file: Path, /, *, json: AsJson = False) -> None:
-    """Add an exported run to this store.
+@command_options
+def import_run(file: Path, /, *, options: ImportRunOptions, json: AsJson = False) -> None:
+    """Add an exported run, an Inspect log or a Ragas result to this store.
 
     Args:
-        file: The archive.
+        file: An archive; an Inspect log as .eval or .json; or a Ragas result as CSV, JSON, JSONL or Parquet.
     """
     from gaugeline.evaluation.service import archives
 
-    result = archives.import_run(file)
+    result = archives.import_run(file, options=options)
+    warn(result.warnings)
     done = "Imported" if result.id in result.new else "Merged"
     show_lines(result, json, f"{done} run {result.id}{_related_runs(result.carried)}")
+    if result.tool and not json:
+        show_result(result, as_json=False)
 
 
 @command_options

@@ -8,6 +8,7 @@ from typing import TypeVar
 from gaugeline.core.case import Where
 from gaugeline.core.errors import InputError, Stopped
 from gaugeline.core.functions import forget_functions
+from gaugeline.core.imported import imported_metrics
 from gaugeline.core.keys import KeyHider
 from gaugeline.core.messages import N_, msg
 from gaugeline.core.release import Release, ReleaseStatus
@@ -110,6 +111,7 @@ def align_scores(
     """
     store, base, candidate, slots = pair.store, pair.base, pair.candidate, pair.pairing.slots
     of_base = pair.base_signatures(candidate.signatures)
+    _refuse_other_methods(base, candidate)
     if score and RunQueries.of(store).imported(candidate):
         if metric := score_offline(store, base, candidate, slots, of_base):
             if own_suite and own_suite.metrics.keys() >= candidate.signatures.keys():
@@ -131,6 +133,23 @@ def align_scores(
             raise MissingScores(base, candidate, len(lacking))
         return _score_both(pair, candidate.suite, watcher, budget)
     return candidate.signatures
+
+
+def _refuse_other_methods(base: Run, candidate: Run) -> None:
+    """Scores that were imported from another tool cannot be added to the baseline here."""
+    if names := [
+        name for name in imported_metrics(candidate) if base.signatures.get(name) != candidate.signatures[name]
+    ]:
+        raise InputError(
+            "run {candidate} has imported scores for {names:list}, and run {base} has none that are known to be made"
+            " the same way",
+            code="imported_scores_differ",
+            candidate=candidate.label,
+            base=base.label,
+            names=names,
+            hint="Score its answers with your own metrics: `gaugeline rescore {candidate} --suite SUITE`. If two files"
+            " were scored by the same code and judge, import both with the same {option.scored_by}.",
+        )
 
 
 class Snapshot:

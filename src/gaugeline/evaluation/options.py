@@ -108,6 +108,18 @@ class RemoteSignoffOptions(ServerOptions, SignoffOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
+class ImportRunOptions:
+    """These apply to another tool's results, and not to an archive."""
+
+    name: str | None = option(None, "A name for the run.")
+    metrics: list[str] | None = option(None, "Import only these scores. By default all.")
+    lower_is_better: list[str] | None = option(None, "The scores that are better when they are lower.")
+    scored_by: str | None = option(
+        None, "Your name for the scorers' code and judge. Scores of two files are compared only if it is the same."
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
 class TransferOptions:
     only: Literal["run", "dataset"] | None = option(None, "Which to take if a name matches both a run and a dataset.")
     server: str | None = option(None, "The server's address; by default GAUGELINE_SERVER. Set GAUGELINE_TOKEN too.")

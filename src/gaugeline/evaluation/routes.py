@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Body, Depends, Query, UploadFile
+from fastapi import APIRouter, Body, Depends, Form, Query, UploadFile
 from fastapi.responses import FileResponse
 
 from gaugeline.auth.authentication import WorkspaceDep
@@ -11,7 +11,7 @@ from gaugeline.core.parameters import body_options
 from gaugeline.core.run import Status
 from gaugeline.core.suite import Verdict
 from gaugeline.evaluation.models import Runs
-from gaugeline.evaluation.options import ReportOptions, RuleOptions, SignoffOptions
+from gaugeline.evaluation.options import ImportRunOptions, ReportOptions, RuleOptions, SignoffOptions
 from gaugeline.evaluation.service import archives, cases, comparing, overview, runs, trends
 from gaugeline.evaluation.service.cases import CaseFilter
 from gaugeline.evaluation.service.views import resolve_runs
@@ -127,10 +127,18 @@ def list_suites(workspace: WorkspaceDep, window: WindowDep) -> overview.SuiteSta
 
 @router.post("/archives", tags=["runs"])
 @takes_upload
-def import_run(workspace: WorkspaceDep, file: UploadFile) -> archives.Imported:
-    """Import an exported run, adding only what the store lacks. No code in it is executed."""
+def import_run(
+    workspace: WorkspaceDep,
+    file: UploadFile,
+    name: Annotated[str | None, Form()] = None,
+    metrics: Annotated[list[str] | None, Form()] = None,
+    lower_is_better: Annotated[list[str] | None, Form()] = None,
+    scored_by: Annotated[str | None, Form()] = None,
+) -> archives.Imported:
+    """Import an exported run, an Inspect log or a Ragas result. No code in it is executed."""
+    options = ImportRunOptions(name=name, metrics=metrics, lower_is_better=lower_is_better, scored_by=scored_by)
     with saved_upload(file) as path:
-        return archives.import_run(path, workspace=workspace)
+        return archives.import_run(path, options=options, workspace=workspace)
 
 
 @router.get("/runs/{run:path}/answers", tags=["runs"])

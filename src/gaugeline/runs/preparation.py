@@ -9,6 +9,7 @@ from pathlib import Path
 
 from gaugeline.core.case import FIELDS, Case
 from gaugeline.core.errors import InputError, Problems
+from gaugeline.core.imported import IMPORTED_QUESTION_FIELDS, has_imported_answers, question_digest
 from gaugeline.core.jsonio import digest
 from gaugeline.core.messages import N_, msg
 from gaugeline.core.run import SUBMITTED, Run
@@ -177,7 +178,10 @@ class Rescoring:
             refuse_imported(store, source)
         self.source = source
         self._frozen = [each.frozen for _, each in suite.dataset_sources] if suite else source.frozen
-        self._question_fields = [*QUESTION_FIELDS, *source.columns_asked]
+        self._question_fields = ["id", *QUESTION_FIELDS, *source.columns_asked]
+        if has_imported_answers(source):  # the other tool's ids are needed only if a question is asked twice
+            distinct = len(set(map(question_digest, ResultQueries.of(store).cases(source)))) == source.cases
+            self._question_fields = [*IMPORTED_QUESTION_FIELDS, *(() if distinct else ("id",))]
         # By question, then by dataset: two datasets may each hold a case of one id and question.
         self._unclaimed: dict[str, dict[int, int]] = {}
         for planned, case in zip(RunQueries.of(store).plan(source), ResultQueries.of(store).cases(source), strict=True):
@@ -238,7 +242,7 @@ class Rescoring:
         return PreparedRun(run, self.scoring, target=None)
 
     def _question(self, case: Case) -> str:
-        return digest([case.id, *map(case.fields.get, self._question_fields)])
+        return digest(list(map(case.fields.get, self._question_fields)))
 
     def _claim(self, dataset: int, case: Case) -> bool:
         if slots := self._unclaimed.get(self._question(case)):

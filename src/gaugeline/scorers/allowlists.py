@@ -38,6 +38,6 @@ ARCHIVE_SAFE_SCORERS = frozenset(
     {
         *("exact", "contains", "regex", "number", "choice", "label", "token_f1", "bleu", "chrf"),
         *("rouge1", "rouge2", "rougeL", "json", "fields", "tool_calls", "citations", "retrieval"),
-        *("instructions", "length", "blocklist", "refusal", "generated_checks", "math"),
+        *("instructions", "length", "blocklist", "refusal", "generated_checks", "math", "imported"),
     }
 )

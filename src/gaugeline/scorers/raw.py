@@ -13,8 +13,8 @@ from gaugeline.scorers.base import Scorer, scorer
 
 
 def can_be_raw(name: str, plugin: type[Scorer]) -> bool:
-    """Return whether a scorer runs the user's own code. The other built-in ones give scores from 0 to 1."""
-    return name == "python" or not plugin.__module__.startswith("gaugeline.scorers.")
+    """Return whether a scorer runs the user's own code, or did in another tool. The others give 0 to 1."""
+    return name in ("python", "imported") or not plugin.__module__.startswith("gaugeline.scorers.")
 
 
 def check_raw_settings(suite: Suite, name: str) -> None:

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from gaugeline.core.case import CONTENT_FIELDS, FIELDS, Case, Where
+from gaugeline.core.imported import has_imported_answers, imported_metrics, question_digest
 from gaugeline.core.jsonio import digest
 from gaugeline.core.run import PlannedCase, Run
 from gaugeline.core.suite import OVERALL, Rule, Suite
@@ -17,6 +18,7 @@ from gaugeline.lib.stats.estimates import Ints, Mask
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.runs.rules import metric_of, subject_of
 from gaugeline.verdicts.arrays import Layout, Observations, any_per_case, any_repeat
+from gaugeline.verdicts.imported_pairs import questions_of, same_questions
 from gaugeline.verdicts.labels import CorrectedScore, Kappa
 from gaugeline.verdicts.measures import (
     DetailCache,
@@ -205,15 +207,18 @@ def planned_in_order(store: Store, run: Run) -> list[PlannedCase]:
 def pair_cases(store: Store, base: Run, candidate: Run) -> Pairing:
     """Match the cases of two runs by id. A case whose content differs counts as changed, not as paired."""
     before, now = planned_in_order(store, base), planned_in_order(store, candidate)
-    pairs = list(_same_ids(base, before, candidate, now))
-    changed = _changed_slots(store, base, candidate, pairs)
+    if has_imported_answers(base) or has_imported_answers(candidate):
+        pairs, changed = same_questions(store, base, before, candidate, now)
+    else:
+        pairs = list(_same_ids(base, before, candidate, now))
+        changed = _changed_slots(store, base, candidate, pairs)
     found_before, found_now = {old.slot for old, _ in pairs}, {new.slot for _, new in pairs}
     # Between two runs of one slice, a case that was moved out of it counts as removed.
     where = candidate.selection.where if candidate.selection.is_same_slice(base.selection) else {}
     return Pairing(
         slots={old.slot: new.slot for old, new in pairs if new.slot not in changed},
-        added=_absent_from(store, base, [case for case in now if case.slot not in found_now], where),
-        removed=_absent_from(store, candidate, [case for case in before if case.slot not in found_before], where),
+        added=_absent_from(store, base, candidate, [case for case in now if case.slot not in found_now], where),
+        removed=_absent_from(store, candidate, base, [case for case in before if case.slot not in found_before], where),
         changed=[case.case_id for case in now if case.slot in changed],
         lost_metrics=_lost_metrics(base, candidate, (each for each in pairs if each[1].slot not in changed)),
     )
@@ -222,10 +227,12 @@ def pair_cases(store: Store, base: Run, candidate: Run) -> Pairing:
 def _lost_metrics(base: Run, candidate: Run, pairs: Iterable[Pair]) -> Counter[str]:
     """Count the paired cases that lost each metric. A metric that was only renamed keeps its signature."""
     lost: Counter[str] = Counter()
+    # Only the other tool could give its scores again, so a run that is scored here has not dropped them.
+    out_of_reach = () if imported_metrics(candidate) else imported_metrics(base)
     for (before, now), cases in Counter((old.metrics, new.metrics) for old, new in pairs).items():
         kept = {candidate.signatures.get(name) for name in now}
         lost.update({name: cases for name in before if name not in now and base.signatures.get(name) not in kept})
-    return lost
+    return Counter({name: cases for name, cases in lost.items() if name not in out_of_reach})
 
 
 def _same_ids(base: Run, before: list[PlannedCase], candidate: Run, now: list[PlannedCase]) -> Iterator[Pair]:
@@ -277,12 +284,15 @@ def _content_digest(case: Case, names: Sequence[str]) -> str:
     return digest([spelled_out.get(name) for name in names])
 
 
-def _absent_from(store: Store, other: Run, unmatched: list[PlannedCase], where: Where) -> list[str]:
+def _absent_from(store: Store, other: Run, run: Run, unmatched: list[PlannedCase], where: Where) -> list[str]:
     ids = [case.case_id for case in unmatched]
     if not ids or other.selection.every_case:
         return ids
+    by_question = has_imported_answers(other) or has_imported_answers(run)
+    key = question_digest if by_question else lambda case: case.id
     known: set[str] = set()
     for (task, _), version in zip(other.suite.dataset_sources, other.datasets, strict=False):
         cases = DatasetQueries.of(store).cases(version)
-        known |= {case.id for case in cases if (Case(case.fields | {"task": task}) if task else case).matches(where)}
-    return [each for each in ids if each not in known]
+        known |= {key(case) for case in cases if (Case(case.fields | {"task": task}) if task else case).matches(where)}
+    keys = questions_of(store, run, unmatched) if by_question else ids
+    return [case_id for case_id, each in zip(ids, keys, strict=True) if each not in known]

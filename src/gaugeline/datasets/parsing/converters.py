@@ -310,7 +310,7 @@ def inspect_sample(row: Json, question: str, rows: RawRows) -> list[Json]:
     attachments = row["attachments"] if isinstance(row.get("attachments"), dict) else {}
     case = {key: row[key] for key in _INSPECT_SAMPLE_KEYS if is_filled(row.get(key))}
     case["answer"] = get_path(row, parse_path("output.choices[0].message.content"))
-    case = _with_attachments(case, attachments)
+    case = with_attachments(case, attachments)
     case["answer"] = message_text({"content": case["answer"]})
     if row.get("error"):
         case["status"] = "error"
@@ -366,12 +366,12 @@ def _with_json_types(schema: Any, rows: RawRows) -> Any:
     return converted
 
 
-def _with_attachments(value: Any, attachments: Json) -> Any:
+def with_attachments(value: Any, attachments: Json) -> Any:
     """Resolve the references by which Inspect stores each long text and image only once."""
     if isinstance(value, dict):
-        return {key: _with_attachments(item, attachments) for key, item in value.items()}
+        return {key: with_attachments(item, attachments) for key, item in value.items()}
     if isinstance(value, list):
-        return [_with_attachments(item, attachments) for item in value]
+        return [with_attachments(item, attachments) for item in value]
     if isinstance(value, str) and value.startswith(("attachment://", "tc://")):
         return attachments.get(value.partition("://")[2], value)
     return value

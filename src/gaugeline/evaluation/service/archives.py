@@ -8,13 +8,15 @@ from tempfile import TemporaryDirectory
 from typing import Literal
 from zipfile import is_zipfile
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from gaugeline.auth.remote import Remote
 from gaugeline.auth.workspace import Workspace, authorize
 from gaugeline.core.dataset import FILE, IMPORT, DatasetVersion, Origin
 from gaugeline.core.errors import InputError, Location, NotFound, suggest
 from gaugeline.core.files import expand_user
+from gaugeline.core.messages import Translatable
+from gaugeline.core.options import as_list
 from gaugeline.core.parameters import keyword_options
 from gaugeline.core.permissions import Permission
 from gaugeline.core.run import Run
@@ -22,7 +24,7 @@ from gaugeline.datasets.queries import DatasetQueries
 from gaugeline.datasets.sources import check_dataset_name, check_tags, find_version
 from gaugeline.db.store import Store
 from gaugeline.evaluation.models import Runs
-from gaugeline.evaluation.options import TransferOptions
+from gaugeline.evaluation.options import ImportRunOptions, TransferOptions
 from gaugeline.evaluation.safeguards import baseline_histories, baselines_since_signoff
 from gaugeline.evaluation.service.runs import list_baselines, set_baseline
 from gaugeline.lib.tables.writing import atomic_write
@@ -51,6 +53,8 @@ class Imported(Runs):
     carried: list[str]
     new: list[str]  # the ids of all the runs that the store lacked
     signoffs_left_out: int = 0  # on a server, only the owner's upload brings sign-offs
+    tool: str | None = None  # such as Inspect, if the file was not an archive
+    warnings: list[Translatable] = Field(default_factory=list)
 
 
 def export_run(run: RunRef, out: str | Path, *, workspace: Workspace | None = None) -> Exported:
@@ -69,9 +73,20 @@ def export_run(run: RunRef, out: str | Path, *, workspace: Workspace | None = No
     return Exported(file=str(path), id=first, carried=others)
 
 
-def import_run(file: str | Path, *, workspace: Workspace | None = None) -> Imported:
-    """Import the archive `file`, adding only what the store lacks. No code in it is executed."""
+@keyword_options
+def import_run(file: str | Path, *, options: ImportRunOptions, workspace: Workspace | None = None) -> Imported:
+    """Import an archive, an Inspect log or a Ragas result. Nothing is called, and no code in the file is executed.
+
+    Of an archive, only what the store lacks is added. Another tool's results become a new run.
+    """
+    from gaugeline.runs.external.importing import is_results_file  # it loads the scorers
+
     with authorize(workspace, Permission.EDIT, "run.import", Path(file).name) as workspace:
+        if is_results_file(expand_user(file)):
+            return _import_results(workspace.store, expand_user(file), options)
+        for given in (name for name, value in vars(options).items() if value):
+            message = "{name} applies only to an Inspect log or a Ragas result"
+            raise InputError(message, code="option_not_for_archives", name=given, where=Location(file))
         uploader = Uploader(workspace.actor, cache(workspace.crediting)) if workspace.logged_in else None
         result = import_archive(workspace.store, expand_user(file), uploader=uploader)
         workspace.store.note_runs(result.runs)
@@ -79,6 +94,19 @@ def import_run(file: str | Path, *, workspace: Workspace | None = None) -> Impor
             ensure_summary(workspace.store, run)
         summary, carried = summary_of(workspace.store, result.runs[0]), [each.id for each in result.runs[1:]]
         return Imported(runs=[summary], carried=carried, new=result.new, signoffs_left_out=result.signoffs_left_out)
+
+
+def _import_results(store: Store, path: Path, options: ImportRunOptions) -> Imported:
+    from gaugeline.runs.external.importing import import_results
+
+    metrics, lower = as_list(options.metrics or []), as_list(options.lower_is_better or [])
+    run, warnings = import_results(
+        store, path, name=options.name, metrics=metrics, lower_is_better=lower, scored_by=options.scored_by
+    )
+    store.note_runs([run])
+    ensure_summary(store, run)
+    tool = run.target_identity["tool"]
+    return Imported(runs=[summary_of(store, run)], carried=[], new=[run.id], tool=tool, warnings=warnings)
 
 
 def _is_archive(path: Path) -> bool:

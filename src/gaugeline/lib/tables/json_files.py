@@ -1,14 +1,16 @@
 """Reading JSON, JSONL and Inspect's .eval logs, and turning the values of a JSON or YAML file into rows."""
 
 import re
+import sys
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from itertools import chain, islice
 from json import JSONDecodeError
 from pathlib import Path
+from types import ModuleType
 from typing import Any, BinaryIO, TextIO
-from zipfile import BadZipFile, ZipFile
 
 from gaugeline.core.errors import InputError, Location
 from gaugeline.core.files import MAX_CELL_CHARACTERS, MAX_UNPACKED_BYTES, check_unpacked_size
@@ -161,40 +163,47 @@ class _JsonStream:
 
 
 _SAMPLE = re.compile(r"samples/.+\.json")
+_HEADERS = ("header.json", "_journal/start.json")  # an unfinished log has only the second
 _CONVERT = "Save it as JSON: inspect log convert FILE --to json --output-dir FOLDER"
 
 
 def read_inspect_log(file: BinaryIO, path: Path) -> Table:
     """Read an Inspect log, which is a ZIP archive with a JSON file for each sample."""
+    zipfile, _ = _zip_modules()
     with _log_errors(Location(path)):
-        archive = ZipFile(file)
+        archive = zipfile.ZipFile(file)
     # A sample that was written again is in the archive twice, and the later one counts.
     parts = {part.filename: part for part in archive.infolist() if _SAMPLE.fullmatch(part.filename)}
     check_unpacked_size(sum(part.file_size for part in parts.values()), MAX_UNPACKED_BYTES, path)
 
-    def rows() -> Iterator[Row]:
-        for name, part in parts.items():
-            with _log_errors(Location(path, name)):
-                if part.file_size > MAX_CELL_CHARACTERS:
-                    message = "the sample is longer than {limit:,} characters"
-                    raise InputError(message, code="inspect_sample_too_long", limit=MAX_CELL_CHARACTERS)
-                if not isinstance(sample := parse_json(archive.read(part).decode()), dict):
-                    raise InputError("the sample is not an object", code="inspect_sample_not_an_object")
-            yield name, sample
+    def read(name: str) -> Json:
+        with _log_errors(Location(path, name)):
+            if archive.getinfo(name).file_size > MAX_CELL_CHARACTERS:
+                message = "the sample is longer than {limit:,} characters"
+                raise InputError(message, code="inspect_sample_too_long", limit=MAX_CELL_CHARACTERS)
+            if not isinstance(value := parse_json(archive.read(name).decode()), dict):
+                raise InputError("the sample is not an object", code="inspect_sample_not_an_object")
+            return value
 
-    return Table(rows(), typed=True)
+    header = next((read(name) for name in _HEADERS if name in archive.namelist()), {})
+    return Table(((name, read(name)) for name in parts), typed=True, around=header)
+
+
+def _zip_modules() -> tuple[ModuleType, ModuleType]:
+    """Return `zipfile` and `zstd`. Inspect compresses with Zstandard, which Python reads only since 3.14."""
+    if sys.version_info >= (3, 14):
+        return import_module("zipfile"), import_module("compression.zstd")
+    return import_module("backports.zstd.zipfile"), import_module("backports.zstd")
 
 
 @contextmanager
 def _log_errors(where: Location) -> Iterator[None]:
+    zipfile, zstd = _zip_modules()
     try:
         yield
     except InputError as error:
         error.where = where
         raise
-    except NotImplementedError:
-        message = "the log is compressed with Zstandard, which only Python 3.14 and later can read"
-        raise InputError(message, code="inspect_log_zstandard", where=where, hint=_CONVERT) from None
-    except (BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError):
+    except (zipfile.BadZipFile, zstd.ZstdError, zlib.error, EOFError, OSError, RuntimeError, ValueError):
         message = "the file is damaged, or is not a log of Inspect"
         raise InputError(message, code="invalid_inspect_log", where=where, hint=_CONVERT) from None

@@ -1,0 +1,1 @@
+"""Importing the results of other evaluation tools as runs."""
