@@ -1,6 +1,6 @@
 import pytest
 
-from gaugeline.core.suite import DatasetSource
+from gaugeline.core.suite import DatasetSource, Suite
 from gaugeline.datasets.sources import open_dataset
 from gaugeline.db.database import Database
 from gaugeline.db.store import Store
@@ -14,7 +14,13 @@ def store(project):
 
 
 @pytest.fixture
-def opened(project, store):
+def suite(project):
+    """A suite that only gives the folder of a dataset's file."""
+    return Suite(name="test", targets={"logged": {"provider": "recorded"}}).with_source(project.folder / "suite.yaml")
+
+
+@pytest.fixture
+def opened(project, store, suite):
     """Opens rows as JSONL, text as CSV, or with no content what the options name."""
 
     def opened(content=None, **options):
@@ -22,7 +28,7 @@ def opened(project, store):
             project.cases(content, options.setdefault("file", "cases.jsonl"))
         elif content is not None:
             project.write(options.setdefault("file", "cases.csv"), content.encode())
-        return open_dataset(DatasetSource(**options), project.folder, store)
+        return open_dataset(suite, None, DatasetSource(**options), store)
 
     return opened
 

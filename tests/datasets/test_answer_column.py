@@ -3,15 +3,14 @@
 import pytest
 
 import gaugeline
-from gaugeline.core.suite import DatasetSource
-from gaugeline.datasets.sources import open_dataset
+from gaugeline.datasets.sources import open_reference
 
 QUIZ = {"question": "Fruit?", "options": ["Leek", "Pear"], "passage": "Pears are fruit.", "reference": "B"}
 EXACT = {"correct": {"scorer": "exact"}}
 
 
 def stored(store):
-    with open_dataset(DatasetSource(name="cases"), None, store) as dataset:
+    with open_reference("cases", store) as dataset:
         return next(dataset.cases()).fields
 
 

@@ -251,9 +251,9 @@ def test_parquet(project, monkeypatch):
 
 
 @pytest.mark.parametrize("row", [{"question": "q", "Answer": "a"}, {"instruction": "q", "output": "a"}])
-def test_a_column_that_a_target_reads_is_never_the_reference(project, store, row):
+def test_a_column_that_a_target_reads_is_never_the_reference(project, store, suite, row):
     source = DatasetSource(file=project.cases([row]).name)
-    with open_dataset(source, project.folder, store, SuiteUsage(recorded={"answer", "output"})) as dataset:
+    with open_dataset(suite, None, source, store, SuiteUsage(recorded={"answer", "output"})) as dataset:
         [case] = dataset.cases()
     assert (case.reference, case[list(row)[1]], dataset.warnings) == (None, "a", [])
 
