@@ -105,7 +105,7 @@ print({{key for key in ours for value in vars(sys.modules[key]).values() if isin
 
 def test_every_built_in_scorer_and_option_is_allowed_or_refused_on_purpose():
     built_in = {name: kind for name, kind in scorer.all().items() if kind.__module__.startswith("gaugeline.")}
-    assert built_in.keys() - SUBMITTED_OPTIONS.keys() == {"python", "generated_checks", "recurrence"}
+    assert built_in.keys() - SUBMITTED_OPTIONS.keys() == {"python", "generated_checks", "recurrence", "imported"}
     refused = {
         f"{name}.{field.alias or key}"
         for name, allowed in SUBMITTED_OPTIONS.items()

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 import gaugeline
 from gaugeline import Answer, InputError, Workspace, evaluate
-from support.service import DONE, Service, event, stream
+from support.service import DONE, Reply, Service, event, stream
 
 pytestmark = pytest.mark.usefixtures("project")
 
@@ -135,15 +135,12 @@ def test_a_judged_score_is_not_reused_for_other_metadata(project):
     def sensible(case, answer, judge):
         return judge(f"Is {answer.metadata} sensible?") == "yes"
 
-    def run(routes, **options):
-        cases = [{"id": str(number), "input": "q", "answer": "a", "route": each} for number, each in enumerate(routes)]
-        target = {"provider": "recorded", "metadata_column": "route"}
-        metrics = {"sensible": sensible, "apt": {"scorer": "judge", "rubric": "relevance", "requires": "sensible"}}
-        return evaluate(cases, target, metrics, judges={"main": judge.target()}, **options)
-
-    with Service(lambda call: "yes" if "faq" in call.input else "no") as judge:
-        # The first case's new answer is the one that the second case had, so only its metadata has changed.
-        second = run(["faq", "faq"], reuse=run(["shell", "faq"]))
-    assert (second.run.usage.reused, second.run.metrics["sensible"].score) == (2, 100)
-    assert [call.input for call in judge.calls].count("Is faq sensible?") == 2
-    assert project.answers()[0]["scores"]["apt"]["reason"] != "requirement_failed"
+    replies, routes = {"Is shell sensible?": "no"}, iter(["shell", "faq"])
+    metrics = {"sensible": sensible, "apt": {"scorer": "judge", "rubric": "relevance", "requires": "sensible"}}
+    with Service(lambda call: replies.get(call.input, Reply("ye", finish_reason="length"))) as judge:
+        options = {"judges": {"main": judge.target()}, "repeats": 2}
+        first = evaluate(["q"], lambda case: Answer("a", metadata=next(routes)), metrics, **options)
+        replies["Is faq sensible?"] = "yes"
+        gaugeline.rescore(first, metrics=metrics)  # an unscored repeat may take the scores of an equal answer
+    reasons = {line["metadata"]: [each["reason"] for each in line["scores"].values()] for line in project.answers()}
+    assert reasons == {"shell": ["failed", "requirement_failed"], "faq": ["passed", "judge_cut_off"]}

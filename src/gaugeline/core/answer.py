@@ -207,6 +207,7 @@ class Score:
 
     @property
     def is_raw(self) -> bool:
+        """Whether it is the plain number of a raw metric, which neither passes nor fails."""
         return self.value is not None and self.passed is None
 
     @classmethod
