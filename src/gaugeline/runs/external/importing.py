@@ -69,8 +69,8 @@ def import_results(
         message, hint = "the file has no score {name!r}", suggest(unknown, found.methods)
         raise InputError(message, code="unknown_imported_score", name=unknown, where=Location(path), hint=hint)
     if len(chosen := list(metrics or found.methods)) > MAX_METRICS:
-        message, hint = "the file has more than {limit} kinds of score", "Choose some with {option.metrics}."
-        raise InputError(message, code="too_many_imported_scores", limit=MAX_METRICS, where=Location(path), hint=hint)
+        message, advice = "the file has more than {limit} kinds of score", "Choose some with {option.metrics}."
+        raise InputError(message, code="too_many_imported_scores", limit=MAX_METRICS, where=path, hint=advice)
     with path.open("rb") as file:
         own_file = hashlib.file_digest(file, "sha256").hexdigest()
     settings = {}

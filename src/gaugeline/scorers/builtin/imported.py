@@ -3,6 +3,7 @@
 from gaugeline.core.answer import Answer, Score
 from gaugeline.core.case import Case
 from gaugeline.core.imported import SCORES_KEY
+from gaugeline.core.jsonio import Json
 from gaugeline.scorers.base import Scorer, scorer
 
 
@@ -18,7 +19,7 @@ class Imported(Scorer):
 
     def score(self, case: Case, answer: Answer) -> Score:
         listed = answer.metadata.get(SCORES_KEY, ()) if isinstance(answer.metadata, dict) else ()
-        given = next((each for each in listed if each["method"] == self.method), {})
+        given: Json = next((each for each in listed if each["method"] == self.method), {})
         value, comment = given.get("value"), given.get("comment", "")
         if value is None:
             return Score.unscored("imported_no_score", comment)
