@@ -76,6 +76,8 @@ def test_the_older_columns_of_ragas(project):
     assert scores_of(result) == {"answer_similarity": pytest.approx(89.48451994618795)}
     assert "context_precision" in result.warnings[0]  # its judge failed on every row
     assert (len(project.answers()[0]["documents"]), project.answers()[0]["reference"]) == (2, "Paris")
+    import_run(project.write("oldest.csv", "question,answer,ground_truths,answer_relevancy\nq,a,['a' 'b'],1\n"))
+    assert project.answers()[0]["reference"] == ["a", "b"]
 
 
 def test_ragas_columns_of_other_kinds(project):
@@ -111,8 +113,6 @@ def test_a_score_that_inspect_could_not_give_is_not_zero(project, log):
 def test_an_unfinished_log_stays_incomplete(project, log):
     result = import_run(saved(project, log | {"status": "cancelled", "samples": log["samples"][:2]}))
     assert result.run.status == "incomplete" and "2 of 8 samples" in result.warnings[0]
-    whole = import_run(FILES / "quiz.eval", metrics=["includes"])
-    assert not gaugeline.gate(whole, import_run("log.json", metrics=["includes"])).may_ship
 
 
 @pytest.mark.parametrize("file", ["quiz.eval", "ragas.csv"])

@@ -23,7 +23,8 @@ _COLUMNS = {
     "output": ("response", "answer"),
     "documents": ("retrievedcontexts", "contexts"),
     "document_ids": ("retrievedcontextids",),
-    "reference": ("reference", "groundtruth", "groundtruths"),
+    "reference": ("reference", "groundtruth"),
+    "references": ("groundtruths",),
 }
 _ROW_NUMBER = re.compile(r"|index|index_level_\d+|__index_level_\d+__|Unnamed: \d+|column_1")
 _NO_SCORE = re.compile(r"(.*_)?ids?|episode_done|query_length", re.IGNORECASE)
@@ -113,9 +114,8 @@ def _method(name: str) -> Method:
 
 def _exchange(cells: Json) -> tuple[Json, Answer]:
     """Return a row's case and answer. What was retrieved belongs to the answer."""
-    reference = parse_structure(cells.get("reference"))
-    is_list = isinstance(reference, list) and all(isinstance(each, str) for each in reference)
-    case = {"input": cells["input"], "reference": reference if is_list else cells.get("reference")}
+    reference = cells["reference"] if "reference" in cells else parse_list_cell(cells.get("references"), prose=True)
+    case = {"input": cells["input"], "reference": reference}
     answer = Answer(as_text(cells.get("output")), documents=_documents(cells))
     messages = parse_structure(cells["input"])
     if isinstance(messages, list) and messages and all(isinstance(each, dict) and "type" in each for each in messages):
