@@ -46,6 +46,7 @@ def test_python_values_reach_the_scorer_as_json(project, wrap):
         ["q"], lambda case: wrap(output="a", metadata=given), lambda case, answer: answer.metadata == plain
     )
     assert (result.run.overall.score, metadata_of(project)) == (100, [plain])
+    assert list(result.to_pandas()["metadata"]) == [plain]
 
 
 def test_any_json_is_kept_and_what_cannot_be_is_an_error(project):

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 _OF_SEVERAL_RUNS = ("target", "run")
 _BEFORE_METRICS = ("case_id", "input", "output", "reference")
 _NUMBERS = ("latency_ms", "input_tokens", "output_tokens", "cost")
-_AFTER_METRICS = ("passed", "reasons", "error", "task", "repeat", "extra", *_NUMBERS)
+_AFTER_METRICS = ("passed", "reasons", "error", "task", "repeat", "extra", *_NUMBERS, "metadata")
 
 
 def answer_frame(rows: Iterable[Json], metrics: Iterable[str], *, several_runs: bool) -> "DataFrame":

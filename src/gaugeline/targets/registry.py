@@ -20,7 +20,7 @@ SECTIONS: dict[Kind, str] = {"target": "targets", "judge": "judges"}
 # The providers, options and request parameters that a submitted suite may use.
 _PROVIDERS = {
     REGISTERED: {"name", "params"},
-    "recorded": {"column", "documents_column", "latency_column", "reasoning_tags"},
+    "recorded": {"column", "documents_column", "metadata_column", "latency_column", "reasoning_tags"},
 }
 _PARAMS = {
     *("temperature", "top_p", "top_k", "seed", "stop", "presence_penalty", "frequency_penalty"),

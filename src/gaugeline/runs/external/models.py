@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from gaugeline.core.answer import Answer
 from gaugeline.core.jsonio import Json
+from gaugeline.lib.text.normalize import fold_width
 
 _WORDS = {"yes": 1.0, "true": 1.0, "pass": 1.0, "no": 0.0, "false": 0.0, "fail": 0.0}
 ROUNDING_ERROR = 1e-6  # a cosine of equal vectors may be slightly over 1
@@ -51,7 +52,7 @@ class Results:
 def score_value(value: Any) -> float | None:
     """Read a number, a bool or a word such as "yes". Anything else is no score, and never 0."""
     if isinstance(value, str):
-        value = _WORDS.get(value.strip().lower(), value)
+        value = _WORDS.get(value.strip().lower(), fold_width(value))
     with suppress(TypeError, ValueError, OverflowError):
         if math.isfinite(number := float(value)):
             bounded = min(max(number, 0.0), 1.0)
