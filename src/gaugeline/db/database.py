@@ -41,7 +41,8 @@ class Database:
         self._is_sqlite = url.get_backend_name() == "sqlite"
         if self._is_sqlite and url.database and url.database != ":memory:":
             url = url.set(database=str(Path(url.database).absolute()))  # the working folder may change
-        self._engine = _spare_engines.pop(url, None) or _new_engine(url)
+        spare = _spare_engines.pop(url, None)
+        self._engine = spare or _new_engine(url)
         self._shown = str(url.database if self._is_sqlite else url.set(query={}))  # a query may hold a password
         self._url = url
         self.opened = False  # until the first query

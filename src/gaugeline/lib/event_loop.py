@@ -76,7 +76,12 @@ class CallThreads(DaemonExecutor):
 def _deliver(future: asyncio.Future[Result], result: Result) -> None:
     """Set a future's result from another thread, unless nobody waits for it any more."""
     with suppress(RuntimeError):  # its loop is closed
-        future.get_loop().call_soon_threadsafe(lambda: future.done() or future.set_result(result))
+        future.get_loop().call_soon_threadsafe(_set_if_pending, future, result)
+
+
+def _set_if_pending(future: asyncio.Future[Result], result: Result) -> None:
+    if not future.done():
+        future.set_result(result)
 
 
 def _run_call(call: Callable[[], Result], future: Future[Result]) -> None:
