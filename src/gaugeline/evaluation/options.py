@@ -9,6 +9,7 @@ from gaugeline.core.errors import InputError
 from gaugeline.core.parameters import option
 
 MAX_SEARCH_LENGTH = 200
+CACHE_HELP = "Take stored answers to identical requests. An application or a function needs a `version` for this."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,6 +21,7 @@ class BudgetOptions:
 @dataclass(frozen=True, kw_only=True)
 class CheckOptions:
     target: list[str] | None = option(None, "Use only this target, or these targets.")
+    cache: bool = option(False, CACHE_HELP)
 
 
 @dataclass(frozen=True, kw_only=True)

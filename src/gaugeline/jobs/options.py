@@ -12,6 +12,7 @@ from cyclopts import Parameter
 from gaugeline.core.errors import InputError, nearest
 from gaugeline.core.messages import msg
 from gaugeline.core.parameters import option
+from gaugeline.evaluation.options import CACHE_HELP
 from gaugeline.traces.options import NO_FLAG, Backflow, Sampling, ValidatedOptions
 
 Priority = Literal["high", "normal", "low"]
@@ -36,6 +37,7 @@ class Order(ValidatedOptions):
     name: Annotated[str | None, NO_FLAG] = option(None, "A name for the run.")
     against: str | None = option(None, "The baseline run, in the server's store.")
     stop_early: bool = option(False, "With --against: stop once the verdict is certain. One worker then runs the job.")
+    cache: bool = option(False, CACHE_HELP)
     max_cost: float | None = option(None, MAX_COST_HELP)
     score: Annotated[Sampling | None, NO_FLAG] = option(None, "Score a sample of production traces.")
     to_cases: Annotated[Backflow | None, NO_FLAG] = option(None, "Turn production traces into cases.")

@@ -48,6 +48,7 @@ def evaluate(
     tier: str | None = None,
     limit: int | None = None,
     where: Mapping[str, object] | None = None,
+    cache: bool = False,
     reuse: RunRef | None = None,
     failed_in: RunRef | None = None,
     max_cost: float | None = None,
@@ -83,6 +84,8 @@ def evaluate(
         tier: Run a sample that can still pass: quick, core, full, or one of `tiers`.
         limit: Run only this many cases, spread over the tasks.
         where: Run only the cases whose fields have these values.
+        cache: Take stored answers to identical requests. An application or a function needs a `version` for this, as in
+            `target={"function": bot, "version": "1"}`.
         reuse: Reuse this run's answers to identical requests instead of paying again.
         failed_in: Run only the cases that did not pass in this run.
         max_cost: Stop once all calls have cost this much. Their results are saved.
