@@ -1,5 +1,6 @@
 """A run: one suite evaluated on one target, with everything that is needed to audit it."""
 
+import secrets
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
@@ -81,6 +82,10 @@ class JudgeCheck(BaseModel, defer_build=True):
         return self.separation > 0.5 - 1e-9
 
 
+def new_run_id() -> str:
+    return secrets.token_hex(6)
+
+
 class Run(BaseModel, defer_build=True):
     id: str
     name: str | None = None
@@ -100,6 +105,8 @@ class Run(BaseModel, defer_build=True):
     judge_checks: dict[str, JudgeCheck] = Field(default_factory=dict)  # by metric, where answers were known
     rejudged: dict[str, bool] = Field(default_factory=dict)  # by baseline id: all judged again, or only a sample
     anchor: str | None = None  # the id of the anchor's run in the same batch
+    opponents: dict[str, str] = Field(default_factory=dict)  # the run id of each target that `pairwise` compares with
+    joined: bool = False  # it is an opponent that was not selected itself, so it gets no verdict
     target_identity: dict[str, str]  # what tells this version of the target apart: provider, model, source digest
     currency: str | None = None
     columns_read: list[str] | None = None  # by prompts, the target and scorers; None if Python code may read any
@@ -133,6 +140,10 @@ class Run(BaseModel, defer_build=True):
     @property
     def is_anchor(self) -> bool:
         return self.anchor == self.id
+
+    @property
+    def is_opponent(self) -> bool:
+        return self.id in self.opponents.values()
 
     @property
     def columns(self) -> list[str]:

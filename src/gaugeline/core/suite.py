@@ -396,6 +396,7 @@ class Suite(Options):
 
     _path: Path = PrivateAttr(default=Path("suite.yaml"))
     _locations: dict[KeyPath, Location] = PrivateAttr(default_factory=dict)
+    _warnings: list[str] = PrivateAttr(default_factory=list)  # from loading it, for the forecast
 
     @model_validator(mode="after")
     def _name_inline_cases(self) -> Self:

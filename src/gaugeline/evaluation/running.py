@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial, reduce
 from itertools import chain
 
@@ -33,28 +34,54 @@ Execute = Callable[[Iterable[Step]], Awaitable[None]]
 
 
 async def finish_runs(resources: Resources, prepared_runs: list[PreparedRun]) -> list[RunSummary]:
-    """Execute the runs concurrently, after any anchor. A run that stops gets a `stop_reason`; the others continue."""
+    """Execute the runs concurrently, after the opponents' answers and any anchor.
+
+    A run that stops gets a `stop_reason`. The others continue, unless it is their opponent.
+    """
     for prepared in prepared_runs:
         for provider in prepared.providers.values():
             provider.window(resources.services)  # a shared service learns every target's limits before any call
-    summaries, alone = {}, len(prepared_runs) == 1
-    for anchors in (True, False):
-        finishing = [_finish_run(resources, each, alone) for each in prepared_runs if each.run.is_anchor == anchors]
+    summaries: dict[str, RunSummary] = {}
+    progress: dict[str, Progress] = {}
+    finish = partial(_finish_run, resources, alone=len(prepared_runs) == 1, started=progress)
+
+    async def gather(finishing: Iterable[Awaitable[RunSummary]]) -> None:
         for outcome in await asyncio.gather(*finishing, return_exceptions=True):
             if isinstance(outcome, BaseException):
                 raise outcome
             summaries[outcome.id] = outcome
+
+    opponents = [each for each in prepared_runs if each.run.is_opponent and each.target and not each.plan_is_done]
+    await gather(finish(each, answers_only=True) for each in opponents)
+    stopped = {each.id: each.target for each in summaries.values() if each.stop_reason}
+    remaining = [
+        replace(each, plan_is_done=True, stop_early=False) if each.run.id in summaries else each
+        for each in prepared_runs
+        if each.run.id not in stopped
+    ]
+    waits_for = next(iter(stopped.values()), None)
+    for anchors in (True, False):
+        await gather(finish(each, waits_for=waits_for) for each in remaining if each.run.is_anchor == anchors)
     return [summaries[each.run.id] for each in prepared_runs]
 
 
-async def _finish_run(resources: Resources, prepared: PreparedRun, alone: bool) -> RunSummary:
+async def _finish_run(
+    resources: Resources,
+    prepared: PreparedRun,
+    *,
+    alone: bool,
+    started: dict[str, Progress],
+    answers_only: bool = False,
+    waits_for: str | None = None,
+) -> RunSummary:
+    """Execute one run, or with `answers_only` its calls to the target. `waits_for` names an opponent that stopped."""
     store, run, scoring = resources.store, prepared.run, prepared.scoring
     async with resources.lock(store, run) as lock:
         run.status, run.stop_reason = "incomplete", None
         run.signatures, run.judged = scoring.signatures, judged_metrics(scoring)
         run.against = prepared.against.id if prepared.against else run.against
         RunQueries.of(store).update(run)
-        progress = Progress(run, run.cases * run.repeats, *ResultQueries.of(store).answered(run))
+        progress = started.get(run.id) or Progress(run, run.cases * run.repeats, *ResultQueries.of(store).answered(run))
         judged_earlier = bool(prepared.reuse or run.cache or (progress.done and not prepared.plan_is_done))
         reuse = None
         if prepared.reuse or run.cache:
@@ -62,11 +89,15 @@ async def _finish_run(resources: Resources, prepared: PreparedRun, alone: bool) 
         source = WorkSource(store, run, run.signatures, prepared.target, reuse)
         comparison = None
 
-        async def execute(steps: Iterable[Step]) -> None:
+        async def execute(steps: Iterable[Step], source: WorkSource = source) -> None:
             await Execution(resources, source, scoring, progress, lock).run(steps)
 
         try:
-            resources.watcher.started(progress)
+            if waits_for:
+                raise Stopped("its opponent {name!r} stopped", code="opponent_stopped", name=waits_for)
+            progress.finished = False
+            if run.id not in started:
+                resources.watcher.started(started.setdefault(run.id, progress))
             if not prepared.plan_is_done and (progress.done < progress.total or progress.errors):
                 await probe_providers(resources, prepared)
             if scoring.providers:
@@ -74,11 +105,15 @@ async def _finish_run(resources: Resources, prepared: PreparedRun, alone: bool) 
 
                 await check_judges(resources, run, scoring, reuse.judged_by() if reuse else None)
                 RunQueries.of(store).update(run)
-            if not (prepared.against and prepared.stop_early):
+            if answers_only:
+                await execute(all_steps(store, run), replace(source, answers_only=True))
+            elif not (prepared.against and prepared.stop_early):
                 if not prepared.plan_is_done:
                     await execute(all_steps(store, run))
+                elif run.opponents:  # scoring was left until they had answered
+                    await execute(all_steps(store, run), replace(source, target=None))
                 run.status = _status(store, run, otherwise="incomplete")
-            if prepared.against:
+            if prepared.against and not answers_only:
                 pair = await asyncio.to_thread(RunPair.of, store, prepared.against, run)
                 await score_baseline(resources, pair, scoring, judged_earlier=judged_earlier)
                 if prepared.stop_early:

@@ -128,7 +128,9 @@ class JobRunner:
 
         run, scoring = prepared.run, prepared.scoring
         reuse = Reuse(self.store, run, scoring, self._resources.hide, alone=len(self._runs) == 1) if run.cache else None
-        source = WorkSource(self.store, run, scoring.signatures, prepared.target, reuse)
+        source = WorkSource(
+            self.store, run, scoring.signatures, prepared.target, reuse, answers_only=bool(run.opponents)
+        )
         async with self._isolating_stop(run.id):
             await Execution(self._resources, source, scoring, Progress(run, 0), self).run(steps())
         return shard._replace(first=rest) if rest < shard.end else None

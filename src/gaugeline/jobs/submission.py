@@ -21,12 +21,12 @@ from gaugeline.core.files import hide_folder
 from gaugeline.core.jsonio import digest, digest_bytes
 from gaugeline.core.messages import msg
 from gaugeline.core.permissions import Permission
-from gaugeline.core.run import HELD_BY_JOB, SUBMITTED, Run, Selection
+from gaugeline.core.run import HELD_BY_JOB, SUBMITTED, Run, Selection, new_run_id
 from gaugeline.core.suite import DatasetSource, MetricSpec, Suite, TargetSpec, describe_entry
 from gaugeline.datasets.images import BLOB
 from gaugeline.db.blobs import BlobQueries
 from gaugeline.db.store import Store
-from gaugeline.evaluation.service.running import gated_targets, runs_by_target, target_names
+from gaugeline.evaluation.service.running import gated_targets, joined_opponents, runs_by_target, target_names
 from gaugeline.jobs.models import Job, Schedule, StoredSuite
 from gaugeline.jobs.options import Order
 from gaugeline.jobs.queries import JobQueries, ScheduleQueries
@@ -34,7 +34,7 @@ from gaugeline.jobs.queueing import notify_failure
 from gaugeline.jobs.suite_package import SuitePackage, open_stored
 from gaugeline.runs.lookup import available_run_name, check_run_name
 from gaugeline.runs.preflight import Preflight, Scope, complete_suite
-from gaugeline.runs.preparation import create_runs, new_run_id
+from gaugeline.runs.preparation import create_runs
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.runs.resources import called_providers
 from gaugeline.runs.scorer_files import read_scorer_files
@@ -131,6 +131,7 @@ class Submission:
     name: str  # the suite's name, or that of the dataset that traces are added to
     preflight: Preflight | None = None  # None for a job on traces
     bases: dict[str, Run] = field(default_factory=dict)  # by target
+    joined: Collection[str] = ()  # the opponents that get no verdict
 
     def store_suite(self) -> StoredSuite:
         """Store the suite's files. Uploaded cases are pinned to a version; a bare name always means the latest."""
@@ -152,7 +153,7 @@ class Submission:
         """Store the job and create its runs, which stay locked by the job until it ends."""
         submitted = self.store_suite()
         known = {"suite_path": SUBMITTED, "commit": self.package.manifest.commit}
-        runs = create_runs(self.store, self.preflight, self.order.name, {}) if self.preflight else []
+        runs = create_runs(self.store, self.preflight, self.order.name, {}, self.joined) if self.preflight else []
         self.store.note_runs(runs)
         for run in runs:
             if base := self.bases.get(run.target):
@@ -194,12 +195,13 @@ def validated_submission(
             order = replace(order, name=available_run_name(store, order.name, names))
         with problems.caught():
             check_run_name(store, order.name, names)
-        bases = runs_by_target(store, order.against, gated_targets(suite, names), problems)
+        joined = joined_opponents(suite, order.target)
+        bases = runs_by_target(store, order.against, gated_targets(suite, names, joined), problems)
         scope = Scope(names, Selection(tier=order.tier), needs_keys=False, check=check_case)
         preflight = Preflight(suite, scope, store, problems, files)
         problems.raise_any()
         Budget(order.max_cost).check(called_providers(preflight.targets.values(), preflight.scoring))
-        yield Submission(store, package, order, suite.name, preflight, bases)
+        yield Submission(store, package, order, suite.name, preflight, bases, joined)
 
 
 def production_metrics(store: Store, package: SuitePackage, sampling: Sampling) -> ProductionMetrics:

@@ -91,6 +91,12 @@ def _runs_named(store: Store, text: str) -> list[Run]:
     return [run for run in reversed(runs) if run.created_at == runs[0].created_at]
 
 
+def names_one_run(store: Store, text: str) -> bool:
+    """Return whether the text is `latest`, a baseline, one run's name, or enough of an id not to match by chance."""
+    by_id = RunQueries.of(store).with_id_prefix(text) if len(text) >= SHORTEST_ID_PREFIX else []
+    return text in (LATEST, *BaselineQueries.of(store).current()) or len(_runs_named(store, text) or by_id) == 1
+
+
 def check_name(name: str | None) -> None:
     if name is None:
         return

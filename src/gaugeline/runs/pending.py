@@ -70,6 +70,7 @@ class WorkSource:
     target: Target | None = None
     reuse: "Reuse | None" = None
     scored_like: tuple[Run, dict[int, int]] | None = None  # use this run's cases and metrics, by a slot map
+    answers_only: bool = False  # scoring must wait, since an opponent may not have answered yet
 
     def items(self, step: Step) -> list[WorkItem]:
         records = self._records(step.slots, step.repeat)
@@ -94,6 +95,8 @@ class WorkSource:
 
     def _records(self, slots: Sequence[int], repeat: int) -> list[CaseRecord]:
         records = list(ResultQueries.of(self.store).records(self.run, slots, self.signatures, repeat))
+        for record in records if self.answers_only else ():
+            record.metrics = ()
         if self.scored_like:
             other, other_slots = self.scored_like
             originals = ResultQueries.of(self.store).records(other, [other_slots[slot] for slot in slots], {}, repeat=0)

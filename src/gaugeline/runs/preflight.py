@@ -1,7 +1,7 @@
 """Check everything that can be checked before a case is sent, and forecast the calls and cost."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from os import PathLike
@@ -15,7 +15,7 @@ from gaugeline.core.errors import InputError, Problems, suggest
 from gaugeline.core.files import expand_user
 from gaugeline.core.functions import forget_functions
 from gaugeline.core.messages import Translatable, msg
-from gaugeline.core.run import PlannedCase, Selection
+from gaugeline.core.run import PlannedCase, Selection, new_run_id
 from gaugeline.core.suite import OVERALL, Suite, TargetSpec, describe_entry
 from gaugeline.core.suite_dict import suite_from_dict
 from gaugeline.core.suite_file import load_suite_leniently
@@ -23,9 +23,9 @@ from gaugeline.datasets.sources import OpenDataset, combine_cases, open_dataset
 from gaugeline.datasets.suite_use import suite_use
 from gaugeline.db.store import Store
 from gaugeline.runs import planning
-from gaugeline.runs.archive.importing import find_or_import_run
 from gaugeline.runs.cache_forecast import CacheForecast
 from gaugeline.runs.few_shot import exclude_relatives, load_examples
+from gaugeline.runs.opponents import opponents_of, pin_opponents, resolve_against
 from gaugeline.runs.rules import check_rules
 from gaugeline.runs.target import Prompts, Target
 from gaugeline.runs.validation import (
@@ -37,7 +37,7 @@ from gaugeline.runs.validation import (
     columns_used,
     hidden_prompts,
 )
-from gaugeline.scorers.defaults import REFERENCE, with_automatic_metrics, with_built_in_metrics
+from gaugeline.scorers.defaults import with_automatic_metrics, with_built_in_metrics
 from gaugeline.scorers.scoring import Scoring, infer_options
 from gaugeline.targets.builtin.recorded import recorded_columns
 from gaugeline.targets.models import Estimate
@@ -121,7 +121,8 @@ class Preflight:
     """
 
     def __init__(self, suite: Suite, scope: Scope, store: Store, problems: Problems, files: ExitStack) -> None:
-        self.suite = suite
+        self.opponents = {name: new_run_id() for name in opponents_of(suite) if name in scope.targets}  # their runs
+        self.suite = suite = pin_opponents(suite, self.opponents)
         self.scope = scope
         self.scoring = Scoring(suite, problems)
         self.targets: dict[str, Target] = {}
@@ -129,7 +130,7 @@ class Preflight:
         self.cases: list[PlannedCase] = []
         self.cached = CacheForecast(store, suite)
         self._problems = problems
-        self._warnings: list[str] = []
+        self._warnings = list(suite._warnings)
         self._estimates = {name: EstimateTotals() for name in scope.targets}
         self._judge_estimates = {name: EstimateTotals() for name in self.scoring.providers}
         self._selected_count = 0
@@ -314,16 +315,8 @@ def load_full_suite(source: SuiteSource, store: Store, problems: Problems) -> Su
     return complete_suite(pin_prompts(suite, store, problems), store, problems)
 
 
-def complete_suite(suite: Suite, store: Store, problems: Problems) -> Suite:
-    """Add the built-in metrics that the task tree names, read the examples, and pin `against` to a run's id."""
+def complete_suite(suite: Suite, store: Store, problems: Problems, more_targets: Collection[str] = ()) -> Suite:
+    """Add the built-in metrics that the task tree names, read the examples, and resolve each `against`."""
     suite = with_built_in_metrics(suite)
     load_examples(suite, store, problems)
-    pinned = {}
-    for name, metric in suite.metrics.items():
-        against = metric.options.get("against", REFERENCE)
-        if metric.scorer == "pairwise" and against != REFERENCE:
-            with problems.caught(suite.locate("metrics", name, "against")):
-                pinned[name] = metric.model_copy(update={"against": find_or_import_run(store, str(against)).id})
-    if not pinned:
-        return suite
-    return suite.model_copy(update={"metrics": suite.metrics | pinned}).with_source(suite.path, suite._locations)
+    return resolve_against(suite, store, problems, more_targets)

@@ -2,6 +2,7 @@
 
 import secrets
 import subprocess
+from collections.abc import Collection
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -12,11 +13,12 @@ from gaugeline.core.errors import InputError, Problems
 from gaugeline.core.imported import IMPORTED_QUESTION_FIELDS, has_imported_answers, question_digest
 from gaugeline.core.jsonio import digest
 from gaugeline.core.messages import N_, msg
-from gaugeline.core.run import SUBMITTED, Run
+from gaugeline.core.run import SUBMITTED, Run, new_run_id
 from gaugeline.core.suite import DatasetSource, Suite, TargetSpec
 from gaugeline.core.suite_file import load_suite
 from gaugeline.db.store import Store
 from gaugeline.runs.few_shot import with_used_examples
+from gaugeline.runs.opponents import pin_for_rescoring
 from gaugeline.runs.pending import ReusableScores
 from gaugeline.runs.planning import in_run_order
 from gaugeline.runs.preflight import Preflight, Scope
@@ -32,20 +34,25 @@ from gaugeline.targets.base import Provider
 QUESTION_FIELDS = ("input", "context", "history", "followups", "images", "tools")
 
 
-def create_runs(store: Store, checked: Preflight, name: str | None, reused: dict[str, str]) -> list[Run]:
+def create_runs(
+    store: Store, checked: Preflight, name: str | None, reused: dict[str, str], joined: Collection[str] = ()
+) -> list[Run]:
     """Store one run per target, all with the same plan and time. `reused` maps a target to the run id it reuses."""
     suite = checked.suite
     seed = secrets.randbelow(2**31) if suite.seed is None else suite.seed
     plan = in_run_order(checked.cases, seed)
     datasets = [dataset.save() for dataset in checked.datasets]
     commit, now = git_commit(suite.folder), datetime.now(UTC)
-    ids = {target: new_run_id() for target in checked.targets}
+    ids = {target: new_run_id() for target in checked.targets} | checked.opponents
     several = len(ids.keys() - {suite.anchor}) > 1
     runs = []
-    for target in sorted(checked.targets.values(), key=lambda target: target.name != suite.anchor):  # never the newest
+    never_newest = {suite.anchor, *checked.opponents}
+    for target in sorted(checked.targets.values(), key=lambda target: target.name not in never_newest):
         run = Run(
             id=ids[target.name],
             anchor=ids.get(suite.anchor or ""),
+            opponents=checked.opponents,
+            joined=target.name in joined,
             name=f"{name}/{target.name}" if name and (several or target.name == suite.anchor) else name,
             target=target.name,
             created_at=now,
@@ -82,10 +89,6 @@ def _suite_to_store(checked: Preflight, target: str) -> Suite:
     return with_used_examples(suite.model_copy(update={"judges": judges}), checked.targets[target].few_shot.values())
 
 
-def new_run_id() -> str:
-    return secrets.token_hex(6)
-
-
 def columns_read(by_target: set[str] | None, scoring: Scoring) -> list[str] | None:
     """Return the custom columns that the target and scorers read, or None if they may read any."""
     columns: set[str] = set()
@@ -115,7 +118,9 @@ class PreparedRun:
     against: Run | None = None
     reuse: Run | None = None
     stop_early: bool = False
-    plan_is_done: bool = False  # workers have executed the plan in shards, and only the gate is left
+    plan_is_done: bool = (
+        False  # the target has been called: by workers in shards, or ahead of the others as an opponent
+    )
 
     @property
     def providers(self) -> dict[str, Provider]:
@@ -189,6 +194,7 @@ class Rescoring:
         self._old_slots: dict[tuple[int, str], int] = {}
         self._unanswered = 0
         suite = _with_original_prompts(suite, source) if suite else _with_pinned_datasets(source)
+        suite, self._opponents = pin_for_rescoring(suite, store, source, problems)
         self._submitted = suite.path == Path(SUBMITTED)
         suite = files.enter_context(with_scorer_files(store, source, suite))
         scope = Scope([], includes=self._claim, recorded=source.recorded_columns)
@@ -224,6 +230,7 @@ class Rescoring:
             "judge_checks": {} if rejudge else source.carried_checks,
             "rejudged": {},
             "anchor": None,
+            "opponents": self._opponents,
             "against": None,
             "rescored_from": source.id,
         }

@@ -53,7 +53,14 @@ def for_production(suite: Suite) -> Suite:
     """Return the suite without its targets, prompts, cases and gate."""
     tree = {name: task.model_copy(update={"dataset": [], "prompt": None}) for name, task in suite.task_tree.items()}
     targets = {"production": TargetSpec(provider="recorded")}
-    return suite.model_copy(update={"targets": targets, "dataset": [], "prompt": None, "gate": None, "task_tree": tree})
+    # A pairwise metric scores no trace, and what it compares with may be one of the targets.
+    unpaired = {
+        name: MetricSpec(scorer="pairwise") for name, spec in suite.metrics.items() if spec.scorer == "pairwise"
+    }
+    removed = {"dataset": [], "prompt": None, "gate": None}
+    return suite.model_copy(
+        update=removed | {"targets": targets, "task_tree": tree, "metrics": suite.metrics | unpaired}
+    )
 
 
 def reads_reference(metric: MetricSpec, suite: Suite) -> bool:

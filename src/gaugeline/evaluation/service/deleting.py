@@ -115,6 +115,7 @@ def _in_progress(store: Store, chosen: Ids) -> dict[str, str]:
     deadline = time.monotonic() + HEARTBEAT_SECONDS * MAX_MISSED_HEARTBEATS
     for run, (holder, beat) in holders:
         sources = [each for each in (run.against, run.reused_from, run.rescored_from, run.anchor) if each]
+        sources += run.opponents.values()
         if not holder or not any(each in chosen for each in (run.id, *sources)):
             continue
         while not (alive := holder.startswith(HELD_BY_JOB) or queries.worker(run) != (holder, beat)):
@@ -145,7 +146,10 @@ def _reasons_to_keep(
         reasons |= dict.fromkeys(earlier, msg("it has been the baseline {name} since the last sign-off", name=name))
     reasons |= {baseline.run: msg("it is the baseline {name}", name=name) for name, baseline in current.items()}
     for run in existing.values():
-        if run.anchor and (run.id not in chosen or run.id in busy or (run.id in reasons and not force)):
+        stays = run.id not in chosen or run.id in busy or (run.id in reasons and not force)
+        for opponent in run.opponents.values() if stays else ():
+            reasons.setdefault(opponent, msg("it is an opponent of run {run}", run=run.label))
+        if run.anchor and stays:
             summary = RunQueries.of(store).summary(run)
             calibrated = RunSummary.model_validate_json(summary).calibrated if summary else None
             for anchor in (run.anchor, calibrated.reference if calibrated else run.anchor):

@@ -1,7 +1,7 @@
 """Check, run, resume and rescore suites."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack
 from datetime import UTC, datetime
 from functools import partial
@@ -23,6 +23,7 @@ from gaugeline.evaluation.running import check_finished, finish_runs
 from gaugeline.runs.archive.importing import find_or_import_runs
 from gaugeline.runs.lease import refuse_queued
 from gaugeline.runs.lookup import RunRef, available_run_name, check_run_name
+from gaugeline.runs.opponents import opponents_of, runs_beside, unfinished_opponents
 from gaugeline.runs.preflight import Forecast, Preflight, Scope, SuiteSource, complete_suite, load_full_suite
 from gaugeline.runs.preparation import PreparedRun, Rescoring, create_runs, prepare_resume
 from gaugeline.runs.progress import Watcher
@@ -55,7 +56,7 @@ def build_scope(
 
 
 def target_names(suite: Suite, wanted: str | Sequence[str] | None, problems: Problems) -> list[str]:
-    """Return the selected targets, and the suite's anchor if it has one."""
+    """Return the selected targets, the opponents of the suite's pairwise metrics, and its anchor if it has one."""
     selected = [] if wanted is None else as_list(wanted)
     for name in (name for name in selected if not suite.targets_named(name)):
         matrices = dict.fromkeys(each.matrix_name for each in suite.targets.values() if each.matrix_name)
@@ -63,11 +64,18 @@ def target_names(suite: Suite, wanted: str | Sequence[str] | None, problems: Pro
         error = InputError("there is no target {name!r}", code="unknown_target", name=name, hint=hint)
         problems.add(error, suite.locate("targets"))
     names = [each for name in selected for each in suite.targets_named(name)] if selected else suite.targets
-    return list(dict.fromkeys([*names, *filter(None, [suite.anchor])]))
+    return list(dict.fromkeys([*names, *opponents_of(suite), *filter(None, [suite.anchor])]))
 
 
-def gated_targets(suite: Suite, targets: list[str]) -> list[str]:
-    """Return the targets that get a verdict: all but the anchor, unless it is alone."""
+def joined_opponents(suite: Suite, wanted: Names) -> list[str]:
+    """Return the opponents that are run only to be compared with."""
+    selected = {each for name in as_list(wanted) for each in suite.targets_named(name)} if wanted else suite.targets
+    return [name for name in opponents_of(suite) if name not in selected]
+
+
+def gated_targets(suite: Suite, targets: list[str], joined: Collection[str]) -> list[str]:
+    """Return the targets that get a verdict: all but the joined opponents, and the anchor unless it is alone."""
+    targets = [each for each in targets if each not in joined]
     return [each for each in targets if each != suite.anchor or len(targets) == 1]
 
 
@@ -148,12 +156,15 @@ def run(
             name = available_run_name(store, name, names)
         with problems.caught():
             check_run_name(store, name, names)
-        gated = gated_targets(loaded, names)
+        joined = joined_opponents(loaded, target)
+        gated = gated_targets(loaded, names, joined)
         bases, reused = runs_by_target(store, against, gated, problems), runs_by_target(store, reuse, gated, problems)
+        for opponent in joined:  # the runs to reuse need not include it
+            reused |= runs_by_target(store, reuse, [opponent], Problems())
         checked = Preflight(loaded, build_scope(store, names, options, failed_in, problems), store, problems, files)
         budget = _budget_or_raise(called_providers(checked.targets.values(), checked.scoring), options, problems)
         watcher.checked(checked.forecast())
-        runs = create_runs(store, checked, name, {each: source.id for each, source in reused.items()})
+        runs = create_runs(store, checked, name, {each: source.id for each, source in reused.items()}, joined)
         prepared_runs = []
         for each in runs:
             base, source = bases.get(each.target), reused.get(each.target)
@@ -190,13 +201,17 @@ def resume(
     forget_functions()
     with authorize(workspace, Permission.EDIT, "run.resume") as workspace:
         runs = find_or_import_runs(workspace.store, run)
+        gated = [each.target for each in runs if not (each.is_anchor or (each.joined and len(runs) > 1))]
+        if targets is None:  # `target` is the function of the named runs, and never of an opponent that is added
+            targets = {each.target: target for each in runs if target is not None}
+        runs += unfinished_opponents(workspace.store, runs)
         for each in runs:
             refuse_queued(each, RunQueries.of(workspace.store).worker(each)[0])
             written = each.suite.targets[each.target].matrix_name or each.target
-            own = target if targets is None else targets.get(each.target, targets.get(written))
+            own = targets.get(each.target, targets.get(written))
             given = {"targets": own and {each.target: own}, "metrics": metrics, "judges": judges}
             each.suite = with_functions(each.suite, {key: value for key, value in given.items() if value})
-        bases = runs_by_target(workspace.store, against, [each.target for each in runs if not each.is_anchor], problems)
+        bases = runs_by_target(workspace.store, against, gated, problems)
         prepared_runs = [prepare_resume(workspace.store, each, bases.get(each.target)) for each in runs]
         called = {name: each for prepared in prepared_runs for name, each in prepared.providers.items()}
         budget = _budget_or_raise(called, options, problems)
@@ -245,7 +260,8 @@ def rescore(
             if loaded:
                 loaded = complete_suite(with_sections(loaded, changes), workspace.store, problems)
             for each in () if loaded else sources:
-                each.suite = complete_suite(with_sections(each.suite, changes), workspace.store, problems)
+                beside = runs_beside(workspace.store, each)
+                each.suite = complete_suite(with_sections(each.suite, changes), workspace.store, problems, beside)
         check_run_name(workspace.store, options.name, [each.target for each in sources])
         rescorings = [Rescoring(workspace.store, each, loaded, problems, files) for each in sources]
         called = {name: judge for each in rescorings for name, judge in judge_providers(each.scoring).items()}

@@ -265,7 +265,7 @@ class Pairwise(JudgeScorer):
     rubric: Text = "overall_quality"
     """A rubric file, or the name of a built-in rubric. Its rules say what is better; its labels are not used."""
     against: Text = REFERENCE
-    """`reference`, or a run whose answers to compare with."""
+    """`reference`, or a run or one of the suite's targets, whose answers to compare with."""
 
     @property
     def needs(self) -> str:  # type: ignore[override]
