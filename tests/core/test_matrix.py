@@ -7,6 +7,7 @@ import pytest
 import gaugeline
 from gaugeline import InputError, evaluate
 from gaugeline.core.suite_file import load_suite
+from gaugeline.targets.base import Provider, provider
 from support.queue import register
 from support.service import Service
 
@@ -110,6 +111,14 @@ def test_a_combination_cannot_take_another_target_s_name(project):
     targets = {"t": {"provider": "recorded", "matrix": {"column": ["a"]}}, "t-a": {"provider": "recorded"}}
     with pytest.raises(InputError, match="makes the name 't-a', which another target has"):
         load_suite(project.suite(targets=targets))
+
+
+def test_a_plug_in_s_own_option_is_no_matrix(project, monkeypatch):
+    class Grid(Provider):
+        matrix: dict
+
+    monkeypatch.setitem(provider._plugins, "grid", Grid)
+    assert names(project, {"rows": [1, 2]}, provider="grid") == ["t"]
 
 
 def test_functions_are_evaluated_and_resumed():

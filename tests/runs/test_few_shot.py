@@ -7,6 +7,7 @@ import pytest
 
 import gaugeline
 from gaugeline import InputError, evaluate
+from gaugeline.playground.service import try_prompt
 from support.queue import register
 from support.service import Service, error
 
@@ -124,6 +125,9 @@ def test_a_run_pins_the_examples_that_it_uses(project, service):
     assert "5 from dev.jsonl" not in project.cli("compare", "first", "whole").out
     (project.folder / "dev.jsonl").unlink()
     assert project.cli("rescore", "first").code == 0
+    service.calls.clear()
+    try_prompt("first", cases=["q0"], user="{{ input }}!")
+    assert shown(service) == {"q0!": [f"{example}!" for example in expected["q0"]]}
 
     assert project.cli("runs", "export", "first", "--out", "run.zip").code == 0
     with ZipFile("run.zip") as archive:

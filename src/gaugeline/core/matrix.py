@@ -15,6 +15,7 @@ from gaugeline.core.functions import FunctionObject, function_name
 from gaugeline.core.jsonio import Json, digest, dumps
 from gaugeline.core.keys import VARIABLE, is_key_name
 from gaugeline.core.options import as_written
+from gaugeline.core.plugins import PROVIDERS
 from gaugeline.core.suite import PROMPT_ROLES, describe_entry
 from gaugeline.core.yaml_file import MAX_DEPTH, KeyPath
 
@@ -43,7 +44,7 @@ def expand_matrices(targets: Json, locations: dict[KeyPath, Location], problems:
     """
     expanded: Json = {}
     for name, settings in targets.items():
-        if not (isinstance(settings, dict) and "matrix" in settings):
+        if not _has_matrix(settings):
             expanded[name] = settings
             continue
         lines = {keys[2:]: location for keys, location in locations.items() if keys[:2] == ("targets", name)}
@@ -60,6 +61,15 @@ def expand_matrices(targets: Json, locations: dict[KeyPath, Location], problems:
             expanded[combined] = _settings(settings, choices) | {"matrix_name": name}
             locations |= {("targets", combined, *keys): line for keys, line in _lines(lines, choices)}
     return expanded
+
+
+def _has_matrix(settings: Any) -> bool:
+    """Return whether a target has a `matrix`, other than an option of that name that its plug-in takes."""
+    if not (isinstance(settings, dict) and "matrix" in settings):
+        return False
+    with suppress(InputError):  # preflight reports an unknown provider
+        return "provider" not in settings or "matrix" not in PROVIDERS.get(str(settings["provider"])).model_fields
+    return True
 
 
 def _axes(matrix: Any, lines: dict[KeyPath, Location], problems: Problems) -> list[list[Choice]]:

@@ -104,5 +104,6 @@ class Registry(Generic[Plugin]):
                     ) from None
 
 
-# It is here, and not with the scorers, because what a suite's key means can depend on a plug-in's own options.
+# They are here, and not in their packages, because what a suite's key means can depend on a plug-in's own options.
 SCORERS: Registry[Any] = Registry("scorer", package="gaugeline.scorers.builtin", group="gaugeline.scorers")
+PROVIDERS: Registry[Any] = Registry("provider", package="gaugeline.targets.builtin", group="gaugeline.providers")

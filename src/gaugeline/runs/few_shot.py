@@ -172,7 +172,7 @@ def with_used_examples(suite: Suite, shots: Iterable[FewShot]) -> Suite:
         used[id(each.examples)] |= each.used
     if not suite.example_sources:
         return suite
-    sections = {"targets": suite.targets, "task_tree": suite.task_tree}
+    sections: Json = {"targets": suite.targets, "task_tree": suite.task_tree}
     copies = {key: {name: each.model_copy() for name, each in entries.items()} for key, entries in sections.items()}
     suite = suite.model_copy(update=copies)
     for _, owner in suite.prompt_owners:

@@ -50,8 +50,8 @@ def resolve_against(suite: Suite, store: Store, problems: Problems, more_targets
                 hint = msg("Name one: {names:list}.", names=found)
                 raise InputError(message, code="opponent_is_matrix", name=name, hint=hint)
             else:
-                hint = suggest(name, targets)
-                raise InputError("there is no target {name!r}", code="unknown_target", name=name, hint=hint)
+                message = "there is no target {name!r}"
+                raise InputError(message, code="unknown_target", name=name, hint=suggest(name, targets))
     return _with_against(suite, resolved)
 
 

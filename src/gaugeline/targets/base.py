@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from gaugeline.core.answer import Answer
 from gaugeline.core.jsonio import Json
 from gaugeline.core.options import Options
-from gaugeline.core.plugins import Registry
+from gaugeline.core.plugins import PROVIDERS, Registry
 from gaugeline.targets.models import Estimate, Question
 
 if TYPE_CHECKING:
@@ -94,4 +94,4 @@ class Provider(Options):
         return None
 
 
-provider: Registry[Provider] = Registry("provider", package="gaugeline.targets.builtin", group="gaugeline.providers")
+provider: Registry[Provider] = PROVIDERS

@@ -54,13 +54,9 @@ def for_production(suite: Suite) -> Suite:
     tree = {name: task.model_copy(update={"dataset": [], "prompt": None}) for name, task in suite.task_tree.items()}
     targets = {"production": TargetSpec(provider="recorded")}
     # A pairwise metric scores no trace, and what it compares with may be one of the targets.
-    unpaired = {
-        name: MetricSpec(scorer="pairwise") for name, spec in suite.metrics.items() if spec.scorer == "pairwise"
-    }
-    removed = {"dataset": [], "prompt": None, "gate": None}
-    return suite.model_copy(
-        update=removed | {"targets": targets, "task_tree": tree, "metrics": suite.metrics | unpaired}
-    )
+    pairwise = [name for name, spec in suite.metrics.items() if spec.scorer == "pairwise"]
+    suite = suite.model_copy(update={"metrics": suite.metrics | dict.fromkeys(pairwise, MetricSpec(scorer="pairwise"))})
+    return suite.model_copy(update={"targets": targets, "dataset": [], "prompt": None, "gate": None, "task_tree": tree})
 
 
 def reads_reference(metric: MetricSpec, suite: Suite) -> bool:

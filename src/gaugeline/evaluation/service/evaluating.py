@@ -74,7 +74,7 @@ def evaluate(
         description: What the suite is for.
         targets: Several targets by name, in place of `target`.
         judges: The models that score, by name.
-        prompt: The templates `system` and `user` for a model, or the name of a saved prompt.
+        prompt: The templates `system` and `user` for a model and its few-shot `examples`, or a saved prompt's name.
         repeats: How many times each case is asked. By default once.
         seed: Fixes the order in which cases are asked.
         task_tree: Tasks by name, with their weights, risks and metrics.
