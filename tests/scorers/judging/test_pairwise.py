@@ -12,7 +12,9 @@ def prefers_good(judged):
 def test_against_the_reference_in_both_orders(judged):
     pairs = [("good", "bad"), ("bad", "good"), ("good", "good too"), ("same", "same")]
     cases = [{"answer": answer, "reference": reference} for answer, reference in pairs]
-    metric = judged.run([*cases, "no reference"], prefers_good(judged), metrics={"m": PAIRWISE}).run["metrics"]["m"]
+    # The order of the cases decides which answers the judge is checked on, and so how many.
+    outcome = judged.run([*cases, "no reference"], prefers_good(judged), metrics={"m": PAIRWISE}, seed=1)
+    metric = outcome.run["metrics"]["m"]
     found = [(score.value, score.passed, score.reason) for score in judged.scores()]
     assert found == [(1, True, "won"), (0, False, "lost"), (0.5, True, "tied"), (0.5, True, "tied")]
     assert metric["details"] == {"wins": 25, "ties": 50, "losses": 25, "order_dependent": 0}
