@@ -372,3 +372,8 @@ def test_a_function_of_a_module_is_loaded_again_by_the_command(project):
     project.write("up", "")
     resumed = project.cli("resume", "latest", "--json").run
     assert (resumed["errors"], resumed["overall"]["score"]) == (0, 100)
+
+
+def test_a_short_float_keeps_the_digits_that_it_was_written_with():
+    table = pa.table({"input": ["a", "b"], "reference": pa.array([0.1, None], pa.float32())})
+    assert [row["reference"] for row in evaluate(table, lambda case: "0.1", short).rows()] == ["0.1", None]

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from gaugeline.core.errors import InputError, Location, Problems
-from gaugeline.core.jsonio import storable
+from gaugeline.core.jsonio import Json, storable
 from gaugeline.lib.tables.python_values import NotJsonError, json_value
 from gaugeline.lib.tables.table import Line, Row, Table, check_names
 
@@ -41,17 +41,33 @@ def _items(cases: Any, where: Location) -> tuple[Iterable[Any], list[str] | None
         # One empty cell makes a column of whole numbers floats, and the reference 3 would be "3.0".
         cells = frame.convert_dtypes().itertuples(index=False, name=None)
         return (dict(zip(header, row, strict=True)) for row in cells), header
-    if hasattr(cases, "to_dicts"):  # Polars
-        return cases.to_dicts(), list(cases.columns)
-    for method in ("to_pylist", "to_list"):  # Arrow; Hugging Face, which so leaves its pictures undecoded
-        if hasattr(cases, method) and hasattr(cases, "num_rows"):
-            return getattr(cases, method)(), None
+    if hasattr(cases, "lazy") and hasattr(cases, "with_columns"):  # Polars
+        frame = cases.lazy().collect()
+        return _with_short_floats(frame.to_dicts(), frame.schema.items()), list(frame.columns)
+    if hasattr(cases, "to_pylist") and hasattr(cases, "num_rows"):  # Arrow
+        return _with_short_floats(cases.to_pylist(), ((each.name, each.type) for each in cases.schema)), None
+    # Hugging Face. `to_list` leaves pictures undecoded, but would skip the function of `with_transform`.
+    if hasattr(cases, "to_list") and hasattr(cases, "num_rows") and cases.format["type"] != "custom":
+        return _with_short_floats(cases.to_list(), ((each.name, each.type) for each in cases.data.schema)), None
     if isinstance(cases, Iterable) and not isinstance(cases, str | bytes | Mapping):
         return cases, None
     message = "the cases should be a list, a generator or a data frame, not {kind}"
-    hint = 'Put one case in a list. Of a dataset with several splits, take one, as in `dataset["test"]`.'
+    hint = (
+        'Put one case in a list. Of a dataset with several splits, take one, as in `dataset["test"]`. For some of its'
+        " rows, use `dataset.select(range(10))`, not a slice."
+    )
     kind, is_mapping = type(cases).__name__, isinstance(cases, Mapping)
     raise InputError(message, code="invalid_cases_argument", kind=kind, where=where, hint=hint if is_mapping else None)
+
+
+def _with_short_floats(rows: list[Json], types: Iterable[tuple[str, object]]) -> list[Json]:
+    """Give the values of 32-bit columns the digits that they were written with, or 0.1 would be 0.10000000149."""
+    import numpy as np
+
+    for name in (name for name, kind in types if str(kind) in ("float", "Float32")):  # Arrow's name, and Polars'
+        for row in (row for row in rows if row[name] is not None):
+            row[name] = np.float32(row[name])
+    return rows
 
 
 def _row(item: Any) -> dict[str, Any]:
