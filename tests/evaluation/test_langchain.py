@@ -1,7 +1,6 @@
 """A real LangChain pipeline as a target, against the local model server."""
 
 import asyncio
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -85,5 +84,5 @@ def test_a_chain_is_known_by_its_prompt_its_settings_and_its_documents(build):
 
     script = f"{APPLICATION}\nfrom gaugeline.core.fingerprint import *\nprint(*fingerprint(build({UNUSED_URL!r})[0]))"
     Path("script.py").write_text(script)
-    other = subprocess.run([sys.executable, "script.py"], capture_output=True, text=True, check=True, env=os.environ)
+    other = subprocess.run([sys.executable, "script.py"], capture_output=True, text=True, check=True)
     assert tuple(other.stdout.split()) == versions[0]

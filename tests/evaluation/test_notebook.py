@@ -9,16 +9,6 @@ import pytest
 from jupyter_client.manager import KernelManager
 
 README = Path(__file__).parents[2] / "README.md"
-FALLBACK = """
-import gaugeline
-
-def short(case, answer):
-    return len(answer.output) < 200
-
-cases = [{"input": "退款多久到账？", "reference": "三个工作日"}]
-result = gaugeline.evaluate(cases, target=lambda case: "三个工作日", metrics=["contains", short], name="first")
-print(result)
-"""
 
 AWAITED = """
 import asyncio
@@ -65,7 +55,8 @@ class Notebook:
 
 
 @pytest.fixture
-def notebook(project, tmp_path):
+def notebook(project, tmp_path, monkeypatch):
+    monkeypatch.setenv("JUPYTER_DATA_DIR", str(tmp_path))  # or a kernel that the user has installed would be started
     kernel = KernelManager(ip="127.0.0.1", connection_file=str(tmp_path / "kernel.json"))
     kernel.start_kernel(cwd=tmp_path, env=os.environ | {"IPYTHONDIR": str(tmp_path / "ipython")})
     client = kernel.client()
@@ -84,7 +75,8 @@ def printed(outputs):
 
 def test_a_session_in_a_notebook(notebook):
     example = re.search(r"^```python\n(.*?)^```$", README.read_text("utf-8"), re.MULTILINE | re.DOTALL)
-    outputs = notebook.run(example[1] if example and "evaluate(" in example[1] else FALLBACK)
+    outputs = notebook.run(example[1])
+    assert "Verdict: BLOCK" in printed(outputs)
     assert re.search(r'<progress value="([1-9]\d*)" max="\1">', outputs["update_display_data"][-1]["data"]["text/html"])
     assert not [each for each in outputs["stream"] if each["name"] == "stderr"]
 
