@@ -10,10 +10,13 @@ import psycopg
 import pytest
 from sqlalchemy import inspect
 
+import gaugeline
+from gaugeline.core.jsonio import digest_bytes, dumps
 from gaugeline.db.database import Database
 from gaugeline.db.schema import metadata
 from support import postgres
 from support.frozen import read
+from support.service import Service
 
 FIXTURE = Path(__file__).parent / "0.1.0/store.db.gz"
 ADDED = ("attempts", "timeouts", "truncated", "reused")
@@ -63,6 +66,19 @@ def test_a_cached_latency_of_the_few_unmarked_answers_is_computed_again(old_stor
     assert (cached["latency_mean_ms"], cached["untimed"], cached["concurrency"]) == (101.5, 0, 2)
     execute(old_store, "UPDATE runs SET summary = NULL")
     assert read(project, "runs show release/new")["runs"][0]["usage"] == cached
+
+
+@pytest.mark.parametrize(("imported", "cached"), [(False, 1), (True, 0)])
+def test_the_cache_has_the_answers_that_models_gave_here(old_store, project, imported, cached):
+    """The store has only recorded answers, so one run is rewritten as a model's."""
+    with Service() as model:
+        request = {"url": f"{model.url}/chat/completions"}
+        request["body"] = {"model": "mock", "temperature": 0, "messages": [{"role": "user", "content": "q"}]}
+        provider = "json_set(body, '$.suite.targets.old', json('{\"provider\": \"openai\"}'))"
+        execute(old_store, f"UPDATE runs SET imported = {imported}, body = {provider} WHERE name = 'queued'")
+        execute(old_store, f"UPDATE answers SET request_digest = '{digest_bytes(dumps(request).encode())}'")
+        result = gaugeline.evaluate([{"input": "q", "reference": "a"}], model.target(), ["exact"], cache=True)
+    assert (result.run.usage.reused, len(model.calls)) == (cached, 1 - cached)
 
 
 def test_a_migration_that_fails_changes_nothing(old_store, project):

@@ -197,7 +197,7 @@ def validated_submission(
             check_run_name(store, order.name, names)
         joined = joined_opponents(suite, order.target)
         bases = runs_by_target(store, order.against, gated_targets(suite, names, joined), problems)
-        scope = Scope(names, Selection(tier=order.tier), needs_keys=False, check=check_case)
+        scope = Scope(names, Selection(tier=order.tier), cache=order.cache, needs_keys=False, check=check_case)
         preflight = Preflight(suite, scope, store, problems, files)
         problems.raise_any()
         Budget(order.max_cost).check(called_providers(preflight.targets.values(), preflight.scoring))

@@ -207,7 +207,7 @@ class Reuse:
         return source if self._with_scores else None
 
     def fill(self, items: list[WorkItem], repeat: int, provider: Provider) -> None:
-        wanted = [(item, stored_request(item.request, self._hide)[1]) for item in items if item.request]
+        wanted = [(item, stored_request(item.request, self._hide)[1]) for item in items if item.request is not None]
         matches = self._find({request for _, request in wanted}, repeat)
         by_source: dict[str, list[tuple[WorkItem, int]]] = {}
         for item, request in wanted:
@@ -238,7 +238,7 @@ class Reuse:
             return
         answers, scores = [], []
         for (item, _), original in zip(found, reusable.records(slots), strict=True):
-            assert item.answer and item.request
+            assert item.answer and item.request is not None
             matching = reusable.matching(item.case, item.answer, repeat, original)
             item.scores |= {name: score for name, score in matching.items() if name in item.metrics}
             answers.append(NewAnswer(item.slot, repeat, item.answer, item.request))

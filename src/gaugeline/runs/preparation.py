@@ -13,6 +13,7 @@ from gaugeline.core.errors import InputError, Problems
 from gaugeline.core.imported import IMPORTED_QUESTION_FIELDS, has_imported_answers, question_digest
 from gaugeline.core.jsonio import digest
 from gaugeline.core.messages import N_, msg
+from gaugeline.core.options import takes_option
 from gaugeline.core.run import SUBMITTED, Run, new_run_id
 from gaugeline.core.suite import DatasetSource, Suite, TargetSpec
 from gaugeline.core.suite_file import load_suite
@@ -71,6 +72,10 @@ def create_runs(
             recorded_columns=sorted(checked.recorded_columns()),
             commit=commit,
             reused_from=reused.get(target.name),
+            version=target.version,
+            cache_scope=target.cache_scope,
+            cache=checked.scope.cache and target.cache_scope is not None,
+            cached_from=checked.cached.complete_from.get(target.name),
         )
         RunQueries.of(store).add(run, plan)
         runs.append(run)
@@ -148,12 +153,23 @@ def _reopen_target(run: Run, suite: Suite, *, has_answers: bool) -> Target:
     target.provider.match_columns(run.columns)
     target.provider.keep_defaults(run.target_identity if has_answers else {})
     changed = [key for key, value in target.provider.identity().items() if run.target_identity.get(key) != value]
-    if changed and has_answers:
+    changed = changed if has_answers else []
+    if _states_another_version(run, target):  # its new answers would be cached under the old one
+        changed.append("version")
+    if changed:
         message = "target {target!r} has changed since run {run} began (its {changed:list})"
         hint = "One run cannot mix two versions. Undo the change, or start a new run."
         raise InputError(message, code="target_changed", target=run.target, run=run.label, changed=changed, hint=hint)
     run.target_identity |= target.provider.identity()
     return target
+
+
+def _states_another_version(run: Run, target: Target) -> bool:
+    """Return whether the suite's file now gives the target another `version`. A plug-in's own is sent as stored."""
+    if run.version and run.suite_path != SUBMITTED and not takes_option(type(target.provider), "version"):
+        with suppress(InputError, KeyError):
+            return load_suite(run.suite.path).targets[run.target].stated_version != run.version
+    return False
 
 
 def _with_current_limits(run: Run) -> Suite:

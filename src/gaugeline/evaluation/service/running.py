@@ -51,8 +51,8 @@ def build_scope(
                 message = "no case failed in {run}, so there is nothing to run again"
                 raise InputError(message, code="no_failed_cases", run=runs[0].label)
             selection.failed_in = ",".join(run.id for run in runs)
-            return Scope(targets, selection, lambda _, case: case.id in failed)
-    return Scope(targets, selection)
+            return Scope(targets, selection, lambda _, case: case.id in failed, cache=options.cache)
+    return Scope(targets, selection, cache=options.cache)
 
 
 def target_names(suite: Suite, wanted: str | Sequence[str] | None, problems: Problems) -> list[str]:
@@ -100,7 +100,8 @@ def check(
     problems = Problems()
     with authorize(workspace, Permission.EDIT) as workspace, ExitStack() as files:
         loaded = load_full_suite(suite, workspace.store, problems)
-        checked = Preflight(loaded, Scope(target_names(loaded, target, problems)), workspace.store, problems, files)
+        scope = Scope(target_names(loaded, target, problems), cache=options.cache)
+        checked = Preflight(loaded, scope, workspace.store, problems, files)
         bad_input = bool(problems)
 
         async def probe(resources: Resources, section: str, name: str, provider: Provider) -> None:
@@ -230,7 +231,9 @@ def resume(
 
 def _state_has_changed(run: Run) -> bool:
     function = run.suite.targets[run.target].options.get("function")
-    return isinstance(function, FunctionObject) and function.loaded.state_digest != run.target_identity.get("state")
+    if run.version or not isinstance(function, FunctionObject):
+        return False
+    return function.loaded.state_digest != run.target_identity.get("state")
 
 
 @keyword_options
