@@ -14,6 +14,7 @@ from rich.text import Text
 
 # Mid tones, which can be read on white and on black. All other text takes the theme's colour.
 _COLOURS = {"green": "#2e9648", "yellow": "#b07d00", "red": "#e5484d"}
+_CELL = "vertical-align:baseline;padding:0.2em 0.6em"
 
 
 def in_notebook() -> bool:
@@ -37,7 +38,9 @@ class HtmlConsole(Console):
     def print(self, *objects: Any, **options: Any) -> None:
         for each in objects or [""]:
             html = self._html(each)
-            self._blocks.append(f"<div>{html}</div>" if html else '<div style="height:0.7em"></div>')
+            self._blocks.append(
+                f'<div style="white-space:pre-wrap">{html}</div>' if html else '<div style="height:0.7em"></div>'
+            )
 
     def html(self) -> str:
         return as_block("".join(self._blocks))
@@ -47,7 +50,7 @@ class HtmlConsole(Console):
             return escape(shown)
         if isinstance(shown, Text):
             pieces = (_span(each.text, each.style) for each in shown.render(self) if each.text)
-            return f'<span style="white-space:pre-wrap;{self._css_of(shown.style)}">{"".join(pieces)}</span>'
+            return f'<span style="{self._css_of(shown.style)}">{"".join(pieces)}</span>'
         if isinstance(shown, Table):
             return self._table(shown)
         if isinstance(shown, Padding):
@@ -58,8 +61,7 @@ class HtmlConsole(Console):
 
     def _table(self, table: Table) -> str:
         styles = [
-            f"text-align:{column.justify};vertical-align:top;padding:0.2em 0.6em"
-            + ";white-space:nowrap" * column.no_wrap
+            f"text-align:{column.justify};white-space:{'pre' if column.no_wrap else 'pre-wrap'};{_CELL}"
             for column in table.columns
         ]
 
