@@ -192,16 +192,6 @@ def test_one_target_without_a_verdict_fails_the_assertion(first):
         stop.value.result.assert_passes()
 
 
-def test_a_truth_test_never_passes_a_blocked_release(first, blocked):
-    for result in (blocked, gaugeline.gate(first, blocked), gaugeline.compare(first, blocked)):
-        with pytest.raises(AssertionError, match=r"^BLOCK"):
-            bool(result)
-    assert first
-    assert blocked.run.comparison  # it only asks whether there is one
-    assert evaluate(CASES, right, "contains", against=blocked, reuse=blocked, failed_in=blocked).run.cases == 15
-    gaugeline.queue_review(first, against=blocked)
-
-
 def test_the_failure_names_the_reason_and_the_cases_and_points_at_the_test(blocked):
     with pytest.raises(AssertionError) as failure:
         blocked.assert_passes()

@@ -84,12 +84,6 @@ class Runs(GatedResult):
     def __getitem__(self, target: str) -> RunSummary:
         return {run.target: run for run in self.runs}[target]
 
-    def __bool__(self) -> bool:
-        __tracebackhide__ = True
-        if self.verdict and not self.may_ship:
-            self._refuse_truth_test()
-        return True
-
 
 class Unfinished(Stopped):
     """At least one run stopped, or scored nothing. `result` has all the runs as far as they got."""

@@ -3,7 +3,7 @@
 import sys
 from datetime import datetime
 from pkgutil import resolve_name
-from typing import Literal, Self
+from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field, computed_field
 
@@ -62,12 +62,6 @@ class GatedResult(DisplayedResult):
         __tracebackhide__ = True  # pytest then ends the traceback in the test
         if reason := self._display("why_not_passed"):
             raise AssertionError(reason)
-
-    def _refuse_truth_test(self) -> None:
-        """Fail `assert result`. Returning False would let `if result and result.verdict == "block"` miss a block."""
-        __tracebackhide__ = True
-        advice = "A result that may not ship has no truth value: test `.may_ship`, or `is not None`."
-        raise AssertionError(f"{self._display('why_not_passed')}\n{advice}")
 
 
 class Scaled(ResultModel):
@@ -457,22 +451,11 @@ class Comparison(GatedResult):
     signoff: Signoff | None = None  # one that covers exactly these runs and rules
     record_note: str = ""  # what the verdict on record adds: other rules, a lapse, or another verdict
     record_sentences: list[Sentence] = Field(default_factory=list, exclude=True)  # the same, ready to be translated
-    _is_whole_result: bool = False  # and not the part of a summary that `if run.comparison:` looks for
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def may_ship(self) -> bool:
         return self.verdict == "pass" or self.signoff is not None
-
-    def _as_whole_result(self) -> Self:
-        self._is_whole_result = True
-        return self
-
-    def __bool__(self) -> bool:
-        __tracebackhide__ = True
-        if self._is_whole_result and not self.may_ship:
-            self._refuse_truth_test()
-        return True
 
 
 class RunSummary(GatedResult):

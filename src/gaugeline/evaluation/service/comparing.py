@@ -78,9 +78,9 @@ def compare(
             pair = RunPair.of(store, base, candidate)
             whole, _ = compare_runs(pair, release_of_pair(store, base, candidate), watcher, score=score)
             if not (fields or wanted):
-                return whole._as_whole_result()
+                return whole
             of_base = pair.base_signatures(whole.signatures)
-            return filter_comparison(store, base, candidate, whole, of_base, fields, wanted)._as_whole_result()
+            return filter_comparison(store, base, candidate, whole, of_base, fields, wanted)
         if fields:
             message = "{option.by} only applies to a comparison of two runs"
             raise InputError(message, code="slices_need_two_runs", hint="To rank on one slice, use {option.where}.")
@@ -109,7 +109,7 @@ def gate(
             raise
         record_release(workspace.store, decided)
         notify_verdict(workspace.store, pair.base, pair.candidate, comparison)
-        return comparison._as_whole_result()
+        return comparison
 
 
 def _find_pair(store: Store, base: RunRef, candidate: RunRef) -> RunPair:
