@@ -43,8 +43,10 @@ def test_runs_are_started_scheduled_cancelled_and_resumed(project, server, dashb
         expect(newest).to_contain_text("Paused until")
         assert len(service.calls) == 20
 
+    dashboard.get_by_label("Use cached answers").check()
     submit(name="monthly", cron="0 2 1 * *", timezone="Asia/Shanghai", tier="full")
     expect(dashboard.locator("#schedules")).to_contain_text("Asia/Shanghai")
+    assert server.get("/api/v1/schedules").json["schedules"][0]["order"]["cache"]
     check_accessible(dashboard)
     prefer(dashboard, language="zh", theme="dark")
     dashboard.set_viewport_size({"width": 390, "height": 800})

@@ -2,9 +2,10 @@
 
 import re
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, time, timedelta
 from math import inf
+from operator import not_
 from typing import Annotated, Literal
 
 from cyclopts import Parameter
@@ -37,7 +38,8 @@ class Order(ValidatedOptions):
     name: Annotated[str | None, NO_FLAG] = option(None, "A name for the run.")
     against: str | None = option(None, "The baseline run, in the server's store.")
     stop_early: bool = option(False, "With --against: stop once the verdict is certain. One worker then runs the job.")
-    cache: bool = option(False, CACHE_HELP)
+    # It is written out only if set, since a server or a worker of 0.1.0 refuses an order that has it.
+    cache: bool = field(default=False, metadata={**option(False, CACHE_HELP).metadata, "exclude_if": not_})
     max_cost: float | None = option(None, MAX_COST_HELP)
     score: Annotated[Sampling | None, NO_FLAG] = option(None, "Score a sample of production traces.")
     to_cases: Annotated[Backflow | None, NO_FLAG] = option(None, "Turn production traces into cases.")

@@ -1,10 +1,11 @@
 """The job service functions on a remote server, with the same names and results as the local ones."""
 
 import time
-from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+
+from pydantic import TypeAdapter
 
 from gaugeline.auth.remote import Remote, Unreachable
 from gaugeline.core.files import expand_user
@@ -52,7 +53,7 @@ class RemoteJobs(Remote):
 
     def add_schedule(self, suite: Path | None, order: Order, *, name: str, cron: str) -> ScheduleInfo:
         if suite is None:
-            schedule = {"name": name, "cron": cron, "order": asdict(order)}
+            schedule = {"name": name, "cron": cron, "order": TypeAdapter(Order).dump_python(order, mode="json")}
             return ScheduleInfo.model_validate(self.send("POST", "/schedules/to-cases", schedule))
         return ScheduleInfo.model_validate(self._upload("/schedules", suite, order, name=name, cron=cron))
 
@@ -73,4 +74,4 @@ class RemoteJobs(Remote):
             store = Store(Database.in_folder(Path(folder)))  # never opened: packing a suite stores nothing
             with pack_suite(expand_user(suite), store, on_traces=order.on_traces) as package:
                 package.write(file := Path(folder, "suite.tar"))
-            return self.upload(path, file, order=dumps(asdict(order)), **form)
+            return self.upload(path, file, order=dumps(TypeAdapter(Order).dump_python(order, mode="json")), **form)
