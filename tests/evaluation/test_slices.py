@@ -38,6 +38,9 @@ def test_every_view_states_the_slice(project):
         project.cli("report", "new", "--against", "old", "--out", name)
         assert "covers only cases with task=refund" in (project.folder / name).read_text().replace("`", ""), name
     assert "--where task=refund" in project.cli("runs", "show", "new").out
+    run(project, "third", *REFUNDS)
+    ranking = project.cli("compare", "old", "new", "third").out
+    assert "--where task=refund" in ranking and "no scores" not in ranking
 
 
 def test_a_slice_is_weighed_by_its_own_tasks_and_can_block(project):

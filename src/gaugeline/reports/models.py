@@ -489,7 +489,10 @@ def _ranked_run_caveats(run: RankedRun) -> list[Sentence]:
         return [sentence(message), *unscored_sentences(run.unscored)]
     if not run.metrics:  # it was not measured with the others
         return [sentence("It is not ranked: too few of its cases have a score.")]
-    return [_plural(wording.LEFT_OUT_FOR_ALL, run.errors)] if run.errors else []
+    found = [_plural(wording.LEFT_OUT_FOR_ALL, run.errors)] if run.errors else []
+    if run.selection:
+        found.append(sentence("Only some of the suite's cases were run ({options}).", options=run.selection))
+    return found
 
 
 def run_letters(ranking: Ranking) -> dict[str, str]:

@@ -257,6 +257,7 @@ class RankedRun(ResultModel):
     frontier: bool = False  # its score, cost and P95 are known, and no other run is as good on all and better on one
     beaten_by: list[str] = Field(default_factory=list)  # run ids
     errors: int = 0  # of the whole run
+    selection: str = ""  # the options that made it a partial run
     unscored: list[Unscored] = Field(default_factory=list)  # what it lacks, if that is why it alone has no rank
     judged_apart_from: str | None = None  # the last run, if the judge may have changed between the two
 

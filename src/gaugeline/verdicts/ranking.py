@@ -66,7 +66,14 @@ def rank(store: Store, inputs: Sequence[RankingInput], runs: Sequence[tuple[Run,
     """Rank `inputs` by the tasks, weights and metrics of the last one. The other `runs` are listed without a rank."""
     reference, labels = inputs[-1], _labels([run for run, _ in runs])
     listed = {
-        run.id: RankedRun(id=run.id, name=run.name, target=run.target, label=labels[run.id], errors=summary.errors)
+        run.id: RankedRun(
+            id=run.id,
+            name=run.name,
+            target=run.target,
+            label=labels[run.id],
+            errors=summary.errors,
+            selection=str(run.selection) if run.selection.partial else "",
+        )
         for run, summary in runs
     }
     layout = load_layout(store, reference.run, reference.signatures)
@@ -137,7 +144,7 @@ def _unscored(overall: ScoreMeasure, scored: Mask) -> list[Unscored]:
     found = []
     for number, task in enumerate(layout.tasks):
         own = layout.task[rows] == number
-        needed = applies[own].any() or (overall.every_task and task in layout.suite.task_tree)
+        needed = applies[own].any() or (overall.every_task and task in layout.suite.task_tree and not layout.where)
         if task is not None and needed and not scored[own].any():
             found.append(Unscored(task=task))
         elif task is not None:
