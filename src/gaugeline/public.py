@@ -18,6 +18,7 @@ from gaugeline.auth.service import (
     set_signers,
 )
 from gaugeline.auth.workspace import Workspace
+from gaugeline.conversion.service import init_from
 from gaugeline.core.answer import Answer, Score, ToolCall
 from gaugeline.core.case import Case, Document
 from gaugeline.core.errors import Forbidden, GaugelineError, InputError, NotFound, Stopped

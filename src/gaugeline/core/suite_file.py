@@ -35,7 +35,17 @@ def load_suite_leniently(path: Path, problems: Problems) -> Suite:
     Raises if no valid suite is left.
     """
     data, locations = _read(path, problems)
+    if is_promptfoo_config(data):
+        message, hint = "this is a promptfoo config, not a suite", "Convert it with `gaugeline init --from {path}`."
+        raise InputError(message, code="promptfoo_config", where=path, hint=hint, path=str(path))
     return validate_suite({"name": path.stem} | data, path, locations, problems)
+
+
+def is_promptfoo_config(data: Any) -> bool:
+    """Return whether a file has promptfoo's keys, and not a suite's with one of them misspelt."""
+    if not isinstance(data, dict) or isinstance(data.get("targets"), dict):
+        return False
+    return not data.keys().isdisjoint(("prompts", "providers", "redteam"))
 
 
 def validate_suite(data: Json, path: Path, locations: dict[KeyPath, Location], problems: Problems) -> Suite:

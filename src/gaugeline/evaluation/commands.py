@@ -1,7 +1,9 @@
 """The commands that run suites, compare and gate runs, and manage stored runs and baselines."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Annotated, cast
+
+from cyclopts import Parameter
 
 from gaugeline.core.errors import counted
 from gaugeline.core.parameters import command_options
@@ -106,12 +108,21 @@ def demo(folder: Path = Path("gaugeline-demo"), /, *, json: AsJson = False) -> N
     echo(f"The project is yours to edit: start with {result.folder / 'README.md'}")
 
 
-def init(folder: Path = Path(), /, *, example: str = "starter", list: bool = False, json: AsJson = False) -> None:
-    """Write a small project to start from.
+def init(
+    folder: Path = Path(),
+    /,
+    *,
+    example: str = "starter",
+    config: Annotated[Path | None, Parameter(name="--from")] = None,
+    list: bool = False,
+    json: AsJson = False,
+) -> None:
+    """Write a small project to start from, or convert a promptfoo config.
 
     Args:
         folder: Where to write it. By default the current folder.
         example: Which project to write. By default starter.
+        config: A promptfoo config to convert, instead of an example.
         list: Name the examples, and write nothing.
     """
     from gaugeline.evaluation.service import projects
@@ -119,6 +130,13 @@ def init(folder: Path = Path(), /, *, example: str = "starter", list: bool = Fal
     if list:
         found = projects.list_examples()
         show_rows(found, json, ("example", "shows"), found.examples.items())
+        return
+    if config:
+        from gaugeline.conversion.service import init_from
+        from gaugeline.conversion.terminal import describe_conversion
+
+        conversion = init_from(config, folder)
+        show_lines(conversion, json, *describe_conversion(conversion))
         return
     files = [str(file) for file in projects.init(folder, example=example)]
     show_lines(

@@ -58,7 +58,7 @@ def promptfoo_converter(around: Json, mapped: Mapping[str, str], notes: Notes) -
         metadata = _section(default, "metadata", dict) | _section(test, "metadata", dict)
         assertions = _section(default, "assert", list) + _section(test, "assert", list)
         cases = []
-        for values in _combinations(variables):
+        for values in combinations(variables):
             if any(isinstance(value, str) and value.startswith("file://") for value in values.values()):
                 message = "a variable names a file, which is not loaded"
                 raise InputError(message, code="promptfoo_file_variable", hint="Put its text in the test.")
@@ -81,7 +81,7 @@ def _section(test: Json, key: str, kind: type) -> Any:
     return value
 
 
-def _combinations(variables: Json) -> Iterator[Json]:
+def combinations(variables: Json) -> Iterator[Json]:
     """Yield each combination of the variables that are lists of texts, as promptfoo makes a test of each."""
     choices = [
         value if isinstance(value, list) and value and isinstance(value[0], str) else [value]
@@ -110,7 +110,7 @@ def _from_cells(row: Json, notes: Notes) -> Json:
         elif value is None or not (cell := read_text(value).strip()):
             continue
         elif special[1].startswith("expected"):
-            test["assert"].append(_assertion(cell))
+            test["assert"].append(parse_assertion(cell))
         elif special[1] == "description":
             test["description"] = cell
         elif special[1] == "metadata" and special[2]:
@@ -121,7 +121,7 @@ def _from_cells(row: Json, notes: Notes) -> Json:
     return test
 
 
-def _assertion(cell: str) -> Json:
+def parse_assertion(cell: str) -> Json:
     if not (typed := _CELL.fullmatch(cell)):
         return {"type": "equals", "value": cell}
     return {"type": typed[1], "value": (typed[2] or "").strip() or None}

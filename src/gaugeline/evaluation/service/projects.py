@@ -1,6 +1,7 @@
 """Create example projects, run the demo, and build the JSON Schema of a suite."""
 
 import json
+import os
 from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import dataclass
@@ -96,12 +97,17 @@ def init(folder: str | Path = ".", *, example: str = "starter") -> list[Path]:
         message = "there is no example {example!r}"
         raise InputError(message, code="unknown_example", example=example, hint=suggest(name, names))
     files = _example_files(name) | {SCHEMA_FILE: json.dumps(schema(), ensure_ascii=False, indent=1).encode()}
-    if taken := [name for name in files if (Path(folder) / name).exists()]:
+    return write_project(files, Path(folder))
+
+
+def write_project(files: Mapping[str, bytes], folder: Path) -> list[Path]:
+    """Write all of the files, or none if one of them exists."""
+    if taken := [name for name in files if os.path.lexists(folder / name)]:
         hint = "Give another folder, as in `gaugeline init evals`."
         message = "{taken:list} would be overwritten"
-        where = Location(Path(folder).absolute())
+        where = Location(folder.absolute())
         raise InputError(message, code="example_would_overwrite", taken=taken, where=where, hint=hint)
-    return _write_files(files, Path(folder))
+    return _write_files(files, folder)
 
 
 def demo(folder: str | Path = "gaugeline-demo", *, watcher: Watcher | None = None) -> Demo:
