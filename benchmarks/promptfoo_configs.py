@@ -83,7 +83,7 @@ def converted_in(folder):
     for line in (folder / "cases.jsonl").read_bytes().splitlines():
         case = json.loads(line)
         own = [*case.get("assertions", ()), *case.get("graded", ())]
-        applied = [each for each in own if each["metric"] in metrics and each["metric"] in case["metrics"]]
+        applied = [each for each in own if each["metric"] in metrics and each["metric"] in case["scored_by"]]
         found |= Counter(member["from"] for each in applied for member in [each, *each.get("assert", ())])
     return found
 

@@ -51,7 +51,7 @@ class Metrics:
         self.rubrics: dict[str, Json] = {}
 
     def add(self, test: Test) -> None:
-        test.columns |= {"metrics": [], "graded": [], "unconverted": []}
+        test.columns |= {"scored_by": [], "graded": [], "unconverted": []}
         converted = list(self._convert_all(test.assertions, test))
         is_whole = not (test.columns["graded"] or test.columns["unconverted"])
         if test.threshold is not None and is_whole:
@@ -69,10 +69,10 @@ class Metrics:
 
     def _metric(self, key: tuple[Any, ...], wanted: str, test: Test, **settings: Any) -> str:
         if key not in self._names:
-            self._names[key] = name = unique(wanted, {*self.metrics, OVERALL, *USAGE_FIGURES})
-            self.metrics[name] = settings
-        if (name := self._names[key]) not in test.columns["metrics"]:
-            test.columns["metrics"].append(name)
+            self._names[key] = name = unique(wanted.lower(), {*self.metrics, OVERALL, *USAGE_FIGURES})
+            self.metrics[name] = settings | {"where": {"scored_by": name}}
+        if (name := self._names[key]) not in test.columns["scored_by"]:
+            test.columns["scored_by"].append(name)
         return name
 
     def _rule_metric(self, wanted: str, test: Test) -> str:

@@ -4,12 +4,13 @@ Gaugeline's own scorers forgive differences of form, so they would pass some ans
 """
 
 import asyncio
+import importlib.util
 import inspect
 import json
 import os
 import re
-import runpy
 import sys
+import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache
@@ -21,6 +22,7 @@ import regex
 from rapidfuzz.distance import Levenshtein
 
 Json = dict[str, Any]
+_LOADING = threading.Lock()
 _SPACE = r"\t-\r \xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000\ufeff"
 
 
@@ -97,9 +99,8 @@ def score(case: Any, answer: Any, metric: str, functions: Mapping[str, Callable[
         if kind == "python":
             context = {"vars": _variables(case), "config": _with_keys(assertion["config"])}
             context["test"] = {"vars": context["vars"], "metadata": case.get("test_metadata", {})}
-            result = _python_result(
-                _call(functions[assertion["value"]], _output(answer), context), assertion.get("threshold")
-            )
+            returned = _call(functions[assertion["value"]], _output(answer), context)
+            result = _python_result(returned, assertion.get("threshold"))
         else:
             passed = RULES[kind](_output(answer), value) if kind in RULES else _is_within(kind, answer, assertion)
             result = Result(passed, passed, f"{assertion['type']} {assertion.get('threshold', value or '')}")
@@ -160,12 +161,21 @@ def _call(function: Callable[..., Any], *arguments: Any) -> Any:
     return asyncio.run(returned) if inspect.iscoroutine(returned) else returned
 
 
-@cache
 def load(file: str, name: str) -> Any:
     """Return a function of a Python file, which may import the files beside it."""
-    path = Path(__file__).parent / file
+    with _LOADING:
+        return getattr(_module(Path(__file__).parent / file), name)
+
+
+@cache
+def _module(path: Path) -> Any:
+    spec = importlib.util.spec_from_file_location(f"promptfoo_{path.stem}", path)
+    assert spec
+    assert spec.loader
     sys.path.append(str(path.parent))
-    return runpy.run_path(str(path))[name]
+    sys.modules[spec.name] = module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
 
 
 def ask(function: Callable[..., Any], prompt: str, config: Json, case: Any) -> Json:

@@ -12,7 +12,10 @@ from gaugeline.core.case import FIELDS
 from gaugeline.core.jsonio import Json
 
 # Columns that mean something to Gaugeline, or that the conversion writes.
-RESERVED = {*FIELDS, "system", "assertions", "graded", "unconverted", "min_score", "description", "test_metadata"}
+RESERVED = {
+    *(*FIELDS, "system", "description", "test_metadata"),
+    *("assertions", "graded", "unconverted", "min_score", "scored_by"),
+}
 _SPELLINGS = {"===": "==", "!==": "!=", "null": "none", "elseif": "elif"}
 
 
