@@ -117,8 +117,8 @@ def test_a_boundary_case_may_be_empty(read):
         ([{"input": "a", "history": ["hello"]}], {}, "who said what"),
         ([{"input": "a", "context": [{"id": 1, "text": None}]}], {}, "a document with no `text`"),
         ([{"input": {"a": 1}}], {}, "'input' must be text, not an object"),
-        ("input\n", {}, "the file has no cases"),
-        ("", {}, "the file has no cases"),
+        ("input\n", {}, "there are no cases"),
+        ("", {}, "there are no cases"),
         (None, {"file": "absent.csv"}, "absent.csv: cannot read the file: No such file"),
     ],
 )

@@ -83,8 +83,13 @@ def test_the_set_level_and_asynchronous_scorers_on_the_page_work(project):
     assert metrics["stock"]["reasons"] == {"sold_out": 1, "empty_answer": 1}
 
 
+def built_in_scorers():
+    """Other tests register plug-ins in this process."""
+    return {name: kind for name, kind in scorer.all().items() if kind.__module__.startswith("gaugeline.")}
+
+
 def test_the_page_names_every_scorer_and_option():
-    for name, rule in scorer.all().items():
+    for name, rule in built_in_scorers().items():
         assert f"`{name}`" in PAGE
         if f"\n## {name}\n" in PAGE and name != "python":
             assert [key for key, field in rule.model_fields.items() if f"`{field.alias or key}" not in PAGE] == []
@@ -104,7 +109,7 @@ print({{key for key in ours for value in vars(sys.modules[key]).values() if isin
 
 
 def test_every_built_in_scorer_and_option_is_allowed_or_refused_on_purpose():
-    built_in = {name: kind for name, kind in scorer.all().items() if kind.__module__.startswith("gaugeline.")}
+    built_in = built_in_scorers()
     assert built_in.keys() - SUBMITTED_OPTIONS.keys() == {"python", "generated_checks", "recurrence", "imported"}
     refused = {
         f"{name}.{field.alias or key}"

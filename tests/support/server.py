@@ -105,6 +105,7 @@ def shared_project(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch, default_store(patch):
         patch.chdir(folder)
         patch.setenv("GAUGELINE_HOME", str(folder / ".gaugeline"))
+        patch.setenv("COLUMNS", "160")
         yield Project(folder)
 
 
