@@ -47,8 +47,26 @@ def test_a_slice_is_weighed_by_its_own_tasks_and_can_block(project):
     both = (*REFUNDS, "--where", "task=other")
     run(project, "old", *both)
     new = run(project, "new", *both, "--against", "old", wrong=range(0, 60, 3))
-    assert new["overall"]["score"] == (3 * 50 + 100) / 4
+    assert new["comparison"]["overall"]["candidate"] == (3 * 50 + 100) / 4
     assert new["comparison"]["verdict"] == "block"
+    assert new["overall"]["score"] is None  # a run's own is always that of the whole tree
+
+
+def test_a_minimum_for_the_whole_suite_does_not_block_a_slice_against_a_full_run(project):
+    keys = {"wrong": range(0, 60, 3), "gate": [{"min": 68}]}
+    run(project, "old", **keys)
+    assert run(project, "new", *REFUNDS, "--against", "old", **keys)["comparison"]["verdict"] == "review"
+
+
+def test_a_slice_cannot_pass_against_a_named_or_archived_baseline(project, monkeypatch):
+    run(project, "old", *REFUNDS)
+    project.cli("runs", "export", "old", "--out", "old.zip")
+    project.cli("baseline", "set", "prod", "old")
+    for options in (["prod"], ["prod", "--stop-early"], ["old.zip"]):
+        if "old.zip" in options:
+            monkeypatch.setenv("GAUGELINE_HOME", str(project.folder / "empty"))
+        new = run(project, "new", *REFUNDS, "--against", *options, wrong=range(1, 120, 3))  # all of `ship` breaks
+        assert (new["comparison"]["verdict"], list(findings(new))) == ("review", ["partial_run"])
 
 
 @pytest.mark.parametrize(

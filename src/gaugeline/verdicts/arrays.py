@@ -30,7 +30,7 @@ class Layout:
         self, suite: Suite, plan: Sequence[PlannedCase], metrics: Sequence[str], where: Where | None = None
     ) -> None:
         self.suite = suite
-        self.where = where or {}  # the slice that the run was limited to
+        self.where = where or {}  # the slice that all the compared runs were limited to
         self.metrics = list(metrics)
         self.ids = [case.case_id for case in plan]
         others = {case.task for case in plan}.difference(suite.task_tree)
@@ -55,7 +55,7 @@ class Layout:
         weights = [[each.get(name, 0) for name in metrics] for each in map(suite.metric_weights, self.tasks)]
         self.metric_weights: Floats = np.array(weights, dtype=float).reshape(len(self.tasks), len(metrics)) * ~self.raw
         tree = [task.weight if suite.has_score(name) else 0 for name, task in suite.task_tree.items()]
-        if where:  # the overall score of a slice is that of the tasks in it
+        if where:  # runs of one slice are compared on the tasks in it
             in_slice = [weight * (number in self.task) for number, weight in enumerate(tree)]
             tree = in_slice if any(in_slice) else tree
         self.task_weights: Floats | None = np.array(tree + [0] * len(others), dtype=float) if tree else None

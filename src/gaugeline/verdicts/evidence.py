@@ -44,7 +44,6 @@ class Evidence:
     paired: Mask
     matches: list[tuple[Where, Mask]] = field(default_factory=list)  # the cases of each rule's `where`
     detail_cache: DetailCache = field(default_factory=dict)
-    same_slice: bool = False  # both runs had the same `--where`
 
     @property
     def sides(self) -> tuple[Observations, Observations]:
@@ -144,7 +143,7 @@ class Evidence:
 
     def is_outside_slice(self, rule: Rule) -> bool:
         """Return whether both runs are of one slice, which has none of the cases that a rule is about."""
-        return self.same_slice and not len(self.relevant_rows(rule, paired_only=False))
+        return bool(self.layout.where) and not len(self.relevant_rows(rule, paired_only=False))
 
     def measure(self, rule: Rule) -> Measure:
         """Return the measure that computes a rule's figure."""

@@ -40,8 +40,10 @@ class CallStatistics:
     judges: JudgeCalls = field(default_factory=JudgeCalls)
 
 
-def load_layout(store: Store, run: Run, signatures: Signatures) -> Layout:
-    return Layout(run.suite, RunQueries.of(store).plan(run), list(signatures), run.selection.where)
+def load_layout(store: Store, run: Run, signatures: Signatures, compared: Sequence[Run] = ()) -> Layout:
+    """Return the run's layout. It is that of a slice only if the runs that it is `compared` with have the same one."""
+    is_slice = compared and all(run.selection.is_same_slice(other.selection) for other in compared)
+    return Layout(run.suite, RunQueries.of(store).plan(run), list(signatures), run.selection.where if is_slice else {})
 
 
 def load_evidence(
@@ -54,12 +56,11 @@ def load_evidence(
     rules: Sequence[Rule] = (),
 ) -> Evidence:
     """Load two runs for evaluating `rules`. `slots` maps the baseline's slots to the candidate's."""
-    layout = load_layout(store, candidate, signatures)
+    layout = load_layout(store, candidate, signatures, [base])
     signed = {name: (base_signatures or {}).get(name, own) for name, own in signatures.items()}
     before, _ = load_observations(store, base, layout, signed, slots)
     now, _ = load_observations(store, candidate, layout, signatures)
     evidence = Evidence(layout, before, now, paired=np.isin(layout.all_rows, list(slots.values())))
-    evidence.same_slice = candidate.selection.is_same_slice(base.selection)
     if wheres := [rule.where for rule in rules if rule.where]:
         cases = ResultQueries.of(store).cases(candidate)
         matches = np.array([[case.matches(where) for where in wheres] for case in cases])

@@ -76,7 +76,7 @@ def rank(store: Store, inputs: Sequence[RankingInput], runs: Sequence[tuple[Run,
         )
         for run, summary in runs
     }
-    layout = load_layout(store, reference.run, reference.signatures)
+    layout = load_layout(store, reference.run, reference.signatures, [each.run for each in inputs])
     wanted = np.isin(layout.all_rows, list(matching_slots(store, reference.run, where)))
     sides, included, incomplete = {}, {}, {}
     for run, slots, signatures in inputs:

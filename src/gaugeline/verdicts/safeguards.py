@@ -15,6 +15,7 @@ from gaugeline.core.sentences import Sentence
 from gaugeline.core.suite import OVERALL, MetricSpec, Rule
 from gaugeline.db.store import Store
 from gaugeline.lib.stats.estimates import ALPHA, Change
+from gaugeline.runs.queries.baselines import BaselineQueries
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.scorers.defaults import LEAK_KINDS, is_automatic
 from gaugeline.verdicts import headline, safety, wording
@@ -88,7 +89,7 @@ def run_safeguards(
         "metrics_changed": [*_metrics_removed(base, candidate, pairing), *history.hidden_drops],
         "judge_check": _judge_check(evidence, base, candidate, history.drift),
         "baseline_errors": _baseline_errors(evidence, base),
-        "partial_run": _partial_run(base, candidate, pairing),
+        "partial_run": _partial_run(store, base, candidate, pairing),
         "dataset_changed": _dataset_changed(pairing),
         "looser_rules": _looser_rules(base, candidate, rules),
         "judge_drift": history.drift_doubts,
@@ -304,9 +305,14 @@ def _baseline_errors(evidence: Evidence, base: Run) -> Iterator[Sentence]:
             yield sentence("It stopped early; `gaugeline resume {run}` completes it.", run=base.id)
 
 
-def _partial_run(base: Run, candidate: Run, pairing: Pairing) -> Iterator[Sentence]:
+def _partial_run(store: Store, base: Run, candidate: Run, pairing: Pairing) -> Iterator[Sentence]:
     if candidate.selection.is_same_slice(base.selection):
-        return  # the headline says that the verdict is on that slice only
+        # A named or archived baseline stands for what has shipped, so a pass against it would ship the whole suite.
+        if BaselineQueries.of(store).ever([base.id]) or RunQueries.of(store).imported(base):
+            message = "Both runs cover only a part of the suite ({options}), which cannot decide a release."
+            yield sentence(message, options=str(candidate.selection))
+            yield sentence("A named or archived baseline must have run the whole suite or a tier.")
+        return  # otherwise the headline says that the verdict is on that slice only
     if candidate.selection.partial:
         message = "The candidate ran only a part of the suite ({options})."
         yield sentence(message, options=str(candidate.selection))
