@@ -138,6 +138,33 @@ def test_rescoring_finds_the_opponent_among_the_runs_of_the_batch(project, model
         gaugeline.rescore("alone", suite="suite.yaml")
 
 
+def test_a_pair_of_answers_is_judged_only_once(project, models, judge):
+    suite = write_suite(project, models, judge)
+    gaugeline.run(suite, name="v1")
+    judge.calls.clear()
+    for again in (gaugeline.run(suite, cache=True), gaugeline.run(suite, reuse="v1"), gaugeline.rescore("v1")):
+        assert (scores(again), judge.calls) == ({"new": 100, "old": 50, "poor": 0}, [])
+    gaugeline.rescore("v1/new", rejudge=True)
+    assert len(judge.calls) == 12 * 2
+
+    judge.calls.clear()
+    models.reply = lambda call: "quality=9" if call.input == "question 3" else "quality=5"
+    targets = {"new": models.target(model="7"), "old": models.target(model="edited")}
+    changed = gaugeline.run(write_suite(project, models, judge, targets=targets), cache=True)
+    assert (scores(changed)["new"], len(judge.calls)) == (pytest.approx(100 * 11 / 12), 2)
+    write_suite(project, models, judge, judges={"j": judge.target(model="another")})
+    gaugeline.run(suite, target="new", cache=True)
+    assert len(judge.calls) == 2 + 12 * 2
+
+
+def test_cached_judgements_of_a_judge_that_has_changed_cannot_pass(project, models, judge):
+    suite = write_suite(project, models, judge)
+    gaugeline.run(suite, target="poor", name="base")
+    gaugeline.run(suite, target="new")
+    judge.reply = lambda call: prefer_higher(call).translate(str.maketrans("AB", "BA"))
+    assert gaugeline.run(suite, target="new", cache=True, against="base/poor").verdict == "review"
+
+
 def test_a_queued_job_compares_a_matrix_with_examples(project, models, judge):
     register(project, "app", models.target())
     register(project, "j", judge.target(), "judge")

@@ -20,7 +20,7 @@ _CLASH = N_(
 )
 
 
-def _against(suite: Suite) -> dict[str, str]:
+def against_by_metric(suite: Suite) -> dict[str, str]:
     """Return what each pairwise metric compares with, unless that is the reference."""
     pairwise = ((name, spec) for name, spec in suite.metrics.items() if spec.scorer == "pairwise")
     named = {name: str(spec.options.get("against", REFERENCE)) for name, spec in pairwise}
@@ -35,7 +35,7 @@ def _with_against(suite: Suite, against: Mapping[str, str]) -> Suite:
 def resolve_against(suite: Suite, store: Store, problems: Problems, more_targets: Collection[str] = ()) -> Suite:
     """Turn each `against` into a run's id, or into `target:NAME`. A run's name wins over a target's, with a warning."""
     resolved, targets = {}, [*suite.targets, *more_targets]
-    for metric, against in _against(suite).items():
+    for metric, against in against_by_metric(suite).items():
         name = against.removeprefix(TARGET)
         found = suite.targets_named(name) or [name] * (name in targets)
         with problems.caught(suite.locate("metrics", metric, "against")):
@@ -65,14 +65,14 @@ def _stored_run(store: Store, reference: str, targets: Collection[str]) -> Run:
 
 def opponents_of(suite: Suite) -> list[str]:
     """Return the targets that the suite's metrics compare with, once `resolve_against` has found them."""
-    named = (each.removeprefix(TARGET) for each in _against(suite).values() if each.startswith(TARGET))
+    named = (each.removeprefix(TARGET) for each in against_by_metric(suite).values() if each.startswith(TARGET))
     return [name for name in dict.fromkeys(named) if name in suite.targets]
 
 
 def pin_opponents(suite: Suite, run_ids: Mapping[str, str]) -> Suite:
     """Return the suite with the id of each opponent's run in place of its name, so that the signature has the id."""
     ids = {TARGET + name: run_id for name, run_id in run_ids.items()}
-    return _with_against(suite, {metric: ids[each] for metric, each in _against(suite).items() if each in ids})
+    return _with_against(suite, {metric: ids[each] for metric, each in against_by_metric(suite).items() if each in ids})
 
 
 def runs_beside(store: Store, run: Run) -> dict[str, str]:
@@ -86,16 +86,16 @@ def runs_beside(store: Store, run: Run) -> dict[str, str]:
 
 def pin_for_rescoring(suite: Suite, store: Store, source: Run, problems: Problems) -> tuple[Suite, dict[str, str]]:
     """Pin the opponents to the runs that were made with `source`. Also return the ids of those in use, by target."""
-    beside = runs_beside(store, source) if _against(suite) else {}
+    beside = runs_beside(store, source) if against_by_metric(suite) else {}
     suite = pin_opponents(suite, beside)
-    for metric, against in _against(suite).items():
+    for metric, against in against_by_metric(suite).items():
         if against.startswith(TARGET):
             message = "run {run} was not made together with a run of target {name!r}"
             hint = "Set `against` to a stored run."
             name = against.removeprefix(TARGET)
             error = InputError(message, code="opponent_not_run", run=source.label, name=name, hint=hint)
             problems.add(error, suite.locate("metrics", metric, "against"))
-    return suite, {name: run_id for name, run_id in beside.items() if run_id in _against(suite).values()}
+    return suite, {name: run_id for name, run_id in beside.items() if run_id in against_by_metric(suite).values()}
 
 
 def unfinished_opponents(store: Store, runs: Collection[Run]) -> list[Run]:

@@ -8,15 +8,18 @@ from typing import NamedTuple
 
 from gaugeline.core.answer import Answer, Score
 from gaugeline.core.case import Case
+from gaugeline.core.errors import NotFound
 from gaugeline.core.jsonio import Json, digest
 from gaugeline.core.keys import KeyHider
 from gaugeline.core.label import answer_digest
 from gaugeline.core.run import CaseRecord, Run, Signatures
 from gaugeline.db.store import Store
+from gaugeline.runs.opponents import against_by_metric
 from gaugeline.runs.planning import BATCH_SIZE
 from gaugeline.runs.queries.answer_cache import AnswerCacheQueries, Match
 from gaugeline.runs.queries.results import PAGE, NewAnswer, NewScore, ResultQueries, stored_request
 from gaugeline.runs.queries.runs import RunQueries
+from gaugeline.runs.resources import OtherRunAnswers
 from gaugeline.runs.target import Target
 from gaugeline.scorers.scoring import Metric, Scoring
 from gaugeline.targets.base import Provider
@@ -121,19 +124,25 @@ class WorkSource:
 class ReusableScores:
     """The judge scores of `source` that are valid for answers scored the way `reference` is.
 
-    A score is valid for the same answer to the same case under the same signature, so it is not paid for twice.
+    A score is valid for the same answer to the same case under the same signature, so it is not paid for twice. A
+    pairwise metric may compare with another run than it did in `source`, wherever that gave the same answer.
     """
 
-    def __init__(self, store: Store, source: Run, reference: Run, scoring: Scoring) -> None:
+    def __init__(
+        self, store: Store, source: Run, reference: Run, scoring: Scoring, other_runs: OtherRunAnswers | None = None
+    ) -> None:
         self._store, self._source, self._reference = store, source, reference
+        self._other_runs = other_runs or OtherRunAnswers()
+        self._was_against, self._against = against_by_metric(source.suite), against_by_metric(reference.suite)
+        expected = scoring.signatures.copy()
+        for name in self._was_against.keys() & self._against.keys():
+            expected[name] = scoring.signature_against(name, self._was_against[name])
         self.signatures = {
-            name: metric.signature
+            name: expected[name]
             for name, metric in scoring.metrics.items()
             if metric.providers
-            and metric.signature == source.signatures.get(name)
-            # These also depend on another answer, which may have changed.
-            and not metric.needs_parent
-            and metric.spec.options.get("against", "reference") == "reference"
+            and expected[name] == source.signatures.get(name)
+            and not metric.needs_parent  # it also depends on the parent's answer, which may have changed
         }
         own_code = {name for name, metric in scoring.metrics.items() if _is_own_code(metric)}
         self._reading_all = {name for name in self.signatures if scoring.with_requirements({name}) & own_code}
@@ -166,9 +175,21 @@ class ReusableScores:
             for name, score in original.scores[number].items():
                 if name not in found and score.value is not None and not answer.error:
                     judged = self._fingerprint(original.case, original.answers[number], name)
-                    if judged == self._fingerprint(case, answer, name):
+                    is_same = judged == self._fingerprint(case, answer, name)
+                    if is_same and self._same_other_answer(name, case, number, repeat):
                         found[name] = replace(score, usage=None)
         return found
+
+    def _same_other_answer(self, metric: str, case: Case, judged_repeat: int, repeat: int) -> bool:
+        """Return whether the answer that a pairwise metric compares with is the one that was judged, if it has one."""
+        if metric not in self._against:
+            return True
+        try:
+            then = self._other_runs.answer(self._was_against[metric], case, self._store, judged_repeat, turn=None)
+            now = self._other_runs.answer(self._against[metric], case, self._store, repeat, turn=None)
+        except NotFound:  # the run has been deleted
+            return False
+        return bool(then and now and self._fingerprint(case, then, metric) == self._fingerprint(case, now, metric))
 
     def _fingerprint(self, case: Case, answer: Answer, metric: str) -> object:
         parts = (*answer.turns, answer) if metric in self._reading_all else ()
@@ -193,6 +214,10 @@ class Reuse:
         self._store, self._run, self._scoring, self._hide = store, run, scoring, hide
         self._results = ResultQueries.of(store)
         self._with_scores = alone and not run.anchor  # a batch must be judged at one time
+        self._other_runs = OtherRunAnswers()
+        # Judging against an opponent sees both answers at one time already, so a batch may take those scores.
+        opposed = (name for name, each in against_by_metric(run.suite).items() if each in run.opponents.values())
+        self._taken_metrics = set(run.signatures if self._with_scores else () if run.anchor else opposed)
         self._named, self._in_named = named, dict[tuple[str, int], Match]()
         self._get_run = cache(RunQueries.of(store).get)
         if named and not (run.version and named.version and run.version != named.version):
@@ -230,11 +255,12 @@ class Reuse:
         for (item, _), by_repeat in zip(found, self._results.answers(source, slots, repeat), strict=True):
             item.answer = replace(by_repeat[repeat], reused=True)
             provider.reprice(item.answer, source.currency)
-        reusable = ReusableScores(self._store, source, self._run, self._scoring)
-        if source.id != self._run.reused_from:  # nothing would show that these came from a broken judge
-            for name in _failed_checks(source):
-                reusable.signatures.pop(name, None)
-        if not (self._with_scores and reusable.signatures):
+        reusable = ReusableScores(self._store, source, self._run, self._scoring, self._other_runs)
+        # Unless this run takes over the source's check, nothing would show that a score came from a broken judge.
+        takes_check = self._with_scores and source.id == self._run.reused_from
+        taken = self._taken_metrics.difference(() if takes_check else _failed_checks(source))
+        reusable.signatures = {name: each for name, each in reusable.signatures.items() if name in taken}
+        if not reusable.signatures:
             return
         answers, scores = [], []
         for (item, _), original in zip(found, reusable.records(slots), strict=True):

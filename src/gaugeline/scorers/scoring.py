@@ -154,6 +154,11 @@ class Scoring:
                 names.update(metric.spec.requires)
         return names
 
+    def signature_against(self, name: str, run_id: str) -> str:
+        """Return the signature that a pairwise metric would have if it compared with this run."""
+        metric = self.metrics[name]
+        return self._signature(Metric(metric.spec, metric.unwrapped.model_copy(update={"against": run_id})))
+
     def _signature(self, metric: Metric) -> str:
         required = sorted(self.metrics[each].signature for each in metric.spec.requires if each in self.metrics)
         scale = ["raw"] if metric.spec.better else []
