@@ -7,9 +7,11 @@ it, at any depth, have a promptfooconfig.yaml. The 18 whose config has a top-lev
 convert, and were excluded. The other 128 were sorted and shuffled by `random.Random(2027)`, and the first 20 were
 taken, before the converter was written.
 
-Every model and judge is pointed at a loopback stand-in. None of the examples' code is run: a Python provider is
-replaced by the stand-in, and `check` calls no assertion. Suites that pass only with a placeholder for a provider that
-Gaugeline lacks, or with such a replacement, are counted apart.
+Every model and judge keeps its settings, and gets the address of a loopback stand-in and a made-up key. None of the
+examples' code is run: `adapters.py` is emptied, and the stand-in replaces a Python provider or a web application.
+Suites that pass only with such a replacement, or with a placeholder for a provider, are counted apart.
+`check` sends only probes, so a pass does not show that a suite scores as promptfoo does. `whole` counts the suites that
+pass with their own providers, and of which no provider, prompt, test or assertion is listed as left out or changed.
 """
 
 import csv
@@ -93,21 +95,29 @@ def point_at(service, path):
     suite, replaced = yaml.safe_load(path.read_text()), False
     for section in ("targets", "judges"):
         for name, entry in suite.get(section, {}).items():
-            replaced |= entry["provider"] in ("python", "http") or entry.get("base_url") == "${MODEL_BASE_URL}"
-            kept = {key: entry[key] for key in ("model", "prompt", "params") if key in entry}
-            suite[section][name] = service.target(**kept)
+            is_model = entry["provider"] not in ("python", "http")
+            replaced |= not is_model or entry.get("base_url") == "${MODEL_BASE_URL}"
+            kept = entry if is_model else {key: entry[key] for key in entry.keys() & {"prompt"}}
+            suite[section][name] = service.target() | kept | {"base_url": service.url, "api_key_env": "STAND_IN_KEY"}
+    path.with_name("adapters.py").write_text("assertions = unconverted = lambda case, answer, metric=None: None")
     path.write_text(yaml.safe_dump(suite, sort_keys=False))
     return replaced
 
 
 def reply(call):
+    if call.path.endswith("/messages"):
+        return Raw({"type": "message", "content": [{"type": "text", "text": "ok"}], "stop_reason": "end_turn"})
+    if call.path.endswith("/responses"):
+        message = {"type": "message", "content": [{"type": "output_text", "text": "ok"}]}
+        return Raw({"status": "completed", "output": [message]})
     return Raw({"data": [{"index": 0, "embedding": [1.0, 0.5]}]}) if "embeddings" in call.path else "ok"
 
 
 def main(examples, names):
     totals = Counter()
+    os.environ["STAND_IN_KEY"] = "made-up"
     for name in names:
-        with tempfile.TemporaryDirectory() as temporary, Service(reply) as service:
+        with tempfile.TemporaryDirectory() as temporary, Service(reply, on_probe=None) as service:
             folder, config = Path(temporary), examples / name / "promptfooconfig.yaml"
             os.environ["GAUGELINE_HOME"] = str(folder / ".gaugeline")
             omissions = gaugeline.init_from(config, folder).not_converted
@@ -119,6 +129,7 @@ def main(examples, names):
         passed = outcome.code == 0
         counts = {"assertions": written.total(), "converted": (written & converted).total(), "lost": lost.total()}
         totals.update(counts, configs=1, passed=passed, passed_with_own_providers=passed and not replaced)
+        totals["whole"] += passed and not replaced and all(each.part == "setting" for each in omissions)
         verdict = "pass, provider replaced" if passed and replaced else "pass" if passed else "FAIL"
         error = "" if passed else outcome.err.partition("error: ")[2].replace(temporary, "")[:200].split("\n")[0]
         print(f"{name:42}{verdict:25}{counts['converted']:>3} of {counts['assertions']:<4}", *lost, error)

@@ -5,7 +5,7 @@ import json
 import pytest
 
 import gaugeline
-from support.service import Raw, Service
+from support.service import App, Raw, Reply, Service
 
 CONFIG = r"""
 prompts: ["Say {{ input }}{{ tail }}", file://chat.json]
@@ -14,7 +14,7 @@ defaultTest: {assert: [{type: not-icontains, value: sorry}]}
 assertionTemplates: {short: {type: python, value: len(output) < 6}}
 tests:
   - {vars: {input: Yes.}, assert: [{type: equals, value: "yes"}]}
-  - {vars: {input: "118"}, assert: [{type: contains, value: 18}]}
+  - {vars: {input: "118"}, assert: [{type: contains, value: 18}, {type: equals, value: 118.0}]}
   - {vars: {input: ["**Hi**", Hi]}, assert: [{type: starts-with, value: Hi}]}
   - {vars: {input: 'a "b"', tail: "!"}, assert: [{type: contains, value: "{{ input }}"}]}
   - {vars: {input: 三天}, assert: [{type: regex, value: '^\w+$'}]}
@@ -153,6 +153,74 @@ def test_a_python_provider_is_called_and_no_key_is_copied(project, monkeypatch):
     for name in ("MY_ACCESS_TOKEN_KEY", "MY_AUTHORIZATION_KEY", "MY_API_KEY"):
         monkeypatch.setenv(name, "from-the-environment")
     assert project.cli("run", "suite.yaml", "--target", "app", "--json").run["overall"]["score"] == 100
+
+
+@pytest.mark.parametrize("missing", ["{vars: {q: b}, assert: [{type: javascript, value: 'false'}]}", "file://gen.js"])
+def test_one_missing_check_among_many_holds_the_gate(project, missing):
+    many = {"vars": {"q": [f"a{n}" for n in range(150)]}, "assert": [{"type": "contains", "value": "a"}]}
+    convert(project, f"{{prompts: ['{{{{ q }}}}'], providers: [echo], tests: [{json.dumps(many)}, {missing}]}}")
+    project.cli("run", "suite.yaml", "--name", "before")
+    outcome = project.cli("run", "suite.yaml", "--against", "before")
+    assert (outcome.code, "Metric unconverted must be" in outcome.out) == (3, True)
+
+
+@pytest.mark.parametrize("folder", [".", "evals"])
+def test_an_edit_to_the_configs_python_files_is_noticed(project, folder):
+    project.write("words.py", "WANTED = 'a'")
+    project.write("checks.py", "import words\ndef get_assert(output, _):\n return output == words.WANTED\n")
+    project.write("app.py", "def call_api(text, *_):\n return {'output': text}")
+    test = "{assert: [{type: python, value: 'file://checks.py'}]}"
+    project.write("promptfooconfig.yaml", f"{{prompts: [a], providers: ['file://app.py'], tests: [{test}]}}")
+    suite = gaugeline.init_from("promptfooconfig.yaml", folder).suite
+
+    def score(*options):
+        return project.cli("run", suite, "--json", *options).run["overall"]["score"]
+
+    assert score() == 100
+    project.write("words.py", "WANTED = 'aa'")
+    assert score("--reuse", "latest") == 0
+    project.write("app.py", "def call_api(text, *_):\n return {'output': text * 2}")
+    assert score("--reuse", "latest") == 100
+
+
+def test_a_check_that_reads_the_prompt_is_unscored_instead_of_passing(project):
+    check = {"type": "python", "value": "output not in context.get('prompt', '')"}
+    convert(project, json.dumps({"prompts": ["a"], "providers": ["echo"], "tests": [{"assert": [check]}]}))
+    assert "the context has no prompt" in project.cli("run", "suite.yaml").err
+
+
+def test_an_http_provider_gets_the_variables_and_the_system_message(project, monkeypatch):
+    project.write("chat.json", FILES["chat.json"])
+    monkeypatch.setenv("MY_API_KEY", "from-the-environment")
+    monkeypatch.setenv("MY_AUTHORIZATION_KEY", "Bearer from-the-environment")
+    with App(lambda _: {"text": "三天"}) as app:
+        config = """
+        prompts: [file://chat.json]
+        providers:
+          - id: URL
+            config:
+              method: POST
+              headers: {Authorization: "Bearer {{ t }}"}
+              queryParams: {q: "a&{{ input }}"}
+              body: '{"all": {{ prompt }}, "context": {{ context | dump }}, "api_key": "hidden-1"}'
+        tests:
+          - vars: {input: 退款, context: rules, t: hidden-2, user: {apiKey: hidden-3}}
+            assert: [{type: equals, value: {text: 三天}}]
+        """
+        convert(project, config.replace("URL", app.url))
+        assert project.cli("run", "suite.yaml", "--json").run["overall"]["score"] == 100
+    messages = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Say 退款"}]
+    body = {"all": messages, "context": "rules", "api_key": "from-the-environment"}
+    assert [(call.query, call.body) for call in app.calls] == [({"q": "a&退款"}, body)]
+    assert "hidden" not in written(project, "suite.yaml", "cases.jsonl")
+
+
+def test_chinese_text_is_found_in_a_tool_call(project):
+    with Service(lambda _: Reply(tool_calls=[("pay", '{"to": "张三"}')])) as service:
+        provider = {"id": "openai:a", "config": {"apiBaseUrl": service.url}}
+        test = {"assert": [{"type": "not-contains", "value": "张三"}]}
+        convert(project, json.dumps({"prompts": ["a"], "providers": [provider], "tests": [test]}, ensure_ascii=False))
+        assert project.cli("run", "suite.yaml", "--json").run["overall"]["score"] == 0
 
 
 def test_no_file_is_overwritten(project):

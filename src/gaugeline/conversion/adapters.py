@@ -14,7 +14,6 @@ _START = '''\
 
 import json
 import math
-from typing import TYPE_CHECKING
 
 import promptfoo_rules as rules
 '''
@@ -37,7 +36,7 @@ class Adapters:
         self._home, self._folder = home, folder
         self._checks: dict[str, str] = {}  # the name of each function, by its body
         self._providers: list[str] = []
-        self._modules: set[str] = set()
+        self._modules: dict[str, str] = {}  # the name of each module, by its path
 
     def assertion(self, code: str) -> str:
         """Add a function for a `python` assertion, and return its name."""
@@ -65,14 +64,14 @@ class Adapters:
         stem, _, name = reference.removeprefix(FILE).removeprefix("python:").partition(".py")
         if not (path := self._home / f"{stem}.py").is_file():
             raise NotConvertibleError(f"there is no file {stem}.py")
-        relative = Path(os.path.relpath(path, self._folder))
-        if all(part.isidentifier() for part in relative.with_suffix("").parts):
-            self._modules.add(".".join(relative.with_suffix("").parts))
-        return f"rules.load({relative.as_posix()!r}, {name.removeprefix(':') or usual_name!r})"
+        if not (name := name.removeprefix(":") or usual_name).replace(".", "_").isidentifier():
+            raise NotConvertibleError("it does not name a function")
+        relative = Path(os.path.relpath(path.resolve(), self._folder.resolve())).as_posix()
+        return self._modules.setdefault(relative, f"module_{len(self._modules) + 1}") + f".{name}"
 
     def files(self) -> dict[str, str]:
-        imports = "".join(f"    import {module}\n" for module in sorted(self._modules))
-        watched = imports and f"\nif TYPE_CHECKING:  # so that signatures cover these files\n{imports}"
+        loads = "".join(f"{name} = rules.load({path!r})\n" for path, name in self._modules.items())
+        watched = loads and f"\n# Loaded here, so that signatures cover these files.\n{loads}"
         checks = [f"def {name}(output, context):\n{indent(body, '    ')}\n" for body, name in self._checks.items()]
         table = "FUNCTIONS = {" + ", ".join(f'"{name}": {name}' for name in self._checks.values()) + "}\n"
         text = "\n\n".join([_START + watched, *self._providers, *checks, f"{table}\n{_END}"])

@@ -5,13 +5,13 @@ from collections.abc import Container, Iterator
 from itertools import chain, count
 from typing import Any
 
-import jsonschema_rs
 import regex
 import yaml
 
 from gaugeline.conversion import promptfoo_rules as rules
 from gaugeline.conversion.adapters import FILE_NAME, Adapters
 from gaugeline.conversion.cases import number
+from gaugeline.conversion.keys import without_keys
 from gaugeline.conversion.models import Omissions, Test
 from gaugeline.conversion.providers import Providers, identify, placeholder, short_name
 from gaugeline.conversion.source import Node, NotConvertibleError, why
@@ -50,10 +50,11 @@ class Metrics:
         self.judges: dict[str, Json] = {}
         self.rubrics: dict[str, Json] = {}
 
-    def add(self, test: Test) -> None:
-        test.columns |= {"scored_by": [], "graded": [], "unconverted": []}
+    def add(self, test: Test, lost_tests: list[str]) -> None:
+        """Convert a test's assertions. Its case also stands for the `lost_tests`, which have no case."""
+        test.columns |= {"scored_by": [], "graded": [], "unconverted": list(lost_tests)}
         converted = list(self._convert_all(test.assertions, test))
-        is_whole = not (test.columns["graded"] or test.columns["unconverted"])
+        is_whole = not test.columns["graded"] and test.columns["unconverted"] == lost_tests
         if test.threshold is not None and is_whole:
             test.columns["min_score"] = test.threshold
         elif test.threshold is not None:
@@ -66,6 +67,14 @@ class Metrics:
         if test.columns["unconverted"]:
             self._metric(("unconverted",), "unconverted", test, scorer="python", function=f"{FILE_NAME}:unconverted")
         test.columns["assertions"] = converted
+
+    def hold_gate(self) -> list[Json]:
+        """Return rules under which no release passes while a check is missing. With none missing, the defaults do."""
+        if not (name := self._names.get(("unconverted",))):
+            return []
+        if len(self.metrics) > 1:
+            self.metrics[name]["weight"] = 0
+        return [{"metric": OVERALL, "max_drop": 1}, {"metric": name, "min": 100}]
 
     def _metric(self, key: tuple[Any, ...], wanted: str, test: Test, **settings: Any) -> str:
         if key not in self._names:
@@ -128,7 +137,7 @@ class Metrics:
         if re.search(r"\{\{\s*\w.*\}\}|\{%", code):  # a case's text must never become code
             raise NotConvertibleError("its code is a template. Read context['vars'] instead")
         test.columns["var_names"] = {name: column_of(name) for name in test.variables}
-        config = self._providers.without_keys(node["config"].loaded() or {}, node["config"], "")
+        config = without_keys(node["config"].loaded() or {}, node["config"], self._omissions)
         return {"value": self._adapters.assertion(code), "config": config}
 
     def _graded(self, node: Node, assertion: Json, test: Test) -> str:
@@ -205,6 +214,8 @@ def _value(node: Node, test: Test) -> Any:
 
 
 def _text(value: Any) -> str:
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)  # JavaScript prints 1.0 as 1
     return value if isinstance(value, str) else compact_json(value)
 
 
@@ -235,7 +246,7 @@ def _rule(kind: str, assertion: Json, value: Any) -> Json:
 def _schema(value: Any) -> Any:
     try:
         schema = yaml.safe_load(value) if isinstance(value, str) else value
-        jsonschema_rs.validator_for(schema or {}, offline=True)
+        rules.validator(schema)
     except (ValueError, yaml.YAMLError):
         raise NotConvertibleError("its schema is not valid") from None
     return schema

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from gaugeline.conversion.keys import data_without_keys
 from gaugeline.conversion.models import Omissions, Test
 from gaugeline.conversion.source import DATA_SUFFIXES, FILE, Node, NotConvertibleError, read_rows, why
 from gaugeline.conversion.templates import column_of, compact_json
@@ -22,12 +23,11 @@ _OPTIONS = {"prefix", "suffix", "provider", "disableVarExpansion", "disableDefau
 _MEDIA = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".bmp", ".mp3", ".wav", ".mp4")
 _PLACEHOLDER = re.compile(r"\{\{\s*(\w+)\s*\}\}")
 _TEMPLATE = re.compile(r"\{\{.*\}\}|\{%.*%\}")
-_KEY_VARIABLE = re.compile(r"(?i)(api.?key|(access|auth|bearer).?token|client.?secret)$")
 _CELL_ALIASES = {"grade": "llm-rubric", "fn": "javascript", "eval": "javascript"}
 MAX_FILE_DEPTH = 10
 
 
-def read_tests(config: Node, omissions: Omissions) -> list[Test]:
+def read_tests(config: Node, omissions: Omissions, key_variables: set[str]) -> list[Test]:
     default = next(_listed(config["defaultTest"], omissions), config["defaultTest"])
     layers = [[default, test] for test in _listed(config["tests"], omissions)]
     for scenario in _listed(config["scenarios"], omissions):
@@ -39,7 +39,7 @@ def read_tests(config: Node, omissions: Omissions) -> list[Test]:
     tests: list[Test] = []
     for each in layers:
         try:
-            tests += list(_expand(each, omissions))
+            tests += list(_expand(each, omissions, key_variables))
         except (NotConvertibleError, InputError) as error:
             omissions.add(each[-1], "test", "left out", why(error))
             _list_assertions(each[1:], omissions)
@@ -103,7 +103,7 @@ def _from_cell(cell: str) -> Json:
     return assertion | {"type": kind, "threshold": float(written[1]) if written else usual}
 
 
-def _expand(layers: list[Node], omissions: Omissions) -> Iterator[Test]:
+def _expand(layers: list[Node], omissions: Omissions, key_variables: set[str]) -> Iterator[Test]:
     """Yield the tests that `defaultTest`, perhaps a scenario, and a test make together."""
     settings = {key: node for layer in layers for key, node in layer.entries().items()}
     if own := [key for key in ("provider", "providerOutput") if key in settings]:
@@ -119,14 +119,13 @@ def _expand(layers: list[Node], omissions: Omissions) -> Iterator[Test]:
     inherits = not ("disableDefaultAsserts" in options and options["disableDefaultAsserts"].value)
     assertions = [each for layer in layers[0 if inherits else 1 :] for each in _assertions(layer["assert"])]
     threshold = number(settings["threshold"]) if "threshold" in settings else None
-    metadata = {key: node.value for layer in layers for key, node in layer["metadata"].entries().items()}
+    written = {key: node for layer in layers for key, node in layer["metadata"].entries().items()}
+    metadata = {key: data_without_keys(node.value, node, omissions, key, set()) for key, node in written.items()}
     columns = {"description": layers[-1]["description"].value, "test_metadata": metadata or None}
-    values = {name: _variable(node) for name, node in variables.items()}
+    values: Json = {}
     for name, node in variables.items():
-        if _KEY_VARIABLE.search(name):
-            omissions.add(node, "setting", name, "a key is never copied, so this variable is empty")
-            values[name] = ""
-        elif isinstance(node.value, str) and _TEMPLATE.search(_PLACEHOLDER.sub("", node.value)):
+        values[name] = data_without_keys(_variable(node), node, omissions, name, key_variables)
+        if values[name] and isinstance(node.value, str) and _TEMPLATE.search(_PLACEHOLDER.sub("", node.value)):
             omissions.add(node, "setting", name, "the template in this variable is sent as written")
     is_single = "disableVarExpansion" in options and options["disableVarExpansion"].value
     for chosen in [values] if is_single else combinations(values):

@@ -10,11 +10,10 @@ import json
 import os
 import re
 import sys
-import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import jsonschema_rs
@@ -22,8 +21,9 @@ import regex
 from rapidfuzz.distance import Levenshtein
 
 Json = dict[str, Any]
-_LOADING = threading.Lock()
+_NOT_IN_CONTEXT = {"prompt", "provider", "providerResponse", "logProbs", "trace"}
 _SPACE = r"\t-\r \xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000\ufeff"
+_TOKENS = {"$": r"\Z", ".": r"[^\n\r\u2028\u2029]", r"\s": f"[{_SPACE}]", r"\S": f"[^{_SPACE}]"}
 
 
 class Result(NamedTuple):
@@ -32,15 +32,25 @@ class Result(NamedTuple):
     comment: str
 
 
+class Context(Json):
+    """Raises for what only promptfoo supplies, since a check against a default would pass unnoticed."""
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return self[key] if key in _NOT_IN_CONTEXT else super().get(key, default)
+
+    def __missing__(self, key: str) -> Any:
+        raise KeyError(f"the context has no {key}, only {', '.join(self)}")
+
+
 def pattern(source: str) -> "regex.Pattern[str]":
     r"""Compile a JavaScript pattern, in which `\w`, `\d` and `\b` know only ASCII and `$` is the very end."""
 
     def translate(token: re.Match[str]) -> str:
         if token[0].startswith("["):
             return token[0].replace(r"\s", _SPACE)
-        return {"$": r"\Z", r"\s": f"[{_SPACE}]", r"\S": f"[^{_SPACE}]"}.get(token[0], token[0])
+        return _TOKENS.get(token[0], token[0])
 
-    return regex.compile(re.sub(r"\\.|\[(?:\\.|[^\]\\])*\]|\$", translate, source), regex.ASCII)
+    return regex.compile(re.sub(r"\\.|\[(?:\\.|[^\]\\])*\]|[$.]", translate, source), regex.ASCII)
 
 
 def _no_constant(name: str) -> None:
@@ -61,8 +71,15 @@ def _json_objects(text: str) -> Iterator[Any]:
             yield value
 
 
+def validator(schema: Any) -> Any:
+    """Compile a JSON schema. One that names no draft is of draft 7."""
+    names_draft = isinstance(schema, dict) and "$schema" in schema
+    build = jsonschema_rs.validator_for if names_draft else jsonschema_rs.Draft7Validator
+    return build(schema or {}, offline=True, validate_formats=True)
+
+
 def _any_fits(values: Iterator[Any], schema: Any) -> bool:
-    return any(map(jsonschema_rs.validator_for(schema or {}, offline=True, validate_formats=True).is_valid, values))
+    return any(map(validator(schema).is_valid, values))
 
 
 def _equals(output: str, value: Any) -> bool:
@@ -97,7 +114,7 @@ def score(case: Any, answer: Any, metric: str, functions: Mapping[str, Callable[
         if kind == "assert-set":
             return combine(assertion["assert"], assertion.get("threshold"))
         if kind == "python":
-            context = {"vars": _variables(case), "config": _with_keys(assertion["config"])}
+            context = Context(vars=_variables(case), config=_with_keys(assertion["config"]))
             context["test"] = {"vars": context["vars"], "metadata": case.get("test_metadata", {})}
             returned = _call(functions[assertion["value"]], _output(answer), context)
             result = _python_result(returned, assertion.get("threshold"))
@@ -128,8 +145,12 @@ def _is_within(kind: str, answer: Any, assertion: Json) -> bool:
 def _output(answer: Any) -> str:
     if answer.output or not answer.tool_calls:
         return str(answer.output)
-    calls = [{"name": call.name, "arguments": json.dumps(call.arguments)} for call in answer.tool_calls]
-    return json.dumps([{"type": "function", "function": call} for call in calls], ensure_ascii=False)
+    calls = [{"name": call.name, "arguments": _compact(call.arguments)} for call in answer.tool_calls]
+    return _compact([{"type": "function", "function": call} for call in calls])
+
+
+def _compact(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
 def _python_result(returned: Any, threshold: float | None) -> Result:
@@ -140,7 +161,8 @@ def _python_result(returned: Any, threshold: float | None) -> Result:
     if hasattr(returned, "__dict__"):
         returned = vars(returned)
     if isinstance(returned, dict):
-        passed = bool(returned["pass"] if "pass" in returned else returned["pass_"])
+        verdict = returned["pass"] if "pass" in returned else returned["pass_"]
+        passed = verdict.lower() == "true" if isinstance(verdict, str) else bool(verdict)
         value = float(returned.get("score", passed))
         return Result(passed and (threshold is None or value >= threshold), value, str(returned.get("reason", "")))
     value = float(returned)
@@ -161,18 +183,13 @@ def _call(function: Callable[..., Any], *arguments: Any) -> Any:
     return asyncio.run(returned) if inspect.iscoroutine(returned) else returned
 
 
-def load(file: str, name: str) -> Any:
-    """Return a function of a Python file, which may import the files beside it."""
-    with _LOADING:
-        return getattr(_module(Path(__file__).parent / file), name)
-
-
-@cache
-def _module(path: Path) -> Any:
+def load(file: str) -> ModuleType:
+    """Run a Python file, which may import the files beside it."""
+    path = Path(__file__).parent / file  # not resolved: signatures cover the paths that start with the suite's folder
     spec = importlib.util.spec_from_file_location(f"promptfoo_{path.stem}", path)
     assert spec
     assert spec.loader
-    sys.path.append(str(path.parent))
+    sys.path.insert(0, str(path.parent))
     sys.modules[spec.name] = module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module
@@ -180,10 +197,10 @@ def _module(path: Path) -> Any:
 
 def ask(function: Callable[..., Any], prompt: str, config: Json, case: Any) -> Json:
     """Call a promptfoo provider, and return its reply as a Gaugeline target does."""
-    reply = _call(function, prompt, {"config": _with_keys(config)}, {"vars": _variables(case)})
+    reply = _call(function, prompt, {"config": _with_keys(config)}, Context(vars=_variables(case)))
     if reply.get("error"):
         return {"error": str(reply["error"])}
     output, usage = reply["output"], reply.get("tokenUsage") or {}
-    text = output if isinstance(output, str) else json.dumps(output, ensure_ascii=False, separators=(",", ":"))
+    text = output if isinstance(output, str) else _compact(output)
     figures = {"input_tokens": usage.get("prompt"), "output_tokens": usage.get("completion"), "cost": reply.get("cost")}
     return {"output": text} | {name: figure for name, figure in figures.items() if figure is not None}

@@ -32,6 +32,10 @@ class Prompt:
     templates: Json = field(default_factory=dict)  # `system` and `user`, for the suite
     texts: list[str] = field(default_factory=list)  # for each test, as promptfoo hands it to a provider
 
+    @property
+    def is_chat(self) -> bool:
+        return any(isinstance(_messages(text), list) for text in self.texts[:1])
+
 
 def convert_prompts(config: Node, tests: list[Test], omissions: Omissions) -> list[Prompt]:
     prompts: list[Prompt] = []
@@ -117,15 +121,18 @@ def _convert(prompt: Prompt, number: int, tests: list[Test]) -> None:
         test.columns |= {} if is_faithful else {f"sent_{role}_{number}": call[role] for role in roles}
 
 
+def _messages(text: str) -> Any:
+    if not text.lstrip().startswith("- role:"):
+        return _parsed(text)
+    try:
+        return yaml.safe_load(text)
+    except yaml.YAMLError:
+        raise NotConvertibleError("its messages are not valid YAML") from None
+
+
 def _call(text: str) -> Json:
     """Split a rendered prompt into `system`, `history`, `user` and `images`."""
-    messages = _parsed(text)
-    if text.lstrip().startswith("- role:"):
-        try:
-            messages = yaml.safe_load(text)
-        except yaml.YAMLError:
-            raise NotConvertibleError("its messages are not valid YAML") from None
-    if not isinstance(messages, list):
+    if not isinstance(messages := _messages(text), list):
         return {"system": "", "history": [], "user": text, "images": []}
     return _split(messages)
 

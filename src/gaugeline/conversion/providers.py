@@ -1,15 +1,16 @@
 """Converting providers into targets and judges. A key is replaced by the name of an environment variable."""
 
 import re
-from typing import Any
 
 from gaugeline.conversion.adapters import Adapters
+from gaugeline.conversion.applications import application
+from gaugeline.conversion.keys import keyless_url, with_variables, without_keys
 from gaugeline.conversion.models import Omissions
 from gaugeline.conversion.source import DATA_SUFFIXES, Node, NotConvertibleError, why
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json
-from gaugeline.core.keys import VARIABLE, is_key_name
-from gaugeline.targets.http.endpoint import check_key_destination, check_url
+from gaugeline.core.keys import VARIABLE
+from gaugeline.targets.http.endpoint import check_key_destination
 
 _PRESETS = {name: name for name in ("openai", "anthropic", "azure", "deepseek", "openrouter", "ollama")} | {
     "azureopenai": "azure",
@@ -45,8 +46,6 @@ _PARAMS = {
 }
 _RENAMED = {"maxOutputTokens": "max_tokens", "num_predict": "max_tokens", "n_predict": "max_tokens", "topP": "top_p"}
 _CONNECTION = {"apiBaseUrl", "apiHost", "apiKey", "apiKeyEnvar", "apiVersion", "headers", "passthrough"}
-_ENVIRONMENT = re.compile(r"\{\{\s*env\.(\w+)\s*\}\}")
-_SECRET = re.compile(r"(?i:(?<=bearer )[\w.~+/=-]{8,})|\bsk-[\w-]{16,}")
 
 
 def list_providers(node: Node, omissions: Omissions) -> list[Node]:
@@ -84,19 +83,19 @@ class Providers:
     def __init__(self, omissions: Omissions, adapters: Adapters) -> None:
         self._omissions, self._adapters = omissions, adapters
 
-    def model(self, node: Node, prompt: Node | None = None) -> Json:
+    def model(self, node: Node, prompt: Node | None = None, *, is_chat: bool = False) -> Json:
         """Return the settings of a model or a web application. A prompt's `config` overrides the provider's."""
         identity, settings = identify(node)
         config = settings["config"].entries() | (prompt["config"].entries() if prompt else {})
         if identity.startswith("http"):
-            return self._application(identity, config)
+            return application(node, identity, config, self._omissions, is_chat=is_chat)
         vendor, _, model = identity.partition(":")
         mode, _, rest = model.partition(":")
         if vendor not in _PRESETS | _COMPATIBLE or (mode in _OTHER_MODES and vendor != "anthropic"):
             raise NotConvertibleError("Gaugeline has no such provider. Use a compatible gateway, or a `python` target")
         model = rest if mode in _MODES | _OTHER_MODES else model
         target: Json = {"provider": _PRESETS.get(vendor, "openai")}
-        target["model"] = _with_variables(model or (config.pop("model").value if "model" in config else ""))
+        target["model"] = with_variables(model or (config.pop("model").value if "model" in config else ""))
         if not target["model"] and vendor != "llama":
             raise NotConvertibleError("it names no model")
         target["model"] = target["model"] or "local"
@@ -109,11 +108,11 @@ class Providers:
     def function(self, node: Node, column: str) -> Json:
         """Return the target for `echo` or a Python provider, which gets the prompt in `column`."""
         identity, settings = identify(node)
-        config = self.without_keys(settings["config"].loaded() or {}, settings["config"], "")
+        config = without_keys(settings["config"].loaded() or {}, settings["config"], self._omissions)
         return {"provider": "python", "function": self._adapters.provider(identity, config, column)}
 
     def _connection(self, vendor: str, config: dict[str, Node]) -> Json:
-        given = {key: _with_variables(config[key].value) for key in config.keys() & _CONNECTION}
+        given = {key: with_variables(config[key].value) for key in config.keys() & _CONNECTION}
         found: Json = {}
         if vendor in _COMPATIBLE:
             found = {"base_url": _COMPATIBLE[vendor], "api_key_env": f"{vendor.upper()}_API_KEY"}
@@ -123,20 +122,20 @@ class Providers:
         if url := given.get("apiBaseUrl"):
             found["base_url"] = url
         if "base_url" in found:
-            found["base_url"] = _keyless_url(str(found["base_url"]))
+            found["base_url"] = keyless_url(str(found["base_url"]))
         elif _PRESETS[vendor] == "azure":
             found["base_url"] = "https://${AZURE_API_HOST}"
         if "apiVersion" in given and _PRESETS.get(vendor) == "azure":
             found["api_version"] = str(given["apiVersion"])
         if "headers" in given:
-            found["headers"] = self.without_keys(given["headers"], config["headers"], "")
+            found["headers"] = without_keys(given["headers"], config["headers"], self._omissions)
         for key in ("apiKeyEnvar", "apiKey"):
             if key in given:
                 found["api_key_env"] = self._key_variable(vendor, config[key], key, found.get("base_url"))
         return found
 
     def _key_variable(self, vendor: str, node: Node, key: str, url: str | None) -> str:
-        text = str(_with_variables(node.value))
+        text = str(with_variables(node.value))
         named = VARIABLE.fullmatch(text) or (re.fullmatch(r"([A-Z_][A-Z0-9_]*)", text) if key != "apiKey" else None)
         own = f"MY_{vendor.upper()}_KEY"
         if not named:
@@ -155,54 +154,11 @@ class Providers:
         entries = config | (nested[0].entries() if "generationConfig" in config else {})
         for key, node in entries.items():
             if key == "passthrough" and isinstance(node.value, dict):
-                params |= self.without_keys(node.loaded(), node, "")
+                params |= without_keys(node.loaded(), node, self._omissions)
             elif _RENAMED.get(key, key) in _PARAMS:
-                params[_RENAMED.get(key, key)] = value = self.without_keys(node.loaded(), node, key)
+                params[_RENAMED.get(key, key)] = value = without_keys(node.loaded(), node, self._omissions, key)
                 if "{{" in str(value):
                     self._omissions.add(node, "setting", key, "it is sent as written, with no variables filled in")
             elif key not in {*_CONNECTION, "generationConfig"}:
                 self._omissions.add(node, "setting", key, "it was left out. Add it to `params` if the service takes it")
         return params
-
-    def _application(self, identity: str, config: dict[str, Node]) -> Json:
-        url = config["url"].value if "url" in config else identity
-        parser = config.get("transformResponse") or config.get("responseParser")
-        path = re.fullmatch(r"json\.([\w.\[\]]+)|text", str(parser.value).strip()) if parser else None
-        if (parser and not path) or "://" not in str(url) or config.keys() & {"request", "transformRequest"}:
-            raise NotConvertibleError("its request or reply is handled by code. Write an `http` target")
-        target = {"provider": "http", "url": _keyless_url(str(_with_variables(url)))}
-        for key, node in config.items():
-            if key in ("method", "headers", "body"):
-                target[key] = self.without_keys(node.loaded(), node, "")
-            elif key != "url" and node is not parser:
-                self._omissions.add(node, "setting", key, "it has no equivalent, and was left out")
-        return target | ({"reply": {"answer": path[1]}} if path and path[1] else {})
-
-    def without_keys(self, value: Any, node: Node, name: str) -> Any:
-        if isinstance(value, dict):
-            return {key: self.without_keys(item, node, key) for key, item in value.items()}
-        if isinstance(value, list):
-            return [self.without_keys(item, node, name) for item in value]
-        if not isinstance(value := _with_variables(value), str):
-            return value
-        words = re.sub(r"(?<=[a-z])(?=[A-Z])|\W", "_", name)
-        is_named = is_key_name(words) and not VARIABLE.search(value)
-        if not (is_named or _SECRET.search(value) or re.search(r"://[^/\s]*:[^/\s$]*@", value)):
-            return value
-        variable = f"MY_{words.upper().removesuffix('_KEY')}_KEY"
-        self._omissions.add(node, "setting", name, f"a key is never copied. Put the whole value in {variable}")
-        return "${" + variable + "}"
-
-
-def _with_variables(value: Any) -> Any:
-    """Write `{{ env.NAME }}` as a suite does."""
-    return _ENVIRONMENT.sub(r"${\1}", value) if isinstance(value, str) else value
-
-
-def _keyless_url(url: str) -> str:
-    whole = f"http://host{url.partition('}')[2]}" if VARIABLE.match(url) else url
-    try:
-        check_url(re.sub(r"\{\{.*?\}\}", "x", whole))
-    except ValueError:
-        raise NotConvertibleError("its address is not valid, or holds a key. Write ${NAME} for the key") from None
-    return url

@@ -12,6 +12,7 @@ from ruamel.yaml.scalarstring import LiteralScalarString
 from gaugeline.conversion.adapters import Adapters, is_function
 from gaugeline.conversion.assertions import Metrics, unique
 from gaugeline.conversion.cases import read_tests
+from gaugeline.conversion.keys import key_variables
 from gaugeline.conversion.models import Conversion, Omission, Omissions, Test
 from gaugeline.conversion.prompts import Prompt, convert_prompts
 from gaugeline.conversion.providers import Providers, identify, list_providers, placeholder, short_name
@@ -47,16 +48,15 @@ def init_from(config: str | Path, folder: str | Path = ".") -> Conversion:
     omissions.other_keys(root["evaluateOptions"], {"repeat", "showProgressBar", "cache"})
     providers = Providers(omissions, adapters)
     listed = list_providers(root["providers" if root.has("providers") else "targets"], omissions)
-    tests = read_tests(root, omissions)
+    tests = read_tests(root, omissions, key_variables(listed))
     targets = _targets(listed, convert_prompts(root, tests, omissions), tests, providers, omissions)
     transformed = any(identify(each)[1].has("transform") for each in listed)
     metrics = Metrics(omissions, adapters, providers, transformed=transformed)
+    lost_tests = [f"test at {each.file}:{each.line}" for each in omissions.found if each.part == "test"]
     for test in tests:
-        metrics.add(test)
+        metrics.add(test, lost_tests if test is tests[0] else [])
     if tests and not any(test.assertions for test in tests):
         omissions.add(root, "test", "all", "no test has an assertion, so any answer passes. Add a metric")
-    if "unconverted" in metrics.metrics and len(metrics.metrics) > 1:
-        metrics.metrics["unconverted"]["weight"] = 0
     suite = {
         "name": path.parent.name or "promptfoo",
         "description": _literal(str(root["description"].value or "")),
@@ -65,6 +65,7 @@ def init_from(config: str | Path, folder: str | Path = ".") -> Conversion:
         "targets": targets,
         "judges": metrics.judges,
         "metrics": metrics.metrics,
+        "gate": metrics.hold_gate(),
     }
     found = sorted(omissions.found, key=lambda each: (each.file, str(each.line).zfill(9)))
     files = {
@@ -102,7 +103,8 @@ def _targets(
                     names = {name: column_of(name) for name in test.variables}
                     test.columns |= {f"sent_{number}": text, "var_names": names}
             else:
-                target = providers.model(node, prompt.node if prompt else None) | _prompt_setting(prompt)
+                target = providers.model(node, prompt.node, is_chat=prompt.is_chat) if prompt else providers.model(node)
+                target |= _prompt_setting(prompt)
         except (NotConvertibleError, InputError) as error:
             omissions.add(node, "provider", short_name(identity), f"left out: {why(error)}")
             continue

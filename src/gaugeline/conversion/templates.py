@@ -15,6 +15,7 @@ from gaugeline.core.jsonio import Json
 RESERVED = {
     *(*FIELDS, "system", "description", "test_metadata"),
     *("assertions", "graded", "unconverted", "min_score", "scored_by"),
+    *("messages", "conversation_id", "session_id"),
 }
 _SPELLINGS = {"===": "==", "!==": "!=", "null": "none", "elseif": "elif"}
 
@@ -102,10 +103,21 @@ def render_within(value: Any, variables: Json) -> Any:
 
 def for_suite(source: str, optional: set[str]) -> str:
     """Return the template over a case's columns. The `optional` variables are empty in some cases."""
-    used, pieces, previous = variables_in(source), [], ""
-    for _, kind, text in _ENGINE.lex(source):
-        is_variable = kind == "name" and text in used and previous not in (".", "|")
-        pieces.append(column_of(text) if is_variable else text)
-        previous = previous if kind == "whitespace" else text
+    used = variables_in(source)
     defaults = (f"{{% set {name} = {name} | default('') %}}" for name in map(column_of, sorted(used & optional)))
-    return "".join([*defaults, *pieces])
+    return "".join(defaults) + _renamed(source, {name: column_of(name) for name in used})
+
+
+def for_request(source: str, *, is_chat: bool) -> str:
+    """Return a template of an `http` target, in which a prompt of chat messages is called `messages`."""
+    names = {name: column_of(name) for name in variables_in(source)}
+    return _renamed(source, names | {"prompt": "messages" if is_chat else "prompt"})
+
+
+def _renamed(source: str, names: dict[str, str]) -> str:
+    pieces, previous = [], ""
+    for _, kind, text in _ENGINE.lex(source):
+        new_names = {"dump": "tojson"} if previous == "|" else {} if previous == "." else names
+        pieces.append(new_names.get(text, text) if kind == "name" else text)
+        previous = previous if kind == "whitespace" else text
+    return "".join(pieces)
