@@ -250,3 +250,17 @@ def test_a_queued_job_uses_the_cache(project):
         gaugeline.wait_for_job(gaugeline.submit(queued_suite(project, 6)).id)
         job = project.cli("submit", queued_suite(project, 10), "--cache", "--json").json
         assert (gaugeline.wait_for_job(job["id"]).runs[0].usage.reused, len(app.calls)) == (6, 10)
+
+
+def test_targets_that_differ_only_in_their_objects_keep_their_own_answers(project):
+    class Bot:
+        def __init__(self, reply):
+            self.reply = reply
+
+        def ask(self, case):
+            return self.reply
+
+    target = {"version": "1", "matrix": {"function": [Bot("yes").ask, Bot("no").ask]}}
+    for reused in (0, 1):
+        result = gaugeline.evaluate([{"input": "q", "reference": "yes"}], target, "contains", cache=True)
+        assert [(run.overall.score, run.usage.reused) for run in result.runs] == [(100, reused), (0, reused)]

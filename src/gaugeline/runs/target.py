@@ -77,6 +77,8 @@ class Target:
             return None
         if self.version:  # the settings count too: two Dify apps differ only in the variable that holds their key
             settings = self._spec.model_dump(mode="json", include={"provider", *self._spec.options} - _NOT_IN_ANSWERS)
+            if self._spec.provider == "python":  # two targets may differ only in the objects behind their functions
+                settings["target"] = self.name
             return digest(settings | {"version": self.version})
         is_built_in = type(self.provider).__module__.startswith("gaugeline.")
         return "" if is_built_in and {"model", "base_url"} <= self.provider.identity().keys() else None
