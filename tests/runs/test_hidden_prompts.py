@@ -21,3 +21,13 @@ def test_a_hidden_template_is_named(project, prompt, hidden):
     with Service() as service:
         warnings = gaugeline.check(project.suite(targets={"m": service.target(prompt=prompt)}, task_tree=tree)).warnings
     assert [hidden in each for each in warnings] == [True] * bool(hidden)
+
+
+def test_a_matrix_is_warned_of_once(project):
+    project.cases([{"input": "q", "reference": "a", "task": "refund"}])
+    matrix = {"model": ["a", "b"], "prompt.system": ["Be brief.", "Be kind."]}
+    tree = {"refund": {"prompt": {"system": "Refunds only."}}}
+    with Service() as service:
+        suite = project.suite(targets={"bot": service.target(matrix=matrix)}, task_tree=tree)
+        [warning] = gaugeline.check(suite).warnings
+    assert "template of target 'bot' replaces" in warning

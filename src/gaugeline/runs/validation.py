@@ -69,17 +69,20 @@ def check_names(suite: Suite, problems: Problems) -> None:
 def hidden_prompts(suite: Suite, targets: Iterable[str], tasks: Collection[str | None]) -> Iterator[str]:
     """Warn of each target with a template that is sent in place of one of these tasks' own."""
     prompts = {name: task.prompt for name, task in suite.task_tree.items() if task.prompt and name in tasks}
+    hidden_by: dict[tuple[str, str], list[str]] = {}  # a matrix gets one warning for all its combinations
     for target, role in product(targets, PROMPT_ROLES):
         if hidden := [
             task
             for task, prompt in prompts.items()
             if getattr(prompt, role) not in (None, getattr(suite.prompt_for(target, task), role))
         ]:
-            pattern = N_(
-                "the `{role}` template of target {target!r} replaces that of the {count:task|tasks} {tasks:list}. To"
-                " let tasks keep theirs, move it to the suite's `prompt`"
-            )
-            yield msg(pattern, role=role, target=target, count=len(hidden), tasks=hidden)
+            hidden_by.setdefault((suite.targets[target].matrix_name or target, role), hidden)
+    pattern = N_(
+        "the `{role}` template of target {target!r} replaces that of the {count:task|tasks} {tasks:list}. To let tasks"
+        " keep theirs, move it to the suite's `prompt`"
+    )
+    for (target, role), hidden in hidden_by.items():
+        yield msg(pattern, role=role, target=target, count=len(hidden), tasks=hidden)
 
 
 def check_gate(
