@@ -263,6 +263,18 @@ def test_a_table_that_is_not_ours_is_left_alone(project, other):
     assert other.sql("SELECT * FROM gaugeline_verdicts") == [("mine",)]
 
 
+def test_older_tables_get_the_scale_of_a_raw_metric(project, other):
+    two_runs(project)
+    gaugeline.write_back(other.url, "old")
+    other.sql(*(f"ALTER TABLE gaugeline_metric_scores DROP COLUMN {name}" for name in ("scale", "better")))
+    other.sql("ALTER TABLE gaugeline_runs DROP COLUMN reused")
+    steps = {"function": lambda case, answer: 7, "scale": "raw", "better": "lower"}
+    gaugeline.write_back(other.url, gaugeline.evaluate([{"input": "q"}], lambda case: "a", {"steps": steps}))
+    rows = other.sql("SELECT metric, score, scale, better FROM gaugeline_metric_scores ORDER BY metric")
+    assert rows == [("correct", 100, None, None), ("steps", 7, "raw", "lower")]
+    assert other.sql("SELECT reused FROM gaugeline_runs WHERE run_name IS NULL") == [(0,)]
+
+
 def test_a_write_that_fails_leaves_the_run_as_it_was(project, other):
     two_runs(project)
     gaugeline.write_back(other.url, "new")

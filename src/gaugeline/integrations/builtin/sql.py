@@ -16,6 +16,7 @@ from pydantic import Field
 from sqlalchemy import URL, Column, Connection, MetaData, NullPool, Table, create_engine, inspect, make_url
 from sqlalchemy.dialects.mysql import LONGTEXT
 from sqlalchemy.exc import ArgumentError, DBAPIError, NoSuchModuleError
+from sqlalchemy.schema import CreateColumn, SetColumnComment
 from sqlalchemy.types import BigInteger, DateTime, Double, Text, TypeEngine, Unicode, UnicodeText
 
 from gaugeline.core.errors import InputError, Location, Stopped
@@ -24,7 +25,7 @@ from gaugeline.core.jsonio import Json, parse_json
 from gaugeline.core.messages import msg
 from gaugeline.datasets.connectors import Connector, Results, connector
 from gaugeline.lib.tables.table import check_names
-from gaugeline.runs.queries.sql_views import COLUMNS, VIEWS
+from gaugeline.runs.queries.sql_views import COLUMNS, NEWER_COLUMNS, VIEWS
 
 MARKER_COLUMN = "gaugeline_written_at"  # a table without this column is someone else's
 INSERT_BATCH_SIZE = 1_000
@@ -96,19 +97,32 @@ def _result_tables(prefix: str) -> dict[str, Table]:
 
 
 def _create_tables(connection: Connection, tables: list[Table]) -> None:
-    """Create the missing tables, but only after checking that every existing name is a table of Gaugeline's."""
+    """Create the missing tables and columns, after checking that every existing name is a table of Gaugeline's."""
     found = inspect(connection)
     missing = [table for table in tables if not found.has_table(table.name)]
     views = {name.lower() for name in found.get_view_names()}
+    lacking: list[Column[Any]] = []
     for table in tables:
         if table not in missing:
             columns = {column["name"].lower() for column in found.get_columns(table.name)}
-            if table.name in views or not columns.issuperset(table.columns.keys()):
+            lacking += [column for column in table.columns if column.name not in columns]
+            if table.name in views or any(column.name not in NEWER_COLUMNS for column in lacking):
                 hint = "It was left as it is. Choose other names with the option `prefix`."
                 message = "{table} exists and is not Gaugeline's table"
                 raise InputError(message, code="foreign_result_table", table=table.name, hint=hint)
     for table in missing:
         table.create(connection)
+    for column in lacking:
+        _add_column(connection, column)
+
+
+def _add_column(connection: Connection, column: Column[Any]) -> None:
+    dialect = connection.dialect
+    table = dialect.identifier_preparer.format_table(column.table)
+    statement = f"ALTER TABLE {table} ADD {CreateColumn(column).compile(dialect=dialect)}"
+    connection.exec_driver_sql(statement, execution_options={"no_parameters": True})
+    if dialect.supports_comments and not dialect.inline_comments:
+        connection.execute(SetColumnComment(column))
 
 
 FETCH_BATCH_SIZE = 200

@@ -33,7 +33,14 @@ COLUMNS = {
     "currency": ("name", "The currency of the cost"),
     "input_tokens": ("count", "Tokens sent to the target"),
     "output_tokens": ("count", "Tokens that the target gave"),
+    "retry_rate": ("number", "The percentage of answers that took more than one attempt"),
+    "timeout_rate": ("number", "The percentage of answers with an attempt that timed out"),
+    "truncation_rate": ("number", "The percentage of answers that were cut off at the length limit"),
+    "reused": ("count", "How many answers were taken from another run"),
+    "untimed": ("count", "How many successful answers are left out of the latency figures"),
     "metric": ("name", "The name of the metric"),
+    "scale": ("name", "raw if the score is a plain number in its own unit; otherwise NULL"),
+    "better": ("name", "lower or higher for a raw metric; otherwise NULL"),
     "task": ("name", "The business scenario"),
     "weight": ("number", "The weight of the task in the overall score"),
     "slot": ("count", "The place of the case in the run, which is unique within it"),
@@ -56,14 +63,17 @@ COLUMNS = {
 _RUN = ("workspace", "run_id", "run_name", "suite", "target", "created_at")
 _FIGURE = ("score", "low", "high", "cases", "scored")
 _USAGE = ("latency_p50_ms", "latency_p95_ms", "cost", "currency", "input_tokens", "output_tokens")
+_STATISTICS = ("retry_rate", "timeout_rate", "truncation_rate", "reused", "untimed")
+_METRIC = ("metric", *_FIGURE, "scale", "better")
 _SCORE = ("slot", "case_id", "task", "repeat", "metric", "value", "passed", "reason", "comment")
 _SIDES = ("base_id", "candidate_id", "base_name", "candidate_name")
+NEWER_COLUMNS = {"scale", "better", *_STATISTICS}  # tables that version 0.1.0 wrote lack them
 # By the view's name without `bi_`: what a row is, and its columns.
 VIEWS = {
-    "runs": ("run", (*_RUN, "status", "git_commit", "tier", *_FIGURE, "answers", "errors", *_USAGE)),
-    "metric_scores": ("metric of a run", (*_RUN, "metric", *_FIGURE)),
+    "runs": ("run", (*_RUN, "status", "git_commit", "tier", *_FIGURE, "answers", "errors", *_USAGE, *_STATISTICS)),
+    "metric_scores": ("metric of a run", (*_RUN, *_METRIC)),
     "task_scores": ("task of a run", (*_RUN, "task", "weight", *_FIGURE)),
-    "task_metric_scores": ("metric of a task of a run", (*_RUN, "task", "metric", *_FIGURE)),
+    "task_metric_scores": ("metric of a task of a run", (*_RUN, "task", *_METRIC)),
     "answer_scores": ("metric of an answer to a case", (*_RUN, *_SCORE)),
     "verdicts": (
         "verdict of the gate",
