@@ -156,6 +156,13 @@ def test_a_suite_or_a_task_may_have_only_raw_metrics():
     assert (found.verdict, found.overall.candidate, found.tasks["b"].weight) == ("pass", 100, 0)
 
 
+def test_a_run_with_only_raw_metrics_is_a_fit_baseline(project):
+    run(USUAL, only_raw=True, name="whole")
+    run(["", "", *USUAL], only_raw=True, name="gaps")
+    assert "unfit" not in project.cli("baseline", "set", "prod", "whole").err
+    assert "lacks over 5%" in project.cli("baseline", "set", "prod", "gaps").err
+
+
 def test_an_answer_with_nothing_in_it_has_no_number(project):
     answers = [8, "", Answer("ok 0", finish_reason="content_filter"), "ok inf", "ok nan"]
     found = run(answers, name="old").run

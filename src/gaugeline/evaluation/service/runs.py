@@ -132,12 +132,13 @@ def _baseline_problem(run: RunSummary) -> InputError | None:
     """Return why the run would make a poor baseline, or None if it is fine."""
     scored, due = (sum(getattr(each, count) for each in run.metrics.values()) for count in ("scored", "of"))
     hint = msg("`gaugeline resume {id}` adds the missing answers and scores.", id=run.id)
+    only_raw = run.metrics and all(each.scale for each in run.metrics.values())
     if run.selection.partial:
         problem = msg("ran only some of the suite's cases")
         hint = msg("Run it without {option.limit}, {option.where} and {option.failed_in}.")
     elif run.status != "complete":
         problem = msg("is not complete")
-    elif run.overall.score is None:
+    elif run.overall.score is None and not only_raw:
         problem = msg("has no overall score")
     elif run.errors > MAX_BASELINE_GAPS * run.answers or due - scored > MAX_BASELINE_GAPS * due:
         problem = msg("lacks over {limit:.0%} of its scores", limit=MAX_BASELINE_GAPS)
