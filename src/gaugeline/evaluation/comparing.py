@@ -140,6 +140,7 @@ def _refuse_other_methods(base: Run, candidate: Run) -> None:
     if names := [
         name for name in imported_metrics(candidate) if base.signatures.get(name) != candidate.signatures[name]
     ]:
+        _refuse_other_scales(base, candidate, names)
         raise InputError(
             "run {candidate} has imported scores for {names:list}, and run {base} has none that are known to be made"
             " the same way",
@@ -150,6 +151,21 @@ def _refuse_other_methods(base: Run, candidate: Run) -> None:
             hint="Score its answers with your own metrics: `gaugeline rescore {candidate} --suite SUITE`. If two files"
             " were scored by the same code and judge, import both with the same {option.scored_by}.",
         )
+
+
+def _refuse_other_scales(base: Run, candidate: Run, names: list[str]) -> None:
+    """Explain why scores that were made alike differ in scale, since `--scored-by` cannot help then."""
+    for name in (each for each in imported_metrics(base) if each in names):
+        old, new = base.suite.metrics[name], candidate.suite.metrics[name]
+        if old.options["method"] == new.options["method"]:
+            raise InputError(
+                "the imported score {name!r} is a raw number in run {raw}, but not in the other run",
+                code="imported_scales_differ",
+                name=name,
+                raw=(base if old.better else candidate).label,
+                hint="One value outside 0 to 1 makes a score raw, and so does {option.lower_is_better}. Import both"
+                " files alike, or leave the score out with {option.metrics}.",
+            )
 
 
 class Snapshot:
