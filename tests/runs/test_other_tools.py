@@ -192,3 +192,44 @@ def test_a_bad_file_is_refused_and_stores_nothing(project, name, content, messag
     with pytest.raises(InputError, match=message):
         import_run(project.write(name, content).name)
     assert gaugeline.list_runs().runs == []
+
+
+@pytest.mark.parametrize("metric", ["retrieval", "citations", "tool_calls"])
+def test_what_a_ragas_result_does_not_record_is_not_a_failure(project, metric):
+    row = {"response": "See [doc-7].", "retrieved_contexts": ["text"], "faithfulness": 1}
+    base = import_run(project.cases([row | {"user_input": f"q{n}"} for n in range(20)]))
+    needs = {"relevant": ["doc-7"], "expected_calls": [{"name": "search", "arguments": {}}]}
+    cases = [{"input": f"q{n}", "reference": "a"} | needs for n in range(20)]
+    broken = gaugeline.Answer("a", documents=[{"id": "other", "text": "text"}])
+    comparison = evaluate(cases, lambda case: broken, ["contains", metric], against=base).run.comparison
+    assert comparison.metrics[metric].base is None
+    assert {each.rule: each.verdict for each in comparison.rules}["baseline_errors"] == "review"
+
+
+def test_a_function_that_reads_what_was_not_imported_does_not_pass(project):
+    def searched(case, answer):
+        return bool(answer.tool_calls)
+
+    base = import_run(project.cases(ragas_rows(20)))
+    cases = [{"input": f"q{n}", "reference": "a"} for n in range(20)]
+    result = evaluate(cases, lambda case: "a", ["exact", searched], against=base)
+    assert result.verdict == "review" and "0 or no score for searched" in result.run.comparison.headline
+
+
+def test_what_a_ragas_result_records_is_scored(project):
+    call = {"type": "ai", "content": "", "tool_calls": [{"name": "search", "args": {"q": "退款"}}]}
+    turns = [{"type": "human", "content": "q"}, call, {"type": "tool", "content": "-"}, {"type": "ai", "content": "a"}]
+    base = import_run(project.cases([{"user_input": turns, "retrieved_context_ids": [7], "goal_accuracy": 1}]))
+    case = {"input": "q", "relevant": [7], "expected_calls": [{"name": "search", "arguments": {"q": "退款"}}]}
+    comparison = evaluate([case], lambda case: "a", ["tool_calls"], against=base).run.comparison
+    assert comparison.metrics["tool_calls"].base == 100
+    found = gaugeline.Answer("a", documents=[{"id": 7, "text": ""}])
+    assert evaluate([case], lambda case: found, ["retrieval"], against=base).run.comparison.overall.base == 100
+
+
+def test_a_score_that_is_raw_in_one_import_only_is_named(project):
+    rows = ragas_rows(2)
+    first = import_run(project.cases(rows), scored_by="gpt")
+    second = import_run(project.cases([rows[0], rows[1] | {"faithfulness": -0.1}]), scored_by="gpt", name="new")
+    with pytest.raises(InputError, match="'faithfulness' is a raw number in run new"):
+        gaugeline.gate(first, second)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from gaugeline.core.imported import has_imported_answers
 from gaugeline.core.options import as_list
 from gaugeline.core.run import MAX_BASELINE_GAPS, JudgeCheck, Run
 from gaugeline.core.sentences import Sentence
@@ -88,7 +89,7 @@ def run_safeguards(
         "reused_answers": _reused_answers(store, evidence, base, candidate),
         "metrics_changed": [*_metrics_removed(base, candidate, pairing), *history.hidden_drops],
         "judge_check": _judge_check(evidence, base, candidate, history.drift),
-        "baseline_errors": _baseline_errors(evidence, base),
+        "baseline_errors": [*_baseline_errors(evidence, base), *_not_imported(evidence, base)],
         "partial_run": _partial_run(store, base, candidate, pairing),
         "dataset_changed": _dataset_changed(pairing),
         "looser_rules": _looser_rules(base, candidate, rules),
@@ -303,6 +304,23 @@ def _baseline_errors(evidence: Evidence, base: Run) -> Iterator[Sentence]:
         yield sentence(message, missing=missing, scores=scores)
         if base.status == "stopped_early":
             yield sentence("It stopped early; `gaugeline resume {run}` completes it.", run=base.id)
+
+
+def _not_imported(evidence: Evidence, base: Run) -> Iterator[Sentence]:
+    """Report the metrics that score nothing on imported answers. The user's function may read what the file lacks."""
+    if not has_imported_answers(base):
+        return
+    layout = evidence.layout
+    for column, name in enumerate(layout.metrics):
+        rows = layout.rows_with_metric(evidence.paired_rows, column)
+        if not len(rows) or layout.better[column] == "lower" or is_automatic(layout.suite.metrics[name]):
+            continue
+        if not np.nan_to_num(evidence.base.values[rows, column]).any():
+            message = (
+                "Every imported answer of the baseline has 0 or no score for {metric}, so no drop could show."
+                " The file may lack what the metric reads."
+            )
+            yield sentence(message, metric=name)
 
 
 def _partial_run(store: Store, base: Run, candidate: Run, pairing: Pairing) -> Iterator[Sentence]:

@@ -6,8 +6,9 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
-from gaugeline.core.answer import Answer, Failure
+from gaugeline.core.answer import Answer, Failure, ToolCall
 from gaugeline.core.errors import InputError, Location
+from gaugeline.core.imported import UNRECORDED_KEY
 from gaugeline.core.jsonio import Json, as_text
 from gaugeline.core.messages import N_, msg
 from gaugeline.datasets.parsing.names import fold
@@ -60,7 +61,7 @@ def read_ragas(table: Table, path: Path) -> Results:
         scores = {name: _score(row.get(name)) for name in metrics}
         if answer.empty and all(score.value is None for score in scores.values()):
             answer.error = Failure("recorded_error", "the row has no response and no score")
-        answer.metadata = {name: row[name] for name in others if name not in metrics and _is_filled(row.get(name))}
+        answer.metadata |= {name: row[name] for name in others if name not in metrics and _is_filled(row.get(name))}
         times[case_id := question_id({"input": as_text(case["input"])})] += 1
         case_id += f"-{times[case_id]}" if times[case_id] > 1 else ""
         found.cases[case_id] = {"id": case_id, **case}
@@ -117,16 +118,26 @@ def _exchange(cells: Json) -> tuple[Json, Answer]:
     reference = cells["reference"] if "reference" in cells else parse_list_cell(cells.get("references"), prose=True)
     case = {"input": cells["input"], "reference": reference}
     answer = Answer(as_text(cells.get("output")), documents=_documents(cells))
+    unrecorded = [] if _is_filled(cells.get("document_ids")) else ["document_ids"]
     messages = parse_structure(cells["input"])
     if isinstance(messages, list) and messages and all(isinstance(each, dict) and "type" in each for each in messages):
         asked = max((place for place, each in enumerate(messages, 1) if each["type"] == "human"), default=0)
         case["input"] = messages[:asked]
-        replies = [as_text(each.get("content")) for each in messages[asked:] if each["type"] == "ai"]
-        answer.output = answer.output or "".join(replies[-1:])
-    elif "output" not in cells:  # as a baseline, its empty answers would let any release pass
+        replies = [each for each in messages[asked:] if each["type"] == "ai"]
+        answer.output = answer.output or "".join(as_text(each.get("content")) for each in replies[-1:])
+        answer.tool_calls = [call for each in replies for call in _tool_calls(each)]
+    elif "output" in cells:
+        unrecorded.append("tool_calls")
+    else:  # as a baseline, its empty answers would let any release pass
         message = "the result has no column `response` or `answer`, and a run needs the answers"
         raise InputError(message, code="results_without_answers")
+    answer.metadata = {UNRECORDED_KEY: unrecorded}
     return case, answer
+
+
+def _tool_calls(message: Json) -> list[ToolCall]:
+    calls = listed if isinstance(listed := message.get("tool_calls"), list) else []
+    return [ToolCall(as_text(call.get("name")), call.get("args")) for call in calls if isinstance(call, dict)]
 
 
 def _documents(cells: Json) -> list[Any] | None:

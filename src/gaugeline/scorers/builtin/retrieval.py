@@ -9,6 +9,7 @@ from pydantic import Field
 from gaugeline.core.answer import Answer, Score
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError
+from gaugeline.core.imported import is_unrecorded
 from gaugeline.core.messages import msg
 from gaugeline.core.options import Text, as_written
 from gaugeline.lib.tables.cells import parse_structure
@@ -65,6 +66,8 @@ class Retrieval(SetLevelScorer):
             raise InputError(message, code="invalid_relevant_documents", column=self.column, hint=hint) from None
 
     def score(self, case: Case, answer: Answer) -> Score:
+        if is_unrecorded(answer, "document_ids"):
+            return Score.unscored("not_imported")
         if (retrieved := _retrieved(answer)) is None:
             return Score.unscored("no_documents", "the target does not report what it retrieved")
         grades = self._grades(case)
@@ -127,10 +130,13 @@ class Citations(Scorer):
         must_cite = case.kind != "negative"  # a right refusal need not, but may invent no source either
         if not citations:
             return Score.fails("no_citation") if must_cite else Score.passes("nothing_to_cite")
+        named = dict.fromkeys(name for citation in citations for name in citation.names)
+        unknown = [name for name in named if name not in known]
+        if unknown and is_unrecorded(answer, "document_ids"):
+            return Score.unscored("not_imported")
         if not ids:
             return Score.fails("no_documents", "the answer cites, but no document was retrieved or given as context")
-        named = dict.fromkeys(name for citation in citations for name in citation.names)
-        if unknown := [name for name in named if name not in known]:
+        if unknown:
             return Score.fails("unknown_document", f"cites {quote_list(unknown)}; the documents are {quote_list(ids)}")
         if self.min_coverage and must_cite:
             cited, statements = _coverage(prose, citations)

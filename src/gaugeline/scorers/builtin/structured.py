@@ -12,6 +12,7 @@ from gaugeline.core.answer import Answer, Score, ToolCall
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError, Location, suggest
 from gaugeline.core.files import expand_user, read_text
+from gaugeline.core.imported import is_unrecorded
 from gaugeline.core.jsonio import Json, dumps
 from gaugeline.core.messages import msg
 from gaugeline.core.options import Texts
@@ -279,6 +280,8 @@ class ToolCalls(SetLevelScorer):
         written = [] if answer.tool_calls else [ToolCall(*call) for call in find_text_calls(answer.output)]
         reads_text = not case.tools if self.text_calls is None else self.text_calls
         made = written if written and reads_text else answer.tool_calls
+        if not made and is_unrecorded(answer, "tool_calls"):
+            return Score.unscored("not_imported")
         tools = {tool["name"]: _parameters(tool) for tool in case.tools}
         scores = [self._score_against(plan, made, tools) for plan in _plans(case)]
         score = next((each for each in scores if each.passed), scores[0])
