@@ -1,5 +1,6 @@
 """A function object's fingerprint changes with whatever decides its results, and with nothing else."""
 
+import logging
 import os
 import subprocess
 import sys
@@ -44,6 +45,9 @@ def defined(source):
         ("import pandas\nP = pandas.DataFrame({'a': [%r]})\nf = lambda c: P", "a", "b"),
         ("import pydantic\nclass M(pydantic.BaseModel):\n p: str\nP = M(p=%r)\nf = lambda c: P", "a", "b"),
         ("a, b = [1], [2]\nP = [a, b, %s]\nf = lambda c: P", "a", "b"),
+        ("P = [[0.5, %s]]\nf = lambda c: P", "1.0", "1"),
+        ("P = [[0.5, %s]]\nf = lambda c: P", "1.0", "2.0"),
+        ("import httpx2\nP = httpx2.Client(base_url='http://127.0.0.1/%s')\nf = lambda c: P", "a", "b"),
         (CLASS % "." + "f = Bot(%r).ask", "a", "b"),
         (CLASS + "f = Bot('a').ask", ".", "!"),
     ],
@@ -78,6 +82,25 @@ def test_a_function_past_the_limit_is_never_taken_for_unchanged():
     index = list(range(2 * MAX_VALUES))
     first, second = fingerprint(lambda: index), fingerprint(lambda: index)
     assert first.source == second.source and first.state != second.state
+
+
+def test_a_librarys_private_prompt_counts_and_its_machinery_does_not():
+    class Part:
+        __module__ = "pydantic"  # any installed library
+
+        def __init__(self, **attributes):
+            vars(self).update(attributes)
+
+    def version(prompt, log):
+        engine = Part(_synthesizer=Part(_template=prompt), _log=logging.getLogger(log))
+        return fingerprint(lambda case: engine)
+
+    assert version("简洁", "a") == version("简洁", "b") != version("详细", "a")
+
+
+def test_an_index_of_embeddings_is_within_the_limit():
+    index = [[float(number)] * 1536 for number in range(MAX_VALUES // 1000)]
+    assert fingerprint(lambda: index) == fingerprint(lambda: index)
 
 
 def test_names_read_from_a_case():

@@ -7,7 +7,8 @@ import inspect
 import secrets
 import sys
 import sysconfig
-from collections import deque
+from array import array
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache, cached_property, partial
@@ -70,7 +71,8 @@ def _walk(function: Callable[..., Any]) -> Iterator[tuple[Any, bool]]:
                 continue
             if type(value) not in (tuple, frozenset):  # whether equal constants are one object is up to the compiler
                 seen[id(value)] = len(seen), value
-            if (bytes_left := bytes_left - _array_bytes(value)) >= 0 or not _array_bytes(value):
+            bytes_left -= (size := _array_bytes(value))
+            if bytes_left >= 0 or not size:
                 waiting.append((_parts(value), is_mutable or not isinstance(value, _IMMUTABLE)))
     if waiting or bytes_left < 0:
         yield secrets.token_hex(), True
@@ -88,9 +90,16 @@ def _encode(value: Any) -> bytes:
 
 
 def _array_bytes(value: Any) -> int:
+    if _is_vector(value):
+        return 8 * len(value)
     with suppress(Exception):
         return int(value.nbytes) if hasattr(type(value), "nbytes") else 0
     return 0
+
+
+def _is_vector(value: Any) -> bool:
+    """An embedding counts as an array, or an index of a hundred passages would use up MAX_VALUES."""
+    return type(value) is list and bool(value) and type(value[0]) is float
 
 
 def _parts(value: Any) -> Iterator[Any]:
@@ -114,6 +123,8 @@ def _parts(value: Any) -> Iterator[Any]:
             yield from (item for item in vars(value).items() if callable(item[1]) or not item[0].startswith("__"))
             if issubclass(value, BaseModel):
                 yield from _schema_parts(value)
+    elif _is_vector(value) and set(map(type, value)) == {float}:
+        yield array("d", value).tobytes()
     elif type(value) in (list, tuple, dict):
         yield len(value)
         yield from chain.from_iterable(value.copy().items()) if isinstance(value, dict) else value
@@ -168,7 +179,7 @@ def _globals_in(code: CodeType) -> list[str]:
 
 
 def _object_parts(value: Any) -> Iterator[Any]:
-    """Yield what pickle would save, except for a library object's private attributes, such as a connection pool."""
+    """Yield what pickle would save, except for a library object's plumbing."""
     kind = type(value)
     held = getattr(value, "__dict__", {})
     yield from (kind, held.get("__wrapped__"))
@@ -177,13 +188,31 @@ def _object_parts(value: Any) -> Iterator[Any]:
         yield from (attributes, value.__pydantic_extra__, value.__pydantic_private__, value.model_fields_set)
         return
     if held and all(getattr(kind, name) is getattr(object, name) for name in _PICKLE_METHODS):
-        is_users = _is_users(kind.__module__)
-        yield {name: each for name, each in attributes.items() if is_users or not name.startswith("_")}
+        yield {name: each for name, each in attributes.items() if not _is_plumbing(kind, name, each)}
         if not isinstance(value, (list, dict, *_SCALARS)):
             return
     reduced = copyreg.dispatch_table[kind](value) if kind in copyreg.dispatch_table else value.__reduce_ex__(4)
     for part in [reduced] if isinstance(reduced, str) else reduced:
         yield list(part) if isinstance(part, Iterator) else part
+
+
+def _is_plumbing(kind: type, name: str, value: Any) -> bool:
+    """Return whether an attribute is private to a library, and holds another's machinery, such as a socket.
+
+    Data and its own objects count: that is where a LlamaIndex engine keeps its prompts and its retriever.
+    """
+    if not name.startswith("_") or _is_users(kind.__module__):
+        return False
+    if _package(kind) in sys.stdlib_module_names:
+        return True
+    held = type(value)
+    # Data is compared by content, as a URL is. A defaultdict is where a library tallies its calls.
+    is_data = held.__eq__ is not object.__eq__ and held is not defaultdict
+    return not (is_data or _package(held) in ("builtins", "functools", _package(kind)) or _is_users(held.__module__))
+
+
+def _package(kind: type) -> str:
+    return kind.__module__.partition(".")[0]
 
 
 def _is_library_cache(kind: type, name: str) -> bool:
