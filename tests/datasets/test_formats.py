@@ -71,7 +71,7 @@ def test_promptfoo_files(formats):
         "checks": [{"contains": ["quantum"]}],
     }
     assert warnings.endswith("csv:2: an assertion of type 'llm-rubric' was not imported (and 2 more times)")
-    with pytest.raises(InputError, match=r"(?s)'target_language', 'text'.*--map"):
+    with pytest.raises(InputError, match=r"(?s)'target_language', 'text'.*`map="):
         cases_and_warnings(formats / "promptfoo_cases.jsonl")
     cases, _ = cases_and_warnings(formats / "promptfoo_cases.jsonl", input="text")
     assert [case["reference"].split()[5] for case in cases] == ["French:", "Spanish:"]

@@ -5,6 +5,7 @@ import inspect
 import math
 import subprocess
 import sys
+import threading
 from dataclasses import dataclass, fields
 from functools import partial
 from pathlib import Path
@@ -241,9 +242,9 @@ def test_a_wrong_argument_is_named_and_nothing_is_stored(keywords, words):
     assert gaugeline.list_runs().runs == []
 
 
-@pytest.mark.parametrize("function", [evaluate, gaugeline.aevaluate])
-def test_every_suite_key_and_run_option_is_a_documented_keyword(function):
-    keywords = inspect.signature(function).parameters
+def test_every_suite_key_and_run_option_is_a_documented_keyword():
+    keywords = inspect.signature(evaluate).parameters
+    assert inspect.signature(gaugeline.aevaluate, follow_wrapped=False) == inspect.signature(evaluate)
     assert keywords.keys() >= {*Suite.model_fields, *(each.name for each in fields(RunOptions))} - {"dataset"}
     assert all(f"    {name}: " in evaluate.__doc__ for name in keywords if name != "unknown")
 
@@ -377,3 +378,38 @@ def test_a_function_of_a_module_is_loaded_again_by_the_command(project):
 def test_a_short_float_keeps_the_digits_that_it_was_written_with():
     table = pa.table({"input": ["a", "b"], "reference": pa.array([0.1, None], pa.float32())})
     assert [row["reference"] for row in evaluate(table, lambda case: "0.1", short).rows()] == ["0.1", None]
+
+
+@pytest.mark.parametrize(
+    "mistaken", [lambda case, answer: answer == case.reference, lambda output, expected: output != expected]
+)
+def test_an_answer_that_is_taken_for_its_text_gets_no_score(mistaken):
+    with pytest.raises(gaugeline.Unfinished, match=r"text is `answer\.output`"):
+        evaluate(CASES[:2], right, mistaken)
+
+
+def test_cases_directly_under_dataset_get_advice():
+    with pytest.raises(InputError, match="dataset: put the cases under the key `cases`"):
+        gaugeline.run({"dataset": CASES, "targets": {"bot": right}, "metrics": "contains"})
+
+
+def test_a_call_behind_a_blocked_loop_says_so_and_is_never_made():
+    blocked, release, asked = threading.Event(), threading.Event(), []
+
+    async def blocking(case):
+        asked.append(case.id)
+        blocked.set()
+        release.wait(30)
+        return right(case)
+
+    target = {"function": blocking, "limits": {"timeout": 0.05}}
+    try:
+        while not blocked.is_set():
+            with pytest.raises(gaugeline.Unfinished):
+                evaluate(CASES[:1], target, "contains")
+        with pytest.raises(gaugeline.Unfinished, match="never started, because other code blocks its event loop"):
+            evaluate(CASES[1:2], target, "contains")
+    finally:
+        release.set()
+    evaluate(CASES[2:3], blocking, "contains")
+    assert asked == ["c0", "c2"]

@@ -63,6 +63,17 @@ def test_preflight_warnings_are_python_warnings(progress):
     assert any("metric 'contains' does not apply everywhere" in str(each.message) for each in caught)
 
 
+@pytest.mark.parametrize("function", [evaluate, gaugeline.aevaluate])
+def test_a_warning_points_at_the_call_and_names_keywords(function):
+    with pytest.warns(UserWarning) as caught:
+        if asyncio.iscoroutine(result := function([{"问题": "几天", "答案": "三天"}], answer, "contains")):
+            asyncio.run(result)
+    assert caught[0].filename == __file__
+    assert str(caught[0].message).startswith(
+        """cases: '答案' was read as the reference; if it is not, use `map={"reference": ""}`"""
+    )
+
+
 def test_a_cancelled_evaluation_logs_how_to_go_on(caplog):
     async def main():
         asked = asyncio.Event()

@@ -204,7 +204,12 @@ def _dataset_source(value: Any) -> Any:
 
 
 def _dataset_sources(value: Any) -> Any:
-    return list(map(_dataset_source, as_list(value)))
+    sources = as_list(value)
+    if any(
+        isinstance(each, dict) and "input" in each and each.keys().isdisjoint(("file", "cases")) for each in sources
+    ):
+        raise ValueError(msg("put the cases under the key `cases`, as in `dataset: {cases: […]}`"))
+    return list(map(_dataset_source, sources))
 
 
 def is_inline_cases(keys: KeyPath) -> bool:

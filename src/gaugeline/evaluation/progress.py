@@ -1,10 +1,13 @@
 """What `evaluate` shows while it works: a bar in a notebook or on a terminal, and little in a log."""
 
+import inspect
 import logging
 import sys
+import traceback
 import warnings
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextvars import ContextVar
 from html import escape
 from importlib import import_module
 
@@ -15,6 +18,8 @@ from gaugeline.runs.terminal import TerminalWatcher, repeating
 from gaugeline.ui.notebook import as_block, in_notebook
 
 NOTEBOOK_SECONDS = 0.25  # between two updates of the bar
+
+_call_site: ContextVar[tuple[str, int]] = ContextVar("call_site", default=("gaugeline", 0))
 
 
 class PythonWatcher(TerminalWatcher):
@@ -27,8 +32,8 @@ class PythonWatcher(TerminalWatcher):
 
     def checked(self, forecast: Forecast) -> None:
         for warning in forecast.warnings:
-            # Not `warn`, which would point into this package, and stay silent when a cell is run again.
-            warnings.warn_explicit(str(warning), UserWarning, "gaugeline", 0)
+            # Not `warn`, which stays silent when a cell is run again, and cannot see the caller of `aevaluate`.
+            warnings.warn_explicit(str(warning), UserWarning, *_call_site.get(), module="gaugeline")
         if self._progress:
             self._displays.enter_context(self._display())
 
@@ -67,6 +72,23 @@ class PythonWatcher(TerminalWatcher):
 
 def _on_terminal() -> bool:
     return sys.stderr is not None and sys.stderr.isatty()
+
+
+@contextmanager
+def warning_at_caller() -> Iterator[None]:
+    """Within the block, also on a thread that copies its context, warnings point at the user's line that led here."""
+    token = _call_site.set(next(_users_lines(), _call_site.get()))
+    try:
+        yield
+    finally:
+        _call_site.reset(token)
+
+
+def _users_lines() -> Iterator[tuple[str, int]]:
+    for frame, line in traceback.walk_stack(inspect.currentframe()):
+        package = str(frame.f_globals.get("__name__")).partition(".")[0]
+        if package not in ("gaugeline", "asyncio", "concurrent", "contextlib", "threading"):
+            yield frame.f_code.co_filename, line
 
 
 @contextmanager

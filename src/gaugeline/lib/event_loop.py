@@ -199,6 +199,9 @@ async def await_user_code(pending: Awaitable[Result], *, outlives_run: bool) -> 
     tasks = []
 
     async def relay() -> None:
+        if future.cancelled() and isinstance(pending, Coroutine):  # given up while the loop was blocked
+            pending.close()
+            return
         try:
             _deliver(future, await pending)
         except (Exception, SystemExit, asyncio.CancelledError) as error:  # SystemExit would end that loop

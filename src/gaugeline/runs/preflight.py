@@ -16,7 +16,7 @@ from gaugeline.core.files import expand_user
 from gaugeline.core.functions import forget_functions
 from gaugeline.core.messages import Translatable, msg
 from gaugeline.core.run import PlannedCase, Selection, new_run_id
-from gaugeline.core.suite import OVERALL, Suite, TargetSpec, describe_entry
+from gaugeline.core.suite import NO_FILE, OVERALL, Suite, TargetSpec, describe_entry
 from gaugeline.core.suite_dict import suite_from_dict
 from gaugeline.core.suite_file import load_suite_leniently
 from gaugeline.datasets.sources import OpenDataset, combine_cases, open_dataset
@@ -210,6 +210,9 @@ class Preflight:
                 use = suite_use(self.suite, self.recorded_columns())
                 dataset = files.enter_context(open_dataset(self.suite, task, source, store, use))
                 self.datasets.append(dataset)
+                if len(sources) == 1 and self.suite.path.name == NO_FILE:  # its name was made up, and tells nothing
+                    self._warnings += dataset.warnings
+                    continue
                 for warning in dataset.warnings:
                     self._warnings.append(msg("{context}: {cause}", context=dataset.name, cause=warning))
         return len(self.datasets) == len(sources) > 0

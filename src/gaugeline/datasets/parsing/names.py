@@ -14,7 +14,7 @@ from itertools import product
 from gaugeline.core.case import FIELDS
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import parse_json
-from gaugeline.core.messages import N_, Message
+from gaugeline.core.messages import N_, Message, as_keyword, option
 
 LENGTH_LIMIT = "长度限制"  # adds to `checks`
 MALICIOUS = "恶意输入标记"  # sets `kind`
@@ -168,6 +168,7 @@ def choice_column_groups(columns: Iterable[str]) -> Iterator[list[str]]:
 
 
 MAP_ADVICE = N_("`--map {field}={value}`, or in a suite `map: {{field}: {key}}`")
+_PYTHON_MAP_ADVICE = N_("`map={mapping}`, or in a suite `map: {{field}: {key}}`")
 
 
 def how_to_map(field: str, column: str = "") -> str:
@@ -175,6 +176,9 @@ def how_to_map(field: str, column: str = "") -> str:
     quoted = f'"{column}"'
     plain = not re.search(r"[\[\]*]", column)  # a shell and YAML give these a meaning
     value, key = column if plain and " " not in column else quoted, column if plain and column else quoted
+    if option("map") == as_keyword("map"):
+        mapping = json.dumps({field: column}, ensure_ascii=False)
+        return Message(_PYTHON_MAP_ADVICE, {"mapping": mapping, "field": field, "key": key})
     return Message(MAP_ADVICE, {"field": field, "value": value, "key": key})
 
 

@@ -1,10 +1,10 @@
 """Evaluate cases and functions that are Python objects, with no suite file."""
 
 import os
-from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
-from functools import partial, wraps
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any, Never, ParamSpec
+from typing import Any, Never
 
 from gaugeline.auth.workspace import Workspace
 from gaugeline.core.errors import InputError, suggest
@@ -15,14 +15,13 @@ from gaugeline.core.suite import DatasetSource, Suite
 from gaugeline.core.suite_dict import Metrics, Target, default_name, target_settings
 from gaugeline.evaluation.models import Runs
 from gaugeline.evaluation.options import RunOptions
-from gaugeline.evaluation.progress import watching
+from gaugeline.evaluation.progress import warning_at_caller, watching
 from gaugeline.evaluation.service.running import run
 from gaugeline.lib.event_loop import run_async
 from gaugeline.runs.lookup import RunRef
 from gaugeline.runs.progress import Watcher
 from gaugeline.verdicts.models import RunSummary
 
-Arguments = ParamSpec("Arguments")
 _RUN_REFERENCES = ("against", "reuse", "failed_in")
 
 
@@ -113,7 +112,7 @@ def evaluate(
         selected = target
     else:
         raise InputError("give either `target` or `targets`, not both", code="target_and_targets")
-    with watching(watcher, progress=progress) as watcher:
+    with warning_at_caller(), watching(watcher, progress=progress) as watcher:
         return run(
             settings,
             options=_run_options(given),
@@ -126,21 +125,47 @@ def evaluate(
         )
 
 
-def _asynchronous(function: Callable[Arguments, Runs]) -> Callable[Arguments, Coroutine[Any, Any, Runs]]:
-    @wraps(function, assigned=("__module__", "__annotations__"))
-    async def aevaluate(*args: Arguments.args, **keywords: Arguments.kwargs) -> Runs:
-        """Do what `evaluate` does, with the same arguments, without blocking the caller's event loop.
+# The parameters are repeated because Jedi, which completes in Jupyter, cannot follow a ParamSpec.
+async def aevaluate(
+    cases: Iterable[Any] | str | os.PathLike[str] | None = None,
+    target: Target | None = None,
+    metrics: Metrics | None = None,
+    *,
+    name: str | None = None,
+    against: RunRef | None = None,
+    map: Mapping[str, str] | None = None,
+    suite: str | None = None,
+    description: str | None = None,
+    targets: Mapping[str, Target] | None = None,
+    judges: Mapping[str, Target] | None = None,
+    prompt: Mapping[str, Any] | str | None = None,
+    repeats: int | None = None,
+    seed: int | None = None,
+    task_tree: Mapping[str, Any] | str | os.PathLike[str] | None = None,
+    tiers: Mapping[str, Any] | None = None,
+    gate: Sequence[Mapping[str, Any]] | None = None,
+    stop_early: bool = False,
+    tier: str | None = None,
+    limit: int | None = None,
+    where: Mapping[str, object] | None = None,
+    cache: bool = False,
+    reuse: RunRef | None = None,
+    failed_in: RunRef | None = None,
+    max_cost: float | None = None,
+    max_tokens: int | None = None,
+    progress: bool = True,
+    watcher: Watcher | None = None,
+    workspace: Workspace | None = None,
+    **unknown: Never,
+) -> Runs:
+    """Do what `evaluate` does, with the same arguments, without blocking the caller's event loop.
 
-        Async targets and scorers run on that loop, so clients that were made there work. Cancelling it stops the run
-        as Ctrl-C does: the calls in flight are waited for and stored.
-        """
-        return await run_async(partial(function, *args, **keywords))
-
-    aevaluate.__qualname__ = aevaluate.__name__
-    return aevaluate
-
-
-aevaluate = _asynchronous(evaluate)
+    Async targets and scorers run on that loop, so clients that were made there work. Cancelling it stops the run as
+    Ctrl-C does: the calls in flight are waited for and stored.
+    """
+    given = {key: value for key, value in locals().items() if key != "unknown"}
+    with warning_at_caller():
+        return await run_async(partial(evaluate, **given, **unknown))
 
 
 def _missing(name: str) -> InputError:

@@ -36,6 +36,15 @@ MAX_REASON = 100  # characters
 _SCORE_FIELDS = [each.name for each in fields(Score)]
 
 
+class _GuardedAnswer(Answer):
+    """`answer == case.reference` would fail every answer of both runs alike, and so let any release pass."""
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, str | Case):
+            raise TypeError("a scorer is called with (case, answer), and the answer's text is `answer.output`")
+        return isinstance(other, Answer) and self.to_json() == other.to_json()
+
+
 @scorer("python")
 class Python(AsyncScorer):
     """Calls your function as `function(case, answer)`. It returns a bool, a number from 0 to 1, a Score or None.
@@ -138,7 +147,8 @@ class Python(AsyncScorer):
 
     def _call(self, case: Case, answer: Answer, **injected: Any) -> Any:
         """Call the function with copies, so that it cannot change what is stored or what other scorers see."""
-        own_answer = Answer.from_json(deepcopy(answer.to_json()))
+        kind = _GuardedAnswer if self._loaded.is_object else Answer  # in a file, it keeps the meaning it had in 0.1.0
+        own_answer = kind.from_json(deepcopy(answer.to_json()))
         return self._loaded.call(Case(deepcopy(case.fields)), own_answer, **deepcopy(self.options), **injected)
 
     def _to_score(self, returned: Any) -> Score:

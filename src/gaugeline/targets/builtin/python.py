@@ -178,7 +178,7 @@ class Python(MultiTurnProvider):
         conversation_id = None
         if "conversation_id" in request:  # made only now: repeats share a request, but not a conversation
             conversation_id = case.fields["conversation_id"] = request["conversation_id"] or str(uuid4())
-        start = partial(self._start, case)
+        start, value = partial(self._start, case), None
         try:
             async with asyncio.timeout(self.limits.timeout):
                 value, seconds = start() if self._is_async else await services.shared(CallThreads).call(start)
@@ -187,6 +187,12 @@ class Python(MultiTurnProvider):
                     value = await self._finish(value)
                     seconds += perf_counter() - started
         except TimeoutError:
+            if inspect.iscoroutine(value) and inspect.getcoroutinestate(value) == inspect.CORO_CREATED:
+                message = msg(
+                    "the function never started, because other code blocks its event loop. If an async function"
+                    " makes blocking calls, define it with a plain `def`. If one hangs, restart Python"
+                )
+                raise CallError("timeout", message, OnError.FAIL) from None
             message = msg("the function did not return within {timeout:g} s", timeout=self.limits.timeout)
             hint = msg("Raise limits.timeout if it needs longer.")
             raise CallError("timeout", message, OnError.FAIL, hint=hint) from None
