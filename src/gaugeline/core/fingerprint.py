@@ -205,7 +205,7 @@ def _is_plumbing(kind: type, name: str, value: Any) -> bool:
         return False
     if _package(kind) in sys.stdlib_module_names:
         return True
-    held = type(value)
+    held: Any = type(value)
     # Data is compared by content, as a URL is. A defaultdict is where a library tallies its calls.
     is_data = held.__eq__ is not object.__eq__ and held is not defaultdict
     return not (is_data or _package(held) in ("builtins", "functools", _package(kind)) or _is_users(held.__module__))

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gaugeline.core.messages import option
 from gaugeline.core.run import Run, Signatures
 from gaugeline.core.sentences import Sentence
 from gaugeline.core.suite import RATES, VERDICTS, Rule
@@ -295,15 +296,15 @@ class EarlyStop:
         layout = self._evidence.layout
         if (measured := any_per_case(layout.applies & layout.raw)).mean() >= NOTABLE_SHARE:
             return (
-                "--stop-early saves less here: no sample can bound the mean of a raw metric, so before it passes, it"
-                f" runs all {int(measured.sum()):,} cases that have one"
+                f"{option('stop_early')} saves less here: no sample can bound the mean of a raw metric, so before it"
+                f" passes, it runs all {int(measured.sum()):,} cases that have one"
             )
         needed = safety.required_answers(self._evidence)
         if needed.mean() < NOTABLE_SHARE:
             return None
         return (
-            "--stop-early saves less here: before it passes, it runs every negative case, new case and case under a"
-            f" leak check, which takes {int(needed.sum()):,} of the {needed.size:,} answers"
+            f"{option('stop_early')} saves less here: before it passes, it runs every negative case, new case and"
+            f" case under a leak check, which takes {int(needed.sum()):,} of the {needed.size:,} answers"
         )
 
     def next_answers(self, room: float | None) -> list[tuple[int, int]]:
