@@ -123,7 +123,8 @@ def test_a_column_that_the_function_reads_is_not_taken_for_the_reference():
     logged = [{"question": "a", "solution": "wrong"}]
     with pytest.raises(InputError, match="reference"):
         evaluate(logged, lambda case: case["solution"], "exact")
-    assert evaluate(logged, lambda case: {"solution": "wrong"}["solution"], "exact").run.overall.score == 100
+    with pytest.warns(UserWarning, match="'solution' was read as the reference"):
+        assert evaluate(logged, lambda case: {"solution": "wrong"}["solution"], "exact").run.overall.score == 100
 
 
 @settings(max_examples=15)

@@ -217,6 +217,8 @@ def _package(kind: type) -> str:
 
 def _is_library_cache(kind: type, name: str) -> bool:
     """Return whether a library computes this attribute at its first use. Using an object makes no new version."""
+    if name == "_platform":  # the clients of OpenAI and Anthropic fill it in at their first call
+        return not _is_users(kind.__module__)
     found = next((vars(base)[name] for base in kind.__mro__ if name in vars(base)), None)
     return isinstance(found, cached_property) and not _is_users(found.func.__module__)
 

@@ -18,13 +18,13 @@ from gaugeline.core.suite import OVERALL
 from gaugeline.db.store import Store
 from gaugeline.evaluation.pairs import MissingScores, RunPair
 from gaugeline.lib.stats.estimates import ALPHA
-from gaugeline.runs.pending import ReusableScores
 from gaugeline.runs.queries.answer_cache import AnswerCacheQueries
 from gaugeline.runs.queries.baselines import BaselineQueries
 from gaugeline.runs.queries.releases import ReleaseQueries
 from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.runs.resources import Resources
+from gaugeline.runs.reusable_scores import ReusableScores
 from gaugeline.runs.stored_scoring import missing_scores, score_offline, score_stored
 from gaugeline.scorers.scoring import Scoring
 from gaugeline.verdicts import wording

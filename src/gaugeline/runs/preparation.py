@@ -20,13 +20,13 @@ from gaugeline.core.suite_file import load_suite
 from gaugeline.db.store import Store
 from gaugeline.runs.few_shot import with_used_examples
 from gaugeline.runs.opponents import pin_for_rescoring
-from gaugeline.runs.pending import ReusableScores
 from gaugeline.runs.planning import in_run_order
 from gaugeline.runs.preflight import Preflight, Scope
 from gaugeline.runs.progress import Watcher
 from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.runs.resources import build_scoring, called_providers, with_scorer_files
+from gaugeline.runs.reusable_scores import ReusableScores
 from gaugeline.runs.stored_scoring import refuse_imported
 from gaugeline.runs.target import Prompts, Target
 from gaugeline.scorers.scoring import Scoring
