@@ -148,6 +148,7 @@ def test_a_sign_off_is_of_what_was_seen(project, server):
 def test_the_server_and_not_the_gate_prepares_the_pages_of_a_large_verdict(project, monkeypatch):
     from gaugeline.auth.workspace import Workspace
     from gaugeline.db.schema import views
+    from gaugeline.evaluation import running
     from gaugeline.evaluation.cached_views import warm_cache
     from gaugeline.evaluation.service import views as run_views
 
@@ -155,10 +156,15 @@ def test_the_server_and_not_the_gate_prepares_the_pages_of_a_large_verdict(proje
         with place.store.database.reading() as connection:
             return len(connection.execute(views.select()).all())
 
+    def save_slowly(store, run, save=running.save_summary):
+        time.sleep(0.5)  # as with a large run, whose verdict is on record well before its status
+        return save(store, run)
+
     monkeypatch.setattr("gaugeline.evaluation.cached_views.WARM_FROM_ANSWERS", 40)
     monkeypatch.setattr("gaugeline.evaluation.cached_views.WARM_INTERVAL_SECONDS", 0.05)
     old_and_new(project)
     project.cli("gate", "old", "new")
+    monkeypatch.setattr(running, "save_summary", save_slowly)
     with closing(Workspace.local()) as place:
         assert kept() == 0
         with warm_cache(place.store):

@@ -132,19 +132,22 @@ def _keep_cache_warm(store: Store, ended: Event) -> None:
             for name in WorkspaceQueries.of(store).all():
                 own = Store(store.database, name, served=True)
                 for verdict in RunListQueries.of(own).releases("", 0, RECENT_VERDICTS):
-                    if (name, verdict.id) not in seen:
-                        seen.add((name, verdict.id))
-                        with suppress(GaugelineError):  # such as missing scores, which the page explains
-                            _warm_views(own, verdict.base, verdict.candidate)
+                    if (name, verdict.id) in seen:
+                        continue
+                    base, candidate = map(RunQueries.of(own).get, (verdict.base, verdict.candidate))
+                    if candidate and candidate.status == "incomplete":
+                        continue  # a run stores its verdict before its final status, which is in the cache key
+                    seen.add((name, verdict.id))
+                    if base and candidate and candidate.cases * candidate.repeats >= WARM_FROM_ANSWERS:
+                        _warm_views(own, base, candidate)
         except GaugelineError:  # the store is unavailable, which requests report
             continue
         except Exception:
             logging.getLogger("gaugeline").exception("warming the page cache failed")
 
 
-def _warm_views(store: Store, base_id: str, candidate_id: str) -> None:
-    base, candidate = RunQueries.of(store).get(base_id), RunQueries.of(store).get(candidate_id)
-    if base and candidate and candidate.cases * candidate.repeats >= WARM_FROM_ANSWERS:
+def _warm_views(store: Store, base: Run, candidate: Run) -> None:
+    with suppress(GaugelineError):  # such as missing scores, which the page explains
         comparison_view(store, base, candidate)
         run_view(store, candidate)
         run_view(store, base)
