@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -29,6 +30,12 @@ def pytest_collection_modifyitems(items):
             if {"database", "postgres_url", "browser"}.isdisjoint(item.fixturenames)
             and not item.get_closest_marker("sqlite_only")
         ]
+
+
+def pytest_collection_finish():
+    """At its defaults, the garbage collector takes a sixth of a test process's time, mostly on loaded modules."""
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 100)  # as the `gaugeline` program does
 
 
 @pytest.fixture
