@@ -106,8 +106,22 @@ def test_waiting_for_rpm_is_no_latency_and_uses_no_timeout(run, serve):
 
 
 @pytest.mark.parametrize("slots", [1, 2])
-def test_a_latency_rule_that_the_unloaded_service_meets_passes_in_a_short_run(project, run, serve, slots):
-    run(serve(with_slots(slots, 0.2)).target(), numbered(5), gate=[{"metric": "latency_p95_ms", "max": 380}])
+def test_a_latency_rule_that_the_unloaded_service_meets_passes_in_a_short_run(project, run, slots):
+    """A function gets its calls in order. Over sockets the first may arrive last, and then looks like a slow case."""
+    project.write(
+        "app.py",
+        f"""
+        import asyncio, functools
+        room = functools.cache(lambda loop: asyncio.Semaphore({slots}))
+        async def answer(case):
+            async with room(asyncio.get_running_loop()):
+                await asyncio.sleep(0.3)
+            return "ok"
+        """,
+    )
+    target = {"provider": "python", "function": "app.py:answer"}
+    run(target, numbered(5), gate=[{"metric": "latency_p95_ms", "max": 570}])
+    assert max(each["latency_ms"] for each in project.answers()) > 850
     assert project.cli("run", "suite.yaml", "--against", "latest").code == 0
 
 
