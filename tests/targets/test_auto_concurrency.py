@@ -115,13 +115,13 @@ def test_a_latency_rule_that_the_unloaded_service_meets_passes_in_a_short_run(pr
         room = functools.cache(lambda loop: asyncio.Semaphore({slots}))
         async def answer(case):
             async with room(asyncio.get_running_loop()):
-                await asyncio.sleep(0.3)
+                await asyncio.sleep(0.2)
             return "ok"
         """,
     )
     target = {"provider": "python", "function": "app.py:answer"}
-    run(target, numbered(5), gate=[{"metric": "latency_p95_ms", "max": 570}])
-    assert max(each["latency_ms"] for each in project.answers()) > 850
+    run(target, numbered(5), gate=[{"metric": "latency_p95_ms", "max": 380}])
+    assert max(each["latency_ms"] for each in project.answers()) > 570
     assert project.cli("run", "suite.yaml", "--against", "latest").code == 0
 
 
